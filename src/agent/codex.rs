@@ -1,0 +1,74 @@
+//! OpenAI's Codex CLI.
+
+use serde_json::Value;
+
+use super::event::{Event, Fault, Memory, Usage, describe_call, text};
+use super::tool::{Adapter, Request, option, words};
+
+pub const ADAPTER: Adapter = Adapter {
+    name: "codex",
+    arguments,
+    environment: |_| Vec::new(),
+    decode,
+    grants: "write to the project and its git directory, inside Codex's sandbox",
+    reports_cost: false,
+    takes_turn_limit: false,
+    billing_variables: &["CODEX_API_KEY"],
+    how_to_log_in: "run `codex login`",
+    how_to_permit: "widen the sandbox: ctx run -- --add-dir FOLDER",
+};
+
+fn arguments(request: &Request) -> Vec<String> {
+    let mut arguments = words("exec --json --skip-git-repo-check");
+    if request.read_only {
+        arguments.extend(words("--sandbox read-only"));
+    } else if !request.sets(&["--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo"]) {
+        // The sandbox keeps the git directory read-only unless it is named.
+        arguments.extend(words("--sandbox workspace-write"));
+        arguments.extend(request.git_dirs.iter().flat_map(|dir| option("--add-dir", Some(dir))));
+    }
+    arguments
+}
+
+fn decode(event: &Value, _: &mut Memory) -> Option<Vec<Event>> {
+    let item = &event["item"];
+    Some(match (text(&event["type"]), text(&item["type"])) {
+        ("item.completed", "agent_message") => vec![Event::Text(text(&item["text"]).to_owned())],
+        ("item.started", "command_execution" | "file_change" | "mcp_tool_call") => {
+            vec![Event::ToolUse(describe(item))]
+        }
+        ("item.completed", _) if was_denied(item) => vec![Event::Denial(describe(item))],
+        // Cached tokens are a part of the input count.
+        ("turn.completed", _) => {
+            vec![
+                Event::Usage(Usage::read(event, &["/usage/input_tokens", "/usage/output_tokens"], &Value::Null)),
+                Event::End,
+            ]
+        }
+        ("turn.failed", _) => {
+            vec![Event::Error(Fault::new(&Value::Null, text(&event["error"]["message"]))), Event::End]
+        }
+        ("error", _) if event["message"].is_string() => {
+            vec![Event::Retry(Fault::new(&Value::Null, text(&event["message"])))]
+        }
+        ("thread.started" | "turn.started" | "item.started" | "item.updated" | "item.completed", _) => Vec::new(),
+        _ => return None,
+    })
+}
+
+fn describe(item: &Value) -> String {
+    match text(&item["type"]) {
+        "command_execution" => describe_call(&"shell".into(), item),
+        "file_change" => describe_call(&"edit".into(), &item["changes"][0]),
+        _ => describe_call(&item["tool"], &item["arguments"]),
+    }
+}
+
+/// A denial shows only as a failed item, like a failing test, so the cause must be read from its output.
+fn was_denied(item: &Value) -> bool {
+    const SANDBOX_WORDS: [&str; 3] = ["Read-only file system", "Operation not permitted", "approval"];
+    let said = [text(&item["aggregated_output"]), text(&item["error"]["message"])];
+    let names_sandbox =
+        said.iter().any(|said| said.len() < 2000 && SANDBOX_WORDS.iter().any(|words| said.contains(words)));
+    item["status"] == "declined" || (item["status"] == "failed" && (names_sandbox || item["type"] == "file_change"))
+}

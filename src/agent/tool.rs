@@ -1,0 +1,106 @@
+//! The agent CLIs that ctx knows. Each is one `Adapter`, in a file of its own.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use super::event::{Event, Memory};
+use super::{aider, claude, codex, gemini, opencode};
+
+pub struct Adapter {
+    /// Also the name of the program.
+    pub name: &'static str,
+    /// The arguments for one session, with the prompt on stdin.
+    pub arguments: fn(&Request) -> Vec<String>,
+    pub environment: fn(&Request) -> Vec<(&'static str, &'static str)>,
+    /// The events in one line of JSON; `None` if the line is not this agent's.
+    pub decode: fn(&Value, &mut Memory) -> Option<Vec<Event>>,
+    /// What the arguments let the agent do, for the user to read.
+    pub grants: &'static str,
+    pub reports_cost: bool,
+    pub takes_turn_limit: bool,
+    /// Variables that make the agent bill an API account instead of a subscription.
+    pub billing_variables: &'static [&'static str],
+    pub how_to_log_in: &'static str,
+    pub how_to_permit: &'static str,
+}
+
+/// What one session of an agent is allowed.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    pub read_only: bool,
+    pub model: Option<String>,
+    pub max_turns: Option<u32>,
+    pub max_cost: Option<f64>,
+    /// Folders that a commit writes to.
+    pub git_dirs: Vec<String>,
+    /// Files to hand to an agent that cannot open any by itself.
+    pub reading: Vec<String>,
+    /// The user's own arguments. They come last, and a default that they set is left out.
+    pub extra: Vec<String>,
+}
+
+impl Request {
+    /// Whether the user's arguments hold one of these flags.
+    pub(super) fn sets(&self, flags: &[&str]) -> bool {
+        self.extra.iter().any(|argument| flags.contains(&argument.split('=').next().unwrap_or_default()))
+    }
+}
+
+/// Splits fixed arguments that hold no spaces.
+pub(super) fn words(line: &str) -> Vec<String> {
+    line.split(' ').map(str::to_owned).collect()
+}
+
+pub(super) fn option(flag: &str, value: Option<impl ToString>) -> Vec<String> {
+    value.map_or_else(Vec::new, |value| vec![flag.to_owned(), value.to_string()])
+}
+
+#[derive(Clone, Copy)]
+pub struct Tool(&'static Adapter);
+
+impl Tool {
+    /// In the order in which they are looked for on PATH.
+    pub const ALL: [Tool; 5] = [
+        Tool(&claude::ADAPTER),
+        Tool(&codex::ADAPTER),
+        Tool(&gemini::ADAPTER),
+        Tool(&opencode::ADAPTER),
+        Tool(&aider::ADAPTER),
+    ];
+
+    /// The program and all its arguments.
+    pub fn command_line(self, request: &Request) -> Vec<String> {
+        let model = option("--model", request.model.as_ref());
+        [vec![self.name.to_owned()], (self.arguments)(request), model, request.extra.clone()].concat()
+    }
+
+    pub fn names() -> String {
+        Tool::ALL.map(|tool| tool.name).join(", ")
+    }
+}
+
+impl std::ops::Deref for Tool {
+    type Target = Adapter;
+
+    fn deref(&self) -> &Adapter {
+        self.0
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl FromStr for Tool {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Tool, String> {
+        let wanted = if name == "claude-code" { "claude" } else { name };
+        let found = Tool::ALL.into_iter().find(|tool| tool.name.eq_ignore_ascii_case(wanted));
+        found.ok_or_else(|| format!("`{name}` is not a known agent; use one of {}, or --agent-cmd", Tool::names()))
+    }
+}

@@ -1,0 +1,93 @@
+//! What every command starts from: the directory, the global flags and the environment.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::error::{During, Error, Result};
+use crate::protocol::MAX_TAG_BYTES;
+use crate::store::update::{Origin, Secrets};
+use crate::store::{Location, Store};
+
+/// A variable that is set and not empty.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub struct Context {
+    pub location: Location,
+}
+
+impl Context {
+    pub fn new(context_dir: Option<PathBuf>) -> Result<Context> {
+        let cwd = std::env::current_dir().during("find", Path::new("the current directory"))?;
+        let context_dir = context_dir.or_else(|| variable("CTX_DIR").map(PathBuf::from));
+        Ok(Context { location: Location { cwd, context_dir, plan: variable("CTX_PLAN").map(PathBuf::from) } })
+    }
+
+    pub fn store(&self) -> Result<Store> {
+        self.location.open()
+    }
+
+    pub fn with(&self, plan: &PlanArg) -> Location {
+        Location { plan: plan.plan.clone().or_else(|| self.location.plan.clone()), ..self.location.clone() }
+    }
+
+    /// Whose word a command is. A run marks the environment of everything that it starts.
+    pub fn origin(&self) -> Origin {
+        if variable("CTX_RUN").is_some() { Origin::Agent } else { Origin::Owner }
+    }
+}
+
+#[derive(Debug, Clone, Default, Args)]
+pub struct PlanArg {
+    /// Use this checkbox file in place of TASKS.md
+    #[arg(long, value_name = "FILE")]
+    pub plan: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Args)]
+pub struct JsonArg {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, Args)]
+pub struct ForceArg {
+    /// Store text even if it looks like a secret
+    #[arg(long)]
+    force: bool,
+}
+
+impl ForceArg {
+    pub fn secrets(self) -> Secrets {
+        if self.force { Secrets::Allow } else { Secrets::Refuse }
+    }
+}
+
+/// Text from the arguments, else a file, else stdin unless that is a terminal.
+pub fn text_from(words: &[String], file: Option<&Path>) -> Result<String> {
+    match (words, file) {
+        ([_, ..], Some(_)) => Err(Error::usage("the text was given both as an argument and with --file")),
+        ([], Some(path)) if path != Path::new("-") => {
+            read_text(std::fs::File::open(path).during("read", path)?, path)
+        }
+        ([], None) if std::io::stdin().is_terminal() => {
+            Err(Error::usage("no text was given").hint("give it as an argument, in quotes"))
+        }
+        ([], _) => read_text(std::io::stdin(), Path::new("stdin")),
+        ([dash], _) if dash == "-" => read_text(std::io::stdin(), Path::new("stdin")),
+        _ => Ok(words.join(" ")),
+    }
+}
+
+fn read_text(source: impl std::io::Read, name: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::Read::read_to_end(&mut source.take(MAX_TAG_BYTES as u64 + 1), &mut bytes).during("read", name)?;
+    if bytes.len() > MAX_TAG_BYTES {
+        return Err("it exceeds the limit of 1 MiB for one entry").during("take", name);
+    }
+    String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text").during("read", name)
+}

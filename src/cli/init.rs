@@ -1,0 +1,102 @@
+//! `ctx init`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::context::Context;
+use super::loop_script::Script;
+use super::out;
+use crate::document::marked;
+use crate::error::{Exit, Result};
+use crate::store::scaffold::{IfPresent, Written};
+use crate::store::{self, Store, Transaction, file};
+use crate::template;
+
+/// Create the context folder and the prompt
+///
+/// Creates only what is missing, so it is safe to run again, also on a folder made by the Go ctx.
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  ctx init --ralph")]
+pub struct Init {
+    /// Write a prompt for unattended work, and loop.sh
+    #[arg(long)]
+    ralph: bool,
+    /// Create only the constitution, tasks and decisions in the folder
+    #[arg(short, long)]
+    minimal: bool,
+    /// Replace existing files with fresh ones, saving a copy of each first
+    #[arg(short, long)]
+    force: bool,
+    /// Add a marked block to an existing PROMPT.md or CLAUDE.md
+    #[arg(long)]
+    merge: bool,
+    #[arg(long, hide = true, aliases = ["no-steering-init"])]
+    no_plugin_enable: bool,
+}
+
+const MINIMAL: [&str; 4] = [store::CONSTITUTION, store::TASKS, store::DECISIONS, store::CONFIG];
+const FULL: [&str; 4] = [store::LEARNINGS, store::CONVENTIONS, store::ARCHITECTURE, store::STATUS];
+
+impl Init {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let store = context.location.open_here()?;
+        file::create_dir(&store.path(store::SESSIONS))?;
+        let files = store.transact(|transaction| self.write(&store, transaction))?;
+        for (path, written) in &files {
+            let name = store.name(path);
+            match written {
+                Written::Replaced(copy) => {
+                    out::labelled(out::NOTE, "replaced ", format!("{name} (the old one is saved as {copy})"))
+                }
+                Written::Created | Written::Merged => out::labelled(out::GOOD, &format!("{written:<9}"), name),
+                Written::Kept | Written::Unchanged => out::labelled(out::FAINT, &format!("{written:<9}"), name),
+            }
+        }
+        let kept_prompt =
+            files.iter().any(|(path, written)| path.ends_with("PROMPT.md") && *written == Written::Kept);
+        let prompt = file::read(&store.root.join("PROMPT.md")).ok().flatten().unwrap_or_default();
+        if self.ralph && kept_prompt && !prompt.contains("SYSTEM_CONVERGED") {
+            out::warning("PROMPT.md does not teach the loop's signals; `ctx init --ralph --merge` adds them");
+        }
+        let start = if self.ralph { "./loop.sh" } else { "ctx status" };
+        out::line(format!("\nNext:\n  ctx add task \"Describe the first piece of work\"\n  {start}"));
+        Ok(Exit::Success)
+    }
+
+    fn write(&self, store: &Store, transaction: &mut Transaction) -> Result<Vec<(PathBuf, Written)>> {
+        let if_present = if self.force { IfPresent::SaveAndReplace } else { IfPresent::Keep };
+        let render = |name: &str| template::render(name, json!({ "dir": store.name(&store.dir) }));
+        let mut files = Vec::new();
+        for name in MINIMAL.iter().chain(if self.minimal { &[][..] } else { &FULL }) {
+            let path = store.path(name);
+            files.push((
+                path.clone(),
+                transaction.generate(&path, &render(&format!("context/{name}"))?, if_present)?,
+            ));
+        }
+        let prompt = render(if self.ralph { "PROMPT-loop.md" } else { "PROMPT-interactive.md" })?;
+        let path = store.root.join("PROMPT.md");
+        let written = match self.merge && path.exists() {
+            true => transaction.merge_block(&path, marked::PROMPT, &prompt)?,
+            false => transaction.generate(&path, &prompt, if_present)?,
+        };
+        files.push((path, written));
+        let path = store.root.join("CLAUDE.md");
+        if self.merge && path.exists() {
+            files
+                .push((path.clone(), transaction.merge_block(&path, marked::CLAUDE, &render("instructions.md")?)?));
+        }
+        let path = store.root.join("IMPLEMENTATION_PLAN.md");
+        files.push((path.clone(), transaction.generate(&path, &render("IMPLEMENTATION_PLAN.md")?, if_present)?));
+        if self.ralph {
+            let path = store.root.join("loop.sh");
+            files.push((
+                path.clone(),
+                transaction.generate(&path, &Script::default().render(store, &path)?, if_present)?,
+            ));
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,259 @@
+//! `ctx task` and `ctx complete`
+
+use clap::{Args, Subcommand};
+use serde::Serialize;
+
+use super::add::{self, Fields, Kind};
+use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
+use super::out;
+use crate::document::query::{self, Found, Rules};
+use crate::document::queue::Queue;
+use crate::document::splice::with_plain_line_ends;
+use crate::document::task::{Note, Priority, State, Task};
+use crate::error::{Error, Exit, Result};
+use crate::store::Store;
+use crate::store::update::{Change, Update};
+
+#[derive(Debug, Subcommand)]
+pub enum TaskCommand {
+    /// List the unfinished tasks
+    #[command(after_help = "Example:\n  ctx task list --all --milestone \"Phase 1\"")]
+    List {
+        /// Finished tasks too
+        #[arg(short, long)]
+        all: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Show the task to do next
+    #[command(after_help = "Example:\n  ctx task next --plan fix_plan.md")]
+    Next(Scope),
+    /// Show one task with its notes
+    #[command(after_help = "Example:\n  ctx task show auth")]
+    Show(Target),
+    /// Add a task, like `ctx add task`
+    #[command(after_help = "Example:\n  ctx task add \"Write the changelog\" --after auth")]
+    Add(Box<Fields>),
+    /// Mark a task as in progress
+    #[command(after_help = "Example:\n  ctx task start auth")]
+    Start(Target),
+    /// Tick a task, like `ctx complete`
+    #[command(alias = "done", after_help = "Example:\n  ctx task complete auth")]
+    Complete(Target),
+    /// Add a dated note to a task
+    #[command(after_help = "Example:\n  ctx task note auth \"Login works; logout is left\"")]
+    Note(Remark),
+    /// Park a task until a person answers
+    #[command(after_help = "Example:\n  ctx task block auth \"Which identity provider?\"")]
+    Block(Remark),
+    /// Record your reply to a blocked task, and unblock it
+    #[command(after_help = "Example:\n  ctx task answer auth \"Use Keycloak\"")]
+    Answer(Remark),
+    /// Drop a task without doing it
+    #[command(after_help = "Example:\n  ctx task skip fax \"Nobody asked for it\"")]
+    Skip(Remark),
+    /// Make a finished or blocked task open again
+    #[command(after_help = "Example:\n  ctx task reopen auth")]
+    Reopen(Target),
+}
+
+#[derive(Debug, Args)]
+pub struct Scope {
+    /// Only the tasks under this heading
+    #[arg(long, value_name = "HEADING")]
+    pub milestone: Option<String>,
+    #[command(flatten)]
+    pub plan: PlanArg,
+    #[command(flatten)]
+    pub json: JsonArg,
+}
+
+#[derive(Debug, Args)]
+pub struct Target {
+    /// An id, a title or a part of one, or a number among the unfinished tasks
+    #[arg(required = true)]
+    query: Vec<String>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+#[derive(Debug, Args)]
+pub struct Remark {
+    /// An id, a title or a part of one, or a number among the unfinished tasks
+    query: String,
+    /// The note, reason or answer
+    text: Vec<String>,
+    #[arg(long, hide = true, conflicts_with = "text")]
+    reason: Option<String>,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    force: ForceArg,
+}
+
+/// A task in JSON.
+#[derive(Serialize)]
+pub struct TaskView<'a> {
+    id: &'a str,
+    title: &'a str,
+    state: State,
+    priority: Priority,
+    section: &'a str,
+    line: usize,
+    ready: bool,
+    parent: Option<&'a str>,
+    after: &'a [String],
+    check: Option<&'a str>,
+    notes: &'a [Note],
+    /// Why it cannot be started.
+    reason: Option<String>,
+}
+
+impl<'a> TaskView<'a> {
+    pub fn new(queue: &'a Queue, task: &'a Task) -> Self {
+        TaskView {
+            id: &task.id,
+            title: &task.title,
+            state: task.state,
+            priority: task.priority,
+            section: queue.plan.section(task),
+            line: task.line,
+            ready: queue.is_ready(task),
+            parent: task.parent.map(|index| queue.plan.tasks[index].id.as_str()),
+            after: &task.after,
+            check: task.check.as_deref(),
+            notes: &task.notes,
+            reason: queue.obstacle(task),
+        }
+    }
+}
+
+impl TaskCommand {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            TaskCommand::List { all, scope } => list(context, &scope, all),
+            TaskCommand::Next(scope) => next(context, &scope),
+            TaskCommand::Show(target) => target.show(context),
+            TaskCommand::Add(fields) => fields.add(Kind::Task, context),
+            TaskCommand::Start(target) => target.change(context, Change::Start),
+            TaskCommand::Complete(target) => target.change(context, Change::Complete),
+            TaskCommand::Reopen(target) => target.change(context, Change::Reopen),
+            TaskCommand::Note(remark) => remark.change(context, Change::Note(remark.required_text()?)),
+            TaskCommand::Answer(remark) => remark.change(context, Change::Answer(remark.required_text()?)),
+            TaskCommand::Block(remark) => remark.change(context, Change::Block(remark.optional_text())),
+            TaskCommand::Skip(remark) => remark.change(context, Change::Skip(remark.optional_text())),
+        }
+    }
+}
+
+impl Scope {
+    /// Also warns of whatever could make the queue misleading.
+    pub fn open(&self, context: &Context) -> Result<(Store, Queue)> {
+        let store = context.with(&self.plan).open()?;
+        let queue = store.queue(self.milestone.as_deref())?;
+        store.plan_warnings(&queue).iter().for_each(out::warning);
+        Ok((store, queue))
+    }
+
+    fn change(&self, context: &Context, query: &str, change: Change, force: ForceArg) -> Result<Exit> {
+        let store = context.with(&self.plan).open()?;
+        let query = match &self.milestone {
+            Some(milestone) => find(&store, &store.queue(Some(milestone))?, query)?.id,
+            None => query.to_owned(),
+        };
+        add::report(&store.apply(&Update::Task { query, change }, context.origin(), force.secrets())?, self.json);
+        Ok(Exit::Success)
+    }
+}
+
+/// The task that `query` means, among those in scope.
+fn find(store: &Store, queue: &Queue, query: &str) -> Result<Task> {
+    let mut plan = queue.plan.clone();
+    plan.tasks = queue.tasks().cloned().collect();
+    match query::find(&plan, query, Rules::Typed(|task| !task.state.is_finished()), || store.archived_tasks())? {
+        Found::InPlan(task) => Ok(task.clone()),
+        Found::Archived(task) => Err(Error::refused(format!("\"{}\" is finished and archived", task.title))
+            .hint(format!("see it with `ctx show {}`", task.id))),
+    }
+}
+
+impl Target {
+    pub fn change(&self, context: &Context, change: Change) -> Result<Exit> {
+        self.scope.change(context, &self.query.join(" "), change, ForceArg::default())
+    }
+
+    fn show(&self, context: &Context) -> Result<Exit> {
+        let (store, queue) = self.scope.open(context)?;
+        let task = find(&store, &queue, &self.query.join(" "))?;
+        if self.scope.json.json {
+            out::json(&TaskView::new(&queue, &task));
+            return Ok(Exit::Success);
+        }
+        let place = format!("{}:{}", store.name(&store.plan), task.line);
+        out::labelled(
+            out::STRONG,
+            &task.id,
+            format!("  {}, {} priority, {place}", task.state.name(), task.priority.name()),
+        );
+        out::line(with_plain_line_ends(queue.plan.block(&task)).trim_end());
+        queue.obstacle(&task).iter().for_each(|why| out::labelled(out::NOTE, "not ready: ", why));
+        Ok(Exit::Success)
+    }
+}
+
+impl Remark {
+    fn required_text(&self) -> Result<String> {
+        self.reason.clone().map_or_else(|| text_from(&self.text, None), Ok)
+    }
+
+    fn optional_text(&self) -> String {
+        self.reason.clone().unwrap_or_else(|| self.text.join(" "))
+    }
+
+    fn change(&self, context: &Context, change: Change) -> Result<Exit> {
+        self.scope.change(context, &self.query, change, self.force)
+    }
+}
+
+fn list(context: &Context, scope: &Scope, all: bool) -> Result<Exit> {
+    let (store, queue) = scope.open(context)?;
+    let tasks: Vec<&Task> = queue.tasks().filter(|task| all || !task.state.is_finished()).collect();
+    if scope.json.json {
+        out::json(&tasks.iter().map(|task| TaskView::new(&queue, task)).collect::<Vec<_>>());
+    } else if tasks.is_empty() {
+        out::line(store.why_nothing_is_next(&queue)?);
+    } else {
+        let width = tasks.iter().map(|task| task.id.len()).max().unwrap_or(0).min(24);
+        let mut rows = Vec::with_capacity(tasks.len());
+        let mut heading = None;
+        for task in tasks {
+            if std::mem::replace(&mut heading, task.heading) != task.heading {
+                rows.push(queue.plan.section(task).to_owned());
+            }
+            let depth = "  ".repeat(queue.plan.ancestors(task).count());
+            rows.push(format!(
+                "  {:width$}  {:11}  {:6}  {depth}{}",
+                task.id,
+                task.state.name(),
+                task.priority.name(),
+                task.title
+            ));
+        }
+        out::lines(rows);
+    }
+    Ok(Exit::Success)
+}
+
+fn next(context: &Context, scope: &Scope) -> Result<Exit> {
+    let (store, queue) = scope.open(context)?;
+    match queue.next() {
+        Some(task) if scope.json.json => out::json(&TaskView::new(&queue, task)),
+        Some(task) => out::labelled(out::STRONG, &task.id, format!("  {}", task.title)),
+        None if scope.json.json => {
+            out::diagnostic(out::NOTE, "", store.why_nothing_is_next(&queue)?);
+            out::json(&());
+        }
+        None => out::line(store.why_nothing_is_next(&queue)?),
+    }
+    Ok(Exit::Success)
+}

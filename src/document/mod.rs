@@ -1,0 +1,22 @@
+//! Markdown to byte ranges, and edits as splices. No I/O.
+
+pub mod convention;
+pub mod entry;
+pub mod entry_edit;
+pub mod escape;
+mod id;
+pub mod index;
+pub mod inline;
+pub mod lines;
+pub mod marked;
+pub mod outline;
+pub mod plan;
+pub mod plan_edit;
+pub mod query;
+pub mod queue;
+pub mod secret;
+pub mod splice;
+pub mod task;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,252 @@
+//! Changes to a task file. Each returns the new text.
+
+use serde::{Deserialize, Serialize};
+
+use super::escape;
+use super::lines::{Kind, Lines, checkbox, list_item, unclosed};
+use super::outline::content_end;
+use super::plan::Plan;
+use super::splice::{Splices, with_plain_line_ends};
+use super::task::{Priority, State, Task};
+use crate::error::{Error, Result};
+use crate::text::{code_span, one_line};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NewTask {
+    /// The first line is the title.
+    pub text: String,
+    pub priority: Option<Priority>,
+    pub section: Option<String>,
+    pub id: Option<String>,
+    pub after: Vec<String>,
+    pub parent: Option<String>,
+    pub check: Option<String>,
+    /// The Go tool's `session`, `branch` and `commit` tags.
+    pub provenance: Vec<(String, String)>,
+    /// For imports, which keep state. Open if absent.
+    pub state: Option<State>,
+}
+
+impl NewTask {
+    fn render(&self, indent: &str, stamp: &str) -> String {
+        let (title, rest) = escape::title_and_rest(&self.text);
+        let state = self.state.unwrap_or(State::Open);
+        let mut lines = format!("{indent}- [{}] {}", mark(state), escape::inline(&title));
+        let tags = (self.priority.iter().map(|priority| ("priority", priority.name())))
+            .chain(self.id.iter().map(|id| ("id", id.as_str())))
+            .chain(self.after.iter().map(|id| ("after", id.as_str())))
+            .chain(self.provenance.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+            .chain([("added", stamp)]);
+        lines.extend(tags.map(|(name, value)| format!(" #{name}:{value}")));
+        lines.push_str(state_tag(state));
+        lines.push('\n');
+        lines.push_str(&escape::block(&rest, &format!("{indent}  ")));
+        lines.extend(self.check.iter().map(|check| format!("{indent}  check: {}\n", code_span(check))));
+        lines
+    }
+}
+
+fn mark(state: State) -> &'static str {
+    match state {
+        State::Done => "x",
+        State::Skipped => "-",
+        _ => " ",
+    }
+}
+
+/// Tags and not `[~]`, which the Go tool does not read.
+fn state_tag(state: State) -> &'static str {
+    match state {
+        State::InProgress => " #in-progress",
+        State::Blocked => " #blocked",
+        _ => "",
+    }
+}
+
+/// Where a task goes: last among the subtasks of a parent, or last in a section.
+pub enum Place<'a> {
+    Under(&'a Task),
+    Section(&'a str),
+    /// The section that work is going on in.
+    Current,
+}
+
+impl Plan {
+    /// Also returns the offset at which the task was put.
+    pub fn add(&self, task: &NewTask, place: &Place, stamp: &str) -> Result<(String, usize)> {
+        self.insert(place, |indent| task.render(indent, stamp))
+    }
+
+    /// Puts back a task of an earlier version of this file, as it was written there.
+    pub fn restore(&self, earlier: &Plan, task: &Task) -> Result<String> {
+        let parent = task.parent.and_then(|index| self.get(&earlier.tasks[index].id));
+        let place = match (parent, earlier.section(task)) {
+            (Some(parent), _) => Place::Under(parent),
+            (None, section) if !section.is_empty() && self.outline.find(section).is_ok() => Place::Section(section),
+            (None, _) => Place::Current,
+        };
+        let margin = &earlier.text[task.layout.block.start..task.layout.head.start];
+        let written = with_plain_line_ends(earlier.own_text(task));
+        let moved = |indent: &str| -> String {
+            let lines =
+                written.lines().map(|line| format!("{indent}{}", line.strip_prefix(margin).unwrap_or(line)));
+            lines.map(|line| format!("{}\n", line.trim_end())).collect()
+        };
+        Ok(self.insert(&place, moved)?.0)
+    }
+
+    fn insert(&self, place: &Place, render: impl Fn(&str) -> String) -> Result<(String, usize)> {
+        let mut splices = Splices::new(&self.text);
+        let heading = match place {
+            Place::Under(parent) => {
+                let sibling = self.descendants(parent).first();
+                let indent = sibling.map_or_else(|| self.indent_below(parent), |task| self.margin(task).to_owned());
+                let at = self.visible(parent.layout.block.end)?;
+                return Ok((splices.insert_lines(at, &render(&indent)).apply(), at));
+            }
+            Place::Section(name) => self.outline.find(name)?.last().map(|&index| Some(index)).ok_or(*name),
+            Place::Current => self.current_section().ok_or("Tasks"),
+        };
+        let at = match heading {
+            Ok(heading) => {
+                let (at, continues_list) = self.end_of_tasks(heading);
+                let insert = if continues_list { Splices::insert_lines } else { Splices::insert_block };
+                insert(&mut splices, self.visible(at)?, &render(""));
+                at
+            }
+            Err(name) => {
+                let at = self.visible(self.text.len())?;
+                let title = escape::inline(&one_line(&escape::clean(name.trim_start_matches(['#', ' ']))));
+                splices
+                    .insert_block(at, &format!("{} {title}\n\n{}", "#".repeat(self.section_level()), render("")));
+                at
+            }
+        };
+        Ok((splices.apply(), at))
+    }
+
+    /// The level of the other sections, unless that would put the new one inside "Blocked" or a priority.
+    fn section_level(&self) -> usize {
+        let headings = &self.outline.headings;
+        let usual = self.tasks.last().and_then(|task| task.heading).map_or(2, |index| headings[index].level.max(2));
+        let above = self.outline.ancestry(self.outline.current()).map(|index| &headings[index]);
+        let special = above.filter(|heading| heading.is_siding() || heading.priority.is_some());
+        special.map(|heading| heading.level).fold(usual, usize::min)
+    }
+
+    /// `Some(None)` is the part above the first heading; `None` means that a new section is needed.
+    fn current_section(&self) -> Option<Option<usize>> {
+        let headings = &self.outline.headings;
+        let usable = |heading: &Option<usize>| !self.outline.ancestry(*heading).any(|i| headings[i].is_siding());
+        let unfinished = self.tasks.iter().filter(|task| !task.state.is_finished()).map(|task| task.heading);
+        let any = self.tasks.iter().rev().map(|task| task.heading);
+        let is_empty =
+            |&heading: &Option<usize>| self.text[self.outline.body(heading, &self.text)].trim().is_empty();
+        let waiting = (0..headings.len()).filter(|&index| headings[index].level > 1).map(Some).filter(is_empty);
+        let top = self.outline.headings.first().filter(|heading| heading.level == 1).map(|_| 0);
+        unfinished.chain(any).chain(waiting).chain([top]).find(usable)
+    }
+
+    /// Where the section's list ends, and whether there is one.
+    fn end_of_tasks(&self, heading: Option<usize>) -> (usize, bool) {
+        let body = self.outline.body(heading, &self.text);
+        let Some(last) = self.tasks.iter().rev().find(|task| task.heading == heading && task.parent.is_none())
+        else {
+            return (content_end(&self.text, body), false);
+        };
+        // Wrapped text that nobody indented still belongs to the task above it.
+        let end = last.layout.block.end;
+        let wrapped = Lines::new(&self.text[end..body.end.max(end)]).take_while(|line| {
+            let starts_item = line.indent == 0 && (list_item(line.body).is_some() || checkbox(line.body).is_some());
+            line.kind == Kind::Text && !starts_item && !line.is_rule() && !line.body.starts_with('<')
+        });
+        (end + wrapped.last().map_or(0, |line| line.next), true)
+    }
+
+    fn visible(&self, at: usize) -> Result<usize, Error> {
+        match self.unclosed.filter(|hidden| at > hidden.start) {
+            Some(hidden) => Err(hidden.error("would hide what is added below it")),
+            None => Ok(at),
+        }
+    }
+
+    fn margin(&self, task: &Task) -> &str {
+        &self.text[task.layout.block.start..task.layout.head.start]
+    }
+
+    fn indent_below(&self, task: &Task) -> String {
+        let bullet = &self.text[task.layout.head.start..task.layout.mark.start - 1];
+        format!("{}{}", self.margin(task), " ".repeat(bullet.chars().count().clamp(2, 8)))
+    }
+
+    pub fn edit(&self) -> Edit<'_> {
+        Edit { plan: self, splices: Splices::new(&self.text) }
+    }
+}
+
+/// Changes to existing tasks, applied together.
+pub struct Edit<'a> {
+    plan: &'a Plan,
+    splices: Splices<'a>,
+}
+
+impl Edit<'_> {
+    pub fn state(&mut self, task: &Task, state: State) -> &mut Self {
+        if task.state == state {
+            return self;
+        }
+        let (text, layout) = (&self.plan.text, &task.layout);
+        let inside = text[layout.mark.clone()].trim();
+        if !(inside.is_empty() && mark(state) == " ") {
+            self.splices.replace(layout.mark.clone(), mark(state));
+        }
+        for tag in &layout.state_tags {
+            let before = text[..tag.start].trim_end_matches([' ', '\t']);
+            let is_first = before.ends_with(['\n', '\r', '>', '`']);
+            let line_end = text[tag.end..].find(['\n', '\r']).map_or(text.len(), |at| tag.end + at);
+            if is_first && !before.ends_with('`') && text[tag.end..line_end].trim().is_empty() {
+                let previous_end = before.strip_suffix("\r\n").map_or(before.len() - 1, str::len);
+                self.splices.replace(if before.ends_with('>') { tag.clone() } else { previous_end..line_end }, "");
+            } else {
+                self.splices.replace(if is_first { tag.start } else { before.len() }..tag.end, "");
+            }
+        }
+        // A tag frees the task without moving it out of the "Blocked" section.
+        if layout.under_blocked_heading && matches!(state, State::Open | State::InProgress) {
+            self.splices.insert(layout.head.end, " #unblocked");
+        }
+        self.splices.insert(layout.head.end, state_tag(state));
+        self
+    }
+
+    pub fn tag(&mut self, task: &Task, name: &str, value: &str) -> &mut Self {
+        self.splices.insert(task.layout.head.end, &format!(" #{name}:{value}"));
+        self
+    }
+
+    /// `text` is one clean line. Call this after the task's other changes.
+    pub fn note(&mut self, task: &Task, stamp: &str, text: &str) -> &mut Self {
+        let line = format!("{}- {stamp} {}\n", self.plan.indent_below(task), escape::inline(text));
+        // Below a fence that the task leaves open, the note would be code.
+        let at = unclosed(self.plan.own_text(task))
+            .map_or(task.layout.own_end, |hidden| task.layout.block.start + hidden.start);
+        self.splices.insert_lines(at, &line);
+        self
+    }
+
+    /// Replaces the box line, from the bullet on.
+    pub fn head(&mut self, task: &Task, head: &str) -> &mut Self {
+        self.splices.replace(task.layout.head.clone(), head);
+        self
+    }
+
+    pub fn remove(&mut self, task: &Task) -> &mut Self {
+        self.splices.replace(task.layout.block.clone(), "");
+        self
+    }
+
+    pub fn apply(&mut self) -> String {
+        self.splices.apply()
+    }
+}

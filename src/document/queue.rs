@@ -1,0 +1,239 @@
+//! Which tasks are ready, which comes next, and whether the plan is finished.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Serialize;
+
+use super::plan::Plan;
+use super::task::{State, Task};
+use crate::error::{Error, Result};
+use crate::text::some_of;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    /// No tasks were found, which is not the same as none being left.
+    Empty,
+    Ready,
+    /// Tasks are left, and none can be started.
+    Blocked,
+    Finished,
+}
+
+impl Standing {
+    pub fn name(self) -> &'static str {
+        match self {
+            Standing::Empty => "empty",
+            Standing::Ready => "ready",
+            Standing::Blocked => "blocked",
+            Standing::Finished => "finished",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    pub total: usize,
+    pub open: usize,
+    pub in_progress: usize,
+    pub blocked: usize,
+    pub done: usize,
+    pub skipped: usize,
+}
+
+impl Counts {
+    pub fn of<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> Counts {
+        let mut counts = Counts::default();
+        tasks.into_iter().for_each(|task| counts.add(task));
+        counts
+    }
+
+    pub fn add(&mut self, task: &Task) {
+        self.total += 1;
+        *match task.state {
+            State::Open => &mut self.open,
+            State::InProgress => &mut self.in_progress,
+            State::Blocked => &mut self.blocked,
+            State::Done => &mut self.done,
+            State::Skipped => &mut self.skipped,
+        } += 1;
+    }
+
+    pub fn finished(&self) -> usize {
+        self.done + self.skipped
+    }
+
+    pub fn unfinished(&self) -> usize {
+        self.total - self.finished()
+    }
+}
+
+/// A plan, or one milestone of it, seen as work to do.
+#[derive(Debug, Clone)]
+pub struct Queue {
+    pub plan: Plan,
+    /// Ids of finished tasks that were moved to the archive.
+    archived: HashSet<String>,
+    /// Filled only if some task has `#after:`.
+    index_of: HashMap<String, usize>,
+    in_scope: Vec<bool>,
+}
+
+impl Queue {
+    /// `archived` is asked only when the answer can matter.
+    pub fn new(plan: Plan, archived: impl FnOnce() -> Result<Vec<Task>>) -> Result<Queue> {
+        let mut links = plan.tasks.iter().flat_map(|task| &task.after).peekable();
+        let indexed = if links.peek().is_some() { &plan.tasks[..] } else { &[] };
+        let index_of: HashMap<_, _> =
+            indexed.iter().enumerate().map(|(index, task)| (task.id.clone(), index)).collect();
+        let needs_archive = plan.tasks.is_empty() || links.any(|id| !index_of.contains_key(id));
+        let archived =
+            if needs_archive { archived()?.into_iter().map(|task| task.id).collect() } else { HashSet::new() };
+        Ok(Queue { in_scope: vec![true; plan.tasks.len()], plan, archived, index_of })
+    }
+
+    /// Narrows the queue to a heading and all under it, and the tasks in `also`.
+    pub fn narrow(&mut self, milestone: &str, also: &HashSet<String>) -> Result<()> {
+        let outline = &self.plan.outline;
+        let headings = outline.find(milestone)?;
+        if headings.is_empty() && also.is_empty() {
+            let known = some_of(outline.headings.iter().map(|heading| format!("\"{}\"", heading.title)), 12);
+            let hint = if known.is_empty() {
+                "the task file has no headings".into()
+            } else {
+                format!("there are {known}")
+            };
+            return Err(Error::refused(format!("no milestone is called \"{milestone}\"")).hint(hint));
+        }
+        let under = |task: &Task| outline.ancestry(task.heading).any(|index| headings.contains(&index));
+        self.in_scope = self.plan.tasks.iter().map(|task| under(task) || also.contains(&task.id)).collect();
+        Ok(())
+    }
+
+    /// For a milestone with no tasks left: those of its tasks that were archived, if any.
+    pub fn set_archived(&mut self, tasks: Vec<Task>) {
+        self.archived = tasks.into_iter().map(|task| task.id).collect();
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.plan.tasks.iter().zip(&self.in_scope).filter(|(_, in_scope)| **in_scope).map(|(task, _)| task)
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts::of(self.tasks())
+    }
+
+    pub fn is_ready(&self, task: &Task) -> bool {
+        let held = |task: &Task| task.state == State::Blocked;
+        !task.state.is_finished()
+            && !held(task)
+            && !self.plan.ancestors(task).any(held)
+            && self.awaited(task).next().is_none()
+            && self.unknown_links(task).next().is_none()
+    }
+
+    /// In progress first, then by priority, then in file order.
+    pub fn next(&self) -> Option<&Task> {
+        let rank = |task: &Task| (task.state != State::InProgress, task.priority);
+        self.tasks().fold(None, |best: Option<&Task>, task| {
+            if best.is_none_or(|best| rank(task) < rank(best)) && self.is_ready(task) { Some(task) } else { best }
+        })
+    }
+
+    /// Fails rather than answer for a file whose tasks cannot all be seen.
+    pub fn standing(&self) -> Result<Standing> {
+        if self.next().is_some() {
+            return Ok(Standing::Ready);
+        }
+        self.plan.require_all_visible()?;
+        Ok(match self.counts() {
+            Counts { total: 0, .. } if self.archived.is_empty() => Standing::Empty,
+            counts if counts.unfinished() == 0 => Standing::Finished,
+            _ => Standing::Blocked,
+        })
+    }
+
+    /// Why an unfinished task cannot be started.
+    pub fn obstacle(&self, task: &Task) -> Option<String> {
+        if task.state.is_finished() {
+            None
+        } else if task.state == State::Blocked {
+            Some(self.plan.why_blocked(task))
+        } else if let Some(parent) = self.plan.ancestors(task).find(|parent| parent.state == State::Blocked) {
+            Some(format!("its parent {} is blocked", parent.id))
+        } else if let Some(id) = self.unknown_links(task).next() {
+            Some(format!("#after:{id} names no task"))
+        } else {
+            let awaited = some_of(self.awaited(task).map(|task| &task.id), 5);
+            (!awaited.is_empty()).then(|| format!("waits for {awaited}"))
+        }
+    }
+
+    /// Unknown ids and cycles, each with its line. Waiting alone can never resolve these.
+    pub fn broken_links(&self) -> Vec<(usize, String)> {
+        if self.index_of.is_empty() {
+            return Vec::new();
+        }
+        let mut broken = Vec::new();
+        for task in self.tasks().filter(|task| !task.state.is_finished()) {
+            let unknown = task.after.iter().filter(|id| !self.is_known(id));
+            broken.extend(unknown.map(|id| (task.line, format!("#after:{id} names no task"))));
+        }
+        broken.extend(self.cycles());
+        broken.sort();
+        broken
+    }
+
+    /// Depth-first, without recursion: a chain may be as long as the file.
+    fn cycles(&self) -> Vec<(usize, String)> {
+        let mut cycles = Vec::new();
+        let mut on_path: HashMap<usize, bool> = HashMap::new();
+        for root in self.tasks().filter(|task| !task.state.is_finished() && !task.after.is_empty()) {
+            let mut path: Vec<(&Task, Vec<&Task>)> = Vec::new();
+            let mut entering = Some(root);
+            loop {
+                match entering.map(|task| (task, on_path.get(&task.line))) {
+                    Some((task, None)) => {
+                        on_path.insert(task.line, true);
+                        path.push((task, self.awaited(task).collect()));
+                    }
+                    Some((task, Some(true))) if cycles.len() < 20 => {
+                        let members =
+                            path.iter().map(|(task, _)| *task).skip_while(|other| other.line != task.line);
+                        let ids = some_of(members.map(|task| &task.id), 12);
+                        cycles.push((task.line, format!("these tasks wait for each other in a cycle: {ids}")));
+                    }
+                    _ => {}
+                }
+                let Some((task, awaited)) = path.last_mut() else { break };
+                entering = awaited.pop();
+                if entering.is_none() {
+                    on_path.insert(task.line, false);
+                    path.pop();
+                }
+            }
+        }
+        cycles
+    }
+
+    /// A task's own `#after:` ids and its parents', since a subtask is part of its parent's work.
+    fn links<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a String> {
+        task.after.iter().chain(self.plan.ancestors(task).flat_map(move |parent| {
+            let is_sibling = move |id: &&String| self.plan.descendants(parent).iter().any(|other| other.id == **id);
+            parent.after.iter().filter(move |id| !is_sibling(id))
+        }))
+    }
+
+    fn awaited<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        let linked = self.links(task).filter_map(|id| self.index_of.get(id)).map(|&index| &self.plan.tasks[index]);
+        linked.chain(self.plan.descendants(task)).filter(|task| !task.state.is_finished())
+    }
+
+    fn unknown_links<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a String> {
+        self.links(task).filter(|id| !self.is_known(id))
+    }
+
+    fn is_known(&self, id: &str) -> bool {
+        self.index_of.contains_key(id) || self.archived.contains(id)
+    }
+}

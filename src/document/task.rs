@@ -1,0 +1,167 @@
+//! A task, and the lines that can stand below one.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::inline;
+use super::lines::list_item;
+use crate::text::strip_prefix_ignoring_case;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Open,
+    InProgress,
+    Blocked,
+    Done,
+    Skipped,
+}
+
+impl State {
+    pub fn of_mark(mark: char) -> Option<State> {
+        match mark {
+            ' ' => Some(State::Open),
+            'x' | 'X' => Some(State::Done),
+            '-' => Some(State::Skipped),
+            '~' => Some(State::InProgress),
+            _ => None,
+        }
+    }
+
+    pub fn is_finished(self) -> bool {
+        matches!(self, State::Done | State::Skipped)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            State::Open => "open",
+            State::InProgress => "in-progress",
+            State::Blocked => "blocked",
+            State::Done => "done",
+            State::Skipped => "skipped",
+        }
+    }
+}
+
+/// Ordered by urgency, the most urgent first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Priority {
+    High,
+    Medium,
+    Low,
+}
+
+impl Priority {
+    pub fn name(self) -> &'static str {
+        match self {
+            Priority::High => "high",
+            Priority::Medium => "medium",
+            Priority::Low => "low",
+        }
+    }
+
+    /// Also reads the words that people write by hand; the Go tool never checked them.
+    pub fn read(word: &str) -> Option<Priority> {
+        const WORDS: [(Priority, &[&str]); 3] = [
+            (Priority::High, &["high", "highest", "critical", "urgent"]),
+            (Priority::Medium, &["medium", "normal"]),
+            (Priority::Low, &["low", "lowest"]),
+        ];
+        let known = |words: &[&str]| words.iter().any(|known| known.eq_ignore_ascii_case(word.trim()));
+        WORDS.iter().find(|(_, words)| known(words)).map(|(priority, _)| *priority)
+    }
+}
+
+impl std::str::FromStr for Priority {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Priority, String> {
+        Priority::read(word).ok_or_else(|| format!("`{word}` is not a priority; use high, medium or low"))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Note {
+    pub date: String,
+    pub text: String,
+}
+
+pub const BLOCKED_NOTE: &str = "blocked: ";
+pub const ANSWER_NOTE: &str = "answer: ";
+
+#[derive(Debug, Clone)]
+pub struct Task {
+    pub id: String,
+    pub title: String,
+    pub state: State,
+    pub priority: Priority,
+    /// Index of the nearest heading above.
+    pub heading: Option<usize>,
+    pub parent: Option<usize>,
+    pub line: usize,
+    pub after: Vec<String>,
+    pub check: Option<String>,
+    pub notes: Vec<Note>,
+    pub layout: Layout,
+}
+
+/// Where a task's parts are in the text.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    /// The task with all that is indented below it, subtasks included.
+    pub block: Range<usize>,
+    /// Where its own lines end and the first subtask may start.
+    pub own_end: usize,
+    /// The box line, from the bullet to the last visible character.
+    pub head: Range<usize>,
+    /// Between the brackets.
+    pub mark: Range<usize>,
+    pub state_tags: Vec<Range<usize>>,
+    pub under_blocked_heading: bool,
+}
+
+impl Task {
+    /// Why the task was last blocked.
+    pub fn blocked_reason(&self) -> Option<&str> {
+        self.notes.iter().rev().find_map(|note| strip_prefix_ignoring_case(&note.text, BLOCKED_NOTE))
+    }
+
+    pub fn has_note(&self, text: &str) -> bool {
+        self.notes.iter().any(|note| note.text == text)
+    }
+}
+
+pub fn starts_with_date(text: &str) -> bool {
+    let is_shaped =
+        |(at, byte): (usize, &u8)| if at == 4 || at == 7 { *byte == b'-' } else { byte.is_ascii_digit() };
+    text.as_bytes().get(..10).is_some_and(|date| date.iter().enumerate().all(is_shaped))
+}
+
+/// A dated line: `- 2026-03-01-091500 text`, also with the date in brackets or bold, or a colon after it.
+pub fn read_note(body: &str) -> Option<Note> {
+    let dated = list_item(body).unwrap_or(body).trim_start_matches(['*', '[']);
+    if !starts_with_date(dated) {
+        return None;
+    }
+    let length = dated.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'-').count();
+    let text = dated[length..].trim_start_matches([']', '*', ':']).trim_start();
+    Some(Note { date: dated[..length].to_owned(), text: inline::unescape(text.to_owned()) })
+}
+
+pub enum CheckLine<'a> {
+    Command(&'a str),
+    /// Starts like a check, but is not one command in backticks. Prose is never executed.
+    Unclear,
+}
+
+pub fn read_check(body: &str) -> Option<CheckLine<'_>> {
+    let label = list_item(body).unwrap_or(body).trim_start_matches('*');
+    let rest = strip_prefix_ignoring_case(label, "check")?.trim_start_matches('*').strip_prefix(':')?;
+    let code = rest.trim_start_matches('*').trim_start();
+    let (inside, end) = if code.starts_with('`') { inline::code_span(code.as_bytes(), 0) } else { (None, 0) };
+    let command = inside.map(|inside| code[inside].trim()).filter(|command| !command.is_empty());
+    let only_tags_follow = code[end..].split_whitespace().all(|word| word == "." || word.starts_with('#'));
+    Some(command.filter(|_| only_tags_follow).map_or(CheckLine::Unclear, CheckLine::Command))
+}

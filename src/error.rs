@@ -1,0 +1,115 @@
+//! Errors and exit codes.
+
+use std::fmt;
+use std::path::Path;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// How a command ended. The numbers are a public promise.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Success,
+    Error,
+    Usage,
+    Blocked,
+    Limit,
+    Stalled,
+    Tampered,
+    AgentUnavailable,
+    NoVerdict,
+    Signal(u8),
+}
+
+impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Exit::Success => 0,
+            Exit::Error => 1,
+            Exit::Usage => 2,
+            Exit::Blocked => 10,
+            Exit::Limit => 11,
+            Exit::Stalled => 12,
+            Exit::Tampered => 13,
+            Exit::AgentUnavailable => 14,
+            Exit::NoVerdict => 15,
+            Exit::Signal(number) => number.saturating_add(128),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// The request is wrong (no such task, say); sending it again cannot help.
+    Refused,
+    /// A file or program is in the way; the same request may work once that is mended.
+    Environment,
+    Usage,
+    AgentUnavailable,
+    Tampered,
+}
+
+/// A cause, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Error { kind, message: message.into(), hint: None }
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Error::new(Kind::Refused, message)
+    }
+
+    pub fn environment(message: impl Into<String>) -> Self {
+        Error::new(Kind::Environment, message)
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Error::new(Kind::Usage, message)
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Names the file for an error from a layer that sees only text. Such errors start with `line N:`.
+    pub fn in_file(mut self, name: &str) -> Self {
+        if let Some(rest) = self.message.strip_prefix("line ") {
+            self.message = format!("{name}:{rest}");
+        }
+        self
+    }
+
+    pub fn exit(&self) -> Exit {
+        match self.kind {
+            Kind::Refused | Kind::Environment => Exit::Error,
+            Kind::Usage => Exit::Usage,
+            Kind::AgentUnavailable => Exit::AgentUnavailable,
+            Kind::Tampered => Exit::Tampered,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "\nhint: {hint}"))
+    }
+}
+
+/// Adds the action and the path to a failure of the system.
+pub trait During<T> {
+    fn during(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: fmt::Display> During<T> for Result<T, E> {
+    fn during(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::environment(format!("cannot {action} {}: {cause}", path.display())))
+    }
+}

@@ -1,0 +1,20 @@
+//! `ctx`: Markdown memory for coding agents, and a loop that cannot be talked into "done".
+//!
+//! The public interface is the command line, its JSON, MCP and the files. This library exports only the entry
+//! point, so that the inside stays free to change. `docs/architecture.md` describes the layers.
+
+mod agent;
+mod cli;
+mod clock;
+mod document;
+mod error;
+mod protocol;
+mod report;
+mod store;
+mod template;
+#[cfg(test)]
+mod testing;
+mod text;
+mod watch;
+
+pub use cli::main;

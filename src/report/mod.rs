@@ -1,0 +1,3 @@
+//! Views of the project and its runs, for people and programs. Nothing here changes a file.
+
+pub mod status;

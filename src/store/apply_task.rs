@@ -1,0 +1,183 @@
+//! What each update means for a task file, and when it is a repeat.
+
+use super::update::{Change, Origin, Update};
+use super::{Applied, Store};
+use crate::document::escape;
+use crate::document::plan::Plan;
+use crate::document::plan_edit::{NewTask, Place};
+use crate::document::query::{self, Found, Rules};
+use crate::document::task::{ANSWER_NOTE, BLOCKED_NOTE, State, Task};
+use crate::error::{Error, Result};
+use crate::text::{comparable, one_line};
+
+/// The new text, if there is a change. `store` is asked only for archived tasks.
+pub fn apply_to_plan(
+    store: &Store,
+    plan: &Plan,
+    update: &Update,
+    origin: Origin,
+    stamp: &str,
+) -> Result<(Option<String>, Applied)> {
+    let result = match update {
+        Update::AddTask(new) => add(store, plan, new, origin, stamp),
+        Update::Task { query, change } => edit(store, plan, query, change, origin, stamp),
+        _ => Err(Error::refused("this update is not about a task")),
+    };
+    result.map_err(|error| store.about_plan(error))
+}
+
+fn applied(action: &str, task: &Task, changed: bool) -> Applied {
+    Applied::new(action, "task", &task.id, &task.title, changed)
+}
+
+fn add(
+    store: &Store,
+    plan: &Plan,
+    new: &NewTask,
+    origin: Origin,
+    stamp: &str,
+) -> Result<(Option<String>, Applied)> {
+    let find = |query: &str| query::find(plan, query, Rules::Replayable, || store.archived_tasks());
+    let parent = new.parent.as_deref().map(find).transpose()?;
+    let (title, _) = escape::title_and_rest(&new.text);
+    let is_replayable = origin == Origin::Replayable;
+    let twins: Vec<&Task> = plan.tasks.iter().filter(|task| task.title.eq_ignore_ascii_case(&title)).collect();
+
+    // A person may add a task again once it is finished, or with other details. A replay may not.
+    let repeats = |task: &&&Task| {
+        is_same(plan, task, new, parent.as_ref())
+            && (is_replayable || (!task.state.is_finished() && has_details(task, new)))
+    };
+    if let Some(task) = twins.iter().find(repeats) {
+        return Ok((None, applied("added", task, false)));
+    }
+    if is_replayable && let Some(task) = store.archived_tasks()?.iter().find(|task| task.title == title) {
+        return Ok((None, applied("added", task, false)));
+    }
+    if let Some(taken) = new.id.as_ref().and_then(|id| plan.get(id)) {
+        return Err(
+            Error::refused(format!("the id {} is taken by \"{}\"", taken.id, taken.title)).hint("choose another")
+        );
+    }
+    let link = |query: &String| match find(query) {
+        Ok(Found::InPlan(task)) => Ok(task.id.clone()),
+        Ok(Found::Archived(task)) => Ok(task.id),
+        Err(error) => Err(Error { message: format!("--after: {}", error.message), ..error }),
+    };
+    let new = NewTask { after: new.after.iter().map(link).collect::<Result<_>>()?, ..new.clone() };
+    let place = match (&parent, &new.section) {
+        (Some(Found::InPlan(parent)), _) => Place::Under(parent),
+        (Some(Found::Archived(parent)), _) => {
+            return Err(Error::refused(format!("the parent {} is archived", parent.id)));
+        }
+        (None, Some(section)) => Place::Section(section),
+        (None, None) => Place::Current,
+    };
+    let (text, at) = plan.add(&new, &place, stamp)?;
+    let id = match new.id.or_else(|| plan.id_for(&title)) {
+        Some(id) => id,
+        None => {
+            let tasks = Plan::parse(text.clone())?.tasks.into_iter();
+            tasks.filter(|task| task.layout.block.start >= at).map(|task| task.id).next().unwrap_or_default()
+        }
+    };
+    Ok((Some(text), Applied::new("added", "task", &id, &title, true)))
+}
+
+/// Whether a task with the same title also stands where `new` would, and says all that it says.
+fn is_same(plan: &Plan, task: &Task, new: &NewTask, parent: Option<&Found>) -> bool {
+    let in_place = match (parent, &new.section) {
+        (Some(Found::InPlan(parent)), _) => task.parent.is_some_and(|index| plan.tasks[index].id == parent.id),
+        (None, Some(section)) => {
+            plan.outline.find(section).is_ok_and(|found| task.heading.is_some_and(|own| found.contains(&own)))
+        }
+        _ => true,
+    };
+    let details = escape::block(&escape::title_and_rest(&new.text).1, "");
+    in_place
+        && new.id.as_ref().is_none_or(|id| *id == task.id)
+        && comparable(plan.own_text(task)).contains(&comparable(&details))
+}
+
+fn has_details(task: &Task, new: &NewTask) -> bool {
+    new.priority.is_none_or(|priority| priority == task.priority)
+        && (new.check.is_none() || new.check == task.check)
+        && new.after.len() <= task.after.len()
+}
+
+fn edit(
+    store: &Store,
+    plan: &Plan,
+    query: &str,
+    change: &Change,
+    origin: Origin,
+    stamp: &str,
+) -> Result<(Option<String>, Applied)> {
+    let is_replayable = origin == Origin::Replayable;
+    let rules = match change {
+        _ if is_replayable => Rules::Replayable,
+        Change::Reopen => Rules::Typed(|task| task.state != State::Open),
+        Change::Answer(_) => Rules::Typed(|task| task.state == State::Blocked),
+        _ => Rules::Typed(|task| !task.state.is_finished()),
+    };
+    let line = |prefix: &str, text: &str| {
+        Some(one_line(&escape::clean(text))).filter(|text| !text.is_empty()).map(|text| format!("{prefix}{text}"))
+    };
+    let (action, state, note) = match change {
+        Change::Complete => ("completed", Some(State::Done), None),
+        Change::Start => ("started", Some(State::InProgress), None),
+        Change::Reopen => ("reopened", Some(State::Open), None),
+        Change::Note(text) => ("noted", None, line("", text)),
+        Change::Block(reason) => {
+            ("blocked", Some(State::Blocked), line(BLOCKED_NOTE, reason).or(line(BLOCKED_NOTE, "no reason given")))
+        }
+        Change::Answer(text) => ("answered", Some(State::Open), line(ANSWER_NOTE, text)),
+        Change::Skip(reason) => ("skipped", Some(State::Skipped), line("skipped: ", reason)),
+    };
+    let task = match query::find(plan, query, rules, || store.archived_tasks())? {
+        Found::InPlan(task) => task,
+        Found::Archived(task) if is_replayable || *change == Change::Complete => {
+            return Ok((None, applied("archived", &task, false)));
+        }
+        Found::Archived(task) => {
+            return Err(Error::refused(format!("\"{}\" is finished and archived", task.title))
+                .hint("add it again as a new task"));
+        }
+    };
+    let state = match change {
+        Change::Answer(_) if task.state != State::Blocked => None,
+        Change::Complete | Change::Block(_) if is_replayable && task.state.is_finished() => {
+            return Ok((
+                None,
+                applied(if task.state == State::Done { "completed" } else { "skipped" }, task, false),
+            ));
+        }
+        Change::Start | Change::Block(_) if task.state.is_finished() => {
+            return Err(Error::refused(format!("\"{}\" is {}", task.title, task.state.name())).hint(format!(
+                "reopen it first: ctx task reopen {}{}",
+                task.id,
+                store.plan_flag()
+            )));
+        }
+        _ => state.filter(|state| *state != task.state),
+    };
+    // The note is the record that this very update was applied, whatever has happened to the task since.
+    let is_recorded = note.as_ref().is_some_and(|note| match is_replayable {
+        true => task.has_note(note),
+        false => state.is_none() && task.notes.last().is_some_and(|last| last.text == *note),
+    });
+    if is_recorded || (state.is_none() && note.is_none()) {
+        return Ok((None, applied(action, task, false)));
+    }
+    let mut edit = plan.edit();
+    if let Some(state) = state {
+        edit.state(task, state);
+    }
+    if *change == Change::Start && plan.tag(task, "started").is_none() {
+        edit.tag(task, "started", stamp);
+    }
+    if let Some(note) = note {
+        edit.note(task, stamp, &note);
+    }
+    Ok((Some(edit.apply()), applied(action, task, true)))
+}

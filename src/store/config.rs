@@ -1,0 +1,157 @@
+//! `config.toml`, over the few settings of the Go tool's `.ctxrc` that still apply.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+use super::{CONFIG, Store, file};
+use crate::document::lines::line_number;
+use crate::error::{Error, Result};
+
+const FORMAT: u32 = 1;
+
+/// Each key is a flag of `ctx run`, unless it says otherwise.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    format: Option<u32>,
+    pub plan: Option<PathBuf>,
+    pub prompt: Option<PathBuf>,
+    pub milestone: Option<String>,
+    pub goal: Option<String>,
+    pub tool: Option<String>,
+    pub model: Option<String>,
+    #[serde(alias = "agent-cmd")]
+    pub agent_cmd: Option<String>,
+    /// The arguments after `--`.
+    #[serde(alias = "agent-args")]
+    pub agent_args: Vec<String>,
+    pub gate: Option<String>,
+    pub until: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub protect: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub judge: Vec<String>,
+    #[serde(alias = "judge-cmd")]
+    pub judge_cmd: Option<String>,
+    pub retries: Option<u32>,
+    #[serde(alias = "max-iterations")]
+    pub max_iterations: Option<u32>,
+    #[serde(alias = "max-time", deserialize_with = "span")]
+    pub max_time: Option<Duration>,
+    #[serde(deserialize_with = "span")]
+    pub timeout: Option<Duration>,
+    #[serde(alias = "idle-timeout", deserialize_with = "span")]
+    pub idle_timeout: Option<Duration>,
+    #[serde(deserialize_with = "span")]
+    pub every: Option<Duration>,
+    #[serde(alias = "max-cost")]
+    pub max_cost: Option<f64>,
+    #[serde(alias = "max-tokens")]
+    pub max_tokens: Option<u64>,
+    #[serde(alias = "max-turns")]
+    pub max_turns: Option<u32>,
+    #[serde(alias = "limit-pattern", deserialize_with = "one_or_many")]
+    pub limit_pattern: Vec<String>,
+    #[serde(alias = "commit-dirty")]
+    pub commit_dirty: bool,
+    #[serde(alias = "commit-prefix")]
+    pub commit_prefix: Option<String>,
+    #[serde(alias = "on-stop")]
+    pub on_stop: Option<String>,
+    #[serde(alias = "dry-run")]
+    pub dry_run: bool,
+    pub json: bool,
+    pub verbose: bool,
+    /// The size of the packet.
+    #[serde(alias = "token-budget")]
+    pub token_budget: Option<usize>,
+    /// How long a task may be in progress before `ctx drift` says so.
+    #[serde(alias = "stale-age-days")]
+    pub stale_age_days: Option<u64>,
+    /// The order of files in `ctx load`.
+    #[serde(alias = "priority-order")]
+    pub priority_order: Vec<String>,
+}
+
+/// The Go tool has many more keys, so unknown ones are ignored here.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct GoSettings {
+    pub context_dir: Option<String>,
+    token_budget: Option<usize>,
+    stale_age_days: Option<u64>,
+    priority_order: Option<Vec<String>>,
+}
+
+impl Config {
+    pub(super) fn of_go_tool(root: &Path) -> Result<GoSettings> {
+        for name in [".ctxrc", ".contextrc"] {
+            if let Some(text) = file::read(&root.join(name))? {
+                let settings: Result<Option<GoSettings>, _> = serde_saphyr::from_str(&text);
+                return settings.map(Option::unwrap_or_default).map_err(|cause| {
+                    Error::environment(format!("{name} is not valid YAML: {cause}"))
+                        .hint("mend it, or move its settings to .context/config.toml and delete it")
+                });
+            }
+        }
+        Ok(GoSettings::default())
+    }
+
+    pub(super) fn load(store: &Store, inherited: GoSettings) -> Result<Config> {
+        let path = store.path(CONFIG);
+        let text = file::read(&path)?.unwrap_or_default();
+        let mut config = Config::parse(&text).map_err(|error| error.in_file(&store.name(&path)))?;
+        config.token_budget = config.token_budget.or(inherited.token_budget);
+        config.stale_age_days = config.stale_age_days.or(inherited.stale_age_days);
+        if config.priority_order.is_empty() {
+            config.priority_order = inherited.priority_order.unwrap_or_default();
+        }
+        Ok(config)
+    }
+
+    fn parse(text: &str) -> Result<Config> {
+        let parsed = toml::from_str::<Config>(text);
+        let format = match &parsed {
+            Ok(config) => config.format.map(i64::from),
+            Err(_) => text.parse::<toml::Table>().ok().and_then(|table| table.get("format")?.as_integer()),
+        };
+        if let Some(format) = format.filter(|&format| format != i64::from(FORMAT)) {
+            let line = text.lines().position(|line| line.trim_start().starts_with("format")).unwrap_or(0) + 1;
+            return Err(Error::environment(format!(
+                "line {line}: format {format} is not known; this ctx reads format {FORMAT}"
+            ))
+            .hint("upgrade ctx"));
+        }
+        parsed.map_err(|cause| {
+            let line = line_number(text, cause.span().map_or(0, |span| span.start.min(text.len())));
+            let (problem, known) =
+                cause.message().split_once(", expected one of ").unwrap_or((cause.message(), ""));
+            let error =
+                Error::environment(format!("line {line}: {}", problem.replace("unknown field", "unknown key")));
+            let keys: Vec<&str> =
+                known.split(", ").map(|key| key.trim_matches('`')).filter(|key| !key.contains('-')).collect();
+            if known.is_empty() {
+                error
+            } else {
+                error.hint(format!("the keys, all at the top level, are: {}", keys.join(", ")))
+            }
+        })
+    }
+}
+
+fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let text = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    crate::clock::parse_span(&text).map(Some).map_err(serde::de::Error::custom)
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(one) => Ok(vec![one]),
+        many => many.try_into().map_err(|_| serde::de::Error::custom("expected a string or a list of strings")),
+    }
+}

@@ -1,0 +1,96 @@
+//! What other commands need to know about a run in this work tree, and how they tell it things.
+
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::update::Update;
+use super::{Store, file};
+use crate::error::{During, Result};
+
+const LOCK: &str = "run.lock";
+const OPEN_RUN: &str = "open-run.json";
+const INBOX: &str = "inbox.jsonl";
+
+/// A run that is going on, or that the next `ctx run` will resume.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OpenRun {
+    pub id: String,
+    pub plan: PathBuf,
+}
+
+/// Sent and received under the store's lock, so the run sees a change to a file together with its message.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// The owner made this change, so it stands.
+    Owner { plan: PathBuf, update: Update },
+    /// Someone other than the owner says that this task is done.
+    Claim { id: String },
+}
+
+fn path(store: &Store, name: &str) -> Option<PathBuf> {
+    store.private_dir().map(|dir| dir.join(name))
+}
+
+/// Takes the right to run in this work tree; `None` if another run has it. It ends with the process.
+pub fn lock(store: &Store) -> Result<Option<File>> {
+    let Some(path) = path(store, LOCK) else { return Ok(None) };
+    file::append(&path, "")?;
+    let lock = File::options().write(true).open(&path).during("open", &path)?;
+    // `is_running` holds the lock for an instant, which must not look like a run.
+    for _ in 0..10 {
+        match lock.try_lock() {
+            Ok(()) => return Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
+            Err(TryLockError::Error(cause)) => return Err(cause).during("lock", &path),
+        }
+    }
+    Ok(None)
+}
+
+pub fn is_running(store: &Store) -> bool {
+    let lock = path(store, LOCK).and_then(|path| File::open(path).ok());
+    lock.is_some_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+pub fn open_run(store: &Store) -> Option<OpenRun> {
+    serde_json::from_slice(&std::fs::read(path(store, OPEN_RUN)?).ok()?).ok()
+}
+
+pub fn has_open_run(store: &Store) -> bool {
+    open_run(store).is_some()
+}
+
+/// Whether a live run decides what is done in this task file.
+pub fn is_supervised(store: &Store) -> bool {
+    open_run(store).is_some_and(|run| run.plan == store.plan) && is_running(store)
+}
+
+pub fn set_open_run(store: &Store, run: Option<&OpenRun>) -> Result<()> {
+    let Some(path) = path(store, OPEN_RUN) else { return Ok(()) };
+    match run {
+        Some(run) => file::write_state(&path, &serde_json::to_vec(run).during("write", &path)?),
+        None => {
+            _ = std::fs::remove_file(&path);
+            clear_inbox(store);
+            Ok(())
+        }
+    }
+}
+
+pub(super) fn send(store: &Store, message: &Message) -> Result<()> {
+    let Some(path) = path(store, INBOX) else { return Ok(()) };
+    file::append(&path, &(serde_json::to_string(message).during("write", &path)? + "\n"))
+}
+
+pub fn inbox(store: &Store) -> Vec<Message> {
+    let text = path(store, INBOX).and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
+    text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
+
+pub fn clear_inbox(store: &Store) {
+    _ = path(store, INBOX).map(std::fs::remove_file);
+}

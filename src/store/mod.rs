@@ -1,0 +1,91 @@
+//! `.context/` on disk. Every change to it is an `Update` that passes through a `Transaction`.
+
+mod apply;
+mod apply_task;
+pub mod config;
+pub mod file;
+pub mod live;
+mod locate;
+mod read;
+pub mod scaffold;
+mod tidy;
+mod transaction;
+pub mod update;
+
+use std::path::{Path, PathBuf};
+
+pub use apply::Applied;
+pub use apply_task::apply_to_plan;
+pub use locate::{Location, git_dir_above};
+pub use read::EntryFile;
+pub use transaction::Transaction;
+
+use crate::document::entry::EntryKind;
+use config::Config;
+
+pub const CONSTITUTION: &str = "CONSTITUTION.md";
+pub const TASKS: &str = "TASKS.md";
+pub const CONVENTIONS: &str = "CONVENTIONS.md";
+pub const ARCHITECTURE: &str = "ARCHITECTURE.md";
+pub const DECISIONS: &str = "DECISIONS.md";
+pub const LEARNINGS: &str = "LEARNINGS.md";
+pub const STATUS: &str = "STATUS.md";
+pub const CONFIG: &str = "config.toml";
+pub const SESSIONS: &str = "sessions";
+pub const ARCHIVE: &str = "archive";
+
+/// One context folder, and the task file in use. Paths are absolute.
+#[derive(Debug, Clone)]
+pub struct Store {
+    pub dir: PathBuf,
+    /// The project's folder, to which paths in the config and in messages are relative.
+    pub root: PathBuf,
+    pub plan: PathBuf,
+    pub config: Config,
+}
+
+impl Store {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    pub fn entry_path(&self, kind: EntryKind) -> PathBuf {
+        self.path(if kind == EntryKind::Decision { DECISIONS } else { LEARNINGS })
+    }
+
+    pub fn uses_own_plan(&self) -> bool {
+        self.plan == self.path(TASKS)
+    }
+
+    /// A path as messages and listings show it.
+    pub fn name(&self, path: &Path) -> String {
+        path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
+    }
+
+    /// What to add to a suggested `ctx` command so that it reads the same task file.
+    pub fn plan_flag(&self) -> String {
+        let configured = self.config.plan.as_ref().map_or_else(|| self.path(TASKS), |plan| self.root.join(plan));
+        if configured == self.plan {
+            String::new()
+        } else {
+            format!(" --plan {}", crate::text::shell_word(&self.name(&self.plan)))
+        }
+    }
+
+    /// ctx's folder inside the git directory of this work tree: never committed, and safe from `git clean`.
+    pub fn private_dir(&self) -> Option<PathBuf> {
+        git_dir_above(&self.root).map(|dir| dir.join("ctx"))
+    }
+
+    /// A free name for a copy of `path` that ctx is about to replace.
+    pub fn saved_path(&self, path: &Path) -> PathBuf {
+        let name = format!("{}-{}", crate::clock::Time::now().stamp(), file::file_name(path));
+        file::unused(&self.state_dir().join("saved").join(name))
+    }
+
+    /// Where cursors and saved copies go. Without git, it is a folder that ignores itself.
+    pub fn state_dir(&self) -> PathBuf {
+        let without_git = self.path(file::STATE);
+        self.private_dir().filter(|_| !without_git.exists()).unwrap_or(without_git)
+    }
+}

@@ -1,0 +1,191 @@
+//! The one description of a change to the memory, whoever asks for it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::document::entry::EntryKind;
+use crate::document::entry_edit::NewEntry;
+use crate::document::plan_edit::NewTask;
+use crate::document::{escape, secret};
+use crate::error::{Error, Result};
+use crate::protocol::{MAX_TAG_BYTES, Tag};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    AddTask(NewTask),
+    AddEntry(EntryKind, NewEntry),
+    AddConvention { text: String, section: Option<String> },
+    Task { query: String, change: Change },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Complete,
+    Start,
+    Reopen,
+    Note(String),
+    Block(String),
+    Answer(String),
+    Skip(String),
+}
+
+/// Who asks. It decides what a repeat means, and whose word stands during a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// A command typed outside a run's environment.
+    Owner,
+    /// A command typed by the agent of a run.
+    Agent,
+    Mcp,
+    /// A tag, or anything else that may be seen twice. A repeat changes nothing.
+    Replayable,
+}
+
+/// Whether text that looks like a credential may be stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Secrets {
+    Refuse,
+    Allow,
+}
+
+/// The Go tool's flags that say where an update came from, with the names they are stored under.
+const PROVENANCE: [(&str, &str); 3] = [("session-id", "session"), ("branch", "branch"), ("commit", "commit")];
+
+impl Update {
+    /// `field` gives the value of a flag by its name; tags, flags and MCP arguments share these names.
+    fn build(kind: &str, text: &str, field: impl Fn(&str) -> Option<String>) -> Result<Update> {
+        let text = text.to_owned();
+        let provenance = PROVENANCE.iter().filter_map(|&(flag, name)| {
+            let value = field(flag)?.split_whitespace().collect::<Vec<_>>().join("-");
+            Some((name.to_owned(), value.chars().take(if name == "session" { 8 } else { 200 }).collect()))
+        });
+        let provenance: Vec<(String, String)> = provenance.collect();
+        let entry = || NewEntry {
+            text: text.clone(),
+            context: field("context"),
+            rationale: field("rationale"),
+            consequence: field("consequence").or_else(|| field("consequences")),
+            lesson: field("lesson"),
+            application: field("application"),
+            supersedes: field("supersedes"),
+            provenance: provenance.clone(),
+        };
+        let task = || field("task").ok_or(Error::refused(format!("a {kind} tag names its task with task=\"…\"")));
+        Ok(match kind.to_ascii_lowercase().as_str() {
+            "task" => Update::AddTask(NewTask {
+                priority: field("priority").map(|word| word.parse()).transpose().map_err(Error::refused)?,
+                section: field("section"),
+                id: field("id"),
+                after: field("after")
+                    .iter()
+                    .flat_map(|ids| ids.split(','))
+                    .map(|id| id.trim().to_owned())
+                    .collect(),
+                parent: field("parent"),
+                check: field("check"),
+                state: None,
+                provenance,
+                text,
+            }),
+            "decision" => Update::AddEntry(EntryKind::Decision, entry()),
+            "learning" => Update::AddEntry(EntryKind::Learning, entry()),
+            "convention" => Update::AddConvention { text, section: field("section") },
+            "complete" => Update::Task {
+                query: field("task").or_else(|| field("id")).unwrap_or(text),
+                change: Change::Complete,
+            },
+            "note" => Update::Task { query: task()?, change: Change::Note(text) },
+            "block" => Update::Task { query: task()?, change: Change::Block(field("reason").unwrap_or(text)) },
+            _ => {
+                let problem =
+                    if kind.is_empty() { "it has no type".into() } else { format!("`{kind}` is not a type") };
+                return Err(Error::refused(problem)
+                    .hint("use task, decision, learning, convention, complete, note or block"));
+            }
+        })
+    }
+
+    /// Also returns the names of the fields that meant nothing, so that their text is not lost in silence.
+    pub fn from_fields(kind: &str, text: &str, fields: Vec<(String, String)>) -> Result<(Update, Vec<String>)> {
+        let asked = std::cell::RefCell::new(vec!["type".to_owned()]);
+        let update = Update::build(kind, text, |name| {
+            asked.borrow_mut().push(name.to_owned());
+            let values = fields.iter().filter(|(key, value)| key == name && !value.is_empty());
+            values.map(|(_, value)| value.clone()).reduce(|all, next| format!("{all}, {next}"))
+        })?;
+        Ok((
+            update,
+            fields.into_iter().map(|(name, _)| name).filter(|name| !asked.borrow().contains(name)).collect(),
+        ))
+    }
+
+    pub fn from_tag(tag: &Tag) -> Result<(Update, Vec<String>)> {
+        Update::from_fields(tag.attribute("type").unwrap_or_default(), &tag.body, tag.attributes.clone())
+    }
+
+    pub fn concerns_plan(&self) -> bool {
+        matches!(self, Update::AddTask(_) | Update::Task { .. })
+    }
+
+    /// Refuses what could not be stored as given.
+    pub fn validate(&self, secrets: Secrets) -> Result<()> {
+        let texts = self.texts();
+        if texts.iter().map(|text| text.len()).sum::<usize>() > MAX_TAG_BYTES {
+            return Err(Error::refused("the text exceeds the limit of 1 MiB for one entry")
+                .hint("keep it in a file of its own, and add an entry that points there"));
+        }
+        let needs_text = !matches!(self, Update::Task { change: Change::Block(_) | Change::Skip(_), .. });
+        if needs_text && texts.first().is_some_and(|text| escape::clean(text).is_empty()) {
+            return Err(Error::refused("the text is empty"));
+        }
+        if secrets == Secrets::Refuse {
+            texts.iter().try_for_each(|text| refuse_secret(text))?;
+        }
+        let Update::AddTask(task) = self else { return Ok(()) };
+        let is_name = |id: &&String| {
+            id.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c)) && id.ends_with(char::is_alphanumeric)
+        };
+        if let Some(id) = task.id.as_ref().filter(|id| !is_name(id)) {
+            return Err(Error::refused(format!("`{id}` cannot be an id"))
+                .hint("use letters and digits, joined by - _ . or /"));
+        }
+        match &task.check {
+            Some(check) if check.trim().is_empty() || check.contains(|c: char| c.is_control() && c != '\t') => {
+                Err(Error::refused("a check is a command on one line")
+                    .hint("join commands with &&, or put them in a script"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Everything that would be stored, the main text first.
+    fn texts(&self) -> Vec<&str> {
+        match self {
+            Update::AddTask(task) => {
+                [Some(&task.text), task.check.as_ref(), task.section.as_ref(), task.id.as_ref()]
+                    .into_iter()
+                    .flatten()
+                    .map(String::as_str)
+                    .collect()
+            }
+            Update::AddEntry(_, entry) => {
+                [entry.text.as_str()].into_iter().chain(entry.fields().map(|(_, text)| text)).collect()
+            }
+            Update::AddConvention { text, section } => {
+                [text].into_iter().chain(section).map(String::as_str).collect()
+            }
+            Update::Task { change, .. } => match change {
+                Change::Complete | Change::Start | Change::Reopen => Vec::new(),
+                Change::Note(text) | Change::Block(text) | Change::Answer(text) | Change::Skip(text) => vec![text],
+            },
+        }
+    }
+}
+
+pub fn refuse_secret(text: &str) -> Result<()> {
+    secret::find(text).map_or(Ok(()), |what| {
+        Err(Error::refused(format!("the text seems to hold {what}, and context files get committed"))
+            .hint("leave the secret out; if it is not one, use --force"))
+    })
+}

@@ -1,0 +1,46 @@
+//! The files in `templates/`, embedded at build time.
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
+}
+
+const TEMPLATES: &[(&str, &str)] = &embed![
+    "context/ARCHITECTURE.md",
+    "context/CONSTITUTION.md",
+    "context/CONVENTIONS.md",
+    "context/DECISIONS.md",
+    "context/LEARNINGS.md",
+    "context/STATUS.md",
+    "context/TASKS.md",
+    "context/config.toml",
+    "IMPLEMENTATION_PLAN.md",
+    "PROMPT-interactive.md",
+    "PROMPT-loop.md",
+    "instructions.md",
+    "loop.sh.j2",
+    "tags.md",
+];
+
+/// A template as it is written.
+pub fn source(name: &str) -> Option<&'static str> {
+    TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, source)| *source)
+}
+
+/// Values are escaped in a template whose name ends in `.html`.
+pub fn render(name: &str, values: impl Serialize) -> Result<String> {
+    let render = || {
+        let mut environment = Environment::new();
+        environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_loader(|name| Ok(source(name).map(str::to_owned)));
+        environment.get_template(name)?.render(Serde(&values))
+    };
+    render().map_err(|cause| Error::environment(format!("the built-in template {name} is broken: {cause}")))
+}

@@ -1,0 +1,73 @@
+//! `ctx watch`: applies the tags in an agent's output, and judges its signals against the task file.
+
+mod cursor;
+mod follow;
+mod notice;
+mod record;
+mod session;
+mod verdict;
+
+use std::io::Read;
+
+pub use follow::watch_log;
+pub use notice::{Audience, Notice};
+use session::Session;
+
+use crate::agent::stream::Stream;
+use crate::error::{Error, Exit, Result};
+use crate::store::Store;
+use crate::store::update::Secrets;
+
+const READ_BYTES: usize = 128 << 10;
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub once: bool,
+    pub keep_going: bool,
+    pub dry_run: bool,
+    pub tee: bool,
+    /// Input that ends without a verdict is a failure.
+    pub needs_verdict: bool,
+    pub secrets: Secrets,
+    /// A word of the user's own that means converged.
+    pub completion: Option<String>,
+    /// The id of the loop whose iteration this input is.
+    pub record: Option<String>,
+}
+
+/// Reads `input` to its end. It cannot be read again, so an update that cannot be stored is saved elsewhere.
+pub fn watch_input(
+    store: &Store,
+    options: &Options,
+    mut input: impl Read,
+    audience: &mut dyn Audience,
+) -> Result<Exit> {
+    let mut session = Session::new(store, options, audience);
+    let mut stream = Stream::new(options.completion.as_deref(), options.tee);
+    let mut buffer = vec![0; READ_BYTES];
+    let mut ends_line = true;
+    loop {
+        let length = match input.read(&mut buffer) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::Interrupted => continue,
+            read => read.map_err(|cause| Error::environment(format!("cannot read the input: {cause}")))?,
+        };
+        if length == 0 {
+            stream.finish()
+        } else {
+            stream.feed(&buffer[..length])
+        }
+        let output = stream.take();
+        // Stored before it is shown, so that whoever reads our output never sees a tag that is not applied.
+        session.take(output.findings, None)?;
+        session.flush(None)?;
+        ends_line = output.readable.last().map_or(ends_line, |last| *last == b'\n');
+        session.show(&output.readable, ends_line);
+        if length == 0 {
+            // The loop's next line must be a line of its own.
+            if !ends_line && options.record.is_some() {
+                session.show(b"\n", true);
+            }
+            return session.finish();
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! Acting on findings, whether they come from a pipe or a log.
+
+use super::Options;
+use super::cursor::Tracked;
+use super::notice::{Audience, Claim, Notice};
+use super::record;
+use super::verdict::{Tracker, Verdict};
+use crate::document::queue::{Queue, Standing};
+use crate::error::{Error, Exit, Kind, Result};
+use crate::protocol::{Finding, Item, Marker, Signal, Tag};
+use crate::store::update::{Origin, Update};
+use crate::store::{Applied, Store, Transaction, file};
+use crate::text::{count, excerpt, some_of};
+
+/// A backlog is stored in batches, each one write of a file.
+const BATCH: usize = 256;
+const BATCH_BYTES: u64 = 1 << 20;
+
+/// What became of one tag, and the attributes of it that meant nothing.
+type Outcome = Result<(Applied, Vec<String>)>;
+
+pub struct Session<'a> {
+    store: &'a Store,
+    options: &'a Options,
+    audience: &'a mut dyn Audience,
+    pub tracker: Tracker,
+    pending: Vec<Finding>,
+    pending_bytes: u64,
+    /// Notices wait for the end of a line that is being passed through.
+    held: Vec<Notice>,
+    /// The files as they would be, in a dry run.
+    draft: Option<Transaction<'a>>,
+    /// How the current claim was last judged aloud.
+    judged: Option<Claim>,
+    /// Whether anything was found since the verdict was last looked for.
+    has_news: bool,
+    recorded: Vec<String>,
+    last_exit: Option<Exit>,
+    unstored: usize,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(store: &'a Store, options: &'a Options, audience: &'a mut dyn Audience) -> Self {
+        Session {
+            store,
+            options,
+            audience,
+            tracker: Tracker::default(),
+            pending: Vec::new(),
+            pending_bytes: 0,
+            held: Vec::new(),
+            draft: options.dry_run.then(|| store.draft()),
+            judged: None,
+            has_news: false,
+            recorded: Vec::new(),
+            last_exit: None,
+            unstored: 0,
+        }
+    }
+
+    pub fn take(&mut self, findings: Vec<Finding>, mut log: Option<&mut Tracked>) -> Result<()> {
+        for finding in findings {
+            let was_reported = log.as_ref().is_some_and(|log| finding.end <= log.reported_before());
+            let is_new = log.as_ref().is_none_or(|log| finding.end > log.handled());
+            self.has_news = true;
+            match &finding.item {
+                Item::Marker(marker) => {
+                    // A claim is held against the tasks as its own iteration left them.
+                    if self.tracker.claim.is_some() || *marker != Marker::Iteration {
+                        self.flush(log.as_deref_mut())?;
+                        self.judge_claim();
+                    }
+                    self.tracker.mark(marker);
+                    if let (Some(log), Marker::Iteration | Marker::LoopStarted(_)) = (log.as_deref_mut(), marker) {
+                        log.passed_marker(finding.start, self.tracker.own_loop.clone());
+                    }
+                }
+                Item::Signal(Signal::Converged) => {
+                    self.tracker.claim(finding.start.line);
+                    self.judged = (!is_new).then_some(Claim::False);
+                }
+                Item::Signal(Signal::Blocked(reason)) => self.tracker.block(reason_or_none(reason)),
+                _ => {}
+            }
+            if was_reported
+                && matches!(
+                    finding.item,
+                    Item::Signal(_) | Item::Marker(Marker::LoopEnded { .. } | Marker::UserLoopEnded)
+                )
+            {
+                self.tracker.spend();
+            }
+            if is_new && !matches!(finding.item, Item::Marker(_)) {
+                if let Item::Tag(tag) = &finding.item {
+                    self.pending_bytes +=
+                        tag.attributes.iter().fold(tag.body.len(), |sum, (_, value)| sum + value.len()) as u64;
+                }
+                self.pending.push(finding);
+            }
+            if self.pending.len() >= BATCH || self.pending_bytes >= BATCH_BYTES {
+                self.flush(log.as_deref_mut())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the pending tags, and only then moves the cursor past them.
+    pub fn flush(&mut self, mut log: Option<&mut Tracked>) -> Result<()> {
+        let mut pending = std::mem::take(&mut self.pending);
+        self.pending_bytes = 0;
+        let Some(last) = pending.last().map(|finding| finding.end) else { return Ok(()) };
+        let _lock = log.as_deref_mut().map(Tracked::lock_and_catch_up).transpose()?;
+        pending.retain(|finding| log.as_ref().is_none_or(|log| finding.end > log.handled()));
+
+        let tags: Vec<&Tag> = pending
+            .iter()
+            .filter_map(|finding| if let Item::Tag(tag) = &finding.item { Some(tag) } else { None })
+            .collect();
+        let mut outcomes = self.apply(&tags).into_iter();
+        for finding in &pending {
+            let line = finding.start.line;
+            match &finding.item {
+                Item::Tag(tag) => match outcomes.next() {
+                    // The log still has the tag, so the next watcher takes it up from here.
+                    Some(Err(error)) if error.kind == Kind::Environment && log.is_some() => {
+                        log.map_or(Ok(()), |log| log.save_handled(finding.end - 1))?;
+                        let message =
+                            format!("the update on line {line} of the log is not stored: {}", error.message);
+                        let again = "then watch the log again, which goes on from this update";
+                        return Err(Error::environment(message)
+                            .hint(format!("{}; {again}", error.hint.as_deref().unwrap_or("mend that"))));
+                    }
+                    Some(outcome) => self.report(line, tag, outcome),
+                    None => {}
+                },
+                Item::Problem(problem) => self.say(Notice::Warning { line, message: problem.clone() }),
+                Item::Signal(Signal::Blocked(reason)) => {
+                    self.say(Notice::Blocked { line, reason: reason_or_none(reason) })
+                }
+                Item::Signal(Signal::BootstrapComplete) => self.say(Notice::BootstrapComplete { line }),
+                Item::Signal(Signal::Converged) | Item::Marker(_) => {}
+            }
+        }
+        log.map_or(Ok(()), |log| log.save_handled(last))
+    }
+
+    fn apply(&mut self, tags: &[&Tag]) -> Vec<Outcome> {
+        if tags.is_empty() {
+            return Vec::new();
+        }
+        let (store, secrets) = (self.store, self.options.secrets);
+        let ledger = record::Ledger::read(store, self.tracker.own_loop.as_deref());
+        let apply = |transaction: &mut Transaction, tag: &Tag| -> Outcome {
+            if let Some(applied) = ledger.find(tag) {
+                return Ok((applied, Vec::new()));
+            }
+            let (update, unused) = Update::from_tag(tag)?;
+            update.validate(secrets)?;
+            Ok((transaction.apply(&update, Origin::Replayable)?, unused))
+        };
+        if let Some(draft) = &mut self.draft {
+            return tags.iter().map(|tag| apply(draft, tag)).collect();
+        }
+        // One at a time if the batch cannot be written, so that each failure is laid to the right tag.
+        let together = store.transact(|transaction| Ok(tags.iter().map(|tag| apply(transaction, tag)).collect()));
+        together.unwrap_or_else(|_| {
+            tags.iter().map(|tag| store.transact(|transaction| apply(transaction, tag))).collect()
+        })
+    }
+
+    fn report(&mut self, line: u64, tag: &Tag, outcome: Outcome) {
+        let mut warnings = Vec::new();
+        match outcome {
+            Ok((applied, unused)) => {
+                if let Some(id) = self.options.record.as_deref().filter(|_| !self.options.dry_run) {
+                    warnings.extend(
+                        record::Ledger::add(self.store, id, tag, &applied).err().map(|error| error.message),
+                    );
+                }
+                self.say(Notice::Update { line, dry_run: self.options.dry_run, applied });
+                warnings.extend(
+                    (!unused.is_empty())
+                        .then(|| format!("unknown attributes were ignored: {}", some_of(unused, 5))),
+                );
+            }
+            Err(error) if error.kind == Kind::Environment && !self.options.dry_run => {
+                self.unstored += 1;
+                let saved = self.store.state_dir().join("unapplied.log");
+                let whereabouts = match file::append(&saved, &(tag.render() + "\n")) {
+                    Ok(()) => format!(
+                        "once that is mended, apply it with: ctx watch --once --log {}",
+                        self.store.name(&saved)
+                    ),
+                    Err(_) => format!("it said: {}", excerpt(&tag.render(), 2000)),
+                };
+                warnings.push(format!("the update is not stored: {}; {whereabouts}", error.message));
+            }
+            Err(error) => {
+                let hint = error.hint.map(|hint| format!(" ({hint})")).unwrap_or_default();
+                warnings.push(format!("the tag was not applied: {}{hint}", excerpt(&error.message, 600)));
+            }
+        }
+        warnings.into_iter().for_each(|message| self.say(Notice::Warning { line, message }));
+    }
+
+    fn queue(&mut self) -> Result<Queue> {
+        let store = self.store;
+        match self.draft.as_mut().map(|draft| draft.read(&store.plan)).transpose()?.flatten() {
+            Some(text) => store.queue_of(store.parse_plan(text.to_string())?, None, &Default::default()),
+            None => store.queue(None),
+        }
+    }
+
+    fn hold_against_tasks(&mut self) -> (Claim, String) {
+        let standing = self
+            .queue()
+            .and_then(|queue| Ok((queue.standing().map_err(|error| self.store.about_plan(error))?, queue)));
+        match standing {
+            Ok((Standing::Finished, _)) => (Claim::Confirmed, "every task is finished".into()),
+            Ok((Standing::Empty, _)) => {
+                (Claim::Unconfirmed, format!("no tasks found in {}", self.store.name(&self.store.plan)))
+            }
+            Ok((_, queue)) => {
+                let left =
+                    queue.tasks().filter(|task| !task.state.is_finished()).map(|task| excerpt(&task.title, 60));
+                (
+                    Claim::False,
+                    format!("{} unfinished ({})", count(queue.counts().unfinished(), "task"), some_of(left, 3)),
+                )
+            }
+            Err(error) => (Claim::False, format!("the tasks cannot be read: {}", error.message)),
+        }
+    }
+
+    fn judge_claim(&mut self) -> (Claim, String) {
+        if !self.tracker.needs_tasks() {
+            return (Claim::False, String::new());
+        }
+        let (claim, detail) = self.hold_against_tasks();
+        if let Some(line) = self.tracker.claim.filter(|_| self.judged.replace(claim) != Some(claim)) {
+            self.say(Notice::Converged { line, claim, detail: detail.clone() });
+        }
+        (claim, detail)
+    }
+
+    /// Call when all input so far is flushed. Reports the verdict, if there is one now.
+    pub fn settle(&mut self) -> Option<Exit> {
+        if !std::mem::take(&mut self.has_news) {
+            return None;
+        }
+        let (claim, about_tasks) = self.judge_claim();
+        let (exit, outcome, detail) = match self.tracker.verdict(claim)? {
+            Verdict::Converged if claim == Claim::Unconfirmed => {
+                (Exit::Success, "converged", format!("unconfirmed; {about_tasks}"))
+            }
+            Verdict::Converged => (Exit::Success, "converged", about_tasks),
+            Verdict::Blocked(reason) => (Exit::Blocked, "blocked", reason),
+            Verdict::Ended(why) => (Exit::NoVerdict, "no_verdict", why),
+        };
+        self.say(Notice::Verdict { exit: exit.code(), outcome, detail });
+        self.tracker.spend();
+        self.last_exit = Some(exit);
+        self.last_exit
+    }
+
+    /// The input has ended.
+    pub fn finish(mut self) -> Result<Exit> {
+        self.settle();
+        self.show(b"", true);
+        if let Some(id) = self.options.record.as_deref().filter(|_| !self.options.dry_run) {
+            let counts = self.queue().map(|queue| queue.counts()).ok();
+            record::iteration(self.store, id, &self.recorded, self.last_exit.is_some(), counts)?;
+        }
+        if self.unstored > 0 {
+            return Err(Error::environment(format!("{} could not be stored", count(self.unstored, "update"))));
+        }
+        Ok(self.last_exit.unwrap_or(if self.options.needs_verdict { Exit::NoVerdict } else { Exit::Success }))
+    }
+
+    pub fn say(&mut self, notice: Notice) {
+        if self.options.record.is_some() && self.recorded.len() < record::MAX_LINES {
+            self.recorded.push(notice.to_string());
+        }
+        if self.options.tee && self.held.len() < BATCH {
+            self.held.push(notice)
+        } else {
+            self.audience.notice(&notice)
+        }
+    }
+
+    /// Passes input through, followed by the notices about it if they would start a line.
+    pub fn show(&mut self, bytes: &[u8], ends_line: bool) {
+        self.audience.show(bytes);
+        if ends_line {
+            std::mem::take(&mut self.held).iter().for_each(|notice| self.audience.notice(notice));
+        }
+    }
+
+    pub fn audience_has_left(&self) -> bool {
+        self.audience.has_left()
+    }
+}
+
+fn reason_or_none(reason: &str) -> String {
+    if reason.is_empty() { "no reason given".into() } else { reason.to_owned() }
+}

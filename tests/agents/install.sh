@@ -1,0 +1,43 @@
+#!/bin/sh
+# Install agent CLIs and other outside programs that the ignored tests drive,
+# at pinned versions, into target/tools. Nothing is installed system-wide.
+#
+# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|aider|mcp-sdk|backlog|all]...
+set -eu
+
+tools=$(cd "$(dirname "$0")/../.." && pwd)/target/tools
+mkdir -p "$tools/bin"
+
+# npm_tool FOLDER PACKAGE@VERSION [PROGRAM]
+npm_tool() {
+    if [ ! -f "$tools/$1/$(basename "$2").installed" ]; then
+        npm install --prefix "$tools/$1" --no-audit --no-fund --loglevel=error "$2"
+        touch "$tools/$1/$(basename "$2").installed"
+    fi
+    [ $# -lt 3 ] || ln -sf "../$1/node_modules/.bin/$3" "$tools/bin/$3"
+}
+
+install_aider() {
+    [ -x "$tools/aider/bin/aider" ] || {
+        python3 -m venv "$tools/aider"
+        "$tools/aider/bin/pip" install --quiet aider-chat==0.86.2
+    }
+    ln -sf ../aider/bin/aider "$tools/bin/aider"
+}
+
+[ "${1-all}" != all ] || set -- claude codex gemini opencode aider
+for name; do
+    case $name in
+    claude) npm_tool claude @anthropic-ai/claude-code@2.1.358 claude ;;
+    codex) npm_tool codex @openai/codex@0.177.3 codex ;;
+    gemini) npm_tool gemini @google/gemini-cli@0.72.0 gemini ;;
+    opencode) npm_tool opencode opencode-ai@1.19.5 opencode ;;
+    aider) install_aider ;;
+    mcp-sdk) npm_tool mcp-sdk @modelcontextprotocol/sdk@1.32.3 ;;
+    backlog) npm_tool backlog backlog.md@1.52.0 backlog ;;
+    *)
+        echo "$0: unknown tool: $name" >&2
+        exit 2
+        ;;
+    esac
+done

@@ -1,0 +1,316 @@
+//! A scratch project with its own HOME, an empty environment, and a PATH on which no real agent can be found.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const CTX: &str = env!("CARGO_BIN_EXE_ctx");
+pub const TASKS: &str = ".context/TASKS.md";
+pub const DECISIONS: &str = ".context/DECISIONS.md";
+pub const LEARNINGS: &str = ".context/LEARNINGS.md";
+
+const PROGRAMS: &str = "sh bash git cat cp chmod date dirname env grep head ln ls mkdir mv perl rm sed sleep sort tail tee touch tr wc yes";
+
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(|path| path.is_file())
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub struct Project {
+    _scratch: TempDir,
+    /// Outside the project, for what tests and their agents keep; `$OUT` in scripts.
+    pub outside: PathBuf,
+    pub root: PathBuf,
+}
+
+impl Project {
+    pub fn empty() -> Project {
+        let scratch = TempDir::new().unwrap();
+        let outside = scratch.path().canonicalize().unwrap();
+        for folder in ["project", "home", "bin", "tmp"] {
+            fs::create_dir(outside.join(folder)).unwrap();
+        }
+        for (name, path) in
+            PROGRAMS.split(' ').filter_map(|name| Some((name, find_program(name)?))).chain([("ctx", CTX.into())])
+        {
+            symlink(path, outside.join("bin").join(name)).unwrap();
+        }
+        let git_config = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n";
+        fs::write(outside.join("home/.gitconfig"), git_config).unwrap();
+        Project { root: outside.join("project"), outside, _scratch: scratch }
+    }
+
+    /// A git repository after `ctx init --ralph`, with these tasks, all committed.
+    pub fn with_tasks(tasks: &str) -> Project {
+        let project = Project::empty();
+        project.git("init -q");
+        project.ctx("init --ralph").ok();
+        project.write(TASKS, tasks);
+        project.commit();
+        project
+    }
+
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(self.outside.join("bin").join(program));
+        command.current_dir(&self.root).env_clear().stdin(Stdio::null());
+        command.env("PATH", self.outside.join("bin")).env("HOME", self.outside.join("home"));
+        command.env("TMPDIR", self.outside.join("tmp")).env("OUT", &self.outside).env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+    }
+
+    /// The arguments are split as a shell would.
+    pub fn ctx_command(&self, arguments: &str) -> Command {
+        let mut command = self.command("ctx");
+        command.args(shlex::split(arguments).unwrap());
+        command
+    }
+
+    pub fn ctx(&self, arguments: &str) -> Ran {
+        Ran::of(&mut self.ctx_command(arguments))
+    }
+
+    pub fn pipe(&self, input: impl AsRef<[u8]>, arguments: &str) -> Ran {
+        self.write("../stdin", input);
+        Ran::of(self.ctx_command(arguments).stdin(fs::File::open(self.path("../stdin")).unwrap()))
+    }
+
+    pub fn sh(&self, script: &str) -> Ran {
+        Ran::of(self.command("bash").args(["-c", script]))
+    }
+
+    pub fn git(&self, arguments: &str) -> String {
+        Ran::of(self.command("git").args(shlex::split(arguments).unwrap())).ok().stdout.trim_end().to_owned()
+    }
+
+    pub fn commit(&self) {
+        self.git("add -A");
+        self.git("commit -qm work --allow-empty");
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Running {
+        Running::start(self, &mut self.ctx_command(arguments))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn append(&self, name: &str, content: &str) {
+        fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.path(name))
+            .unwrap()
+            .write_all(content.as_bytes())
+            .unwrap();
+    }
+
+    /// An executable shell script. It is copied into place by another process: a file that this one had open
+    /// for writing can be busy while other tests fork.
+    pub fn script(&self, name: &str, body: &str) {
+        self.write("../script", format!("#!/bin/sh\n{body}\n"));
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        Ran::of(self.command("cp").arg(self.path("../script")).arg(self.path(name))).ok();
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// A scripted agent called `agent`. Its prompts are kept as `../prompt-N`, and `$N` counts its calls.
+    pub fn agent(&self, body: &str) {
+        self.agent_named("agent", body);
+    }
+
+    pub fn agent_named(&self, name: &str, body: &str) {
+        let preamble =
+            r#"echo "${CTX_TASK-}" >> "$OUT/calls"; N=$(($(wc -l < "$OUT/calls"))); cat > "$OUT/prompt-$N""#;
+        self.script(&format!("../bin/{name}"), &format!("{preamble}\n{body}"));
+    }
+
+    /// The task of each call of the agent.
+    pub fn calls(&self) -> Vec<String> {
+        fs::read_to_string(self.path("../calls")).unwrap_or_default().lines().map(str::to_owned).collect()
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn exists(&self, name: &str) -> bool {
+        self.path(name).exists()
+    }
+
+    /// Each task as `title=state`.
+    pub fn states(&self) -> Vec<String> {
+        self.states_in("")
+    }
+
+    pub fn states_in(&self, flags: &str) -> Vec<String> {
+        let tasks = self.ctx(&format!("task list --all --json {flags}")).ok().list();
+        tasks
+            .iter()
+            .map(|task| format!("{}={}", task["title"].as_str().unwrap(), task["state"].as_str().unwrap()))
+            .collect()
+    }
+
+    pub fn titles(&self, kind: &str) -> Vec<String> {
+        self.ctx(&format!("{kind} list --json")).ok().column("title")
+    }
+
+    /// Every file outside `.git`.
+    pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let entries =
+            walkdir::WalkDir::new(&self.root).into_iter().filter_entry(|entry| entry.file_name() != ".git");
+        let paths = entries.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
+        paths.map(|path| (path.strip_prefix(&self.root).unwrap().to_owned(), fs::read(&path).unwrap())).collect()
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Ran {
+        let output = command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Ran { code: exit_code(output.status), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Ran {
+        assert_eq!(self.code, code, "\nstdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> Ran {
+        self.exits(0)
+    }
+
+    /// On either stream.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Ran {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Ran {
+        assert!(
+            !self.stdout.contains(text) && !self.stderr.contains(text),
+            "{text:?} in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
+    pub fn list(&self) -> Vec<Value> {
+        self.json().as_array().unwrap().clone()
+    }
+
+    pub fn column(&self, key: &str) -> Vec<String> {
+        self.list().iter().map(|row| row[key].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")))
+            .collect()
+    }
+}
+
+fn exit_code(status: std::process::ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| -status.signal().unwrap())
+}
+
+/// A process in the background, killed if the test ends first.
+pub struct Running {
+    pub child: Child,
+    stdout: PathBuf,
+    stderr: PathBuf,
+}
+
+impl Running {
+    pub fn start(project: &Project, command: &mut Command) -> Running {
+        let file = || tempfile::NamedTempFile::new_in(project.outside.join("tmp")).unwrap().keep().unwrap();
+        let ((out, stdout), (err, stderr)) = (file(), file());
+        Running { child: command.stdout(out).stderr(err).spawn().unwrap(), stdout, stderr }
+    }
+
+    pub fn output(&self) -> String {
+        fs::read_to_string(&self.stdout).unwrap() + &fs::read_to_string(&self.stderr).unwrap()
+    }
+
+    #[track_caller]
+    pub fn await_text(&self, text: &str) {
+        assert!(eventually(|| self.output().contains(text)), "no {text:?} in:\n{}", self.output());
+    }
+
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Ran {
+        assert!(eventually(|| !self.is_running()), "still running:\n{}", self.output());
+        let read = |path| fs::read_to_string(path).unwrap();
+        Ran { code: exit_code(self.child.wait().unwrap()), stdout: read(&self.stdout), stderr: read(&self.stderr) }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+/// Polls. The deadline only keeps a broken test from hanging; it measures nothing.
+pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    while !condition() {
+        if Instant::now() > deadline {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    true
+}
+
+pub fn tag(kind: &str, body: &str) -> String {
+    format!("<context-update type=\"{kind}\">{body}</context-update>\n")
+}
