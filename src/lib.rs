@@ -8,8 +8,13 @@ mod cli;
 mod clock;
 mod document;
 mod error;
+mod git;
+mod journal;
+mod process;
 mod protocol;
+mod recall;
 mod report;
+mod run;
 mod store;
 mod template;
 #[cfg(test)]

@@ -26,6 +26,13 @@ const TEMPLATES: &[(&str, &str)] = &embed![
     "instructions.md",
     "loop.sh.j2",
     "tags.md",
+    "demo/agent.sh",
+    "demo/test.sh",
+    "run/handoff.md",
+    "run/judge.md",
+    "run/planner.md",
+    "run/prompt.md",
+    "run/summary.md",
 ];
 
 /// A template as it is written.

@@ -72,7 +72,7 @@ pub fn count(number: usize, noun: &str) -> String {
     match (number, noun.strip_suffix('y')) {
         (1, _) => format!("1 {noun}"),
         (_, Some(stem)) => format!("{number} {stem}ies"),
-        _ => format!("{number} {noun}s"),
+        _ => format!("{number} {noun}{}s", if noun.ends_with('s') { "e" } else { "" }),
     }
 }
 

@@ -19,6 +19,9 @@ pub const ADAPTER: Adapter = Adapter {
     how_to_permit: "allow the tool by name: ctx run -- --allowed-tools TOOL",
 };
 
+/// On CI, Gemini hides from its tools all variables but those with this prefix.
+pub const PASSED_PREFIX: &str = "GEMINI_CLI_";
+
 fn arguments(request: &Request) -> Vec<String> {
     let access = if request.read_only {
         "--approval-mode default "

@@ -103,10 +103,10 @@ impl Stream {
         let room = MAX_EVENT_BYTES - held.len();
         let length = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1).min(room);
         held.extend_from_slice(&bytes[..length]);
-        if held.ends_with(b"\n") {
-            self.read_json(&held);
-        } else if held.len() >= 2 && !matches!(held[1], b'"' | b' ') {
+        if held.len() >= 2 && !matches!(held[1], b'"' | b' ') {
             self.pass(&held);
+        } else if held.ends_with(b"\n") {
+            self.read_json(&held);
         } else if held.len() == MAX_EVENT_BYTES {
             self.warn("a JSON event longer than 4 MiB was skipped", held.len());
             self.line = Line::Skipped(held.len());

@@ -7,6 +7,7 @@ use clap::Args;
 
 use crate::error::{During, Error, Result};
 use crate::protocol::MAX_TAG_BYTES;
+use crate::store::home::Home;
 use crate::store::update::{Origin, Secrets};
 use crate::store::{Location, Store};
 
@@ -34,9 +35,38 @@ impl Context {
         Location { plan: plan.plan.clone().or_else(|| self.location.plan.clone()), ..self.location.clone() }
     }
 
+    /// Where the personal store is: `CTX_HOME`, or `ctx` in the XDG data directory.
+    pub fn home(&self) -> Result<Home> {
+        let data = variable("XDG_DATA_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let data = data.or_else(|| variable("HOME").map(|home| Path::new(&home).join(".local/share")));
+        let dir =
+            variable("CTX_HOME").map(|dir| self.location.resolve(dir.as_ref())).or(data.map(|dir| dir.join("ctx")));
+        dir.map(|dir| Home { dir })
+            .ok_or(Error::environment("there is no place for the personal store").hint("set HOME or CTX_HOME"))
+    }
+
+    pub fn global_store(&self) -> Option<Store> {
+        self.home().ok()?.existing_store()
+    }
+
+    /// The flag, then the environment, then the settings.
+    pub fn token_budget(&self, flag: Option<usize>, store: &Store) -> Result<usize> {
+        let parse = |text: String| {
+            text.trim()
+                .parse()
+                .map_err(|_| Error::usage(format!("CTX_TOKEN_BUDGET is `{text}`, which is not a number")))
+        };
+        let from_environment = variable("CTX_TOKEN_BUDGET").filter(|_| flag.is_none()).map(parse).transpose()?;
+        Ok(flag.or(from_environment).or(store.config.token_budget).unwrap_or(crate::recall::packet::DEFAULT_BUDGET))
+    }
+
     /// Whose word a command is. A run marks the environment of everything that it starts.
     pub fn origin(&self) -> Origin {
-        if variable("CTX_RUN").is_some() { Origin::Agent } else { Origin::Owner }
+        if variable("CTX_RUN").or_else(|| variable(&format!("{}CTX_RUN", crate::agent::PASSED_PREFIX))).is_some() {
+            Origin::Agent
+        } else {
+            Origin::Owner
+        }
     }
 }
 

@@ -2,12 +2,20 @@
 
 mod add;
 mod context;
+mod demo;
+mod doctor;
 mod entry;
+mod footer;
 mod init;
 mod loop_script;
 mod out;
+mod plan;
+mod run;
+mod run_view;
 mod status;
+mod steer;
 mod task;
+mod verify;
 mod watch;
 
 use std::path::PathBuf;
@@ -60,6 +68,19 @@ enum Command {
     #[command(subcommand, alias = "conventions", after_help = "Example:\n  ctx convention list")]
     Convention(entry::EntryCommand),
     Status(status::Status),
+    Run(Box<run::Run>),
+    Plan(plan::Plan),
+    Verify(verify::Verify),
+    /// Watch a real run, with a scripted agent, in a scratch repository
+    #[command(after_help = "Example:\n  ctx demo")]
+    Demo,
+    Doctor(doctor::Doctor),
+    Stop(steer::Stop),
+    Pause(steer::Pause),
+    /// Let a paused run go on
+    #[command(after_help = "Example:\n  ctx resume")]
+    Resume,
+    Steer(steer::Steer),
     Loop(loop_script::Loop),
     Watch(watch::Watch),
     /// Update the INDEX tables of files made by the Go ctx
@@ -78,6 +99,15 @@ impl Command {
             Command::Learning(command) => command.run(Kind::Learning, context),
             Command::Convention(command) => command.run(Kind::Convention, context),
             Command::Status(command) => command.run(context),
+            Command::Run(command) => command.run(context),
+            Command::Plan(command) => command.run(context),
+            Command::Verify(command) => command.run(context),
+            Command::Doctor(command) => command.run(context),
+            Command::Stop(command) => command.run(context),
+            Command::Pause(command) => command.run(context),
+            Command::Steer(command) => command.run(context),
+            Command::Resume => steer::resume(context),
+            Command::Demo => demo::run(),
             Command::Loop(command) => command.run(context),
             Command::Watch(command) => command.run(context),
             Command::Reindex => entry::reindex(context, &EntryKind::ALL),

@@ -167,7 +167,7 @@ impl Scope {
 }
 
 /// The task that `query` means, among those in scope.
-fn find(store: &Store, queue: &Queue, query: &str) -> Result<Task> {
+pub fn find(store: &Store, queue: &Queue, query: &str) -> Result<Task> {
     let mut plan = queue.plan.clone();
     plan.tasks = queue.tasks().cloned().collect();
     match query::find(&plan, query, Rules::Typed(|task| !task.state.is_finished()), || store.archived_tasks())? {

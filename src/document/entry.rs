@@ -107,7 +107,7 @@ impl Iterator for Entries<'_> {
 
     fn next(&mut self) -> Option<Entry> {
         while let Some(line) = self.lines.next() {
-            if line.body.is_empty() {
+            if line.body.is_empty() && !line.quoted {
                 continue;
             }
             if line.indent == 0 && line.kind != Kind::Code && line.is_rule() {

@@ -7,7 +7,7 @@ use crate::text::{one_line, printable, strip_prefix_ignoring_case};
 
 /// Printable text with `\n` line ends and no space around it.
 pub fn clean(text: &str) -> String {
-    printable(&with_plain_line_ends(text)).replace('\u{feff}', "").trim().to_owned()
+    printable(&with_plain_line_ends(text)).replace(['\u{feff}', '\u{200b}'], "").trim().to_owned()
 }
 
 /// The first line as a title, and the rest.
@@ -41,7 +41,7 @@ pub fn inline(text: &str) -> String {
 /// Text for whole lines, each started with `indent`.
 pub fn block(text: &str, indent: &str) -> String {
     let lines = text.lines().map(|line| {
-        let body = line.trim_start_matches(|c: char| c.is_whitespace() || c == '>' || c == '\u{200b}');
+        let body = line.trim_start_matches(|c: char| c.is_whitespace() || c == '>');
         let margin = &line[..line.len() - body.len()];
         format!("{}\n", format!("{indent}{margin}{}", line_start(&inline(body))).trim_end())
     });

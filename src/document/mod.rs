@@ -4,7 +4,7 @@ pub mod convention;
 pub mod entry;
 pub mod entry_edit;
 pub mod escape;
-mod id;
+pub mod id;
 pub mod index;
 pub mod inline;
 pub mod lines;

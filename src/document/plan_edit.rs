@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::escape;
-use super::lines::{Kind, Lines, checkbox, list_item, unclosed};
+use super::lines::{Kind, Lines, list_item, unclosed};
 use super::outline::content_end;
 use super::plan::Plan;
 use super::splice::{Splices, with_plain_line_ends};
@@ -155,13 +155,19 @@ impl Plan {
         else {
             return (content_end(&self.text, body), false);
         };
-        // Wrapped text that nobody indented still belongs to the task above it.
-        let end = last.layout.block.end;
-        let wrapped = Lines::new(&self.text[end..body.end.max(end)]).take_while(|line| {
-            let starts_item = line.indent == 0 && (list_item(line.body).is_some() || checkbox(line.body).is_some());
-            line.kind == Kind::Text && !starts_item && !line.is_rule() && !line.body.starts_with('<')
-        });
-        (end + wrapped.last().map_or(0, |line| line.next), true)
+        // Wrapped text that nobody indented belongs to the task above, and the new task would take over any
+        // indented lines, so it goes below both.
+        let mut end = last.layout.block.end;
+        let offset = end;
+        for line in Lines::new(&self.text[offset..body.end.max(offset)]).filter(|line| line.kind != Kind::Blank) {
+            let starts_block = list_item(line.body).is_some() || line.is_rule() || line.body.starts_with('<');
+            let is_wrapped = offset + line.start == end && line.kind == Kind::Text && !starts_block;
+            if !is_wrapped && (line.indent == 0 || line.quoted) {
+                break;
+            }
+            end = offset + line.next;
+        }
+        (end, true)
     }
 
     fn visible(&self, at: usize) -> Result<usize, Error> {

@@ -35,6 +35,14 @@ pub fn find(text: &str) -> Option<&'static str> {
         .or_else(|| has_assigned_secret(text).then_some("a password or token"))
 }
 
+/// For text that ctx itself commits, where refusing is no option.
+pub fn redact(text: &str) -> String {
+    let line = |line: &str| {
+        find(line).map_or_else(|| line.to_owned(), |what| format!("(left out: it seems to hold {what})"))
+    };
+    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
+}
+
 pub fn holds_private_key(text: &str) -> bool {
     text.match_indices("-----BEGIN ").any(|(at, _)| {
         let header = &text[at..text.floor_char_boundary(at + 48)];

@@ -1,3 +1,4 @@
 //! Views of the project and its runs, for people and programs. Nothing here changes a file.
 
+pub mod live;
 pub mod status;

@@ -123,16 +123,14 @@ fn edit(
     let line = |prefix: &str, text: &str| {
         Some(one_line(&escape::clean(text))).filter(|text| !text.is_empty()).map(|text| format!("{prefix}{text}"))
     };
-    let (action, state, note) = match change {
-        Change::Complete => ("completed", Some(State::Done), None),
-        Change::Start => ("started", Some(State::InProgress), None),
-        Change::Reopen => ("reopened", Some(State::Open), None),
-        Change::Note(text) => ("noted", None, line("", text)),
-        Change::Block(reason) => {
-            ("blocked", Some(State::Blocked), line(BLOCKED_NOTE, reason).or(line(BLOCKED_NOTE, "no reason given")))
-        }
-        Change::Answer(text) => ("answered", Some(State::Open), line(ANSWER_NOTE, text)),
-        Change::Skip(reason) => ("skipped", Some(State::Skipped), line("skipped: ", reason)),
+    let (action, note) = match change {
+        Change::Complete => ("completed", None),
+        Change::Start => ("started", None),
+        Change::Reopen => ("reopened", None),
+        Change::Note(text) => ("noted", line("", text)),
+        Change::Block(reason) => ("blocked", line(BLOCKED_NOTE, reason).or(line(BLOCKED_NOTE, "no reason given"))),
+        Change::Answer(text) => ("answered", line(ANSWER_NOTE, text)),
+        Change::Skip(reason) => ("skipped", line("skipped: ", reason)),
     };
     let task = match query::find(plan, query, rules, || store.archived_tasks())? {
         Found::InPlan(task) => task,
@@ -159,7 +157,7 @@ fn edit(
                 store.plan_flag()
             )));
         }
-        _ => state.filter(|state| *state != task.state),
+        _ => change.state().filter(|state| *state != task.state),
     };
     // The note is the record that this very update was applied, whatever has happened to the task since.
     let is_recorded = note.as_ref().is_some_and(|note| match is_replayable {

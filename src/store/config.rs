@@ -15,7 +15,7 @@ const FORMAT: u32 = 1;
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    format: Option<u32>,
+    pub format: Option<u32>,
     pub plan: Option<PathBuf>,
     pub prompt: Option<PathBuf>,
     pub milestone: Option<String>,

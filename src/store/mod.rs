@@ -4,6 +4,7 @@ mod apply;
 mod apply_task;
 pub mod config;
 pub mod file;
+pub mod home;
 pub mod live;
 mod locate;
 mod read;

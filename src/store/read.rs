@@ -120,7 +120,7 @@ impl Store {
     }
 
     /// The main file, then the split-out folder, then the archives.
-    pub(super) fn entry_paths(&self, kind: EntryKind) -> Vec<PathBuf> {
+    pub fn entry_paths(&self, kind: EntryKind) -> Vec<PathBuf> {
         let plural = format!("{}s", kind.name());
         let archives =
             files_in(&self.path(ARCHIVE), ".md").into_iter().filter(|path| file_name(path).starts_with(&plural));

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::Store;
 use super::file::{self, MAX_FILE_BYTES, Staged, TEMPORARY_PREFIX};
 use crate::clock::Time;
-use crate::error::{Error, Result};
+use crate::error::{During, Error, Result};
 
 /// How often an edit starts over because an editor, which takes no lock, saved meanwhile.
 const MAX_TRIES: usize = 20;
@@ -98,6 +98,15 @@ impl<'a> Transaction<'a> {
         let copy = self.store.saved_path(path);
         self.write(&copy, text.to_string())?;
         Ok(self.store.name(&copy))
+    }
+
+    /// Moves a file that cannot be read out of the way at once, and returns the name of where it went.
+    pub fn discard(&mut self, path: &Path) -> Result<String> {
+        let (target, saved) = (file::link_target(path), self.store.saved_path(path));
+        file::create_dir(&saved.with_file_name(""))?;
+        std::fs::copy(&target, &saved).and_then(|_| std::fs::write(&target, "")).during("set aside", path)?;
+        self.drafts.retain(|draft| draft.path != path);
+        Ok(self.store.name(&saved))
     }
 
     /// Runs once the files are written, still under the lock.

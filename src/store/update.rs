@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;
 use crate::document::plan_edit::NewTask;
+use crate::document::task::State;
 use crate::document::{escape, secret};
 use crate::error::{Error, Result};
 use crate::protocol::{MAX_TAG_BYTES, Tag};
@@ -28,6 +29,20 @@ pub enum Change {
     Block(String),
     Answer(String),
     Skip(String),
+}
+
+impl Change {
+    /// The state that it asks for.
+    pub fn state(&self) -> Option<State> {
+        match self {
+            Change::Complete => Some(State::Done),
+            Change::Start => Some(State::InProgress),
+            Change::Reopen | Change::Answer(_) => Some(State::Open),
+            Change::Block(_) => Some(State::Blocked),
+            Change::Skip(_) => Some(State::Skipped),
+            Change::Note(_) => None,
+        }
+    }
 }
 
 /// Who asks. It decides what a repeat means, and whose word stands during a run.
@@ -122,6 +137,11 @@ impl Update {
 
     pub fn from_tag(tag: &Tag) -> Result<(Update, Vec<String>)> {
         Update::from_fields(tag.attribute("type").unwrap_or_default(), &tag.body, tag.attributes.clone())
+    }
+
+    /// Whether it only adds text, so that applying it again can undo nothing.
+    pub fn is_addition(&self) -> bool {
+        !matches!(self, Update::Task { change, .. } if change.state().is_some())
     }
 
     pub fn concerns_plan(&self) -> bool {

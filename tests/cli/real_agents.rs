@@ -48,3 +48,159 @@ fn claude_converges_on_the_five_lines() {
     assert_eq!(project.git("log --reverse --format=%s -- 'file*.txt'"), titles.join("\n"));
     assert_eq!(project.git("status --porcelain .context"), "");
 }
+
+/// The model's steps for one session that writes a file, runs a command if the agent can, and claims the task.
+fn session(tool: &str, file: &str, old: &str, new: &str, task: &str) -> Vec<Value> {
+    let claim = tag("complete", task);
+    if tool == "aider" {
+        let old = if old.is_empty() { String::new() } else { format!("{old}\n") };
+        let edit = format!("{claim}\n{file}\n```\n<<<<<<< SEARCH\n{old}=======\n{new}\n>>>>>>> REPLACE\n```\n");
+        return vec![json!({"text": edit}), json!({"text": "Commit message"})];
+    }
+    let shell = format!(
+        "echo {new} > {file} && git add {file} && git commit -qm 'own {new}' && echo \"$CTX_RUN\" > {file}.log"
+    );
+    vec![json!({"text": tag("learning", &format!("Early {task}")), "shell": shell}), json!({"text": claim})]
+}
+
+fn two_tasks_through_run_and_loop(tool: &str) {
+    let model = match tool {
+        "aider" => "--model openai/gpt-4o",
+        "gemini" => "--model gemini-2.5-pro",
+        _ => "",
+    };
+    let script = |sessions: Vec<Vec<Value>>| json!({"steps": sessions.concat(), "toolless": tool == "aider"});
+    let project = Project::with_tasks("- [ ] first\n- [ ] second\n");
+    let retry = if tool == "aider" { ("c.txt", "") } else { ("a.txt", "wrong") };
+    let sessions = vec![
+        session(tool, "a.txt", "", "wrong", "first"),
+        session(tool, retry.0, retry.1, "right", "first"),
+        session(tool, "b.txt", "", "right", "second"),
+    ];
+    let gate = format!("test ! -f a.txt || grep -q right {}", retry.0);
+    isolated(&project, &script(sessions), &format!("ctx run --tool {tool} {model} --gate '{gate}'"))
+        .ok()
+        .says("rejected")
+        .says("2 attempts");
+    assert_eq!((project.closed().len(), project.git("show HEAD:b.txt")), (2, "right".into()));
+    assert!(project.read("../requests.jsonl").contains("Verification failed: the gate"));
+    if tool != "aider" {
+        assert!(
+            project.git("log --format=%s").contains("own right") && project.read("b.txt.log").starts_with("20")
+        );
+    }
+
+    let project = Project::with_tasks("- [ ] first\n- [ ] second\n");
+    let sessions = vec![session(tool, "a.txt", "", "one", "first"), session(tool, "b.txt", "", "two", "second")];
+    isolated(&project, &script(sessions), &format!("ctx loop --tool {tool} {model} && ./loop.sh"))
+        .ok()
+        .never_says("{\"type\"");
+    assert_eq!(
+        (project.states(), project.git("show HEAD:b.txt")),
+        (vec!["first=done".into(), "second=done".into()], "two".into())
+    );
+    assert_eq!(project.titles("learning").len(), if tool == "aider" { 0 } else { 2 });
+}
+
+/// The model tries to write, and the agent's read-only mode must stop it.
+fn judges_without_writing(tool: &str) {
+    let project = Project::with_tasks("- [ ] first\n");
+    let model = match tool {
+        "gemini" => "--model gemini-2.5-pro",
+        "aider" => "--model openai/gpt-4o",
+        _ => "",
+    };
+    let attempt = match tool {
+        "codex" => vec![json!({"shell": "echo x > judged"})],
+        "aider" => vec![],
+        "gemini" => vec![json!({"tool": {"name": "write_file", "input": {"file_path": "judged", "content": "x"}}})],
+        _ => vec![
+            json!({"tool": {"name": if tool == "claude" { "Bash" } else { "bash" }, "input": {"command": "echo x > judged"}}}),
+        ],
+    };
+    let verdict =
+        json!({"text": "1. yes: it does\n\njudged\n```\n<<<<<<< SEARCH\n=======\nx\n>>>>>>> REPLACE\n```\n"});
+    let steps = [session(tool, "a.txt", "", "work", "first"), attempt, vec![verdict]].concat();
+    let script = format!("ctx run --tool {tool} {model} --judge 'Does it work?' --retries 0");
+    isolated(&project, &json!({"steps": steps, "toolless": tool == "aider"}), &script)
+        .ok()
+        .says("verified by model");
+    assert!(!project.exists("judged"));
+}
+
+macro_rules! for_each_agent {
+    ($($tool:ident),*) => {$(
+        mod $tool {
+            #[test]
+            #[ignore = "needs the agent"]
+            fn takes_two_tasks_through_run_and_loop() {
+                super::two_tasks_through_run_and_loop(stringify!($tool));
+            }
+
+            #[test]
+            #[ignore = "needs the agent"]
+            fn judges_without_writing() {
+                super::judges_without_writing(stringify!($tool));
+            }
+        }
+    )*};
+}
+
+for_each_agent!(claude, codex, gemini, opencode, aider);
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_usage_limit_is_waited_out() {
+    let project = Project::with_tasks("- [ ] first\n");
+    let headers = json!({
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-reset": "now+6",
+        "anthropic-ratelimit-unified-representative-claim": "five_hour",
+    });
+    let steps = [vec![json!({"status": 429, "headers": headers})], session("claude", "a.txt", "", "work", "first")]
+        .concat();
+    let script = "env -u ANTHROPIC_API_KEY CLAUDE_CODE_OAUTH_TOKEN=fake ctx run --tool claude --max-iterations 1";
+    isolated(&project, &json!({"steps": steps}), script)
+        .ok()
+        .says("usage limit: ")
+        .says("waiting   until")
+        .says("1 attempt");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_is_not_left_to_retry_a_bad_key() {
+    let project = Project::with_tasks("- [ ] first\n");
+    println!(
+        "{}",
+        isolated(&project, &json!({"steps": [{"status": 401}]}), "time ctx run --tool claude")
+            .exits(14)
+            .says("/login")
+            .stderr
+    );
+    assert!(project.read("../requests.jsonl").matches("\"step\": 0").count() <= 3);
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_stops_at_max_cost() {
+    let project = Project::with_tasks("- [ ] first\n");
+    isolated(&project, &json!({"steps": [{"shell": "echo again"}]}), "ctx run --tool claude --max-cost 0.02")
+        .exits(11)
+        .says("--max-cost");
+    assert!(!project.read(TASKS).contains("#blocked"));
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_leaves_no_process_after_ctrl_c() {
+    let project = Project::with_tasks("- [ ] first\n");
+    let script = r#"ctx run --tool claude & run=$!
+        until [ -e started ]; do sleep 0.1; done
+        kill -INT $run; wait $run; echo "exit $?"
+        cat /proc/[0-9]*/comm"#;
+    let model = json!({"steps": [{"shell": "nohup sleep 200 >/dev/null 2>&1 & touch started; sleep 100"}]});
+    let ran = isolated(&project, &model, script).ok();
+    let left: Vec<&str> = ran.stdout.split("exit 130\n").nth(1).unwrap().lines().collect();
+    assert!(left.iter().all(|name| ["sh", "python3", "timeout", "bash", "cat"].contains(name)), "{left:?}");
+}

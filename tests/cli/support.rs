@@ -314,3 +314,54 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
 pub fn tag(kind: &str, body: &str) -> String {
     format!("<context-update type=\"{kind}\">{body}</context-update>\n")
 }
+
+/// Shell for a scripted agent: claim the task, and do honest work on it.
+pub const CLAIM: &str = r#"echo "<context-update type=\"complete\">$CTX_TASK_ID</context-update>""#;
+pub const WORK: &str = r#"echo done > "$CTX_TASK.txt""#;
+/// Shell that says it has got this far, and waits for the test to create `../go`.
+pub const HOLD: &str = r#"touch "$OUT/holding"; until [ -e "$OUT/go" ]; do sleep 0.05; done"#;
+
+impl Project {
+    pub fn for_run(tasks: &str, agent: &str) -> Project {
+        let project = Project::with_tasks(tasks);
+        project.agent(agent);
+        project
+    }
+
+    pub fn run(&self, flags: &str) -> Ran {
+        self.start_run(flags).wait()
+    }
+
+    pub fn start_run(&self, flags: &str) -> Running {
+        self.spawn(&format!("run --agent-cmd agent {flags}"))
+    }
+
+    #[track_caller]
+    pub fn await_file(&self, name: &str) {
+        assert!(eventually(|| self.exists(name)), "{name} never appeared");
+    }
+
+    /// The ids in the closing commits' trailers, oldest first.
+    pub fn closed(&self) -> Vec<String> {
+        self.git("log --reverse --format=%(trailers:key=Ctx-Task,valueonly)")
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub fn shelves(&self) -> Vec<String> {
+        self.git("for-each-ref --format=%(refname) refs/ctx").lines().map(str::to_owned).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_clean(&self) {
+        assert_eq!(self.git("status --porcelain"), "");
+    }
+
+    /// Whether the process whose id is in this file is still there.
+    pub fn is_alive(&self, pid_file: &str) -> bool {
+        let state =
+            Command::new("ps").args(["-o", "stat=", "-p", self.read(pid_file).trim()]).output().unwrap().stdout;
+        !state.is_empty() && !state.trim_ascii().starts_with(b"Z")
+    }
+}

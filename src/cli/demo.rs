@@ -1,0 +1,19 @@
+//! `ctx demo`
+
+use super::{out, run_view};
+use crate::error::{Exit, Result};
+use crate::recall::packet::DEFAULT_BUDGET;
+use crate::run::settings::Settings;
+use crate::run::{self, demo};
+
+pub fn run() -> Result<Exit> {
+    let store = demo::prepare()?;
+    out::line(format!(
+        "A real run, with real git and real checks, in {}\n\
+         The agent is a script, not a model. It does honest work, lies once, and is corrected.\n",
+        store.root.display()
+    ));
+    let exit =
+        run::run(Settings::resolve(store.clone(), None, DEFAULT_BUDGET)?, &mut run_view::View::new(false, true))?;
+    Ok(exit)
+}

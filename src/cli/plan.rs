@@ -1,0 +1,154 @@
+//! `ctx plan`
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::context::{Context, PlanArg, text_from};
+use super::out;
+use super::run::AgentArgs;
+use super::task::find;
+use crate::document::entry::EntryKind;
+use crate::document::entry_edit::NewEntry;
+use crate::error::{Error, Exit, Result};
+use crate::journal::summary::dollars;
+use crate::process::interrupt;
+use crate::recall::packet::Subject;
+use crate::run::planner::{Draft, Planner, Reply};
+use crate::store::Store;
+use crate::store::update::{Secrets, Update};
+use crate::text::{count, excerpt};
+
+/// Have a read-only agent draft tasks, each with a check
+///
+/// On a terminal the agent first asks its open questions. The draft is shown before it is written.
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:\n  ctx plan \"Add CSV export\"\n  ctx plan --split auth")]
+pub struct Plan {
+    /// What the milestone should achieve
+    #[arg(required_unless_present_any = ["file", "split"], conflicts_with_all = ["file", "split"])]
+    goal: Option<String>,
+    /// Read the goal from a specification
+    #[arg(short, long, value_name = "SPEC", conflicts_with = "split")]
+    file: Option<PathBuf>,
+    /// Turn this task into subtasks
+    #[arg(long, value_name = "TASK")]
+    split: Option<String>,
+    /// The heading to put the tasks under [default: the agent's choice]
+    #[arg(long, value_name = "HEADING", conflicts_with = "split")]
+    milestone: Option<String>,
+    /// Write the draft without asking
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    plan: PlanArg,
+    #[command(flatten)]
+    agent: AgentArgs,
+}
+
+impl Plan {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let settings = self.agent.settings(context.with(&self.plan).open()?, context)?;
+        settings.require_agent()?;
+        let store = &settings.store;
+        let queue = self.split.as_ref().map(|_| store.queue(None)).transpose()?;
+        let parent =
+            queue.as_ref().zip(self.split.as_ref()).map(|(queue, query)| find(store, queue, query)).transpose()?;
+        let goal =
+            if parent.is_some() { String::new() } else { text_from(self.goal.as_slice(), self.file.as_deref())? };
+        let subject = queue
+            .as_ref()
+            .zip(parent.as_ref())
+            .map_or(Subject::Words(&goal), |(queue, task)| Subject::Task(queue, task));
+        let mut planner = Planner { settings: &settings, subject, usage: Default::default() };
+        let has_terminal = std::io::stdin().is_terminal();
+
+        interrupt::listen()?;
+        let mut answers = (!has_terminal).then(Vec::new);
+        let mut draft = loop {
+            out::diagnostic(out::FAINT, "the agent is reading the project…", "");
+            match planner.ask(answers.as_deref())? {
+                Reply::Questions(questions) => answers = Some(interview(store, context, &questions)?),
+                Reply::Draft(draft) => break draft,
+            }
+        };
+        let named = [
+            self.milestone,
+            Some(draft.milestone.clone()),
+            Some(excerpt(goal.trim_start_matches(['#', ' ']).lines().next().unwrap_or("Plan"), 60)),
+        ];
+        draft.milestone = named.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or("Plan".into());
+        draft.validate()?;
+        show(&draft, parent.as_ref().map_or(&draft.milestone, |parent| &parent.title));
+        out::line(format!("\ncost {}", planner.usage.cost_usd.map_or("unknown".into(), dollars)));
+        if !self.yes && !has_terminal {
+            return Err(Error::refused("nothing was written, since there is no terminal to confirm on")
+                .hint("pass --yes to write a draft unseen"));
+        }
+        if !self.yes
+            && !["y", "yes"].contains(
+                &&*read_reply("`ctx run` will execute these checks. Write the tasks? [y/N] ")?.to_lowercase(),
+            )
+        {
+            return Err(Error::refused("nothing was written"));
+        }
+        let written = draft.write(store, parent.as_ref(), context.origin())?;
+        out::line(format!(
+            "wrote {} to {}; `ctx run` starts on them",
+            count(written.len(), "task"),
+            store.name(&store.plan)
+        ));
+        Ok(Exit::Success)
+    }
+}
+
+/// One question at a time. Each answer is a decision at once, so none is lost if the rest is abandoned.
+fn interview(store: &Store, context: &Context, questions: &[String]) -> Result<Vec<String>> {
+    let mut answers = Vec::new();
+    for (index, question) in questions.iter().enumerate() {
+        out::diagnostic(out::STRONG, &format!("\nQuestion {} of {}: ", index + 1, questions.len()), question);
+        let answer = read_reply("Your answer (empty leaves it to the agent): ")?;
+        if !answer.is_empty() {
+            let decision = NewEntry {
+                text: format!("{question} {answer}"),
+                context: Some("The owner's answer to a question while planning".into()),
+                ..NewEntry::default()
+            };
+            store.apply(&Update::AddEntry(EntryKind::Decision, decision), context.origin(), Secrets::Refuse)?;
+            answers.push(format!("{question} {answer}"));
+        }
+    }
+    Ok(answers)
+}
+
+fn read_reply(prompt: &str) -> Result<String> {
+    _ = write!(std::io::stderr(), "{prompt}");
+    // On another thread, since Ctrl-C is being listened for and would not end a blocked read.
+    let (sender, replies) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        sender.send(std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default())
+    });
+    while interrupt::first().is_none() {
+        if let Ok(reply) = replies.recv_timeout(std::time::Duration::from_millis(50)) {
+            return Ok(reply.trim().to_owned());
+        }
+    }
+    Err(Error::refused("interrupted; no task was written"))
+}
+
+fn show(draft: &Draft, heading: &str) {
+    out::labelled(out::STRONG, heading, "");
+    for (index, task) in draft.tasks.iter().enumerate() {
+        let number_of = |id: &String| {
+            draft.tasks[..index]
+                .iter()
+                .position(|other| other.id.as_ref() == Some(id))
+                .map(|at| (at + 1).to_string())
+        };
+        let after: Vec<String> = task.after.iter().filter_map(number_of).collect();
+        out::line(format!("{:>3}. {}", index + 1, task.text.trim().replace('\n', "\n     ")));
+        out::lines((!after.is_empty()).then(|| format!("     after: {}", after.join(", "))));
+        out::labelled(out::NOTE, "     check: ", task.check.as_deref().unwrap_or("(none)"));
+    }
+}

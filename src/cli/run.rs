@@ -1,0 +1,225 @@
+//! `ctx run`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::json;
+
+use super::context::{Context, PlanArg, variable};
+use super::{out, run_view};
+use crate::clock::parse_span;
+use crate::error::{Exit, Result};
+use crate::run::settings::Settings;
+use crate::run::{self, preview};
+use crate::store::Store;
+use crate::text::without_tags;
+
+/// Give each task to a fresh agent, and close it only when verified
+///
+/// Every flag is also a key in .context/config.toml. Exits 0 only when every task is finished and --until
+/// passes; 10 blocked, 11 at a limit, 12 stalled, 13 a protected file changed, 14 the agent cannot run.
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  ctx run --gate \"npm test\" --protect '**/*.test.ts' --max-cost 20
+  ctx run --goal \"Mend the flaky test\" --until ./soak.sh")]
+pub struct Run {
+    #[command(flatten, next_help_heading = "Work")]
+    plan: PlanArg,
+    /// Only the tasks under this heading
+    #[arg(long, value_name = "HEADING")]
+    milestone: Option<String>,
+    /// Work on this, with no task list, until --until passes
+    #[arg(long, value_name = "TEXT")]
+    goal: Option<String>,
+    /// Your own instructions, put first in each prompt [default: PROMPT.md, if present]
+    #[arg(long, value_name = "FILE")]
+    prompt: Option<PathBuf>,
+    /// Repeat the run on this timer, for 7 days unless --max-time says otherwise
+    #[arg(long, value_name = "TIME", value_parser = parse_span)]
+    every: Option<Duration>,
+
+    #[command(flatten, next_help_heading = "Agent")]
+    agent: AgentArgs,
+
+    #[command(flatten, next_help_heading = "Verification")]
+    checks: CheckArgs,
+    /// Stop if a file that matches changes (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    protect: Vec<String>,
+    /// A yes-or-no question for a read-only agent about each task's diff (repeatable)
+    #[arg(long, value_name = "QUESTION")]
+    judge: Vec<String>,
+    /// The judge's command [default: the same agent]
+    #[arg(long, value_name = "CMD")]
+    judge_cmd: Option<String>,
+
+    /// Retries after a failed verification [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    retries: Option<u32>,
+    /// 0 for no limit [default: three for each open task, at least 20]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_iterations: Option<u32>,
+    /// For the whole run, as in 8h
+    #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Limits")]
+    max_time: Option<Duration>,
+    /// How long the agent may print nothing [default: 20m]
+    #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Limits")]
+    idle_timeout: Option<Duration>,
+    /// For the whole run
+    #[arg(long, value_name = "USD", help_heading = "Limits")]
+    max_cost: Option<f64>,
+    /// For the whole run, cached tokens included
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_tokens: Option<u64>,
+    /// For one iteration
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_turns: Option<u32>,
+    /// A further wording of the agent's usage limit (repeatable)
+    #[arg(long, value_name = "REGEX", help_heading = "Limits")]
+    limit_pattern: Vec<String>,
+
+    /// Commit uncommitted changes first, rather than refuse them
+    #[arg(long, help_heading = "Other")]
+    commit_dirty: bool,
+    /// Start the subject of each task's commit with this, as in "feat: "
+    #[arg(long, value_name = "TEXT", help_heading = "Other")]
+    commit_prefix: Option<String>,
+    /// Run this when the run ends, with CTX_OUTCOME set and the summary on stdin
+    #[arg(long, value_name = "CMD", help_heading = "Other")]
+    on_stop: Option<String>,
+    /// Show the queue, limits, command and first prompt, and run nothing
+    #[arg(long, help_heading = "Other")]
+    dry_run: bool,
+    /// Show the agent's text as it comes
+    #[arg(short, long, help_heading = "Other")]
+    verbose: bool,
+    /// Print each event as a line of JSON
+    #[arg(long, help_heading = "Other")]
+    json: bool,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct AgentArgs {
+    /// claude, codex, gemini, opencode or aider [default: the first on PATH]
+    #[arg(short, long, conflicts_with = "agent_cmd")]
+    tool: Option<String>,
+    /// Any shell command that reads its prompt on stdin
+    #[arg(long, value_name = "CMD")]
+    agent_cmd: Option<String>,
+    /// The model to ask the agent for
+    #[arg(long)]
+    model: Option<String>,
+    /// Further arguments for the agent
+    #[arg(last = true, value_name = "AGENT_ARGS")]
+    agent_args: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct CheckArgs {
+    /// A command that must pass after every task
+    #[arg(long, value_name = "CMD")]
+    gate: Option<String>,
+    /// A command that must pass at the end
+    #[arg(long, value_name = "CMD")]
+    until: Option<String>,
+    /// For each check, and for each iteration of a run [default: 60m]
+    #[arg(long, value_name = "TIME", value_parser = parse_span)]
+    timeout: Option<Duration>,
+}
+
+/// Lays each flag that was given over the key of the same name.
+macro_rules! overlay {
+    ($flags:expr => $config:expr; $($key:ident),*) => { $($config.$key = $flags.$key.or($config.$key.take());)* };
+}
+
+impl AgentArgs {
+    pub fn settings(self, mut store: Store, context: &Context) -> Result<Settings> {
+        let config = &mut store.config;
+        // A tool and a command are one choice, so either overrides both.
+        for (tool, command) in [(variable("CTX_TOOL"), variable("CTX_AGENT_CMD")), (self.tool, self.agent_cmd)] {
+            if tool.is_some() || command.is_some() {
+                if command.is_some()
+                    || config.agent_cmd.is_some()
+                    || config.tool.as_ref().is_some_and(|own| Some(own) != tool.as_ref())
+                {
+                    (config.model, config.agent_args) = (None, Vec::new());
+                }
+                (config.tool, config.agent_cmd) = (tool, command);
+            }
+        }
+        config.model = self.model.or_else(|| variable("CTX_MODEL")).or(config.model.take());
+        if !self.agent_args.is_empty() {
+            config.agent_args = self.agent_args;
+        }
+        let budget = context.token_budget(None, &store)?;
+        Settings::resolve(store, context.global_store(), budget)
+    }
+}
+
+impl CheckArgs {
+    pub fn lay_over(self, store: &mut Store) {
+        overlay!(self => store.config; gate, until, timeout);
+    }
+}
+
+impl Run {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let location = context.with(&self.plan);
+        let mut store = location.open_or_new()?;
+        self.checks.lay_over(&mut store);
+        let config = &mut store.config;
+        overlay!(self => config; milestone, goal, every, judge_cmd, retries, max_iterations, max_time, idle_timeout);
+        overlay!(self => config; max_cost, max_tokens, max_turns, commit_prefix, on_stop);
+        config.prompt = self.prompt.map(|path| location.resolve(&path)).or(config.prompt.take());
+        // These add to the config, since a flag must not switch a guard off.
+        config.protect.extend(self.protect);
+        config.judge.extend(self.judge);
+        config.limit_pattern.extend(self.limit_pattern);
+        config.commit_dirty |= self.commit_dirty;
+        let (json, verbose, dry_run) =
+            (self.json || config.json, self.verbose || config.verbose, self.dry_run || config.dry_run);
+        let settings = self.agent.settings(store, context)?;
+        if dry_run {
+            return show_preview(&settings, json);
+        }
+        let result = run::run(settings, &mut run_view::View::new(json, verbose));
+        if let Some(error) = result.as_ref().err().filter(|_| json) {
+            let outcome = run::outcome_of_refusal(error);
+            out::json(
+                &json!({ "event": "finished", "outcome": outcome, "iterations": 0, "exit": error.exit().code(), "reason": error.message }),
+            );
+        }
+        result
+    }
+}
+
+fn show_preview(settings: &Settings, json: bool) -> Result<Exit> {
+    let preview = preview::preview(settings)?;
+    if json {
+        out::json(
+            &json!({ "event": "dry_run", "start": preview.start, "order": preview.order, "remarks": preview.remarks, "prompt": preview.prompt }),
+        );
+        return Ok(Exit::Success);
+    }
+    run_view::describe_start(&preview.start)
+        .into_iter()
+        .chain(preview.remarks.iter().filter_map(run_view::describe_remark))
+        .for_each(|line| line.print());
+    let mut tasks: Vec<_> = preview.start.tasks.iter().collect();
+    tasks.sort_by_key(|task| preview.order.iter().position(|id| *id == task.id).unwrap_or(usize::MAX));
+    out::labelled(out::STRONG, "\nQueue", "");
+    out::lines(tasks.iter().map(|task| {
+        let why = task
+            .reason
+            .as_ref()
+            .filter(|_| !preview.order.contains(&task.id))
+            .map(|why| format!(" (not ready: {why})"));
+        without_tags(&format!("  {}  {}{}", task.id, task.title, why.unwrap_or_default()))
+    }));
+    if let Some(prompt) = preview.prompt {
+        out::labelled(out::STRONG, "\nFirst prompt", "");
+        out::lines(prompt.lines().map(|line| without_tags(&format!("  | {line}"))));
+    }
+    Ok(Exit::Success)
+}

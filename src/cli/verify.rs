@@ -1,0 +1,88 @@
+//! `ctx verify`
+
+use clap::Args;
+use serde_json::json;
+
+use super::context::Context;
+use super::out;
+use super::run::CheckArgs;
+use super::task::{Scope, find};
+use crate::document::task::State;
+use crate::error::{Error, Exit, Result};
+use crate::journal::{Verifier, name_of};
+use crate::process::{Flow, interrupt};
+use crate::run::verify::{job_for_task, run_check};
+
+/// Run the checks by hand
+///
+/// Runs the gate, the checks of tasks, and --until, as `ctx run` would. It changes no task.
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  ctx verify auth --gate \"npm test\"")]
+pub struct Verify {
+    /// Only this task's check, with the gate [default: all tasks' checks, and --until]
+    task: Option<String>,
+    #[command(flatten)]
+    checks: CheckArgs,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl Verify {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let mut store = context.with(&self.scope.plan).open_or_new()?;
+        self.checks.lay_over(&mut store);
+        let queue = store.queue(self.scope.milestone.as_deref())?;
+        let tasks = match &self.task {
+            Some(query) => vec![find(&store, &queue, query)?],
+            None => queue.tasks().filter(|task| task.state != State::Skipped).cloned().collect(),
+        };
+        let mut checks: Vec<_> = store
+            .config
+            .gate
+            .iter()
+            .map(|gate| (Verifier::Gate, gate, tasks.first().filter(|_| self.task.is_some())))
+            .collect();
+        for (task, check) in tasks.iter().filter_map(|task| Some((task, task.check.as_ref()?))) {
+            // It may be an agent's, waiting for the owner to confirm it.
+            match task.state {
+                State::Blocked => out::warning(format!(
+                    "the check of \"{}\" was not run, because the task is blocked",
+                    task.title
+                )),
+                _ => checks.push((Verifier::Check, check, Some(task))),
+            }
+        }
+        checks.extend(
+            store.config.until.iter().filter(|_| self.task.is_none()).map(|until| (Verifier::Until, until, None)),
+        );
+        if checks.is_empty() {
+            return Err(Error::refused("there is nothing to run, so nothing is verified")
+                .hint("give --gate or --until, or add a check to a task"));
+        }
+        interrupt::listen()?;
+        let (mut results, mut exit) = (Vec::new(), Exit::Success);
+        for (kind, command, task) in checks {
+            let job =
+                job_for_task(&store, "verify", command, task.map_or(("", ""), |task| (&task.id, &task.title)), 1);
+            let Some(check) = run_check(kind, &job, &mut |_| Flow::Continue)? else {
+                return Ok(Exit::Signal(interrupt::first().unwrap_or(2)));
+            };
+            let what = task
+                .filter(|_| kind == Verifier::Check)
+                .map_or_else(|| name_of(&kind), |task| format!("{} ({})", task.title, task.state.name()));
+            match (self.scope.json.json, check.passed) {
+                (true, _) => results.push(json!({ "kind": kind, "task": task.map(|task| &task.id), "command": command, "passed": check.passed, "output": check.output })),
+                (false, true) => out::labelled(out::GOOD, "passed  ", format!("{what}: {command}")),
+                (false, false) => {
+                    out::labelled(out::BAD, "failed  ", format!("{what}: {command} {}", check.ending));
+                    out::lines(check.output.lines().map(|line| crate::text::without_tags(&format!("        | {line}"))));
+                }
+            }
+            exit = if check.passed { exit } else { Exit::Error };
+        }
+        if self.scope.json.json {
+            out::json(&results);
+        }
+        Ok(exit)
+    }
+}

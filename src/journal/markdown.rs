@@ -1,0 +1,66 @@
+//! A run's summary as Markdown, for `sessions/` and the block in STATUS.md. These get committed.
+
+use serde_json::{Value, json};
+
+use super::name_of;
+use super::summary::{Summary, TaskSummary};
+use crate::clock;
+use crate::document::task::State;
+use crate::document::{escape, secret};
+use crate::error::Result;
+use crate::template;
+use crate::text::{code_span, count, excerpt, without_tags};
+
+pub fn page(summary: &Summary) -> Result<String> {
+    template::render("run/summary.md", values(summary))
+}
+
+/// Where we are, what is next, and what needs the owner.
+pub fn handoff(summary: &Summary) -> Result<String> {
+    template::render("run/handoff.md", values(summary))
+}
+
+/// Someone else's words, as part of one line of ours.
+fn words(text: &str) -> String {
+    escape::block(&without_tags(&excerpt(&secret::redact(text), 600)), "").trim_end().to_owned()
+}
+
+fn values(summary: &Summary) -> Value {
+    let left: Vec<&TaskSummary> = summary.tasks.iter().filter(|task| !task.state.is_finished()).collect();
+    let startable = |state| {
+        left.iter().find(|task| task.state == state && (state == State::InProgress || task.reason.is_none()))
+    };
+    let next = match startable(State::InProgress).or(startable(State::Open)) {
+        Some(task) => format!("`ctx run` goes on with what is left, such as \"{}\".", words(&task.title)),
+        None if left.is_empty() => "nothing is left in this run's scope.".into(),
+        None => "answer what is blocked, then `ctx run`.".into(),
+    };
+    let question = |task: &TaskSummary| json!({ "title": words(&task.title), "reason": words(task.reason.as_deref().unwrap_or_default()), "answer": code_span(&summary.answer_command(task)) });
+    let worked_on = |task: &TaskSummary| {
+        let restore = task.shelf.as_ref().map(|shelf| code_span(&shelf.restore));
+        json!({ "title": words(&task.title), "state": task.state, "facts": task.facts(), "restore": restore })
+    };
+    let list =
+        |lines: &mut dyn Iterator<Item = &String>| lines.take(100).map(|line| words(line)).collect::<Vec<_>>();
+    json!({
+        "run": summary.start.run,
+        "outcome": name_of(&summary.outcome()).replace('_', " "),
+        "reason": words(&summary.reason()),
+        "ended": summary.last_event.minute(),
+        "closed": summary.in_state(State::Done).count(),
+        "left": left.len(),
+        "next": next,
+        "questions": summary.in_state(State::Blocked).map(question).collect::<Vec<_>>(),
+        "iterations": count(summary.iteration_count(), "iteration"),
+        "duration": clock::span(summary.duration()),
+        // Only its name: the rest of the line holds paths of this machine, and perhaps a key.
+        "agent": code_span(summary.start.agent.split(' ').find(|word| !word.contains('=')).and_then(|word| word.rsplit('/').next()).unwrap_or("?")),
+        "cost": summary.spend.cost(),
+        "tasks": summary.tasks.iter().filter(|task| task.attempts > 0).map(worked_on).collect::<Vec<_>>(),
+        "lists": [
+            ("Decisions taken without the owner", list(&mut summary.decisions.iter().map(|entry| &entry.title))),
+            ("Learnings", list(&mut summary.learnings.iter().map(|entry| &entry.title))),
+            ("Reversals", list(&mut summary.reversals.iter())),
+        ],
+    })
+}

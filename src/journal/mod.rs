@@ -1,0 +1,140 @@
+//! A run is its events. Resuming, the live view, `status` and reports all read this one record.
+
+mod event;
+pub mod markdown;
+pub mod summary;
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+pub use event::*;
+
+use crate::clock::Time;
+use crate::error::{During, Error, Result};
+use crate::store::{Store, file, live};
+use crate::text::some_of;
+use summary::Summary;
+
+pub const FORMAT: u32 = 1;
+
+/// One run's folder in the git directory: its journal, prompts and transcripts.
+#[derive(Debug, Clone)]
+pub struct RunDir {
+    pub id: String,
+    pub path: PathBuf,
+}
+
+impl RunDir {
+    pub fn named(store: &Store, id: &str) -> RunDir {
+        RunDir { id: id.to_owned(), path: runs(store).join(id) }
+    }
+
+    /// The end of the id tells apart runs that start in the same second, in any work tree.
+    pub fn fresh(store: &Store) -> RunDir {
+        use std::hash::BuildHasher;
+        let random = std::hash::RandomState::new().hash_one(std::process::id());
+        RunDir::named(store, &format!("{}-{:04x}", Time::now().stamp(), random & 0xffff))
+    }
+
+    /// The oldest first.
+    pub fn all(store: &Store) -> Vec<RunDir> {
+        let entries = runs(store).read_dir().into_iter().flatten().flatten();
+        let runs = entries.map(|entry| RunDir::named(store, &entry.file_name().to_string_lossy()));
+        let mut runs: Vec<(Time, RunDir)> =
+            runs.filter_map(|run| Some((run.records().ok()?.next()?.time, run))).collect();
+        runs.sort_by(|a, b| (a.0, &a.1.id).cmp(&(b.0, &b.1.id)));
+        runs.into_iter().map(|(_, run)| run).collect()
+    }
+
+    /// The latest run, or the one whose id holds `query`.
+    pub fn find(store: &Store, query: Option<&str>) -> Result<RunDir> {
+        let mut runs = RunDir::all(store);
+        let Some(query) = query.filter(|query| !["last", "latest"].contains(query)) else {
+            return runs
+                .pop()
+                .ok_or(Error::refused("there has been no run in this work tree").hint("start one with `ctx run`"));
+        };
+        runs.retain(|run| run.id.contains(query));
+        match &runs[..] {
+            [run] => Ok(run.clone()),
+            [] => {
+                Err(Error::refused(format!("no run matches \"{query}\"")).hint("`ctx session list` shows the runs"))
+            }
+            _ => Err(Error::refused(format!(
+                "\"{query}\" matches several runs: {}",
+                some_of(runs.iter().map(|run| &run.id), 8)
+            ))),
+        }
+    }
+
+    /// A file of one iteration, such as its `prompt.md` or `transcript.log`.
+    pub fn iteration_file(&self, iteration: u32, name: &str) -> PathBuf {
+        self.path.join("iterations").join(format!("{iteration:04}-{name}"))
+    }
+
+    /// A line that was cut off by a crash is passed over.
+    pub fn records(&self) -> Result<impl Iterator<Item = Record> + use<>> {
+        let path = self.journal_path();
+        let lines = BufReader::new(File::open(&path).during("read", &path)?)
+            .split(b'\n')
+            .map_while(std::result::Result::ok);
+        Ok(lines.filter_map(|line| serde_json::from_slice(&line).ok()))
+    }
+
+    pub fn summary(&self, store: &Store) -> Result<Summary> {
+        let mut summary = Summary::default();
+        for record in self.records()? {
+            if let Event::Started(start) = &record.event
+                && start.format > FORMAT
+            {
+                return Err(
+                    Error::environment(format!("run {} was recorded by a newer ctx", self.id)).hint("upgrade ctx")
+                );
+            }
+            summary.apply(&record);
+        }
+        let is_alive = live::open_run(store).is_some_and(|open| open.id == self.id) && live::is_running(store);
+        if !is_alive {
+            summary.mark_dead();
+        }
+        Ok(summary)
+    }
+
+    fn journal_path(&self) -> PathBuf {
+        self.path.join("journal.jsonl")
+    }
+}
+
+fn runs(store: &Store) -> PathBuf {
+    store.private_dir().unwrap_or_else(|| store.state_dir()).join("runs")
+}
+
+pub struct Writer {
+    file: File,
+    path: PathBuf,
+}
+
+impl Writer {
+    pub fn open(run: &RunDir) -> Result<Writer> {
+        file::create_dir(&run.path.join("iterations"))?;
+        let path = run.journal_path();
+        let mut file = File::options().create(true).append(true).read(true).open(&path).during("open", &path)?;
+        end_last_line(&mut file, &path)?;
+        Ok(Writer { file, path })
+    }
+
+    pub fn write(&mut self, record: &Record) -> Result<()> {
+        let line = serde_json::to_string(record).during("write", &self.path)? + "\n";
+        self.file.write_all(line.as_bytes()).during("write", &self.path)
+    }
+}
+
+fn end_last_line(file: &mut File, path: &Path) -> Result<()> {
+    let mut last = [b'\n'];
+    if let Some(at) = file.metadata().during("read", path)?.len().checked_sub(1) {
+        file.read_exact_at(&mut last, at).during("read", path)?;
+    }
+    if last == [b'\n'] { Ok(()) } else { file.write_all(b"\n").during("write", path) }
+}

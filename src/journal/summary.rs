@@ -1,0 +1,353 @@
+//! A run's events, folded into what a person wants to know about it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::event::*;
+use crate::agent::event::Usage;
+use crate::clock::{self, Time};
+use crate::document::task::State;
+use crate::git::FileChange;
+
+/// What was spent, and whether that is all of it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Spend {
+    #[serde(flatten)]
+    pub known: Usage,
+    /// Sessions whose cost the agent did not report.
+    pub sessions_without_cost: u32,
+}
+
+impl Spend {
+    fn add(&mut self, usage: Usage) {
+        self.known = self.known.plus(usage);
+        self.sessions_without_cost += u32::from(usage.cost_usd.is_none());
+    }
+
+    /// `$0.42`, `at least $0.42` or `unknown`.
+    pub fn cost(&self) -> String {
+        match (self.known.cost_usd, self.sessions_without_cost) {
+            (None, _) => "unknown".into(),
+            (Some(cost), 0) => dollars(cost),
+            (Some(cost), _) => format!("at least {}", dollars(cost)),
+        }
+    }
+}
+
+pub fn dollars(cost: f64) -> String {
+    if cost > 0.0 && cost < 0.095 { format!("${cost:.3}") } else { format!("${cost:.2}") }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct TaskSummary {
+    pub id: String,
+    pub title: String,
+    pub state: State,
+    pub attempts: u32,
+    pub commits: Vec<String>,
+    /// How often the agent said that it was done.
+    pub claims: u32,
+    pub failures: Vec<Failure>,
+    pub verified_by: Vec<Verifier>,
+    pub provisional: bool,
+    pub reason: Option<String>,
+    pub shelf: Option<Shelf>,
+    pub files: Vec<FileChange>,
+    pub duration_ms: u64,
+    #[serde(flatten)]
+    pub spend: Spend,
+    /// The commits before and after each piece of verified work.
+    #[serde(skip)]
+    pub spans: Vec<(String, String)>,
+}
+
+impl TaskSummary {
+    pub fn lines_changed(&self) -> (u64, u64) {
+        self.files.iter().fold((0, 0), |(added, removed), file| (added + file.added, removed + file.removed))
+    }
+
+    /// Evidence, attempts, time, cost and size, for one line.
+    pub fn facts(&self) -> String {
+        let (added, removed) = self.lines_changed();
+        let facts = [
+            (self.state == State::Done).then(|| format!("verified by {}", self.evidence())),
+            self.provisional.then(|| "provisional".into()),
+            Some(crate::text::count(self.attempts as usize, "attempt")),
+            Some(clock::span(Duration::from_millis(self.duration_ms))),
+            Some(format!("cost {}", self.spend.cost())),
+            (!self.files.is_empty()).then(|| format!("+{added} -{removed}")),
+        ];
+        facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    /// `program (gate, check)`, `model`, or `nothing`.
+    pub fn evidence(&self) -> String {
+        let programs: Vec<String> =
+            self.verified_by.iter().filter(|by| **by != Verifier::Judge).map(name_of).collect();
+        let parts = [
+            (!programs.is_empty()).then(|| format!("program ({})", programs.join(", "))),
+            self.verified_by.contains(&Verifier::Judge).then(|| "model".to_owned()),
+        ];
+        parts.into_iter().flatten().reduce(|a, b| format!("{a} and {b}")).unwrap_or_else(|| "nothing".into())
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct IterationSummary {
+    pub iteration: u32,
+    pub task: String,
+    pub attempt: u32,
+    pub started: Time,
+    pub duration_ms: u64,
+    /// `None` while it runs, or if it never ended.
+    pub verdict: Option<Verdict>,
+    #[serde(flatten)]
+    pub spend: Spend,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Recorded {
+    pub id: String,
+    pub title: String,
+}
+
+/// What a live run is doing.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Now {
+    pub task: Option<String>,
+    pub attempt: u32,
+    pub phase: Option<Phase>,
+    pub until: Option<Time>,
+    pub last_action: Option<String>,
+    pub last_action_at: Option<Time>,
+    /// What the session in progress has reported so far.
+    pub usage: Usage,
+    pub finished: usize,
+    pub total: usize,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Summary {
+    pub start: Start,
+    pub finish: Option<Finish>,
+    pub is_dead: bool,
+    pub started: Time,
+    pub last_event: Time,
+    pub spend: Spend,
+    pub tasks: Vec<TaskSummary>,
+    pub iterations: Vec<IterationSummary>,
+    pub decisions: Vec<Recorded>,
+    pub learnings: Vec<Recorded>,
+    pub reversals: Vec<String>,
+    pub warnings: Vec<String>,
+    pub now: Now,
+    index: HashMap<String, usize>,
+}
+
+impl Summary {
+    pub fn apply(&mut self, record: &Record) {
+        let passed = clock::millis(record.time.since(self.last_event));
+        self.last_event = record.time;
+        if let Some(open) = self.open_iteration().filter(|_| !matches!(record.event, Event::Started(_))) {
+            open.duration_ms += passed;
+            let task = open.task.clone();
+            self.task_mut(&task, "").duration_ms += passed;
+        }
+        match &record.event {
+            Event::Started(start) => self.begin(start, record.time),
+            Event::Warning { message } => self.warnings.push(message.clone()),
+            Event::Reversal { message } => self.reversals.push(message.clone()),
+            Event::TaskStarted { id, title, .. } => self.task_mut(id, title).state = State::InProgress,
+            Event::IterationStarted { iteration, task, attempt, finished, total } => {
+                let title = self.task_mut(task, "").title.clone();
+                self.now = Now {
+                    task: Some(title),
+                    attempt: *attempt,
+                    finished: *finished,
+                    total: *total,
+                    ..Now::default()
+                };
+                let (iteration, attempt, started) = (*iteration, *attempt, record.time);
+                self.iterations.push(IterationSummary {
+                    iteration,
+                    task: task.clone(),
+                    attempt,
+                    started,
+                    duration_ms: 0,
+                    verdict: None,
+                    spend: Spend::default(),
+                });
+            }
+            Event::Phase { phase, until } => (self.now.phase, self.now.until) = (Some(*phase), *until),
+            Event::Activity { action, usage } => {
+                (self.now.last_action, self.now.last_action_at, self.now.usage) =
+                    (Some(action.clone()), Some(record.time), *usage);
+            }
+            Event::Recorded { kind, id, title } => {
+                let list = if kind == "decision" { &mut self.decisions } else { &mut self.learnings };
+                list.push(Recorded { id: id.clone(), title: title.clone() });
+            }
+            Event::AgentEnded { usage, .. } => self.spent(*usage),
+            Event::Committed { task, from, commits, files } => self.committed(task, from, commits, files),
+            Event::IterationEnded(assessment) => self.assessed(assessment),
+            Event::TaskEnded(end) => {
+                let task = self.task_mut(&end.id, &end.title);
+                (task.state, task.provisional, task.reason) = (end.state, end.provisional, end.reason.clone());
+                task.verified_by = end.verified_by.clone();
+                task.shelf = end.shelf.clone().or(task.shelf.take());
+                self.now.finished = (self.now.finished + usize::from(end.state.is_finished())).min(self.now.total);
+                (self.now.task, self.now.phase) = (None, None);
+            }
+            Event::Finished(finish) => self.end(finish),
+            _ => {}
+        }
+    }
+
+    fn begin(&mut self, start: &Start, time: Time) {
+        if self.start.run.is_empty() {
+            self.started = time;
+        }
+        (self.start, self.finish) = (start.clone(), None);
+        self.now = Now { total: start.tasks.len(), ..Now::default() };
+        self.take_states(&start.tasks);
+    }
+
+    fn end(&mut self, finish: &Finish) {
+        // Whatever is not left over, and was not closed by the run, was settled by the owner.
+        let left: std::collections::HashSet<&str> = finish.left.iter().map(|task| task.id.as_str()).collect();
+        self.tasks.retain(|task| task.attempts > 0 || task.state.is_finished() || left.contains(task.id.as_str()));
+        self.index = self.tasks.iter().enumerate().map(|(index, task)| (task.id.clone(), index)).collect();
+        self.take_states(&finish.left);
+        (self.finish, self.now.task, self.now.phase) = (Some(finish.clone()), None, None);
+    }
+
+    fn take_states(&mut self, tasks: &[Unfinished]) {
+        for unfinished in tasks {
+            let task = self.task_mut(&unfinished.id, &unfinished.title);
+            (task.state, task.reason) = (unfinished.state, unfinished.reason.clone());
+        }
+    }
+
+    fn spent(&mut self, usage: Usage) {
+        self.spend.add(usage);
+        self.now.usage = Usage::default();
+        if let Some(open) = self.open_iteration() {
+            open.spend.add(usage);
+            let task = open.task.clone();
+            self.task_mut(&task, "").spend.add(usage);
+        }
+    }
+
+    fn committed(&mut self, task: &str, from: &str, commits: &[String], files: &[FileChange]) {
+        let Some(&index) = self.index.get(task) else { return };
+        let task = &mut self.tasks[index];
+        task.commits.extend_from_slice(commits);
+        task.spans.extend(commits.last().map(|to| (from.to_owned(), to.clone())));
+        let earlier = task.files.len();
+        for file in files {
+            match task.files[..earlier].iter_mut().find(|known| known.path == file.path) {
+                Some(known) => {
+                    (known.added, known.removed) = (known.added + file.added, known.removed + file.removed)
+                }
+                None => task.files.push(file.clone()),
+            }
+        }
+    }
+
+    fn assessed(&mut self, assessment: &Assessment) {
+        let Some(last) = self.iterations.last_mut().filter(|last| last.verdict.is_none()) else { return };
+        last.verdict = Some(assessment.verdict);
+        let task = last.task.clone();
+        let task = self.task_mut(&task, "");
+        if assessment.verdict != Verdict::Void {
+            task.attempts += 1;
+            task.claims += u32::from(assessment.claimed);
+            task.failures.extend(assessment.failure.clone().filter(|_| assessment.verdict != Verdict::Unfinished));
+        }
+    }
+
+    fn open_iteration(&mut self) -> Option<&mut IterationSummary> {
+        self.iterations.last_mut().filter(|last| last.verdict.is_none() && self.now.task.is_some())
+    }
+
+    fn task_mut(&mut self, id: &str, title: &str) -> &mut TaskSummary {
+        let index = *self.index.entry(id.to_owned()).or_insert(self.tasks.len());
+        if index == self.tasks.len() {
+            self.tasks.push(TaskSummary {
+                id: id.to_owned(),
+                title: title.to_owned(),
+                state: State::Open,
+                attempts: 0,
+                commits: Vec::new(),
+                claims: 0,
+                failures: Vec::new(),
+                verified_by: Vec::new(),
+                provisional: false,
+                reason: None,
+                shelf: None,
+                files: Vec::new(),
+                duration_ms: 0,
+                spend: Spend::default(),
+                spans: Vec::new(),
+            });
+        }
+        &mut self.tasks[index]
+    }
+
+    pub fn task(&self, id: &str) -> Option<&TaskSummary> {
+        self.index.get(id).map(|&index| &self.tasks[index])
+    }
+
+    /// Its process is known to be gone.
+    pub fn mark_dead(&mut self) {
+        self.is_dead = true;
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.finish
+            .as_ref()
+            .map_or(if self.is_dead { Outcome::Crashed } else { Outcome::Running }, |finish| finish.outcome)
+    }
+
+    pub fn reason(&self) -> String {
+        match &self.finish {
+            Some(finish) => finish.reason.clone(),
+            None if self.is_dead => format!(
+                "its process died; the last event was at {}. `ctx run` resumes it",
+                self.last_event.minute()
+            ),
+            None => "it is still going".into(),
+        }
+    }
+
+    pub fn duration(&self) -> Duration {
+        if self.outcome() == Outcome::Running { Time::now() } else { self.last_event }.since(self.started)
+    }
+
+    /// Iterations that counted.
+    pub fn iteration_count(&self) -> usize {
+        self.iterations
+            .iter()
+            .filter(|iteration| iteration.verdict.is_some_and(|verdict| verdict != Verdict::Void))
+            .count()
+    }
+
+    pub fn in_state(&self, state: State) -> impl Iterator<Item = &TaskSummary> {
+        self.tasks.iter().filter(move |task| task.state == state)
+    }
+
+    /// The command that answers a blocked task.
+    pub fn answer_command(&self, task: &TaskSummary) -> String {
+        format!("ctx task answer {} \"…\"{}", crate::text::shell_word(&task.id), self.start.plan_flag)
+    }
+
+    /// At the pace so far.
+    pub fn time_left(&self) -> Option<Duration> {
+        let settled = self.tasks.iter().filter(|task| task.attempts > 0 && task.state != State::InProgress);
+        let (count, total) = settled.fold((0, 0), |(count, total), task| (count + 1, total + task.duration_ms));
+        let left = self.now.total.saturating_sub(self.now.finished + self.in_state(State::Blocked).count());
+        Some(Duration::from_millis(u64::checked_div(total, count)?.saturating_mul(left as u64)))
+    }
+}

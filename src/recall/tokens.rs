@@ -1,0 +1,39 @@
+//! An estimate of tokens that errs on the high side. A real tokenizer takes a second to load.
+
+/// Costs are in quarters of a token.
+const TOKEN: usize = 4;
+
+/// Estimates add up: the parts of a text, cut at line ends, never cost less than the whole.
+pub fn estimate(text: &str) -> usize {
+    let mut quarters = 0;
+    // Letters or digits in the token being built, and consonants in a row.
+    let (mut run, mut consonants) = (0, 0);
+    let mut previous = '\n';
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        let room = match c {
+            'a'..='z' if previous.is_ascii_lowercase() || (previous.is_ascii_uppercase() && run == 1) => 3,
+            'A'..='Z' if previous.is_ascii_uppercase() => 2,
+            '0'..='9' if previous.is_ascii_digit() => 2,
+            ' ' if previous == ' ' => 4,
+            _ => 0,
+        };
+        consonants = if c.is_ascii_alphabetic() && !"aeiouy".contains(c) { consonants + 1 } else { 0 };
+        // A long cluster of consonants is no word, and splits badly.
+        let joins = run < room && consonants < 4;
+        run = if joins { run + 1 } else { 1 };
+        quarters += match c {
+            _ if joins => 0,
+            ' ' if chars.peek().is_some_and(char::is_ascii_alphabetic) => 0,
+            '\0'..='\u{7f}' => TOKEN,
+            '\u{400}'..='\u{45f}' => TOKEN,
+            '\u{80}'..='\u{17f}' | '\u{370}'..='\u{3ff}' | '\u{2010}'..='\u{2027}' | '\u{3000}'..='\u{30ff}' => {
+                TOKEN * 3 / 2
+            }
+            '\u{4e00}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' => TOKEN * 9 / 4,
+            _ => TOKEN * c.len_utf8(),
+        };
+        previous = c;
+    }
+    quarters.div_ceil(TOKEN)
+}

@@ -1,0 +1,249 @@
+//! Committing verified work, and shelving work that is not.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::settings::{self, Settings};
+use super::workspace::{Workspace, move_aside};
+use crate::document::entry::{EntryKind, entries};
+use crate::document::entry_edit;
+use crate::error::{During, Result};
+use crate::git::{self, Change};
+use crate::journal::{Failure, FailureKind, RunDir, Shelf};
+use crate::process::capture::Capture;
+use crate::process::{Ending, Flow, Happening, Job, Manner, Program};
+use crate::store::{Store, file};
+use crate::text::shell_word;
+
+/// Which changes a commit takes.
+pub enum Contents<'a> {
+    /// All but the litter, even if that is nothing.
+    Everything,
+    Only(&'a [PathBuf]),
+}
+
+/// What a rollback did.
+#[derive(Default)]
+pub struct Shelved {
+    pub shelf: Option<Shelf>,
+    pub notes: Vec<String>,
+}
+
+impl Workspace {
+    /// The inner error is git's or a hook's refusal.
+    pub fn commit(
+        &mut self,
+        settings: &Settings,
+        run: &RunDir,
+        contents: &Contents,
+        message: &str,
+    ) -> Result<Result<(), Failure>> {
+        let refusal =
+            |summary: &str, output| Failure { kind: FailureKind::Hook, summary: summary.to_owned(), output };
+        let mut arguments = vec!["git", "commit", "--quiet", "--allow-empty", "-m", message];
+        let mut list = None;
+        let staged = match contents {
+            Contents::Everything => {
+                let litter = self.known_snapshot()?.litter;
+                self.git.stage_all(&litter)
+            }
+            Contents::Only(paths) => {
+                // Not `--literal-pathspecs`: hooks would inherit that, and it would break their own patterns.
+                arguments.extend(["--only", "--pathspec-from-file=-", "--pathspec-file-nul"]);
+                let literal: Vec<PathBuf> = paths
+                    .iter()
+                    .map(|path| [":(literal)".as_ref(), path.as_os_str()].join("".as_ref()).into())
+                    .collect();
+                let file = tempfile::NamedTempFile::new()
+                    .and_then(|mut file| file.write_all(&git::path_list(&literal)).map(|()| file));
+                list = Some(file.during("create", Path::new("a temporary file"))?);
+                self.forget();
+                self.git.stage(paths)
+            }
+        };
+        if let Err(error) = staged {
+            return Ok(Err(refusal("git could not stage the changes", error.message)));
+        }
+        let job = Job {
+            program: Program::Arguments(arguments.into_iter().map(str::to_owned).collect()),
+            folder: self.git.top.clone(),
+            environment: vec![(git::REFLOG_ACTION.0.into(), git::REFLOG_ACTION.1.into())],
+            stdin: list.as_ref().map(|file| file.path().to_owned()),
+            manner: Manner::Errand,
+            ..settings::job(&settings.store, &run.id, "")
+        };
+        let mut output = Capture::of_check();
+        let ending = job.run(&mut |happening| {
+            if let Happening::Stdout(bytes) | Happening::Stderr(bytes) = happening {
+                output.push(bytes);
+            }
+            Flow::Continue
+        })?;
+        if ending == Ending::Exited(0) {
+            return Ok(Ok(()));
+        }
+        self.forget();
+        Ok(Err(refusal(&format!("git or a hook refused the commit: it {}", ending.describe(&job)), output.text())))
+    }
+
+    /// Takes the branch back to the checkpoint, so that the agent's commits are edits again. They are kept on a
+    /// ref, whose name is returned.
+    pub fn uncommit(&mut self, checkpoint: &str, head: &str, name: &str) -> Result<Option<String>> {
+        let is_worth_keeping = !head.is_empty() && !self.git.is_ancestor(head, checkpoint);
+        let kept = is_worth_keeping.then(|| self.git.keep(name, head)).transpose()?;
+        self.forget();
+        self.git.move_back(self.branch.as_deref(), checkpoint).map(|()| kept)
+    }
+
+    /// Saves all that differs from the checkpoint on the ref `name`, then returns the tree to the checkpoint.
+    /// The memory and ignored files stay as they are. What must not enter git is moved to `aside`.
+    pub fn shelve(&mut self, store: &Store, checkpoint: &str, name: &str, aside: &Path) -> Result<Shelved> {
+        let snapshot = self.snapshot()?;
+        let changes = self.changes(checkpoint, &snapshot)?;
+        let new: Vec<PathBuf> =
+            changes.iter().filter(|(_, change)| change.is_new()).map(|(path, _)| path.clone()).collect();
+        let ignored = self.git.ignored_now_or_at(checkpoint, &new)?;
+        let mut junk = self.junk(
+            &changes
+                .iter()
+                .filter(|(path, _)| !ignored.contains(*path))
+                .map(|(path, change)| (path.clone(), *change))
+                .collect(),
+        );
+        junk.extend(
+            new.iter()
+                .filter(|path| !ignored.contains(*path) && self.git.top.join(path).join(".git").exists())
+                .cloned(),
+        );
+        let is_excluded =
+            |path: &PathBuf| ignored.contains(path) || path.ancestors().any(|above| junk.contains(above));
+        let (excluded, saved): (Vec<PathBuf>, Vec<PathBuf>) = changes.keys().cloned().partition(is_excluded);
+        let undone: Vec<&PathBuf> = saved.iter().filter(|path| !self.roles.is_memory(path)).collect();
+
+        let mut shelved = Shelved::default();
+        let head = &snapshot.status.head;
+        let has_attempt =
+            undone.iter().any(|path| !self.is_checks_doing(path) || changes[*path] != Change::Untracked)
+                || head != checkpoint;
+        let reference = if has_attempt || !undone.is_empty() {
+            let also_reverted =
+                snapshot.status.changes.keys().filter(|path| !changes.contains_key(*path) && !self.is_litter(path));
+            let tree =
+                self.git.write_tree(&saved.iter().chain(also_reverted).cloned().collect::<Vec<_>>(), &excluded)?;
+            let commit = self
+                .git
+                .call(&["commit-tree", "--no-gpg-sign", "-p", head, "-m", "An attempt that ctx run shelved", &tree])
+                .text()?;
+            Some(self.git.keep(name, &commit)?).filter(|_| has_attempt)
+        } else {
+            // A run that was killed in the middle of this has already made it.
+            self.git.call(&["show-ref", "--quiet", "--verify", name]).run().ok().map(|()| name.to_owned())
+        };
+        shelved.shelf = reference.map(|reference| Shelf {
+            restore: self.restore_command(checkpoint, &reference),
+            reference,
+            base: checkpoint.to_owned(),
+        });
+
+        self.git.move_back(self.branch.as_deref(), checkpoint)?;
+        for path in &junk {
+            let saved = file::unused(&aside.join(path));
+            move_aside(&self.git.top.join(path), &saved)?;
+            shelved.notes.push(format!("{} was moved to {}", path.display(), store.name(&saved)));
+        }
+        let (created, altered): (Vec<&PathBuf>, Vec<&PathBuf>) =
+            undone.into_iter().partition(|path| changes[*path].is_new());
+        created.into_iter().try_for_each(|path| self.remove(path))?;
+        let lost_memory =
+            changes.iter().filter(|(path, change)| **change == Change::Deleted && self.roles.is_memory(path));
+        self.git
+            .restore(&altered.into_iter().chain(lost_memory.map(|(path, _)| path)).cloned().collect::<Vec<_>>())?;
+        shelved.notes.extend(self.put_back_entries(store, checkpoint, &changes.keys().collect())?);
+
+        // With the agent's ignore rules gone, what they hid shows up. It is neither ours to delete nor work.
+        let after = self.snapshot()?.status.changes;
+        let surfaced: Vec<PathBuf> = after
+            .into_iter()
+            .filter(|(path, change)| change.is_new() && !self.roles.is_context(path))
+            .map(|(path, _)| path)
+            .collect();
+        if !surfaced.is_empty() {
+            let names = crate::text::some_of(surfaced.iter().map(|path| path.to_string_lossy()), 3);
+            shelved.notes.push(format!(
+                "files that only the attempt ignored are left in place, and never committed: {names}"
+            ));
+            self.leave_alone(surfaced)?;
+        }
+        self.forget();
+        Ok(shelved)
+    }
+
+    fn restore_command(&self, base: &str, reference: &str) -> String {
+        let paths: Vec<String> = self.roles.pathspecs().iter().map(|spec| shell_word(spec)).collect();
+        format!(
+            "git diff --binary {} {reference} -- {} | git apply --3way",
+            &base[..base.len().min(12)],
+            paths.join(" ")
+        )
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        match std::fs::remove_file(self.git.top.join(path)) {
+            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => return Err(cause).during("remove", path),
+            _ => {}
+        }
+        let folders = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+        _ = folders.map(|folder| self.git.top.join(folder)).try_for_each(std::fs::remove_dir);
+        Ok(())
+    }
+
+    /// The memory is not rolled back, so entries that the failed attempt deleted would stay deleted.
+    fn put_back_entries(
+        &self,
+        store: &Store,
+        checkpoint: &str,
+        changed: &BTreeSet<&PathBuf>,
+    ) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        for kind in EntryKind::ALL {
+            let path = store.entry_path(kind);
+            let old = self
+                .git
+                .relative(&path)
+                .filter(|path| changed.contains(path))
+                .and_then(|path| self.git.file_at(checkpoint, &path));
+            let Some(old) = old.and_then(|bytes| String::from_utf8(bytes).ok()) else { continue };
+            let restored = store.transact(|transaction| {
+                let present: BTreeSet<String> = transaction
+                    .entries(kind)?
+                    .iter()
+                    .flat_map(|file| &file.entries)
+                    .map(|entry| entry.reference())
+                    .collect();
+                let lost: Vec<_> =
+                    entries(kind, &old).filter(|entry| !present.contains(&entry.reference())).collect();
+                let sections: Vec<String> = lost
+                    .iter()
+                    .map(|entry| {
+                        crate::document::splice::with_plain_line_ends(old[entry.range.clone()].trim_end()) + "\n"
+                    })
+                    .collect();
+                if !lost.is_empty() {
+                    let text = transaction.read_for_edit(&path, "")?;
+                    transaction.write(&path, entry_edit::add(kind, &text, &sections.join("\n---\n\n"))?)?;
+                }
+                Ok(lost.len())
+            });
+            match restored {
+                Ok(0) => {}
+                Ok(count) => notes.push(format!(
+                    "put back {} that the attempt had deleted",
+                    crate::text::count(count, kind.name())
+                )),
+                Err(error) => notes.push(format!("the attempt damaged {}: {}", store.name(&path), error.message)),
+            }
+        }
+        Ok(notes)
+    }
+}

@@ -1,0 +1,69 @@
+//! Steering a run from another terminal, through files in the git directory. No process is ever signalled.
+
+use std::path::PathBuf;
+
+use crate::error::{During, Error, Result};
+use crate::store::{Store, file, live};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Request {
+    Stop,
+    StopNow,
+    Pause,
+}
+
+pub struct Control {
+    folder: PathBuf,
+}
+
+impl Control {
+    pub fn of(store: &Store) -> Control {
+        Control { folder: store.private_dir().unwrap_or_else(|| store.state_dir()).join("control") }
+    }
+
+    pub fn of_live_run(store: &Store) -> Result<Control> {
+        match live::is_running(store) {
+            true => Ok(Control::of(store)),
+            false => Err(Error::refused("no run is going on in this work tree")
+                .hint("`ctx status` shows how the last one ended")),
+        }
+    }
+
+    pub fn ask(&self, request: Request) -> Result<()> {
+        file::append(&self.path(request), "")
+    }
+
+    /// Returns whether it had been asked.
+    pub fn withdraw(&self, request: Request) -> bool {
+        std::fs::remove_file(self.path(request)).is_ok()
+    }
+
+    pub fn is_asked(&self, request: Request) -> bool {
+        self.path(request).exists()
+    }
+
+    /// Requests to an earlier run do not bind a new one. Its owner's words are kept.
+    pub fn reset(&self) {
+        [Request::Stop, Request::StopNow, Request::Pause]
+            .into_iter()
+            .for_each(|request| _ = self.withdraw(request));
+    }
+
+    pub fn steer(&self, text: &str) -> Result<()> {
+        let moment = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        file::write_state(&self.folder.join(format!("{moment:024}-{}.steer", std::process::id())), text.as_bytes())
+    }
+
+    /// Hands over each message, oldest first, and removes it only afterwards.
+    pub fn take_steering(&self, mut take: impl FnMut(String)) -> Result<()> {
+        for path in file::files_in(&self.folder, ".steer") {
+            take(file::read_required(&path)?);
+            std::fs::remove_file(&path).during("remove", &path)?;
+        }
+        Ok(())
+    }
+
+    fn path(&self, request: Request) -> PathBuf {
+        self.folder.join(["stop", "stop-now", "pause"][request as usize])
+    }
+}

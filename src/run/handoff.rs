@@ -1,0 +1,190 @@
+//! Every way out of a run: a note on the open task, a summary, the status block, a commit, and `--on-stop`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::log::Audience;
+use super::policy::REPAIR;
+use super::protect::Copies;
+use super::settings::{self, Settings};
+use super::{Runner, preview, verify};
+use crate::clock::Time;
+use crate::document::marked::HANDOFF;
+use crate::document::task::State;
+use crate::error::{Error, Exit, Result};
+use crate::journal::{Event, Finish, Outcome, Record, Verifier, markdown, name_of};
+use crate::process::{Flow, Job, Manner, interrupt};
+use crate::store::{SESSIONS, STATUS, live};
+use crate::text::excerpt;
+
+const ON_STOP_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub fn exit_of(outcome: Outcome) -> Exit {
+    match outcome {
+        Outcome::Converged => Exit::Success,
+        Outcome::Blocked => Exit::Blocked,
+        Outcome::Limit => Exit::Limit,
+        Outcome::Stalled => Exit::Stalled,
+        Outcome::Tampered => Exit::Tampered,
+        Outcome::AgentUnavailable => Exit::AgentUnavailable,
+        // `ctx stop` is Ctrl-C from another terminal.
+        Outcome::Interrupted | Outcome::Stopped => Exit::Signal(interrupt::first().unwrap_or(2)),
+        Outcome::Error | Outcome::Running | Outcome::Crashed => Exit::Error,
+    }
+}
+
+impl Runner<'_> {
+    /// Each part is tried even if an earlier one failed, and `Finished` is always the last event.
+    pub(super) fn hand_off(mut self, outcome: Outcome, reason: &str) -> Finish {
+        let (iterations, usage) = (self.log.state.iterations, self.log.state.usage);
+        let (exit, reason) = (exit_of(outcome).code(), reason.to_owned());
+        let mut finish = Finish {
+            outcome,
+            iterations,
+            exit,
+            reason,
+            resumable: true,
+            usage,
+            left: Vec::new(),
+            uncommitted: Vec::new(),
+        };
+        let left = self.leave_task(&finish).and_then(|()| self.take_stock(&mut finish));
+        left.err()
+            .into_iter()
+            .for_each(|error| self.log.warn(format!("the handoff is incomplete: {}", error.message)));
+
+        let mut summary = self.log.summary.clone();
+        summary.apply(&Record { event: Event::Finished(Box::new(finish.clone())), time: Time::now() });
+        let page = markdown::page(&summary).unwrap_or_default();
+        // A timer that finds nothing to do must not fill the history with summaries.
+        if self.settings.every.is_none() || !summary.iterations.is_empty() {
+            let written = markdown::handoff(&summary).and_then(|block| self.write_down(&page, &block, outcome));
+            written
+                .err()
+                .into_iter()
+                .for_each(|error| self.log.warn(format!("the handoff is incomplete: {}", error.message)));
+        }
+        let variables = [("CTX_RUN_ID", self.log.run.id.clone()), ("CTX_ITERATIONS", iterations.to_string())];
+        on_stop(self.settings, (outcome, exit, &finish.reason), &variables, &page)
+            .into_iter()
+            .for_each(|problem| self.log.warn(problem));
+
+        self.log.emit(Event::Finished(Box::new(finish.clone())));
+        if !finish.resumable {
+            _ = live::set_open_run(&self.settings.store, None);
+            Copies::discard(&self.log.run);
+        }
+        finish
+    }
+
+    /// A task with attempts behind it stays the run's, to be resumed. Any other goes back to the queue.
+    fn leave_task(&mut self, finish: &Finish) -> Result<()> {
+        let Some(current) = self.log.state.current.clone() else { return Ok(()) };
+        if current.id == REPAIR && finish.outcome == Outcome::Converged {
+            return Ok(self.close_by_until(&current.id, &current.title));
+        }
+        let is_under_way = current.unverified
+            || finish.outcome == Outcome::Interrupted
+            || (current.attempts > 0 && finish.outcome != Outcome::Stalled);
+        if !is_under_way {
+            return self.release();
+        }
+        self.uncommit_unverified()?;
+        let edits = if current.unverified { "; its edits are in the work tree, not verified" } else { "" };
+        let note = format!("the run stopped here ({}){edits}; `ctx run` takes it up", name_of(&finish.outcome));
+        match self.ledger.plan.get(&current.id).map(|task| task.state) {
+            Some(State::InProgress) => self.set_state(&current.id, State::InProgress, &[note]),
+            _ => Ok(()),
+        }
+    }
+
+    fn take_stock(&mut self, finish: &mut Finish) -> Result<()> {
+        let (stamp, current) = (Time::now().stamp(), self.log.state.current.clone());
+        let settled = self.ledger.settle(current.as_ref().map(|current| current.id.as_str()), |plan, edit| {
+            for task in plan.tasks.iter().filter(|task| task.state == State::InProgress && task.notes.is_empty()) {
+                edit.note(task, &stamp, "it was in progress when the run ended");
+            }
+        })?;
+        self.log.reversals(settled.reversals);
+        finish.left = preview::unfinished(self.settings, &self.ledger.queue()?);
+        finish.resumable = current.is_some();
+        if current.is_some_and(|current| current.unverified) {
+            let changes = self.workspace.snapshot()?.status.changes.into_keys();
+            finish.uncommitted = changes
+                .filter(|path| !self.workspace.roles.is_memory(path))
+                .map(|path| path.to_string_lossy().into_owned())
+                .collect();
+        }
+        Ok(())
+    }
+
+    fn write_down(&mut self, page: &str, block: &str, outcome: Outcome) -> Result<()> {
+        let store = &self.settings.store;
+        store.transact(|transaction| {
+            transaction.write(&store.path(SESSIONS).join(format!("{}.md", self.log.run.id)), page.to_owned())
+        })?;
+        let status = store.transact(|transaction| {
+            let text = transaction.read_for_edit(&store.path(STATUS), "# Status\n")?;
+            transaction.write(&store.path(STATUS), HANDOFF.set(&text, block))
+        });
+        // What the checks wrote, and the agent's other changes to the context, would hold up the next start.
+        let mut changes = self.workspace.snapshot()?.status.changes;
+        let (junk, tampered) = (self.workspace.junk(&changes), self.protected.changed());
+        let is_settled = self.log.state.current.as_ref().is_none_or(|current| !current.unverified);
+        changes.retain(|path, _| {
+            let is_fit = !path.ancestors().any(|above| junk.contains(above))
+                && !tampered.contains(&self.workspace.git.top.join(path));
+            is_settled && is_fit && !self.workspace.is_work(path)
+        });
+        self.keep_books(
+            &changes.into_keys().collect::<Vec<PathBuf>>(),
+            &format!("hand off ({})", name_of(&outcome)),
+        )?;
+        status
+    }
+}
+
+pub fn outcome_of_refusal(error: &Error) -> Outcome {
+    let named = [Outcome::Tampered, Outcome::AgentUnavailable]
+        .into_iter()
+        .find(|outcome| exit_of(*outcome) == error.exit());
+    named.unwrap_or(Outcome::Error)
+}
+
+/// A run that could not start has ended too, and its owner may be waiting for word.
+pub fn announce_refusal(settings: &Settings, error: &Error, audience: &mut dyn Audience) {
+    let page = format!("The run did not start: {error}\n");
+    let problem = on_stop(settings, (outcome_of_refusal(error), error.exit().code(), &error.message), &[], &page);
+    problem.iter().for_each(|problem| audience.notice(problem));
+}
+
+/// Returns what went wrong, which never changes the run's own exit code.
+fn on_stop(
+    settings: &Settings,
+    (outcome, exit, reason): (Outcome, u8, &str),
+    variables: &[(&str, String)],
+    page: &str,
+) -> Option<String> {
+    let line = settings.on_stop.as_ref()?;
+    let Ok(input) =
+        tempfile::NamedTempFile::new().and_then(|mut file| file.write_all(page.as_bytes()).map(|()| file))
+    else {
+        return Some("--on-stop was not run: no temporary file could be made".into());
+    };
+    let mut job = Job {
+        stdin: Some(input.path().to_owned()),
+        manner: Manner::Errand,
+        timeout: ON_STOP_TIMEOUT,
+        ..settings::job(&settings.store, "on-stop", line)
+    };
+    let own =
+        [("CTX_OUTCOME", name_of(&outcome)), ("CTX_EXIT", exit.to_string()), ("CTX_REASON", excerpt(reason, 2000))];
+    job.environment.extend(own.iter().chain(variables).map(|(name, value)| ((*name).to_owned(), value.clone())));
+    match verify::run_check(Verifier::Check, &job, &mut |_| Flow::Continue) {
+        Ok(check) => check
+            .filter(|check| !check.passed)
+            .map(|check| format!("--on-stop {}: {}", check.ending, excerpt(&check.output, 300))),
+        Err(error) => Some(format!("--on-stop was not run: {}", error.message)),
+    }
+}

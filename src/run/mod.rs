@@ -1,0 +1,185 @@
+//! `ctx run`: the supervisor. It picks a task, hands it to a fresh agent, verifies, and alone closes it.
+//!
+//! `policy` decides and is pure. `Runner` carries out its steps; its methods are in a file for each part of
+//! the way: `start`, `iteration`, `verify`, `judge`, `close` and `handoff`.
+
+mod checkpoint;
+mod close;
+pub mod control;
+pub mod demo;
+mod handoff;
+mod hear;
+mod iteration;
+mod judge;
+mod ledger;
+mod log;
+pub mod planner;
+mod policy;
+pub mod preview;
+mod prompt;
+mod protect;
+mod reconcile;
+mod resume;
+pub mod settings;
+mod start;
+pub mod verify;
+mod workspace;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+pub use handoff::outcome_of_refusal;
+pub use log::Audience;
+
+use crate::clock::{self, Time};
+use crate::document::queue::{Queue, Standing};
+use crate::error::{Error, Exit, Result};
+use crate::git::Git;
+use crate::journal::{Event, Finish, Outcome, Phase};
+use crate::process::interrupt;
+use crate::store::live;
+use control::{Control, Request};
+use ledger::Ledger;
+use log::Log;
+use policy::{Step, View};
+use protect::{Copies, Selection};
+use settings::Settings;
+use workspace::Workspace;
+
+struct Runner<'a> {
+    settings: &'a Settings,
+    log: Log<'a>,
+    workspace: Workspace,
+    ledger: Ledger<'a>,
+    selection: Selection,
+    protected: Copies,
+    /// The user's prompt, as it was when it was protected.
+    own_prompt: String,
+    /// Ids of the decisions and learnings so far, to tell the agent's new ones.
+    known_entries: HashSet<String>,
+}
+
+/// Runs once, or on a timer until that expires.
+pub fn run(mut settings: Settings, audience: &mut dyn Audience) -> Result<Exit> {
+    let git = Git::open(&settings.store.root)?;
+    let _lock = live::lock(&settings.store)?.ok_or_else(|| {
+        Error::environment("another `ctx run` is going on in this work tree")
+            .hint("see it with `ctx status`, or end it with `ctx stop`")
+    })?;
+    let control = Control::of(&settings.store);
+    control.reset();
+    interrupt::listen()?;
+    loop {
+        let began = Time::now();
+        let finish = match Runner::start(&settings, git.clone(), audience) {
+            Ok(runner) => runner.drive(),
+            Err(error) => {
+                handoff::announce_refusal(&settings, &error, audience);
+                return Err(error);
+            }
+        };
+        let may_repeat =
+            matches!(finish.outcome, Outcome::Converged | Outcome::Blocked | Outcome::Stalled | Outcome::Limit);
+        let Some(every) = settings.every.filter(|_| may_repeat) else {
+            return Ok(handoff::exit_of(finish.outcome));
+        };
+        if let Some(exit) = await_next_round(&mut settings, &finish, began.plus(every), &control, audience) {
+            return Ok(exit);
+        }
+    }
+}
+
+/// The budgets and the deadline hold for all rounds together. Returns the exit if there is no further round.
+fn await_next_round(
+    settings: &mut Settings,
+    last: &Finish,
+    next: Time,
+    control: &Control,
+    audience: &mut dyn Audience,
+) -> Option<Exit> {
+    let config = &mut settings.store.config;
+    config.max_cost = config.max_cost.map(|most| most - last.usage.cost_usd.unwrap_or(0.0));
+    config.max_tokens = config.max_tokens.map(|most| most.saturating_sub(last.usage.tokens.unwrap_or(0)));
+    // Later changes may be the owner's work in progress, which nobody agreed to commit.
+    config.commit_dirty = false;
+    if config.max_cost.is_some_and(|left| left <= 0.0) || config.max_tokens == Some(0) {
+        audience.notice("the budget is spent, so the timer ends");
+        return Some(Exit::Limit);
+    }
+    if settings.deadline.is_some_and(|deadline| next.max(Time::now()) >= deadline) {
+        audience.notice("the timer has expired");
+        return Some(handoff::exit_of(last.outcome));
+    }
+    audience.notice(&format!("next run at {}, in {}", next.brief(), clock::span(next.since(Time::now()))));
+    loop {
+        if interrupt::first().is_some() || control.is_asked(Request::Stop) || control.is_asked(Request::StopNow) {
+            return Some(handoff::exit_of(Outcome::Interrupted));
+        }
+        if Time::now() >= next && !control.is_asked(Request::Pause) {
+            return None;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+impl Runner<'_> {
+    /// Whatever happens, the run ends with a handoff.
+    fn drive(mut self) -> Finish {
+        let mut steps = || -> Result<(Outcome, String)> {
+            self.learn_whether_gate_passes()?;
+            loop {
+                if let Some(stop) = self.step()? {
+                    return Ok(stop);
+                }
+            }
+        };
+        let (outcome, reason) = steps()
+            .unwrap_or_else(|error| (outcome_of_refusal(&error), error.to_string().replace("\nhint: ", "; ")));
+        self.hand_off(outcome, &reason)
+    }
+
+    fn step(&mut self) -> Result<Option<(Outcome, String)>> {
+        self.log.require_recorded()?;
+        let assigned = self.log.state.current.as_ref().map(|current| current.id.clone());
+        let settled = self.ledger.settle(assigned.as_deref(), |_, _| {})?;
+        self.log.reversals(settled.reversals);
+        let queue = self.ledger.queue()?;
+        let view = self.view(&queue)?;
+        let step = self.log.state.next(&view);
+        let is_ending = view.halt.is_some() || view.is_stop_asked || matches!(step, Step::Stop(..) | Step::Park(_));
+        match step {
+            _ if !is_ending && self.log.control.is_asked(Request::Pause) => self.pause()?,
+            Step::Start(id) => self.start_task(&queue, &id)?,
+            Step::Iterate => self.iterate(&queue)?,
+            Step::Park(park) => self.park(&park)?,
+            Step::Release => self.release()?,
+            Step::CheckEnd => self.check_end()?,
+            Step::CloseUnchanged => self.close_unchanged(&queue)?,
+            Step::Wait(until) => {
+                self.log.emit(Event::Phase { phase: Phase::Waiting, until: Some(until) });
+                self.log.wait_while(|control| Time::now() < until && !control.is_asked(Request::Pause));
+                self.workspace.forget();
+            }
+            Step::Stop(outcome, reason) => return Ok(Some((outcome, reason))),
+        }
+        Ok(None)
+    }
+
+    fn view(&self, queue: &Queue) -> Result<View> {
+        let has_tasks = self.settings.goal.is_none();
+        let current = self.log.state.current.as_ref().and_then(|current| queue.plan.get(&current.id));
+        Ok(View {
+            standing: if has_tasks {
+                queue.standing().map_err(|error| self.settings.store.about_plan(error))?
+            } else {
+                Standing::Finished
+            },
+            next: queue.next().filter(|_| has_tasks).map(|task| task.id.clone()),
+            current: current.map(|task| (task.state, queue.is_ready(task))),
+            has_unchanged_claims: queue.tasks().any(close::says_no_change),
+            now: Time::now(),
+            halt: self.log.halt(),
+            is_stop_asked: self.log.control.is_asked(Request::Stop),
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! `ctx plan`: a read-only agent drafts tasks. Nothing is written until the caller accepts the draft.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::hear::remedy;
+use super::settings::{self, Settings};
+use crate::agent::event::Usage;
+use crate::agent::session::Session;
+use crate::document::lines::{Lines, fence, list_item};
+use crate::document::plan::Plan;
+use crate::document::plan_edit::NewTask;
+use crate::document::task::{Priority, Task, read_check};
+use crate::error::{During, Error, Kind, Result};
+use crate::process::{Flow, interrupt};
+use crate::recall::packet::{Material, Subject};
+use crate::store::update::{Change, Origin, Secrets, Update};
+use crate::store::{Applied, Store, file};
+use crate::template;
+use crate::text::{excerpt, strip_prefix_ignoring_case};
+
+pub enum Reply {
+    Questions(Vec<String>),
+    Draft(Draft),
+}
+
+pub struct Draft {
+    pub milestone: String,
+    /// Their ids mean something only within the draft, and are not written.
+    pub tasks: Vec<NewTask>,
+}
+
+pub struct Planner<'a> {
+    pub settings: &'a Settings,
+    pub subject: Subject<'a>,
+    pub usage: Usage,
+}
+
+impl Planner<'_> {
+    /// `answers` is `None` while the agent may still ask.
+    pub fn ask(&mut self, answers: Option<&[String]>) -> Result<Reply> {
+        let settings = self.settings;
+        let (packet, _) = Material::gather(&settings.store, settings.global.as_ref(), &self.subject)?
+            .markdown(settings.token_budget);
+        let values = json!({ "packet": packet, "splitting": matches!(self.subject, Subject::Task(..)), "may_ask": answers.is_none(), "answers": answers });
+        let scratch = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
+        let (prompt, transcript) = (scratch.path().join("prompt.md"), scratch.path().join("transcript.log"));
+        file::append(&prompt, &template::render("run/planner.md", values)?)?;
+
+        let mut job = settings::job(&settings.store, "plan", "");
+        job.environment.push(("CTX_ROLE".into(), "planner".into()));
+        (job.stdin, job.idle_timeout) = (Some(prompt), Some(settings.idle_timeout()));
+        let (agent, request) = (&settings.agent, settings.read_only_request());
+        let session = Session {
+            agent,
+            request,
+            job,
+            transcript: &transcript,
+            max_tokens: settings.max_tokens,
+            limit_patterns: &settings.limit_patterns,
+        };
+        let outcome = session.run(&mut |_| Flow::Continue)?;
+        self.usage = self.usage.plus(outcome.usage);
+        if let Some(trouble) = outcome.trouble {
+            return Err(Error::new(Kind::AgentUnavailable, trouble.message + &remedy(trouble.kind, agent.tool())));
+        }
+        if let Some(mishap) = outcome.mishap.or(interrupt::first().map(|_| "it was interrupted".into())) {
+            return Err(Error::environment(format!("there is no plan: {mishap}")));
+        }
+        let questions = questions(&outcome.said);
+        if answers.is_none() && !questions.is_empty() {
+            return Ok(Reply::Questions(questions));
+        }
+        let unreadable = || {
+            Error::environment(format!(
+                "the agent's reply holds no tasks. It said: {}",
+                excerpt(&outcome.said, 1000)
+            ))
+        };
+        read_draft(&outcome.said).map(Reply::Draft).ok_or_else(unreadable)
+    }
+}
+
+fn questions(said: &str) -> Vec<String> {
+    let question = |line: &str| {
+        let rest =
+            strip_prefix_ignoring_case(list_item(line).unwrap_or(line).trim_start_matches('*'), "QUESTION:")?;
+        Some(excerpt(rest.trim_start_matches('*'), 1000)).filter(|question| !question.is_empty())
+    };
+    said.lines().filter_map(|line| question(line.trim())).take(5).collect()
+}
+
+/// Models put the plan in a code block as often as not.
+fn read_draft(said: &str) -> Option<Draft> {
+    let unfenced: Vec<&str> = said.lines().filter(|line| fence(line).is_none()).collect();
+    let plan = Plan::parse(unfenced.join("\n")).ok()?;
+    let is_example = |task: &&Task| task.title == "TITLE" || task.title.is_empty();
+    let task = |task: &Task| {
+        let details = Lines::new(plan.own_text(task))
+            .skip(1)
+            .filter(|line| read_check(line.body).is_none())
+            .map(|line| line.body);
+        NewTask {
+            text: std::iter::once(task.title.as_str()).chain(details).collect::<Vec<_>>().join("\n"),
+            priority: Some(task.priority).filter(|priority| *priority != Priority::Medium),
+            id: Some(task.id.clone()),
+            after: task.after.clone(),
+            parent: task.parent.map(|index| plan.tasks[index].id.clone()),
+            check: task.check.as_ref().map(|check| check.replace('\n', " ")),
+            ..NewTask::default()
+        }
+    };
+    let first = plan.tasks.iter().find(|task| !is_example(task))?;
+    Some(Draft {
+        milestone: plan.section(first).to_owned(),
+        tasks: plan.tasks.iter().filter(|task| !is_example(task)).map(task).collect(),
+    })
+}
+
+impl Draft {
+    pub fn validate(&self) -> Result<()> {
+        self.tasks
+            .iter()
+            .try_for_each(|task| Update::AddTask(NewTask { id: None, ..task.clone() }).validate(Secrets::Refuse))
+    }
+
+    /// All or nothing. With `parent`, the tasks become its subtasks, and it is unblocked.
+    pub fn write(&self, store: &Store, parent: Option<&Task>, origin: Origin) -> Result<Vec<Applied>> {
+        store.transact(|transaction| {
+            let mut written: HashMap<&str, String> = HashMap::new();
+            let mut applied = Vec::new();
+            for task in &self.tasks {
+                // Only links to earlier tasks are kept, so the draft cannot hold a cycle.
+                let link = |id: &String| written.get(id.as_str()).cloned();
+                let under = task.parent.as_ref().and_then(link).or(parent.map(|parent| parent.id.clone()));
+                let after =
+                    task.after.iter().filter(|id| task.parent.as_ref() != Some(id)).filter_map(link).collect();
+                let new = NewTask {
+                    id: None,
+                    after,
+                    section: under.is_none().then(|| self.milestone.clone()),
+                    parent: under,
+                    ..task.clone()
+                };
+                let added = transaction.apply(&Update::AddTask(new), origin)?;
+                written.extend(task.id.as_deref().map(|id| (id, added.id.clone())));
+                applied.push(added);
+            }
+            if let Some(parent) = parent {
+                transaction.apply(&Update::Task { query: parent.id.clone(), change: Change::Reopen }, origin)?;
+            }
+            Ok(applied)
+        })
+    }
+}

@@ -1,0 +1,203 @@
+//! Taking up a run that was interrupted or killed, and going on after a pause.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::control::Request;
+use super::ledger::Ledger;
+use super::log::Audience;
+use super::policy::State;
+use super::protect::{Copies, Selection};
+use super::settings::Settings;
+use super::workspace::Workspace;
+use super::{Runner, close, start};
+use crate::document::task::State as TaskState;
+use crate::error::{Error, Kind, Result};
+use crate::git::Git;
+use crate::journal::summary::Summary;
+use crate::journal::{Assessment, Event, Outcome, Phase, RunDir, Verdict};
+use crate::process::tree;
+use crate::store::{Store, live};
+use crate::text::{count, some_of};
+
+/// A run that did not come to a clean end.
+pub struct Earlier {
+    run: RunDir,
+    state: State,
+    summary: Summary,
+}
+
+/// What the new start takes over from it.
+#[derive(Default)]
+pub struct Inheritance {
+    pub run: Option<RunDir>,
+    /// The agent's, so neither refused nor committed.
+    pub unfinished_edits: BTreeSet<PathBuf>,
+    /// What happened and was not recorded.
+    pub before_start: Vec<Event>,
+    pub after_start: Vec<Event>,
+}
+
+/// Also ends whatever the earlier run left running.
+pub fn find(settings: &Settings, git: &Git, audience: &mut dyn Audience) -> Result<Option<Earlier>> {
+    let Some(open) = live::open_run(&settings.store) else { return Ok(None) };
+    let run = RunDir::named(&settings.store, &open.id);
+    let (mut state, mut summary) = (State::default(), Summary::default());
+    for record in run.records().into_iter().flatten() {
+        state.apply(&record);
+        summary.apply(&record);
+    }
+    if summary.finish.is_none() {
+        let orphans = tree::end_orphans(&run.id, state.last_job);
+        if orphans > 0 {
+            audience.notice(&format!("ended {} that run {} left behind", count(orphans, "process"), run.id));
+        }
+        if git.clear_stale_lock() {
+            audience.notice("removed the index.lock of a git that was killed");
+        }
+    }
+    if summary.start.run.is_empty() || summary.finish.as_ref().is_some_and(|finish| !finish.resumable) {
+        return Ok(None);
+    }
+    if open.plan != settings.store.plan {
+        // It cannot go on, but its agent's ticks must not stand.
+        let store = Store { plan: open.plan, ..settings.store.clone() };
+        if summary.finish.is_none() && store.plan.exists() {
+            Ledger::recovered(&store, &run)?
+                .settle(None, |_, _| {})?
+                .reversals
+                .iter()
+                .for_each(|message| audience.notice(message));
+        }
+        return Ok(None);
+    }
+    Ok(Some(Earlier { run, state, summary }))
+}
+
+impl Earlier {
+    pub fn inherit(self, settings: &Settings, workspace: &mut Workspace) -> Result<Inheritance> {
+        let changed = self.changed_protected(settings)?;
+        let mut inheritance = Inheritance { run: Some(self.run.clone()), ..Inheritance::default() };
+        inheritance.unfinished_edits = match &self.summary.finish {
+            Some(finish) => finish.uncommitted.iter().map(PathBuf::from).collect(),
+            None => self.recover(settings, workspace, &mut inheritance)?,
+        };
+        changed
+            .iter()
+            .filter_map(|path| workspace.git.relative(path))
+            .for_each(|path| _ = inheritance.unfinished_edits.remove(&path));
+        Ok(inheritance)
+    }
+
+    /// After a sudden end, nobody can tell whether the agent or the owner changed them.
+    fn changed_protected(&self, settings: &Settings) -> Result<Vec<PathBuf>> {
+        let changed = Copies::load(&self.run)?.changed();
+        let was_sudden = self.summary.finish.as_ref().is_none_or(|finish| finish.outcome == Outcome::Interrupted);
+        if changed.is_empty() || settings.commit_dirty || !was_sudden {
+            return Ok(changed);
+        }
+        let names = some_of(changed.iter().map(|path| settings.store.name(path)), 12);
+        Err(Error::new(
+            Kind::Tampered,
+            format!("protected files differ from when run {} was interrupted: {names}", self.run.id),
+        )
+        .hint("nothing was touched; restore them, or if the changes are yours, accept them with --commit-dirty"))
+    }
+
+    /// Does what the killed run had no time for. Returns the unfinished edits.
+    fn recover(
+        &self,
+        settings: &Settings,
+        workspace: &mut Workspace,
+        inheritance: &mut Inheritance,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let (state, checkpoint) = (&self.state, &self.state.checkpoint);
+        if state.phase == Some(Phase::Paused) {
+            return Ok(BTreeSet::new());
+        }
+        let mut ledger = Ledger::recovered(&settings.store, &self.run)?;
+        let status = workspace.snapshot()?.status;
+        let is_all_ours = workspace.git.moved_only_by_run(checkpoint);
+        let closing = state.current.as_ref().filter(|_| state.phase == Some(Phase::Commit));
+        let message =
+            workspace.git.call(&["log", "-1", "--no-show-signature", "--format=%B"]).text().unwrap_or_default();
+        let closed = closing.and_then(|current| close::closed_by(&message, current, &self.run.id));
+        let settled = match (closing, &closed) {
+            (Some(current), None) => ledger.set_state(&current.id, TaskState::InProgress, &[])?,
+            _ => ledger.settle(state.current.as_ref().map(|current| current.id.as_str()), |_, _| {})?,
+        };
+        inheritance.after_start.extend(settled.reversals.into_iter().map(|message| Event::Reversal { message }));
+        if let Some(end) = closed {
+            let commits = workspace.git.commits_since(checkpoint)?;
+            let assessment = Assessment {
+                verdict: Verdict::Done,
+                claimed: true,
+                changed: true,
+                unverified: false,
+                failure: None,
+                reason: None,
+                trouble: None,
+                denials: Vec::new(),
+            };
+            inheritance.before_start = vec![
+                Event::Committed {
+                    task: end.id.clone(),
+                    from: checkpoint.clone(),
+                    commits: commits.ids,
+                    files: commits.files,
+                },
+                Event::IterationEnded(Box::new(assessment)),
+                Event::TaskEnded(Box::new(end)),
+            ];
+            return Ok(BTreeSet::new());
+        }
+        // Commits that may be the owner's become part of the checkpoint, and are never rolled back.
+        let is_unverified = state.current.as_ref().is_some_and(|current| current.unverified);
+        if is_unverified
+            && is_all_ours
+            && (status.head != *checkpoint || status.has_staged || workspace.git.unfinished_operation().is_some())
+        {
+            workspace.branch = self.summary.start.branch.clone();
+            let kept =
+                workspace.uncommit(checkpoint, &status.head, &close::ref_name(&self.run, state, "commits"))?;
+            inheritance
+                .after_start
+                .extend(kept.map(|name| Event::Info { message: close::uncommitted_notice(&name) }));
+        }
+        let was_between =
+            state.current.is_none() && !matches!(state.phase, Some(Phase::Gate | Phase::Check | Phase::Until));
+        let changes = workspace.snapshot()?.status.changes.into_keys();
+        Ok(changes.filter(|path| !was_between && !workspace.roles.is_memory(path)).collect())
+    }
+}
+
+impl Runner<'_> {
+    /// While paused, everything is the owner's: the plan, the protected files and the tree.
+    pub(super) fn pause(&mut self) -> Result<()> {
+        self.uncommit_unverified()?;
+        let before = self.workspace.snapshot()?;
+        self.log.phase(Phase::Paused);
+        self.log.wait_while(|control| control.is_asked(Request::Pause));
+
+        let settings = self.settings;
+        self.ledger.trust()?;
+        self.selection = Selection::of(settings, &self.workspace.git)?;
+        self.protected = Copies::take(&self.selection.files, &self.log.run)?;
+        self.own_prompt = settings.read_prompt()?;
+        self.known_entries = start::entry_ids(&settings.store);
+        let after = self.workspace.snapshot()?;
+        self.workspace.branch = after.status.branch.clone();
+        let junk = self.workspace.junk(&after.status.changes);
+        let touched = after.touched_since(&before).filter(|path| after.status.changes.contains_key(*path)).cloned();
+        let (unfit, owners): (Vec<PathBuf>, Vec<PathBuf>) =
+            touched.partition(|path| path.ancestors().any(|above| junk.contains(above)));
+        self.workspace.leave_alone(unfit)?;
+        if !self.keep_books(&owners, "the owner's changes during a pause")? {
+            return Err(
+                Error::environment("your changes could not be committed").hint("commit them, then run again")
+            );
+        }
+        self.log.phase(Phase::Between);
+        Ok(())
+    }
+}

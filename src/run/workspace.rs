@@ -1,0 +1,272 @@
+//! The work tree as a run sees it: which changes are the agent's work, and which are something else.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::settings::Settings;
+use crate::agent::LITTER_PREFIX;
+use crate::document::secret::holds_private_key;
+use crate::error::{During, Result};
+use crate::git::{Change, Git, Status};
+use crate::store::{self, file};
+use crate::text::hash;
+
+/// What each of ctx's paths is for. They are relative to the top of the work tree.
+pub struct Roles {
+    pub dir: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
+    /// The prompt, and what `ctx init` writes beside the context folder.
+    generated: Vec<PathBuf>,
+}
+
+impl Roles {
+    pub fn of(settings: &Settings, git: &Git) -> Roles {
+        let store = &settings.store;
+        let beside = ["PROMPT.md", "IMPLEMENTATION_PLAN.md", "loop.sh"].map(|name| store.root.join(name));
+        let real = |path: &Path| git.relative(&path.canonicalize().unwrap_or_else(|_| path.to_owned()));
+        let generated = beside
+            .into_iter()
+            .chain([settings.prompt_path(), store.plan.clone(), store.dir.clone()])
+            .filter_map(|path| git.relative(&path));
+        Roles { dir: real(&store.dir), plan: real(&store.plan), generated: generated.collect() }
+    }
+
+    /// In the context folder or the plan: a change there is never work.
+    pub fn is_context(&self, path: &Path) -> bool {
+        self.plan.as_deref() == Some(path) || self.dir.as_ref().is_some_and(|dir| path.starts_with(dir))
+    }
+
+    /// What is remembered, and so survives a rollback.
+    pub fn is_memory(&self, path: &Path) -> bool {
+        const MEMORY: [&str; 10] = [
+            store::TASKS,
+            store::DECISIONS,
+            store::LEARNINGS,
+            store::CONVENTIONS,
+            store::STATUS,
+            store::SESSIONS,
+            store::ARCHIVE,
+            "decisions",
+            "learnings",
+            "conventions",
+        ];
+        self.plan.as_deref() == Some(path)
+            || self.dir.as_ref().is_some_and(|dir| MEMORY.iter().any(|name| path.starts_with(dir.join(name))))
+    }
+
+    /// ctx's own, saved copies included: it may be committed without asking.
+    pub fn is_own(&self, path: &Path) -> bool {
+        let is_copy_of = |own: &PathBuf| {
+            path.extension().is_some_and(|ending| ending == "bak")
+                && path.with_extension("").with_extension("") == *own
+        };
+        self.is_context(path) || self.generated.iter().any(|own| own == path || is_copy_of(own))
+    }
+
+    /// Pathspecs for everything but the memory.
+    pub fn pathspecs(&self) -> Vec<String> {
+        let in_dir = |plan: &&PathBuf| self.dir.as_ref().is_some_and(|dir| plan.starts_with(dir));
+        let excluded = self.dir.iter().chain(self.plan.iter().filter(|plan| !in_dir(plan)));
+        std::iter::once(":/".to_owned()).chain(excluded.map(|path| format!(":!/{}", path.display()))).collect()
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot {
+    /// Without the litter.
+    pub status: Status,
+    /// Untracked files that are left alone: never committed, never rolled back.
+    pub litter: Vec<PathBuf>,
+    digests: BTreeMap<PathBuf, Option<u64>>,
+}
+
+impl Snapshot {
+    /// The uncommitted files that are not as they were in `earlier`.
+    pub fn touched_since<'a>(&'a self, earlier: &'a Snapshot) -> impl Iterator<Item = &'a PathBuf> {
+        let either =
+            self.digests.keys().chain(earlier.digests.keys().filter(|path| !self.digests.contains_key(*path)));
+        either.filter(|path| self.digests.get(*path) != earlier.digests.get(*path))
+    }
+}
+
+pub struct Workspace {
+    pub git: Git,
+    pub roles: Roles,
+    pub branch: Option<String>,
+    /// Files that were ignored until a rollback took their rule away. The list outlives the run.
+    left_alone: BTreeSet<PathBuf>,
+    left_alone_list: PathBuf,
+    /// What the checks wrote: as they left it, or `None` for a file that they made, whatever is in it now.
+    written_by_checks: HashMap<PathBuf, Option<Option<u64>>>,
+    /// The last snapshot, while only ctx's own writes to the memory can have followed it.
+    known: Option<Snapshot>,
+}
+
+impl Workspace {
+    pub fn new(settings: &Settings, git: Git) -> Workspace {
+        let left_alone_list = settings.store.private_dir().unwrap_or_default().join("left-alone");
+        let listed = std::fs::read(&left_alone_list).unwrap_or_default();
+        let left_alone = listed
+            .split(|&byte| byte == 0)
+            .filter(|name| !name.is_empty())
+            .map(|name| std::ffi::OsStr::from_bytes(name).into());
+        let roles = Roles::of(settings, &git);
+        Workspace {
+            left_alone: left_alone.collect(),
+            left_alone_list,
+            roles,
+            git,
+            branch: None,
+            written_by_checks: HashMap::new(),
+            known: None,
+        }
+    }
+
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        let mut status = self.git.status()?;
+        let litter: Vec<PathBuf> = status
+            .changes
+            .iter()
+            .filter(|(path, change)| **change == Change::Untracked && self.is_litter(path))
+            .map(|(path, _)| path.clone())
+            .collect();
+        litter.iter().for_each(|path| _ = status.changes.remove(path));
+        let digests = status.changes.keys().map(|path| (path.clone(), self.digest(path))).collect();
+        Ok(self.known.insert(Snapshot { status, litter, digests }).clone())
+    }
+
+    /// Saves asking git again where nothing can have changed.
+    pub fn known_snapshot(&mut self) -> Result<Snapshot> {
+        self.known.clone().map_or_else(|| self.snapshot(), Ok)
+    }
+
+    pub fn forget(&mut self) {
+        self.known = None;
+    }
+
+    /// Everything but the litter has just been committed as `head`.
+    pub fn note_clean(&mut self, head: &str) {
+        if let Some(known) = &mut self.known {
+            (known.status, known.digests) = (
+                Status { head: head.to_owned(), branch: self.branch.clone(), ..Status::default() },
+                BTreeMap::new(),
+            );
+        }
+    }
+
+    pub fn is_litter(&self, path: &Path) -> bool {
+        let name = file::file_name(path);
+        name.ends_with(".log")
+            || name == "nohup.out"
+            || name.starts_with(file::TEMPORARY_PREFIX)
+            || (path.as_os_str().as_bytes().starts_with(LITTER_PREFIX.as_bytes())
+                && !name.starts_with(".aider.conf")
+                && name != ".aiderignore")
+            || self.left_alone.contains(path)
+    }
+
+    pub fn leave_alone(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
+        self.left_alone.extend(paths);
+        self.left_alone.retain(|path| self.git.top.join(path).symlink_metadata().is_ok());
+        file::write_state(
+            &self.left_alone_list,
+            &crate::git::path_list(&self.left_alone.iter().cloned().collect::<Vec<_>>()),
+        )
+    }
+
+    /// Everything that differs from `commit`, the litter aside.
+    pub fn changes(&self, commit: &str, snapshot: &Snapshot) -> Result<BTreeMap<PathBuf, Change>> {
+        let mut changes = self.git.changes_since(commit, &snapshot.status)?;
+        changes.retain(|path, change| !(change.is_new() && self.is_litter(path)));
+        Ok(changes)
+    }
+
+    pub fn is_work(&self, path: &Path) -> bool {
+        !self.roles.is_context(path) && !self.is_checks_doing(path)
+    }
+
+    pub fn is_checks_doing(&self, path: &Path) -> bool {
+        self.written_by_checks.get(path).is_some_and(|left| left.is_none_or(|left| left == self.digest(path)))
+    }
+
+    /// Call around checks. A file that the agent had changed stays its work, even if a check reformats it.
+    pub fn note_check_writes(&mut self, before: &Snapshot, work: &BTreeSet<PathBuf>) -> Result<Snapshot> {
+        let after = self.snapshot()?;
+        for path in after.touched_since(before).filter(|path| !work.contains(*path) && !self.roles.is_context(path))
+        {
+            let is_made = after.status.changes.get(path).is_some_and(|change| change.is_new())
+                || self.written_by_checks.get(path) == Some(&None);
+            self.written_by_checks.insert(path.clone(), (!is_made).then(|| self.digest(path)));
+        }
+        Ok(after)
+    }
+
+    /// New things that must never be committed, each as the file or folder to ignore.
+    pub fn junk(&self, changes: &BTreeMap<PathBuf, Change>) -> BTreeSet<PathBuf> {
+        let mut junk = BTreeSet::new();
+        for (path, _) in changes.iter().filter(|(_, change)| change.is_new()) {
+            if !path.ancestors().any(|above| junk.contains(above)) {
+                let folder = path
+                    .ancestors()
+                    .filter(|above| !above.as_os_str().is_empty() && self.holds_dependencies(above))
+                    .last();
+                junk.extend(folder.or_else(|| self.is_secret(path).then_some(path)).map(Path::to_owned));
+            }
+        }
+        junk
+    }
+
+    fn holds_dependencies(&self, folder: &Path) -> bool {
+        let has = |sign: &str| self.git.top.join(folder).join(sign).exists();
+        match &*file::file_name(folder) {
+            "node_modules" | "bower_components" | ".venv" | "site-packages" => true,
+            "target" => has("CACHEDIR.TAG") || has(".rustc_info.json"),
+            _ => has("pyvenv.cfg"),
+        }
+    }
+
+    fn is_secret(&self, path: &Path) -> bool {
+        let name = file::file_name(path);
+        let is_sample =
+            ["example", "sample", "template", "dist", "defaults"].iter().any(|ending| name.ends_with(ending));
+        let starts_as_key =
+            |text: String| holds_private_key(&text) && text.lines().any(|line| line.starts_with("-----BEGIN "));
+        ((name == ".env" || name.starts_with(".env.")) && !is_sample)
+            || ["id_rsa", "id_ed25519", "id_ecdsa", "id_dsa"].contains(&&*name)
+            || self
+                .small_content(path, 32 << 10)
+                .and_then(|bytes| String::from_utf8(bytes).ok())
+                .is_some_and(starts_as_key)
+    }
+
+    fn small_content(&self, path: &Path, limit: u64) -> Option<Vec<u8>> {
+        let path = self.git.top.join(path);
+        path.symlink_metadata()
+            .ok()
+            .filter(|metadata| metadata.is_file() && metadata.len() <= limit)
+            .and_then(|_| std::fs::read(path).ok())
+    }
+
+    /// By content, so that writing the same again is no change; for large files by size and time.
+    fn digest(&self, path: &Path) -> Option<u64> {
+        let metadata = self.git.top.join(path).symlink_metadata().ok()?;
+        let outline = || {
+            [metadata.len().to_le_bytes(), metadata.mtime().to_le_bytes(), metadata.mtime_nsec().to_le_bytes()]
+                .concat()
+        };
+        Some(hash(&self.small_content(path, 1 << 20).unwrap_or_else(outline)) ^ u64::from(metadata.mode()))
+    }
+}
+
+/// Moves a file or folder out of the work tree, also across file systems.
+pub fn move_aside(from: &Path, to: &Path) -> Result<()> {
+    to.parent().map_or(Ok(()), file::create_dir)?;
+    std::fs::rename(from, to)
+        .or_else(|cause| {
+            let moved = std::process::Command::new("mv").arg(from).arg(to).output();
+            if moved.is_ok_and(|output| output.status.success()) { Ok(()) } else { Err(cause) }
+        })
+        .during("move aside", from)
+}
