@@ -7,14 +7,17 @@ mod agent;
 mod cli;
 mod clock;
 mod document;
+mod drift;
 mod error;
 mod git;
 mod journal;
+mod mcp;
 mod process;
 mod protocol;
 mod recall;
 mod report;
 mod run;
+mod setup;
 mod store;
 mod template;
 #[cfg(test)]

@@ -80,6 +80,9 @@ pub struct Fields {
     /// Learning: what to do differently
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     application: Option<String>,
+    /// Write to your personal store, which every project's search and packet draw on
+    #[arg(short, long, conflicts_with = "plan")]
+    global: bool,
     #[arg(long, hide = true)]
     session_id: Option<String>,
     #[arg(long, hide = true)]
@@ -117,7 +120,7 @@ impl Kind {
 
 impl Fields {
     pub fn add(self, kind: Kind, context: &Context) -> Result<Exit> {
-        let store = context.with(&self.plan).open()?;
+        let store = if self.global { context.home()?.created_store()? } else { context.with(&self.plan).open()? };
         let mut given = self.json_file_fields()?;
         let text = match (given.remove("title"), given.remove("body")) {
             (Some(title), body) if self.text.is_empty() => format!("{title}\n{}", body.unwrap_or_default()),
@@ -133,7 +136,7 @@ impl Fields {
             )));
         }
         if self.share {
-            out::warning("--share is ignored: this ctx has no hub");
+            out::warning("--share is ignored: this ctx has no hub; --global shares between your projects");
         }
         report(&store.apply(&update, context.origin(), self.force.secrets())?, self.json);
         Ok(Exit::Success)

@@ -2,6 +2,7 @@
 
 use super::{out, run_view};
 use crate::error::{Exit, Result};
+use crate::journal::RunDir;
 use crate::recall::packet::DEFAULT_BUDGET;
 use crate::run::settings::Settings;
 use crate::run::{self, demo};
@@ -15,5 +16,10 @@ pub fn run() -> Result<Exit> {
     ));
     let exit =
         run::run(Settings::resolve(store.clone(), None, DEFAULT_BUDGET)?, &mut run_view::View::new(false, true))?;
+    // Beside the journal, so that the work tree stays clean.
+    let run = RunDir::find(&store, None)?;
+    let page = run.path.join("report.html");
+    super::report::write_page(&store, &run, &page)?;
+    out::line(format!("\nThe report is at {}", page.display()));
     Ok(exit)
 }

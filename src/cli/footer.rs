@@ -1,6 +1,9 @@
 //! The few lines at the bottom of a terminal that show what a run is doing now.
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use std::io;
+use std::sync::Mutex;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, TermLike};
 
 use crate::journal::summary::Summary;
 use crate::report::live::Live;
@@ -18,7 +21,10 @@ pub struct Footer {
 impl Footer {
     pub fn new() -> Footer {
         Footer {
-            rows: indicatif::MultiProgress::with_draw_target(ProgressDrawTarget::stdout_with_hz(10)),
+            rows: indicatif::MultiProgress::with_draw_target(ProgressDrawTarget::term_like_with_hz(
+                Box::new(Screen::default()),
+                10,
+            )),
             bars: Vec::new(),
         }
     }
@@ -56,5 +62,54 @@ impl Footer {
 impl Drop for Footer {
     fn drop(&mut self) {
         self.clear();
+    }
+}
+
+/// Draws with the cursor parked at the footer's top. A terminal that is made narrower wraps the old rows
+/// anew, so counting rows upwards, as indicatif does by itself, would leave some of them behind.
+#[derive(Debug, Default)]
+struct Screen {
+    rows: Mutex<Vec<String>>,
+}
+
+/// The moves that parking the cursor makes needless.
+macro_rules! ignore_moves {
+    ($($name:ident),*) => { $(fn $name(&self, _: usize) -> io::Result<()> { Ok(()) })* };
+}
+
+impl TermLike for Screen {
+    ignore_moves!(move_cursor_up, move_cursor_down, move_cursor_right, move_cursor_left);
+
+    /// One column less than there are, so that a full row does not wrap.
+    fn width(&self) -> u16 {
+        rustix::termios::tcgetwinsize(io::stdout())
+            .ok()
+            .map(|size| size.ws_col)
+            .filter(|columns| *columns > 1)
+            .unwrap_or(80)
+            - 1
+    }
+
+    fn write_line(&self, text: &str) -> io::Result<()> {
+        self.write_str(text)
+    }
+
+    fn write_str(&self, text: &str) -> io::Result<()> {
+        if let Some(mut rows) = self.rows.lock().ok().filter(|_| !text.trim().is_empty()) {
+            rows.push(text.trim_end().to_owned());
+        }
+        Ok(())
+    }
+
+    fn clear_line(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        let rows = self.rows.lock().map(|mut rows| std::mem::take(&mut *rows)).unwrap_or_default();
+        let back_up = "\x1b[A".repeat(rows.len().saturating_sub(1));
+        // Wrapping is off while it draws: a terminal can become narrower a moment before it says so.
+        super::out::bytes(format!("\r\x1b[K\x1b[J\x1b[?7l{}\x1b[?7h{back_up}\r", rows.join("\r\n")).as_bytes());
+        Ok(())
     }
 }

@@ -60,6 +60,13 @@ impl Init {
         if self.ralph && kept_prompt && !prompt.contains("SYSTEM_CONVERGED") {
             out::warning("PROMPT.md does not teach the loop's signals; `ctx init --ralph --merge` adds them");
         }
+        // The list is a convenience, and no reason to fail where the home folder is read-only.
+        if let Ok(Err(error)) = context.home().map(|home| home.add_project(&store, None)) {
+            out::warning(format!("the project is not on the list of `ctx projects`: {}", error.message));
+        }
+        if !store.path(".gitattributes").exists() {
+            out::line("\n`ctx setup git` lets branches merge these files without conflicts.");
+        }
         let start = if self.ralph { "./loop.sh" } else { "ctx status" };
         out::line(format!("\nNext:\n  ctx add task \"Describe the first piece of work\"\n  {start}"));
         Ok(Exit::Success)

@@ -1,17 +1,28 @@
 //! Arguments, printing and exit codes. Each command has a file.
 
 mod add;
+mod archive;
 mod context;
 mod demo;
 mod doctor;
+mod drift;
 mod entry;
 mod footer;
+mod help;
+mod import;
 mod init;
 mod loop_script;
+mod mcp;
 mod out;
+mod packet;
 mod plan;
+mod projects;
+mod report;
 mod run;
 mod run_view;
+mod search;
+mod session;
+mod setup;
 mod status;
 mod steer;
 mod task;
@@ -21,7 +32,7 @@ mod watch;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use crate::document::entry::EntryKind;
 use crate::error::{Error, Exit, Result};
@@ -32,6 +43,7 @@ use context::Context;
 /// Markdown memory for coding agents, and a loop that cannot be talked into "done"
 #[derive(Debug, Parser)]
 #[command(name = "ctx", version, disable_version_flag = true, max_term_width = 100, args_override_self = true)]
+#[command(override_help = help::OVERVIEW, arg_required_else_help = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -86,6 +98,44 @@ enum Command {
     /// Update the INDEX tables of files made by the Go ctx
     #[command(after_help = "Example:\n  ctx reindex")]
     Reindex,
+    Import(import::Import),
+    Search(search::Search),
+    Show(search::Show),
+    Agent(packet::Agent),
+    Load(packet::Load),
+    Drift(drift::Drift),
+    #[command(hide = true)]
+    Sync(drift::Drift),
+    /// Move finished tasks and superseded entries to archive/
+    #[command(after_help = "Example:\n  ctx compact --dry-run")]
+    Compact(archive::Archive),
+    Report(report::Report),
+    /// List, show or prune runs, and save a handoff
+    #[command(subcommand, after_help = "Example:\n  ctx session list")]
+    Session(session::SessionCommand),
+    #[command(alias = "hook")]
+    Setup(setup::Setup),
+    #[command(hide = true)]
+    MergeDriver(setup::MergeDriver),
+    /// Serve the memory over the Model Context Protocol
+    #[command(subcommand, after_help = "Example:\n  ctx mcp serve")]
+    Mcp(mcp::McpCommand),
+    Projects(projects::Projects),
+    /// Sync your personal store, which `ctx add --global` writes to
+    #[command(subcommand, after_help = "Example:\n  ctx global sync")]
+    Global(projects::GlobalCommand),
+    /// Print a completion script
+    #[command(after_help = "Example:\n  ctx completion bash > ~/.local/share/bash-completion/completions/ctx")]
+    Completion {
+        /// The shell to print it for
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages
+    #[command(after_help = "Example:\n  ctx man ~/.local/share/man/man1")]
+    Man {
+        /// A folder for all the pages [default: print ctx.1]
+        folder: Option<PathBuf>,
+    },
 }
 
 impl Command {
@@ -108,6 +158,23 @@ impl Command {
             Command::Steer(command) => command.run(context),
             Command::Resume => steer::resume(context),
             Command::Demo => demo::run(),
+            Command::Import(command) => command.run(context),
+            Command::Search(command) => command.run(context),
+            Command::Show(command) => command.run(context),
+            Command::Agent(command) => command.run(context),
+            Command::Load(command) => command.run(context),
+            Command::Report(command) => command.run(context),
+            Command::Session(command) => command.run(context),
+            Command::Setup(command) => command.run(context),
+            Command::Mcp(command) => command.run(context),
+            Command::Projects(command) => command.run(context),
+            Command::Global(command) => command.run(context),
+            Command::Drift(command) => command.run(context, None),
+            Command::Sync(command) => command.run(context, Some(crate::drift::Kind::UndocumentedFolder)),
+            Command::Compact(command) => command.compact(context),
+            Command::MergeDriver(command) => command.run(),
+            Command::Completion { shell } => help::completion(shell, Cli::command()),
+            Command::Man { folder } => help::man(folder.as_deref(), Cli::command()),
             Command::Loop(command) => command.run(context),
             Command::Watch(command) => command.run(context),
             Command::Reindex => entry::reindex(context, &EntryKind::ALL),
@@ -117,7 +184,15 @@ impl Command {
 
 /// Runs the command named by the process's arguments.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let cli = match (Cli::try_parse_from(&arguments), help::left_out(&arguments)) {
+        (Ok(cli), _) => cli,
+        (Err(_), Some(error)) => {
+            out::error(&error);
+            return ExitCode::from(error.exit().code());
+        }
+        (Err(error), None) => error.exit(),
+    };
     if cli.no_color {
         anstream::ColorChoice::Never.write_global();
     }

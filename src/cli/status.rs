@@ -2,12 +2,18 @@
 
 use clap::Args;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::context::Context;
 use super::out;
 use super::task::Scope;
+use crate::clock;
 use crate::error::{Exit, Result};
+use crate::journal::summary::Summary;
+use crate::journal::{Outcome, RunDir, name_of};
+use crate::report::live::Live;
 use crate::report::status::{Depth, Files, Progress};
+use crate::store::live;
 use crate::text::{excerpt, shell_word};
 
 /// Show progress, the next task and what is blocked
@@ -30,13 +36,24 @@ struct View {
     files: Files,
     #[serde(flatten)]
     progress: Progress,
+    run: Option<Value>,
 }
 
 /// The most milestones, and blocked tasks, on the screen. JSON has them all.
 const SHOWN: usize = 20;
 
 impl Status {
-    pub fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(mut self, context: &Context) -> Result<Exit> {
+        // A run's plan is the one of interest while it goes on, and may be the only one.
+        let run_plan = context
+            .location
+            .open_or_new()
+            .ok()
+            .filter(|_| !self.state)
+            .and_then(|store| live::open_run(&store))
+            .map(|run| run.plan);
+        self.scope.plan.plan =
+            self.scope.plan.plan.or(run_plan.filter(|plan| plan.exists() && context.location.plan.is_none()));
         let (store, queue) = self.scope.open(context)?;
         if self.state {
             out::line(queue.standing().map_err(|error| store.about_plan(error))?.name());
@@ -49,10 +66,12 @@ impl Status {
         };
         let progress = Progress::of(&queue);
         let files = Files::of(&store, progress.tasks, depth);
+        let run = RunDir::find(&store, None).and_then(|run| run.summary(&store)).ok();
         if self.scope.json.json {
-            out::json(&View { files, progress });
+            out::json(&View { files, progress, run: run.as_ref().map(run_as_json) });
             return Ok(Exit::Success);
         }
+        run.iter().for_each(print_run);
         print_milestones(&progress);
         match &progress.next {
             Some(next) => out::labelled(out::STRONG, "Next     ", format!("{}  {}", next.id, next.title)),
@@ -77,6 +96,27 @@ impl Status {
         print_files(&files);
         Ok(Exit::Success)
     }
+}
+
+fn run_as_json(summary: &Summary) -> Value {
+    let now = (summary.outcome() == Outcome::Running).then_some(&summary.now);
+    json!({
+        "id": summary.start.run, "outcome": summary.outcome(), "reason": summary.reason(), "started": summary.started,
+        "elapsed_ms": clock::millis(summary.duration()), "spend": summary.spend, "now": now,
+    })
+}
+
+fn print_run(summary: &Summary) {
+    let head = format!("{}: {}", summary.start.run, name_of(&summary.outcome()).replace('_', " "));
+    if summary.outcome() != Outcome::Running {
+        return out::labelled(out::STRONG, "Last run ", format!("{head}; {}", excerpt(&summary.reason(), 300)));
+    }
+    let live = Live::of(summary);
+    out::labelled(
+        out::GOOD,
+        "Run      ",
+        [format!("{head}, {}", live.outlook), live.task, live.doing, live.spend].join("\n         "),
+    );
 }
 
 fn print_milestones(progress: &Progress) {

@@ -4,6 +4,7 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 
 use super::add::{self, Fields, Kind};
+use super::archive::Archive;
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
 use super::out;
 use crate::document::query::{self, Found, Rules};
@@ -55,6 +56,18 @@ pub enum TaskCommand {
     /// Make a finished or blocked task open again
     #[command(after_help = "Example:\n  ctx task reopen auth")]
     Reopen(Target),
+    /// Move finished tasks to archive/
+    #[command(after_help = "Example:\n  ctx task archive --dry-run")]
+    Archive(Archive),
+    /// Copy the whole task file to archive/
+    #[command(after_help = "Example:\n  ctx task snapshot before-replanning")]
+    Snapshot {
+        /// A word for the file's name
+        #[arg(default_value = "snapshot")]
+        name: String,
+        #[command(flatten)]
+        options: Archive,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -132,6 +145,8 @@ impl TaskCommand {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
             TaskCommand::List { all, scope } => list(context, &scope, all),
+            TaskCommand::Archive(options) => options.tasks(context),
+            TaskCommand::Snapshot { name, options } => options.snapshot(context, &name),
             TaskCommand::Next(scope) => next(context, &scope),
             TaskCommand::Show(target) => target.show(context),
             TaskCommand::Add(fields) => fields.add(Kind::Task, context),

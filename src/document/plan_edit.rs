@@ -29,7 +29,7 @@ pub struct NewTask {
 }
 
 impl NewTask {
-    fn render(&self, indent: &str, stamp: &str) -> String {
+    pub fn render(&self, indent: &str, stamp: &str) -> String {
         let (title, rest) = escape::title_and_rest(&self.text);
         let state = self.state.unwrap_or(State::Open);
         let mut lines = format!("{indent}- [{}] {}", mark(state), escape::inline(&title));
@@ -86,17 +86,18 @@ impl Plan {
             (None, section) if !section.is_empty() && self.outline.find(section).is_ok() => Place::Section(section),
             (None, _) => Place::Current,
         };
-        let margin = &earlier.text[task.layout.block.start..task.layout.head.start];
-        let written = with_plain_line_ends(earlier.own_text(task));
-        let moved = |indent: &str| -> String {
-            let lines =
-                written.lines().map(|line| format!("{indent}{}", line.strip_prefix(margin).unwrap_or(line)));
-            lines.map(|line| format!("{}\n", line.trim_end())).collect()
-        };
-        Ok(self.insert(&place, moved)?.0)
+        Ok(self.insert(&place, |indent| earlier.moved(task, earlier.own_text(task), indent))?.0)
     }
 
-    fn insert(&self, place: &Place, render: impl Fn(&str) -> String) -> Result<(String, usize)> {
+    /// `written`, which starts with `task`, as it would stand at another indentation.
+    pub fn moved(&self, task: &Task, written: &str, indent: &str) -> String {
+        let reindent = |line: &str| {
+            format!("{}\n", format!("{indent}{}", line.strip_prefix(self.margin(task)).unwrap_or(line)).trim_end())
+        };
+        with_plain_line_ends(written).lines().map(reindent).collect()
+    }
+
+    pub(super) fn insert(&self, place: &Place, render: impl Fn(&str) -> String) -> Result<(String, usize)> {
         let mut splices = Splices::new(&self.text);
         let heading = match place {
             Place::Under(parent) => {

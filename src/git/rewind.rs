@@ -46,22 +46,21 @@ impl Git {
                 .and_then(|()| std::fs::write(&copy, rules))
                 .during("write", &copy)?;
         }
+        Ok(&self.ignored_now(paths)? | &self.ignored_in(old_rules.path(), paths)?)
+    }
+
+    pub fn ignored_now(&self, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+        self.ignored_in(&self.top, paths)
+    }
+
+    fn ignored_in(&self, tree: &Path, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
         // `./` keeps a name that starts with a colon from being read as pathspec magic.
         let asked: Vec<PathBuf> = paths.iter().map(|path| Path::new(".").join(path)).collect();
-        let mut ignored = BTreeSet::new();
-        for tree in [&self.top, old_rules.path()] {
-            let call = self.call(&["check-ignore", "--no-index", "-z", "--stdin"]).input(path_list(&asked));
-            let output = call
-                .with(|command| {
-                    command
-                        .current_dir(tree)
-                        .env("GIT_WORK_TREE", tree)
-                        .envs(self.dirs.first().map(|dir| ("GIT_DIR", dir)))
-                })
-                .output()?;
-            ignored.extend(fields(&output.stdout).map(|path| to_path(path.strip_prefix(b"./").unwrap_or(path))));
-        }
-        Ok(ignored)
+        let call = self.call(&["check-ignore", "--no-index", "-z", "--stdin"]).input(path_list(&asked));
+        let git_dir = self.dirs.first().map(|dir| ("GIT_DIR", dir));
+        let output =
+            call.with(|command| command.current_dir(tree).env("GIT_WORK_TREE", tree).envs(git_dir)).output()?;
+        Ok(fields(&output.stdout).map(|path| to_path(path.strip_prefix(b"./").unwrap_or(path))).collect())
     }
 
     /// Moves `branch` (or a detached HEAD) and the index to `commit`. No file and no other branch changes.

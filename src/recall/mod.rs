@@ -3,7 +3,7 @@
 pub mod corpus;
 pub mod packet;
 pub mod search;
-mod terms;
+pub mod terms;
 pub mod tokens;
 
 /// `work` on each of `inputs`, in order. Threads are used only where `bytes` of text repay their start.

@@ -28,6 +28,13 @@ pub enum Subject<'a> {
     Nothing(String),
 }
 
+impl<'a> Subject<'a> {
+    pub fn next_in(store: &Store, queue: &'a Queue) -> Self {
+        let nothing = || Subject::Nothing(store.why_nothing_is_next(queue).unwrap_or_else(|error| error.message));
+        queue.next().map_or_else(nothing, |task| Subject::Task(queue, task))
+    }
+}
+
 /// Everything that could go into a packet.
 pub struct Material {
     constitution: String,

@@ -71,6 +71,18 @@ fn parts(word: &str) -> impl Iterator<Item = &str> {
     ends.map(move |end| &word[std::mem::replace(&mut start, end)..end])
 }
 
+/// The stems of a title's words, sorted, for telling whether two titles say the same. Negations count.
+pub fn gist(title: &str) -> Vec<String> {
+    let stemmer = Stemmer::create(Algorithm::English);
+    let title = fold(title).to_ascii_lowercase();
+    let is_noise = |word: &&str| {
+        word.is_empty() || (!["no", "not"].contains(word) && STOP_WORDS.split(' ').any(|stop| stop == *word))
+    };
+    let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_noise(word));
+    let stems: std::collections::BTreeSet<String> = words.map(|word| stemmer.stem(word).into_owned()).collect();
+    stems.into_iter().collect()
+}
+
 impl Terms {
     pub fn of(query: &str) -> Terms {
         let query = fold(&query[..query.floor_char_boundary(4096)]);

@@ -1,4 +1,6 @@
 //! Views of the project and its runs, for people and programs. Nothing here changes a file.
 
+pub mod html;
 pub mod live;
+pub mod run;
 pub mod status;

@@ -154,7 +154,7 @@ impl Workspace {
         }
         let (created, altered): (Vec<&PathBuf>, Vec<&PathBuf>) =
             undone.into_iter().partition(|path| changes[*path].is_new());
-        created.into_iter().try_for_each(|path| self.remove(path))?;
+        created.into_iter().try_for_each(|path| file::remove_with_empty_folders(&self.git.top, path))?;
         let lost_memory =
             changes.iter().filter(|(path, change)| **change == Change::Deleted && self.roles.is_memory(path));
         self.git
@@ -186,16 +186,6 @@ impl Workspace {
             &base[..base.len().min(12)],
             paths.join(" ")
         )
-    }
-
-    fn remove(&self, path: &Path) -> Result<()> {
-        match std::fs::remove_file(self.git.top.join(path)) {
-            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => return Err(cause).during("remove", path),
-            _ => {}
-        }
-        let folders = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
-        _ = folders.map(|folder| self.git.top.join(folder)).try_for_each(std::fs::remove_dir);
-        Ok(())
     }
 
     /// The memory is not rolled back, so entries that the failed attempt deleted would stay deleted.

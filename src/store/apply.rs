@@ -39,7 +39,8 @@ impl fmt::Display for Applied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let already = if self.changed { "" } else { "already " };
         let caveat = if self.action == "claimed" { " (the run closes it once it is verified)" } else { "" };
-        write!(f, "{already}{} {} {}: {}{caveat}", self.action, self.kind, self.id, excerpt(&self.title, 200))
+        let subject = format!("{} {}", self.kind, self.id);
+        write!(f, "{already}{} {}: {}{caveat}", self.action, subject.trim_end(), excerpt(&self.title, 200))
     }
 }
 
@@ -56,7 +57,11 @@ impl Transaction<'_> {
         let store = self.store;
         let stamp = Time::now().stamp();
         let applied = match update {
-            Update::AddTask(_) | Update::Task { .. } => self.change_plan(update, origin, &stamp)?,
+            Update::AddTask(_) | Update::Task { .. } | Update::Import { .. } => {
+                self.change_plan(update, origin, &stamp)?
+            }
+            Update::Document { name, section, text } => self.replace_document(*name, section.as_deref(), text)?,
+            Update::Handoff { text, topic } => self.hand_off(text, topic.as_deref(), &stamp)?,
             Update::AddEntry(kind, entry) => self.add_entry(*kind, entry, &stamp)?,
             Update::AddConvention { text, section } => self.add_convention(text, section.as_deref())?,
         };
@@ -74,7 +79,7 @@ impl Transaction<'_> {
         let store = self.store;
         let text = match self.read(&store.plan)? {
             Some(text) => text,
-            None if matches!(update, Update::AddTask(_)) || store.uses_own_plan() => Rc::new("# Tasks\n".into()),
+            None if !matches!(update, Update::Task { .. }) || store.uses_own_plan() => Rc::new("# Tasks\n".into()),
             None => Rc::new(super::file::read_required(&store.plan)?),
         };
         let plan = store.parse_plan(text.to_string())?;

@@ -21,6 +21,7 @@ pub fn apply_to_plan(
     let result = match update {
         Update::AddTask(new) => add(store, plan, new, origin, stamp),
         Update::Task { query, change } => edit(store, plan, query, change, origin, stamp),
+        Update::Import { markdown } => import(store, plan, markdown),
         _ => Err(Error::refused("this update is not about a task")),
     };
     result.map_err(|error| store.about_plan(error))
@@ -82,6 +83,13 @@ fn add(
         }
     };
     Ok((Some(text), Applied::new("added", "task", &id, &title, true)))
+}
+
+fn import(store: &Store, plan: &Plan, markdown: &str) -> Result<(Option<String>, Applied)> {
+    let other = Plan::parse(markdown.to_owned())?;
+    let (text, added) = plan.import(&other, &store.archived_tasks()?)?;
+    let title = format!("{added} of {} added", other.tasks.len());
+    Ok(((added > 0).then_some(text), Applied::new("imported", "tasks", "", &title, added > 0)))
 }
 
 /// Whether a task with the same title also stands where `new` would, and says all that it says.

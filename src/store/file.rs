@@ -141,6 +141,17 @@ pub fn create_dir(folder: &Path) -> Result<()> {
     }
 }
 
+/// Removes `path`, which is relative to `base`, and the folders above it that this leaves empty.
+pub fn remove_with_empty_folders(base: &Path, path: &Path) -> Result<()> {
+    match fs::remove_file(base.join(path)) {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(cause).during("remove", path),
+        _ => {}
+    }
+    let folders = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+    _ = folders.map(|folder| base.join(folder)).try_for_each(fs::remove_dir);
+    Ok(())
+}
+
 /// An exclusive lock, released on drop or death. It is on the folder, so there is no file to go stale or be
 /// committed.
 pub fn lock_folder(folder: &Path) -> Result<File> {

@@ -1,6 +1,7 @@
 //! `.context/` on disk. Every change to it is an `Update` that passes through a `Transaction`.
 
 mod apply;
+mod apply_document;
 mod apply_task;
 pub mod config;
 pub mod file;
@@ -19,6 +20,7 @@ pub use apply::Applied;
 pub use apply_task::apply_to_plan;
 pub use locate::{Location, git_dir_above};
 pub use read::EntryFile;
+pub use tidy::Archived;
 pub use transaction::Transaction;
 
 use crate::document::entry::EntryKind;

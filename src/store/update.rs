@@ -15,8 +15,29 @@ use crate::protocol::{MAX_TAG_BYTES, Tag};
 pub enum Update {
     AddTask(NewTask),
     AddEntry(EntryKind, NewEntry),
-    AddConvention { text: String, section: Option<String> },
-    Task { query: String, change: Change },
+    AddConvention {
+        text: String,
+        section: Option<String>,
+    },
+    Task {
+        query: String,
+        change: Change,
+    },
+    /// The tasks of another checkbox file that are not here yet.
+    Import {
+        markdown: String,
+    },
+    /// Replaces a free-form document, or one section of it.
+    Document {
+        name: Document,
+        section: Option<String>,
+        text: String,
+    },
+    /// Where the work stands, for whoever comes next.
+    Handoff {
+        text: String,
+        topic: Option<String>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,6 +50,22 @@ pub enum Change {
     Block(String),
     Answer(String),
     Skip(String),
+}
+
+/// The documents that may be replaced. The constitution and the lists are not among them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Document {
+    Architecture,
+    DataModel,
+    Product,
+    Status,
+}
+
+impl Document {
+    pub fn file_name(self) -> &'static str {
+        [super::ARCHITECTURE, "DATA_MODEL.md", "PRODUCT.md", super::STATUS][self as usize]
+    }
 }
 
 impl Change {
@@ -141,17 +178,23 @@ impl Update {
 
     /// Whether it only adds text, so that applying it again can undo nothing.
     pub fn is_addition(&self) -> bool {
-        !matches!(self, Update::Task { change, .. } if change.state().is_some())
+        match self {
+            Update::Task { change, .. } => change.state().is_none(),
+            Update::Document { .. } | Update::Handoff { .. } => false,
+            _ => true,
+        }
     }
 
     pub fn concerns_plan(&self) -> bool {
-        matches!(self, Update::AddTask(_) | Update::Task { .. })
+        matches!(self, Update::AddTask(_) | Update::Task { .. } | Update::Import { .. })
     }
 
     /// Refuses what could not be stored as given.
     pub fn validate(&self, secrets: Secrets) -> Result<()> {
         let texts = self.texts();
-        if texts.iter().map(|text| text.len()).sum::<usize>() > MAX_TAG_BYTES {
+        if !matches!(self, Update::Import { .. })
+            && texts.iter().map(|text| text.len()).sum::<usize>() > MAX_TAG_BYTES
+        {
             return Err(Error::refused("the text exceeds the limit of 1 MiB for one entry")
                 .hint("keep it in a file of its own, and add an entry that points there"));
         }
@@ -194,6 +237,9 @@ impl Update {
             }
             Update::AddConvention { text, section } => {
                 [text].into_iter().chain(section).map(String::as_str).collect()
+            }
+            Update::Import { markdown: text } | Update::Document { text, .. } | Update::Handoff { text, .. } => {
+                vec![text]
             }
             Update::Task { change, .. } => match change {
                 Change::Complete | Change::Start | Change::Reopen => Vec::new(),

@@ -2,7 +2,7 @@
 # Install agent CLIs and other outside programs that the ignored tests drive,
 # at pinned versions, into target/tools. Nothing is installed system-wide.
 #
-# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|aider|mcp-sdk|backlog|all]...
+# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|aider|mcp-sdk|playwright|backlog|all]...
 set -eu
 
 tools=$(cd "$(dirname "$0")/../.." && pwd)/target/tools
@@ -34,6 +34,7 @@ for name; do
     opencode) npm_tool opencode opencode-ai@1.19.5 opencode ;;
     aider) install_aider ;;
     mcp-sdk) npm_tool mcp-sdk @modelcontextprotocol/sdk@1.32.3 ;;
+    playwright) npm_tool playwright playwright-core@1.64.1 ;;
     backlog) npm_tool backlog backlog.md@1.52.0 backlog ;;
     *)
         echo "$0: unknown tool: $name" >&2

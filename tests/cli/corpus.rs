@@ -76,3 +76,46 @@ fn split_out_folders_are_read_whole() {
     let project = adopt("ActiveMemory+ctx");
     assert_eq!(project.titles("decision").len() + project.titles("learning").len(), 166);
 }
+
+#[test]
+#[ignore = "needs the corpus"]
+fn the_entry_that_a_task_needs_is_found_and_packed() {
+    let project = adopt("ActiveMemory+ctx");
+    let (mut found, mut packed) = (0, 0);
+    for row in table("queries.tsv") {
+        let task = shlex::try_quote(&row[0]).unwrap();
+        found += usize::from(
+            project
+                .ctx(&format!("search {task} --limit 5 --json"))
+                .ok()
+                .column("title")
+                .iter()
+                .any(|title| title.contains(&row[1])),
+        );
+        let packet = project.ctx(&format!("agent --task {task} --budget 4000")).ok().stdout;
+        assert!(crate::recall::real_tokens(&packet) <= 4000);
+        packed += usize::from(packet.contains(&row[1]));
+    }
+    println!("in the top 5: {found}; in the packet: {packed}");
+    assert!(found >= 7 && packed >= 9);
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn real_plans_import_whole() {
+    for row in table("expected.tsv").iter().filter(|row| row[1..] != ["0"; 3]) {
+        let (project, path) = (Project::with_tasks(""), corpus().join(&row[0]));
+        for _ in 0..2 {
+            project.ctx(&format!("import '{}'", path.display())).ok();
+            let sorted = |flags: &str| {
+                project.states_in(flags).into_iter().fold(std::collections::BTreeMap::new(), |mut all, state| {
+                    (*all.entry(state).or_insert(0) += 1, all).1
+                })
+            };
+            assert_eq!(sorted(""), sorted(&format!("--plan '{}'", path.display())), "{}", row[0]);
+        }
+    }
+    let project = Project::with_tasks("");
+    project.ctx(&format!("import '{}'", corpus().join("9oelM+xrpl-cli-ng/prd.json").display())).ok();
+    project.ctx("task show US-001").ok().says("done");
+}

@@ -148,6 +148,56 @@ macro_rules! for_each_agent {
 
 for_each_agent!(claude, codex, gemini, opencode, aider);
 
+/// After `ctx setup`, the agent makes one MCP call, which its model knows by `call`.
+fn records_a_decision_over_mcp(tool: &str, call: Value, command: &str) -> String {
+    let project = Project::with_tasks("- [ ] A task only the packet names\n");
+    let model = json!({"steps": [{"tool": call}, {"text": "Done."}]});
+    isolated(&project, &model, &format!("ctx setup {tool} --write && echo Hello | {command}")).ok();
+    assert_eq!(project.titles("decision"), ["Over MCP"]);
+    let requests = project.read("../requests.jsonl");
+    assert!(requests.contains("This project keeps its memory in"));
+    requests
+}
+
+fn addition() -> Value {
+    json!({"type": "decision", "content": "Over MCP"})
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_gets_the_packet_the_skills_and_mcp_after_setup() {
+    let requests = records_a_decision_over_mcp(
+        "claude-code",
+        json!({"name": "mcp__ctx__ctx_add", "input": addition()}),
+        "claude -p --allowedTools mcp__ctx",
+    );
+    for expected in
+        ["A task only the packet names", "Never commit a password", "work-on-milestone", "grill-me", "wrap-up"]
+    {
+        assert!(requests.contains(expected), "{expected}");
+    }
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn codex_calls_mcp_after_setup() {
+    let script = format!("text(await tools.mcp__ctx__ctx_add({}));", addition());
+    records_a_decision_over_mcp("codex", json!({"name": "exec", "input": script}), "codex exec --trust");
+}
+
+#[test]
+#[ignore = "needs Gemini CLI"]
+fn gemini_calls_mcp_after_setup() {
+    let command = "GEMINI_CLI_TRUST_WORKSPACE=true gemini --approval-mode yolo -m gemini-2.5-pro";
+    records_a_decision_over_mcp("gemini", json!({"name": "mcp_ctx_ctx_add", "input": addition()}), command);
+}
+
+#[test]
+#[ignore = "needs opencode"]
+fn opencode_calls_mcp_after_setup() {
+    records_a_decision_over_mcp("opencode", json!({"name": "ctx_ctx_add", "input": addition()}), "opencode run");
+}
+
 #[test]
 #[ignore = "needs Claude Code"]
 fn claude_usage_limit_is_waited_out() {

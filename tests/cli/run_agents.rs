@@ -64,7 +64,7 @@ fn every_capture_of_a_real_agent_is_classified_rightly() {
             "{name}"
         );
         let was_denied = is(&["no-flags-json", "accept-edits-only", "workspace-write-json"])
-            || name == "codex/project-config-json";
+            || (is(&["project-config"]) && tool.starts_with('c'));
         assert_eq!(end["denials"] != json!([]), was_denied, "{name}");
     }
 }

@@ -1,0 +1,75 @@
+//! The first screen of help, shell completions and man pages, all made from the commands' own descriptions.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::Command;
+
+use super::out;
+use crate::error::{During, Error, Exit, Result};
+use crate::store::file;
+
+/// Each group is a line of commands and a few words. A test keeps it complete.
+pub const OVERVIEW: &str = "\
+Markdown memory for coding agents, and a loop that cannot be talked into \"done\"
+
+Start with:  ctx demo                    see a run catch a lying agent; needs no key
+             ctx init                    create .context/ in your project
+             ctx add task \"TEXT\"         say what is to be done
+             ctx run --gate \"npm test\"   have agents do it, verified task by task
+
+Remember     init  add  complete  task  decision  learning  convention  import
+Recall       status  search  show  agent  load
+Run          run  plan  verify  demo  doctor
+Steer        stop  pause  resume  steer
+Review       report  session
+Plain loops  loop  watch
+Tidy         drift  compact  reindex
+Share        setup  mcp  projects  global
+Shell        completion  man
+
+Usage: ctx [--context-dir DIR] [--no-color] COMMAND [ARGUMENTS]
+`ctx COMMAND --help` explains one, with an example. `ctx --version` prints the version.
+";
+
+/// Commands of the Go ctx that this one leaves out, and what stands in for each.
+const LEFT_OUT: [(&str, &str); 6] = [
+    ("journal recall", "`ctx session` lists and shows runs"),
+    ("hub connect connection serve", "`ctx global sync` and `ctx mcp serve --http` share memory"),
+    ("notify", "`ctx run --on-stop CMD` tells you when a run ends"),
+    ("index", "`ctx decision list` and `ctx learning list` list the entries"),
+    ("config", "settings are in .context/config.toml"),
+    (
+        "pad remind system memory site steering trigger skill kb handover change changes dep deps guide why permission permissions prompt trace dream",
+        "its files in .context/ are left alone, and the Go ctx can still be used on them",
+    ),
+];
+
+pub fn left_out(arguments: &[OsString]) -> Option<Error> {
+    let name = arguments.iter().skip(1).find(|word| !word.to_string_lossy().starts_with('-'))?.to_str()?;
+    let (_, instead) = LEFT_OUT.iter().find(|(names, _)| names.split(' ').any(|known| known == name))?;
+    Some(Error::usage(format!("`ctx {name}` is a command of the Go ctx that this one leaves out")).hint(*instead))
+}
+
+pub fn completion(shell: clap_complete::Shell, mut command: Command) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "ctx", &mut script);
+    out::bytes(&script);
+    Ok(Exit::Success)
+}
+
+pub fn man(folder: Option<&Path>, command: Command) -> Result<Exit> {
+    match folder {
+        Some(folder) => {
+            file::create_dir(folder)?;
+            clap_mangen::generate_to(command, folder).during("write to", folder)?;
+            out::line(format!("wrote the man pages to {}", folder.display()));
+        }
+        None => {
+            let mut page = Vec::new();
+            clap_mangen::Man::new(command).render(&mut page).during("write", Path::new("the man page"))?;
+            out::bytes(&page);
+        }
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,187 @@
+//! `ctx agent` and `ctx load`
+
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use super::context::{Context, PlanArg};
+use super::out;
+use crate::clock::Time;
+use crate::document::lines::without_comments;
+use crate::document::queue::Queue;
+use crate::error::{Exit, Result};
+use crate::recall::packet::{Material, Packet, Subject};
+use crate::recall::tokens::estimate;
+use crate::store::update::Origin;
+use crate::store::{CONSTITUTION, Store, file};
+use crate::text::{clip, comparable, hash};
+
+/// Claude Code passes on this much of a hook's output, and only a preview of more.
+const HOOK_BYTES: usize = 9000;
+
+/// Print the packet: the rules, a task, and the memory that bears on it
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  ctx agent --task \"rate limiting\" --budget 4000")]
+pub struct Agent {
+    /// A task's id or title, or any words [default: the next task]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    task: Option<String>,
+    /// The most tokens to print [default: 8000]
+    #[arg(long, value_name = "TOKENS")]
+    budget: Option<usize>,
+    /// Markdown or JSON
+    #[arg(long, default_value = "md")]
+    format: Format,
+    #[arg(long, hide = true)]
+    json: bool,
+    /// Take the next task from under this heading
+    #[arg(long, value_name = "HEADING")]
+    milestone: Option<String>,
+    /// Print nothing if this session got a packet within --cooldown
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// See --session
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = humantime::parse_duration)]
+    cooldown: Duration,
+    /// For a start hook: at most 9 KB, and nothing inside `ctx run` or outside a project
+    #[arg(long)]
+    hook: bool,
+    #[arg(long, hide = true)]
+    include_hub: bool,
+    #[command(flatten)]
+    plan: PlanArg,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    #[value(alias = "markdown")]
+    Md,
+    Json,
+}
+
+impl Agent {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let location = context.with(&self.plan);
+        if self.hook && (context.origin() == Origin::Agent || !location.open_or_new()?.dir.is_dir()) {
+            return Ok(Exit::Success);
+        }
+        let store = location.open()?;
+        if self.is_cooling_down(&store)? {
+            return Ok(Exit::Success);
+        }
+        let budget = context.token_budget(self.budget, &store)?;
+        // With a broken task file, an agent needs the constitution all the same.
+        let queue = match store.read_plan() {
+            Ok(plan) => Ok(store.queue_of(plan, self.milestone.as_deref(), &Default::default())?),
+            Err(error) => Err(error),
+        };
+        queue
+            .iter()
+            .flat_map(|queue| store.plan_warnings(queue))
+            .chain(queue.as_ref().err().map(|error| error.message.clone()))
+            .for_each(out::warning);
+        let subject = match (&self.task, &queue) {
+            (Some(words), queue) => {
+                queue.as_ref().ok().and_then(|queue| named_task(queue, words)).unwrap_or(Subject::Words(words))
+            }
+            (None, Ok(queue)) => Subject::next_in(&store, queue),
+            (None, Err(error)) => Subject::Nothing(format!("the tasks cannot be read: {}", error.message)),
+        };
+        let material = Material::gather(&store, context.global_store().as_ref(), &subject)?;
+        material.corpus.problems.iter().for_each(|problem| out::warning(format!("left out: {}", problem.message)));
+
+        let is_json = self.json || self.format == Format::Json;
+        let render = |packet: &Packet| {
+            if is_json {
+                serde_json::to_string(&material.view(packet, budget)).unwrap_or_default()
+            } else {
+                packet.markdown()
+            }
+        };
+        let fits = |text: String| estimate(&text) <= budget && (!self.hook || text.len() <= HOOK_BYTES);
+        let (packet, is_within) = material
+            .pack(if self.hook { budget.min(HOOK_BYTES / 2) } else { budget }, |packet| fits(render(packet)));
+        match render(&packet) {
+            _ if is_json => out::json(&material.view(&packet, budget)),
+            text if self.hook && text.len() > HOOK_BYTES => out::line(format!(
+                "{}\n\nThis is cut short. Run `ctx agent` now for the rest.",
+                clip(&text, HOOK_BYTES - 100)
+            )),
+            text => out::line(text.trim_end()),
+        }
+        if !is_within {
+            out::warning(format!(
+                "the constitution and the task alone exceed the budget of {budget} tokens, so nothing else is included"
+            ));
+        }
+        // Freeing tens of thousands of items would take as long as reading them.
+        std::mem::forget((material, queue));
+        Ok(Exit::Success)
+    }
+
+    fn is_cooling_down(&self, store: &Store) -> Result<bool> {
+        let Some(session) = &self.session else { return Ok(false) };
+        let path = store.state_dir().join("cooldowns").join(format!("{:016x}", hash(session.as_bytes())));
+        let last = path.metadata().and_then(|metadata| metadata.modified()).ok().map(Time::from);
+        if last.is_some_and(|last| Time::now().since(last) < self.cooldown) {
+            Ok(true)
+        } else {
+            file::write_state(&path, b"").map(|()| false)
+        }
+    }
+}
+
+/// By id or whole title only: other words describe new work, even if some task holds them.
+fn named_task<'a>(queue: &'a Queue, words: &str) -> Option<Subject<'a>> {
+    let wanted = comparable(words);
+    let by_title = || {
+        queue
+            .plan
+            .tasks
+            .iter()
+            .find(|task| task.title.len().abs_diff(wanted.len()) < 8 && comparable(&task.title) == wanted)
+    };
+    queue.plan.get(words.trim()).or_else(by_title).map(|task| Subject::Task(queue, task))
+}
+
+/// Print the context files whole, in reading order
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  ctx load --budget 20000")]
+pub struct Load {
+    /// The most tokens to print; the constitution is always whole [default: 8000]
+    #[arg(long, value_name = "TOKENS")]
+    budget: Option<usize>,
+    /// Every file exactly as written, whatever its size
+    #[arg(long)]
+    raw: bool,
+}
+
+impl Load {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let store = context.store()?;
+        let documents = store.documents();
+        let names: Vec<String> = documents.iter().map(|path| store.name(path)).collect();
+        let closing = |names: &[String]| {
+            format!("Left out, in whole or part: {}. `ctx agent` picks by relevance.", names.join(", "))
+        };
+        let mut room = context.token_budget(self.budget, &store)?.saturating_sub(estimate(&closing(&names)));
+        let mut cut = Vec::new();
+        for (path, name) in documents.iter().zip(names) {
+            let text = file::read_required(path)?;
+            if self.raw {
+                out::line(text);
+                continue;
+            }
+            let text = without_comments(&text);
+            let mut affordable = |line: &&str| {
+                room.checked_sub(estimate(line) + 2).inspect(|rest| room = *rest).is_some()
+                    || path.ends_with(CONSTITUTION)
+            };
+            let shown: Vec<&str> = text.lines().take_while(&mut affordable).collect();
+            cut.extend((shown.len() < text.lines().count()).then_some(name));
+            out::lines((!shown.is_empty()).then(|| shown.join("\n") + "\n"));
+        }
+        out::lines((!cut.is_empty()).then(|| closing(&cut)));
+        Ok(Exit::Success)
+    }
+}

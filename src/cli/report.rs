@@ -1,0 +1,65 @@
+//! `ctx report`
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::context::{Context, JsonArg};
+use super::out;
+use crate::error::{Exit, Result};
+use crate::journal::RunDir;
+use crate::report::{html, run};
+use crate::store::{Store, file};
+use crate::text::without_tags;
+
+/// Show what a run did, and what needs you
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  ctx report --html ../report.html")]
+pub struct Report {
+    /// A run's id, or a part of it [default: the latest]
+    run: Option<String>,
+    /// Write it as one HTML page, with diffs
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    json: JsonArg,
+}
+
+impl Report {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let store = context.location.open_or_new()?;
+        let run = RunDir::find(&store, self.run.as_deref())?;
+        if let Some(path) = &self.html {
+            write_page(&store, &run, &context.location.resolve(path))?;
+            if !self.json.json {
+                out::line(format!("wrote {}", path.display()));
+                return Ok(Exit::Success);
+            }
+        }
+        let summary = run.summary(&store)?;
+        let report = run::Report::of(&summary, &store);
+        if self.json.json {
+            out::json(&report)
+        } else {
+            out::line(without_tags(report.text(&summary)?.trim_end()))
+        }
+        Ok(Exit::Success)
+    }
+}
+
+/// A file in the way that is no earlier report is saved first.
+pub fn write_page(store: &Store, run: &RunDir, path: &Path) -> Result<()> {
+    let summary = run.summary(store)?;
+    let page = html::render(&run::Report::of(&summary, store), &summary, store)?;
+    if path.exists() && !path.is_file() {
+        return file::append(path, &page);
+    }
+    if let Some(other) = file::read_bytes(path)?
+        .filter(|old| !old.is_empty() && memchr::memmem::find(old, b"<title>ctx run ").is_none())
+    {
+        let saved = store.saved_path(path);
+        file::write_state(&saved, &other)?;
+        out::warning(format!("{} was no report of ours; it is saved as {}", path.display(), store.name(&saved)));
+    }
+    file::Staged::new(path, page.as_bytes())?.put_in_place()
+}

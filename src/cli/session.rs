@@ -1,0 +1,228 @@
+//! `ctx session`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::add;
+use super::context::{Context, ForceArg, JsonArg, text_from};
+use super::out;
+use crate::agent::stream::Stream;
+use crate::clock::{Time, parse_span};
+use crate::document::task::State;
+use crate::error::{During, Error, Exit, Result};
+use crate::git::Git;
+use crate::journal::{RunDir, markdown, name_of};
+use crate::store::update::Update;
+use crate::store::{SESSIONS, Store, file, live};
+use crate::text::{count, without_tags};
+
+#[derive(Debug, Subcommand)]
+pub enum SessionCommand {
+    /// List runs, loops and handoffs, newest first
+    #[command(after_help = "Example:\n  ctx session list --limit 5")]
+    List {
+        /// At most this many
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<usize>,
+        #[command(flatten)]
+        json: JsonArg,
+    },
+    /// Print a summary, or one iteration's prompt and transcript
+    #[command(alias = "load", after_help = "Example:\n  ctx session show --iteration 3")]
+    Show {
+        /// An id or a part of it, or a number from the list [default: the latest]
+        session: Option<String>,
+        /// Print this iteration instead of the summary
+        #[arg(short, long, value_name = "N")]
+        iteration: Option<u32>,
+        /// Print the transcript as the agent wrote it
+        #[arg(long, requires = "iteration")]
+        raw: bool,
+    },
+    /// Write a handoff, which the next agent starts from
+    #[command(after_help = "Example:\n  ctx session save \"Login works. Next: logout.\"")]
+    Save {
+        /// Where the work stands [default: stdin]
+        text: Vec<String>,
+        /// A word for the file's name
+        #[arg(short, long, alias = "type")]
+        topic: Option<String>,
+        #[command(flatten)]
+        force: ForceArg,
+        #[command(flatten)]
+        json: JsonArg,
+    },
+    /// Delete old runs' prompts, transcripts and shelved attempts; their reports stay
+    #[command(after_help = "Example:\n  ctx session prune --older-than 7d --dry-run")]
+    Prune {
+        /// Runs that ended longer ago than this
+        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_span)]
+        older_than: Duration,
+        /// Every run that has ended
+        #[arg(long, conflicts_with = "older_than")]
+        all: bool,
+        /// Say what would go, and delete nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+/// A run has a journal, and once it has ended a summary. Anything else in `sessions/` has only its file.
+struct Session {
+    id: String,
+    run: Option<RunDir>,
+    file: Option<PathBuf>,
+}
+
+impl SessionCommand {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let store = context.store()?;
+        match self {
+            SessionCommand::List { limit, json } => list(&store, limit.unwrap_or(usize::MAX), json)?,
+            SessionCommand::Show { session, iteration: Some(number), raw } => {
+                let run = match session {
+                    Some(query) => find(&store, Some(&query))?
+                        .run
+                        .ok_or(Error::refused("only runs made in this work tree have transcripts"))?,
+                    None => RunDir::find(&store, None)?,
+                };
+                show_iteration(&run, number, raw)?;
+            }
+            SessionCommand::Show { session, .. } => match find(&store, session.as_deref())? {
+                Session { run: Some(run), .. } => out::line(markdown::page(&run.summary(&store)?)?.trim_end()),
+                Session { file, .. } => out::line(file::read_required(&file.unwrap_or_default())?.trim_end()),
+            },
+            SessionCommand::Save { text, topic, force, json } => {
+                add::report(
+                    &store.apply(
+                        &Update::Handoff { text: text_from(&text, None)?, topic },
+                        context.origin(),
+                        force.secrets(),
+                    )?,
+                    json,
+                );
+            }
+            SessionCommand::Prune { older_than, all, dry_run } => {
+                prune(&store, if all { Duration::ZERO } else { older_than }, dry_run)?
+            }
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn sessions(store: &Store) -> Vec<Session> {
+    let mut files = file::files_in(&store.path(SESSIONS), ".md");
+    let stem = |path: &PathBuf| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let of_run = |run: RunDir| Session {
+        file: files.iter().position(|path| stem(path) == run.id).map(|at| files.remove(at)),
+        id: run.id.clone(),
+        run: Some(run),
+    };
+    let mut sessions: Vec<Session> = RunDir::all(store).into_iter().map(of_run).collect();
+    sessions.extend(files.into_iter().map(|path| Session { id: stem(&path), run: None, file: Some(path) }));
+    // Names start with their time, to the second; within one, runs keep their true order.
+    sessions.sort_by(|a, b| a.id.get(..17).unwrap_or(&a.id).cmp(b.id.get(..17).unwrap_or(&b.id)));
+    sessions.reverse();
+    sessions
+}
+
+fn find(store: &Store, query: Option<&str>) -> Result<Session> {
+    let mut sessions = sessions(store);
+    let query = query.unwrap_or("1").trim_end_matches(".md");
+    let number = query.parse::<usize>().ok().filter(|_| query.len() < 4).and_then(|number| number.checked_sub(1));
+    let at = number
+        .or_else(|| sessions.iter().position(|session| session.id.contains(query)))
+        .filter(|at| *at < sessions.len());
+    at.map(|at| sessions.swap_remove(at))
+        .ok_or(Error::refused("there is no such session").hint("`ctx session list` shows them"))
+}
+
+fn list(store: &Store, limit: usize, json: JsonArg) -> Result<()> {
+    let (mut rows, mut lines) = (Vec::new(), Vec::new());
+    for (index, session) in sessions(store).into_iter().take(limit).enumerate() {
+        let summary = session.run.as_ref().map(|run| run.summary(store)).transpose()?;
+        let facts = summary.as_ref().map(|summary| {
+            let done = summary.in_state(State::Done).count();
+            format!(
+                "  {}, {done} of {} done, cost {}",
+                name_of(&summary.outcome()),
+                count(summary.tasks.len(), "task"),
+                summary.spend.cost()
+            )
+        });
+        lines.push(format!("{:>3}  {}{}", index + 1, session.id, facts.unwrap_or_default()));
+        rows.push(json!({
+            "id": session.id,
+            "file": session.file.map(|path| store.name(&path)),
+            "outcome": summary.as_ref().map(|summary| summary.outcome()),
+            "started": summary.as_ref().map(|summary| summary.started),
+            "iterations": summary.as_ref().map(|summary| summary.iteration_count()),
+        }));
+    }
+    match (json.json, lines.is_empty()) {
+        (true, _) => out::json(&rows),
+        (false, true) => out::line("no sessions yet"),
+        (false, false) => out::lines(lines),
+    }
+    Ok(())
+}
+
+fn show_iteration(run: &RunDir, number: u32, raw: bool) -> Result<()> {
+    if !run.iteration_file(number, "prompt.md").exists() {
+        return Err(Error::refused(format!("run {} has no iteration {number}, or it was pruned", run.id)));
+    }
+    for (heading, name) in [
+        ("Prompt", "prompt.md"),
+        ("Transcript", "transcript.log"),
+        ("Judge's prompt", "judge-prompt.md"),
+        ("Judge's transcript", "judge-transcript.log"),
+    ] {
+        let Some(mut bytes) = file::read_bytes(&run.iteration_file(number, name))? else { continue };
+        if name.ends_with(".log") && !raw {
+            let mut stream = Stream::new(None, true);
+            stream.feed(&bytes);
+            stream.finish();
+            bytes = stream.take().readable;
+        }
+        out::labelled(out::STRONG, &format!("── {heading} ──"), "");
+        out::line(without_tags(&String::from_utf8_lossy(&bytes)));
+    }
+    Ok(())
+}
+
+fn prune(store: &Store, age: Duration, dry_run: bool) -> Result<()> {
+    let (git, open) = (Git::open(&store.root)?, live::open_run(store).map(|open| open.id));
+    let mut pruned = 0;
+    for run in RunDir::all(store).into_iter().filter(|run| Some(&run.id) != open.as_ref()) {
+        let refs = git.call(&["for-each-ref", "--format=%(refname)", &format!("refs/ctx/{}/", run.id)]).text()?;
+        let folders: Vec<PathBuf> = ["iterations", "shelved", "protected"]
+            .iter()
+            .map(|name| run.path.join(name))
+            .filter(|path| path.exists())
+            .collect();
+        if Time::now().since(run.summary(store)?.last_event) < age || (refs.is_empty() && folders.is_empty()) {
+            continue;
+        }
+        if !dry_run {
+            refs.lines().try_for_each(|name| git.call(&["update-ref", "-d", name]).run())?;
+            folders.iter().try_for_each(|path| std::fs::remove_dir_all(path).during("remove", path))?;
+        }
+        pruned += 1;
+        out::line(format!(
+            "{} {}: transcripts and {}",
+            if dry_run { "would prune" } else { "pruned" },
+            run.id,
+            count(refs.lines().count(), "shelved ref")
+        ));
+    }
+    if pruned == 0 {
+        out::line(format!(
+            "no ended run is older than {}; --all prunes them whatever their age",
+            crate::clock::span(age)
+        ));
+    }
+    Ok(())
+}

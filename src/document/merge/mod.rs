@@ -1,0 +1,248 @@
+//! A three-way merge by task and entry. Both sides' additions survive, done beats open, and two edits of the
+//! same text are a conflict, marked as git marks one.
+
+mod block;
+mod task;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+
+use super::entry::EntryKind;
+use super::index;
+use super::lines::content_start;
+use super::splice::{line_end, with_plain_line_ends};
+use block::{Block, Role, split};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Contents {
+    Tasks,
+    Entries(EntryKind),
+    Prose,
+    /// The inside of one task.
+    Lines,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Merged {
+    pub text: String,
+    pub is_clean: bool,
+}
+
+impl Merged {
+    fn clean(text: &str) -> Merged {
+        Merged { text: text.to_owned(), is_clean: true }
+    }
+
+    fn conflict(ours: &str, theirs: &str) -> Merged {
+        Merged { text: format!("<<<<<<< ours\n{ours}=======\n{theirs}>>>>>>> theirs\n"), is_clean: false }
+    }
+}
+
+/// The side that changed, if only one did.
+fn changed_side<'a, T: PartialEq + ?Sized>(base: Option<&T>, ours: &'a T, theirs: &'a T) -> Option<&'a T> {
+    if ours == theirs || base == Some(theirs) { Some(ours) } else { (base == Some(ours)).then_some(theirs) }
+}
+
+/// The result has our line ends.
+pub fn merge(contents: Contents, base: &str, ours: &str, theirs: &str) -> Merged {
+    if let Some(only) = changed_side(Some(base), ours, theirs) {
+        return Merged::clean(only);
+    }
+    let plain = |text: &str| {
+        let text = with_plain_line_ends(&text[content_start(text)..]);
+        let text = if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" };
+        if let Contents::Entries(kind) = contents { index::without_own_rows(kind, &text) } else { text }
+    };
+    let mut merged = merge_blocks(contents, &plain(base), &plain(ours), &plain(theirs));
+    if let Contents::Entries(kind) = contents
+        && merged.text.contains("\n| Date ")
+    {
+        merged.text = index::refresh(kind, &merged.text, |_| false).unwrap_or(merged.text);
+    }
+    merged.text = format!("{}{}", &ours[..content_start(ours)], merged.text.replace('\n', line_end(ours)));
+    merged
+}
+
+/// One version's blocks, with keys that agree with the base's.
+struct Side<'a> {
+    blocks: Vec<Block<'a>>,
+    tail: &'a str,
+    /// For each key, the block's index and the key of the block that it belongs to.
+    places: HashMap<String, (usize, String)>,
+}
+
+impl<'a> Side<'a> {
+    fn new(contents: Contents, text: &'a str, base: Option<&Side>) -> Self {
+        let (mut blocks, tail) = split(contents, text);
+        base.iter().for_each(|base| recognise_edited(&mut blocks, base));
+        let mut places = HashMap::new();
+        let mut above: Vec<(usize, String)> = Vec::new();
+        for (index, block) in blocks.iter_mut().enumerate() {
+            while above.pop_if(|(depth, _)| *depth >= block.depth).is_some() {}
+            let owner = above.last().map(|(_, key)| key.clone()).unwrap_or_default();
+            // The same words added in two places are two additions.
+            if base.is_some_and(|base| !base.places.contains_key(&block.key)) {
+                block.key = format!("{} in {:x}", block.key, crate::text::hash(owner.as_bytes()));
+            }
+            above.push((block.depth, block.key.clone()));
+            places.insert(block.key.clone(), (index, owner));
+        }
+        Side { blocks, tail, places }
+    }
+
+    fn get(&self, key: &str) -> Option<&Block<'a>> {
+        self.places.get(key).map(|(index, _)| &self.blocks[*index])
+    }
+
+    fn owner(&self, key: &str) -> Option<&String> {
+        self.places.get(key).map(|(_, owner)| owner)
+    }
+}
+
+/// An edit changes a block's key. It is recognised by standing where a block of the base has gone.
+fn recognise_edited(blocks: &mut [Block], base: &Side) {
+    const MOST_CANDIDATES: usize = 16;
+    let present: HashSet<String> = blocks.iter().map(|block| block.key.clone()).collect();
+    let mut paired: HashSet<usize> = HashSet::new();
+    let mut next_in_base = 0;
+    for run in blocks.chunk_by_mut(|a, b| base.places.contains_key(&a.key) == base.places.contains_key(&b.key)) {
+        if let Some((index, _)) = run.last().and_then(|last| base.places.get(&last.key)) {
+            next_in_base = index + 1;
+            continue;
+        }
+        let is_alone = run.len() == 1;
+        let gone_end = (next_in_base..base.blocks.len())
+            .find(|&index| present.contains(&base.blocks[index].key))
+            .unwrap_or(base.blocks.len());
+        let mut from = next_in_base;
+        for block in run {
+            let is_edit_of = |index: &usize| {
+                let old = &base.blocks[*index];
+                let is_only_pair = is_alone && gone_end == next_in_base + 1;
+                !paired.contains(index)
+                    && old.depth == block.depth
+                    && match (&old.role, &block.role) {
+                        (Role::Entry(old_stamp), Role::Entry(stamp)) => {
+                            old_stamp == stamp && (is_only_pair || are_alike(old.text, block.text))
+                        }
+                        (Role::Task { is_finished: true, .. }, Role::Task { is_finished: false, .. }) => false,
+                        (Role::Task { .. }, Role::Task { .. }) | (Role::Text, Role::Text) => {
+                            is_only_pair || are_alike(old.text, block.text)
+                        }
+                        _ => false,
+                    }
+            };
+            if let Some(index) = (from..gone_end).take(MOST_CANDIDATES).find(is_edit_of) {
+                (block.key, from) = (base.blocks[index].key.clone(), index + 1);
+                paired.insert(index);
+            }
+        }
+    }
+}
+
+/// Whether they share at least half of their words.
+fn are_alike(a: &str, b: &str) -> bool {
+    fn words(text: &str) -> HashSet<&str> {
+        text.split_whitespace()
+            .filter(|word| word.contains(char::is_alphanumeric) && !word.starts_with(['#', '[']))
+            .collect()
+    }
+    let (a, b) = (words(a), words(b));
+    a.intersection(&b).count() * 4 >= a.len() + b.len()
+}
+
+fn merge_blocks(contents: Contents, base: &str, ours: &str, theirs: &str) -> Merged {
+    let base = Side::new(contents, base, None);
+    let (ours, theirs) = (Side::new(contents, ours, Some(&base)), Side::new(contents, theirs, Some(&base)));
+    let mut result = Merged::clean("");
+    let mut previous: Option<&Block> = None;
+    for (block, side) in order(&base, &ours, &theirs) {
+        let versions = [&base, &ours, &theirs].map(|side| side.get(&block.key));
+        let Some(merged) = combine(block, versions) else { continue };
+        let old_neighbour =
+            side.places.get(&block.key).and_then(|(index, _)| side.blocks.get(index.checked_sub(1)?));
+        let is_entry = |block: &Block| matches!(block.role, Role::Entry(_)) && block.text.starts_with('#');
+        result.text.push_str(match previous {
+            _ if old_neighbour.map(|block| &block.key) == previous.map(|block| &block.key) => block.gap,
+            None => "",
+            Some(previous) if is_entry(previous) && is_entry(block) => "\n---\n\n",
+            Some(_) if contents == Contents::Lines => "",
+            Some(previous)
+                if [previous, block].iter().all(|block| block.text.trim_start().starts_with(['-', '*', '|'])) =>
+            {
+                ""
+            }
+            Some(_) => "\n",
+        });
+        result.text.push_str(&merged.text);
+        result.is_clean &= merged.is_clean;
+        previous = Some(block);
+    }
+    result.text.push_str(ours.tail);
+    result
+}
+
+/// Our blocks in our order, with those that they added or moved after the block that these follow there.
+fn order<'s, 'a>(base: &Side, ours: &'s Side<'a>, theirs: &'s Side<'a>) -> Vec<(&'s Block<'a>, &'s Side<'a>)> {
+    let they_moved = |key: &str| {
+        theirs
+            .owner(key)
+            .is_some_and(|owner| base.owner(key).is_some_and(|old| old != owner && ours.owner(key) == Some(old)))
+    };
+    let mut following: HashMap<Option<&str>, Vec<&Block>> = HashMap::new();
+    let mut anchor = None;
+    for block in &theirs.blocks {
+        match ours.places.contains_key(&block.key) && !they_moved(&block.key) {
+            true => anchor = Some(block.key.as_str()),
+            false => following.entry(anchor).or_default().push(block),
+        }
+    }
+    let mut ordered = Vec::new();
+    let mut waiting = following.remove(&None).unwrap_or_default().into_iter().peekable();
+    for block in ours.blocks.iter().filter(|block| !they_moved(&block.key)) {
+        // Where both added, ours come first, unless that would change what theirs belong to, or put an older
+        // entry above a newer one.
+        let is_shared = theirs.places.contains_key(&block.key);
+        let goes_first = |other: &&Block| match (&other.role, &block.role) {
+            (Role::Entry(their_stamp), Role::Entry(our_stamp)) if !is_shared => their_stamp > our_stamp,
+            _ => is_shared || other.depth > block.depth,
+        };
+        ordered.extend(std::iter::from_fn(|| waiting.next_if(goes_first)).map(|block| (block, theirs)));
+        ordered.push((block, ours));
+        if is_shared {
+            waiting = following.remove(&Some(block.key.as_str())).unwrap_or_default().into_iter().peekable();
+        }
+    }
+    ordered.extend(waiting.map(|block| (block, theirs)));
+    ordered
+}
+
+/// `None` if the block is deleted.
+fn combine(block: &Block, [base, ours, theirs]: [Option<&Block>; 3]) -> Option<Merged> {
+    let [base, our_text, their_text] = [base, ours, theirs].map(|block| block.map(|block| block.text));
+    let (Some(ours), Some(theirs)) = (our_text, their_text) else {
+        return match base {
+            Some(base) if base == block.text => None,
+            // One side finished the task, and the other archived it.
+            Some(_) if !matches!(block.role, Role::Task { is_finished: true, .. }) => {
+                Some(Merged::conflict(our_text.unwrap_or_default(), their_text.unwrap_or_default()))
+            }
+            _ => Some(Merged::clean(block.text)),
+        };
+    };
+    if let Some(only) = changed_side(base, ours, theirs) {
+        return Some(Merged::clean(only));
+    }
+    Some(match block.role {
+        Role::Task { has_own_id, .. } => task::merge(base, ours, theirs, has_own_id),
+        Role::Entry(_) if base.is_some() => merge_blocks(Contents::Prose, base.unwrap_or_default(), ours, theirs),
+        // Two entries that happen to share their title and their second.
+        Role::Entry(_) => Merged::clean(&format!("{ours}\n---\n\n{theirs}")),
+        // Each is also kept whole in sessions/. Both start with their time, so the greater is the later.
+        Role::Handoff => Merged::clean(
+            [ours, theirs].into_iter().max_by_key(|text| text.find(" 2").map(|at| &text[at..])).unwrap_or(ours),
+        ),
+        Role::Text => Merged::conflict(ours, theirs),
+    })
+}

@@ -1,0 +1,102 @@
+use proptest::prelude::*;
+
+use super::{Contents, merge};
+use crate::document::entry::{EntryKind, entries};
+use crate::document::entry_edit::{self, NewEntry};
+use crate::document::plan::Plan;
+use crate::document::plan_edit::{NewTask, Place};
+use crate::document::task::State;
+use crate::testing::seeded;
+
+const TASKS: &str =
+    "# Tasks\n\n## One\n\n- [ ] alpha\n  - [ ] beta\n- [ ] gamma\n  wrapped\n\nProse.\n\n## Two\n\n- [ ] delta\n";
+const DECISIONS: &str = "# D\n\n<!-- INDEX:START -->\n| Date | Decision |\n|--|--|\n| 2026-01-01 | Old |\n<!-- INDEX:END -->\n\n## [2026-01-01-000000] Old\n\nBody\n";
+
+/// One side's edits. Each adds words that no other edit does.
+fn edited(side: &str, edits: &[(u8, prop::sample::Index)]) -> Plan {
+    edits.iter().enumerate().fold(Plan::parse(TASKS.into()).unwrap(), |plan, (number, (what, pick))| {
+        let (task, words) = (&plan.tasks[pick.index(plan.tasks.len())], format!("{side}{number}"));
+        let add = |place| {
+            plan.add(&NewTask { text: words.clone(), ..NewTask::default() }, &place, "2026-01-01").unwrap().0
+        };
+        let text = match what {
+            0 => add(Place::Under(task)),
+            1 => add(Place::Section(["One", "Two", "New"][pick.index(3)])),
+            2 => plan.edit().note(task, "2026-01-01", &words).apply(),
+            3 if task.state != State::Done => plan.edit().state(task, State::Blocked).apply(),
+            4 => format!("{}\nA remark, {words}.\n", plan.text),
+            _ => plan.edit().state(task, State::Done).apply(),
+        };
+        Plan::parse(text).unwrap()
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn merging_tasks_drops_nothing_from_either_side(
+        our_edits in prop::collection::vec((0..6u8, any::<prop::sample::Index>()), 0..7),
+        their_edits in prop::collection::vec((0..6u8, any::<prop::sample::Index>()), 0..7),
+    ) {
+        let sides = [edited("ours", &our_edits), edited("theirs", &their_edits)];
+        let merged = merge(Contents::Tasks, TASKS, &sides[0].text, &sides[1].text);
+        prop_assert!(merged.is_clean, "{}", merged.text);
+        let plan = Plan::parse(merged.text).unwrap();
+        for (side, task) in sides.iter().flat_map(|side| side.tasks.iter().map(move |task| (side, task))) {
+            let found: Vec<_> = plan.tasks.iter().filter(|other| other.title == task.title).collect();
+            prop_assert_eq!(found.len(), 1, "{}", &plan.text);
+            let is_done_anywhere = sides.iter().any(|side| side.get(&task.id).is_some_and(|task| task.state == State::Done));
+            prop_assert_eq!(found[0].state == State::Done, is_done_anywhere);
+            prop_assert!(task.notes.iter().all(|note| found[0].has_note(&note.text)), "{}", plan.text);
+            let place = |plan: &Plan, task| (plan.section(task).to_owned(), plan.ancestors(task).next().map(|parent| parent.title.clone()));
+            prop_assert_eq!(place(&plan, found[0]), place(side, task), "{}", &plan.text);
+        }
+        let remarks = sides.iter().flat_map(|side| side.text.lines()).filter(|line| line.starts_with("A remark"));
+        prop_assert!(remarks.into_iter().all(|line| plan.text.contains(line)));
+    }
+
+    #[test]
+    fn merging_entries_drops_nothing_and_keeps_the_index(days in prop::collection::vec((any::<bool>(), 10..28u8), 0..8)) {
+        let kind = EntryKind::Decision;
+        let mut days = days;
+        days.sort_by_key(|(_, day)| *day);
+        let side = |wanted: bool| days.iter().enumerate().filter(|(_, (side, _))| *side == wanted).fold(DECISIONS.to_owned(), |text, (number, (_, day))| {
+            let entry = NewEntry { text: format!("Entry {number}"), context: Some("The same".into()), ..NewEntry::default() };
+            entry_edit::add(kind, &text, &entry.render(kind, &format!("2026-02-{day}-000000"), None)).unwrap()
+        });
+        let merged = merge(Contents::Entries(kind), DECISIONS, &side(true), &side(false));
+        let read: Vec<_> = entries(kind, &merged.text).collect();
+        prop_assert!(merged.is_clean && read.len() == days.len() + 1 && read.is_sorted_by(|a, b| a.stamp >= b.stamp));
+        prop_assert_eq!(merged.text.matches("The same").count(), days.len());
+        prop_assert_eq!(crate::document::index::stale_line(kind, &merged.text), None);
+    }
+}
+
+#[test]
+fn two_edits_of_the_same_text_are_a_conflict_that_shows_both() {
+    let cases = [
+        (Contents::Tasks, TASKS, "gamma", "gamma rays", "another thing"),
+        (Contents::Tasks, TASKS, "[ ] delta", "[x] delta", "[ ] delta and more"),
+        (Contents::Tasks, TASKS, "wrapped", "folded", "tucked in"),
+        (Contents::Tasks, TASKS, "delta", "delta #priority:high", "delta #priority:low"),
+        (Contents::Tasks, TASKS, "Prose.", "Verse.", "Song."),
+        (Contents::Entries(EntryKind::Decision), DECISIONS, "Body", "Heart", "Soul"),
+    ];
+    for (contents, base, old, ours, theirs) in cases {
+        let merged = merge(contents, base, &base.replace(old, ours), &base.replace(old, theirs));
+        assert!(!merged.is_clean && merged.text.contains(ours) && merged.text.contains(theirs), "{}", merged.text);
+    }
+}
+
+#[test]
+fn deletions_moves_and_line_ends_carry_over() {
+    let ours = TASKS
+        .replace("- [ ] gamma\n  wrapped\n", "")
+        .replace("[ ] delta", "[ ] delta #area:ui")
+        .replace('\n', "\r\n");
+    let theirs = TASKS.replace("- [ ] delta\n", "").replace("## One\n\n", "## One\n\n- [ ] delta #priority:high\n");
+    let expected =
+        "# Tasks\n\n## One\n\n- [ ] delta #area:ui #priority:high\n- [ ] alpha\n  - [ ] beta\n\nProse.\n\n## Two\n";
+    assert_eq!(merge(Contents::Tasks, TASKS, &ours, &theirs).text, expected.replace('\n', "\r\n"));
+}

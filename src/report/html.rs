@@ -1,0 +1,123 @@
+//! The report as one page that needs no network and runs no script.
+
+use std::path::Path;
+
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use serde_json::{Value, json};
+
+use super::run::Report;
+use crate::error::Result;
+use crate::git::history::History;
+use crate::journal::name_of;
+use crate::journal::summary::{Summary, TaskSummary, dollars};
+use crate::store::Store;
+use crate::template;
+use crate::text::printable;
+
+const TASK_DIFF_BYTES: usize = 60 << 10;
+const ALL_DIFFS_BYTES: usize = 8 << 20;
+/// The charts' width, in their own units.
+const WIDTH: f64 = 1000.0;
+
+pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<String> {
+    let history = History::open(&store.root);
+    let mut room = ALL_DIFFS_BYTES;
+    let mut details = |task: &TaskSummary| {
+        let (diff, note) = match &history {
+            Ok(history) => diff(history, task, store, &mut room),
+            Err(why) => (String::new(), Some(format!("Diffs cannot be read in this repository: {why}"))),
+        };
+        json!({ "diff": classify(&diff), "note": note, "reason": task.reason.as_deref().map(markdown) })
+    };
+    let values = json!({
+        "report": report,
+        "labels": report.labels(summary),
+        "details": report.tasks.iter().map(|task| details(task.task)).collect::<Vec<_>>(),
+        "questions": summary.tasks.iter().filter_map(|task| Some((task.id.clone(), markdown(task.reason.as_deref()?).into()))).collect::<serde_json::Map<_, _>>(),
+        "chart": chart(summary),
+    });
+    Ok(printable(&template::render("report/report.html", values)?).into_owned())
+}
+
+/// The task's commits, or else its shelved attempt; and what to say if that is not all of it.
+fn diff(history: &History, task: &TaskSummary, store: &Store, room: &mut usize) -> (String, Option<String>) {
+    let is_work = |path: &Path| {
+        !path.iter().any(|part| Some(part) == store.dir.file_name())
+            && (task.shelf.is_some() || task.files.iter().any(|file| path == Path::new(&file.path)))
+    };
+    let shelved = task
+        .shelf
+        .iter()
+        .filter(|_| task.spans.is_empty())
+        .map(|shelf| (shelf.base.clone(), shelf.reference.clone()));
+    let (mut text, mut note) = (String::new(), None);
+    for (from, to) in task.spans.iter().cloned().chain(shelved) {
+        let limit = TASK_DIFF_BYTES.saturating_sub(text.len()).min(*room);
+        let Some((patch, is_cut)) = history.patch(&from, &to, limit, is_work) else {
+            note = Some("Some of these commits are no longer in the repository.".into());
+            continue;
+        };
+        *room -= patch.len();
+        text.push_str(&patch);
+        note = note.or(is_cut.then(|| {
+            format!("The diff is cut here. All of it: git diff {} {to}", &from[..from.floor_char_boundary(12)])
+        }));
+    }
+    (text, note)
+}
+
+/// Runs of lines, each with its class.
+fn classify(diff: &str) -> Vec<(&'static str, String)> {
+    let class = |line: &str| match line.as_bytes() {
+        _ if ["diff ", "index ", "+++ ", "--- ", "@@", "new file", "deleted file"]
+            .iter()
+            .any(|start| line.starts_with(start)) =>
+        {
+            "meta"
+        }
+        [b'+', ..] => "add",
+        [b'-', ..] => "del",
+        _ => "same",
+    };
+    let lines: Vec<&str> = diff.split_inclusive('\n').collect();
+    lines.chunk_by(|a, b| class(a) == class(b)).map(|run| (class(run[0]), run.concat())).collect()
+}
+
+/// An agent's Markdown as HTML, in which its own HTML is text, images are their descriptions, and only web
+/// links are links.
+fn markdown(text: &str) -> String {
+    let mut is_link = Vec::new();
+    let events = Parser::new(text).filter_map(|event| match event {
+        Event::Html(html) | Event::InlineHtml(html) => Some(Event::Text(html)),
+        Event::Start(Tag::Image { .. }) | Event::End(TagEnd::Image) => None,
+        Event::Start(Tag::Link { ref dest_url, .. }) => {
+            is_link.push(dest_url.starts_with("https://") || dest_url.starts_with("http://"));
+            is_link.last().is_some_and(|is_link| *is_link).then_some(event)
+        }
+        Event::End(TagEnd::Link) => is_link.pop().is_some_and(|is_link| is_link).then_some(event),
+        other => Some(other),
+    });
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, events);
+    html
+}
+
+/// Each iteration as a bar as wide as it was long, and the cost so far on the same axis.
+fn chart(summary: &Summary) -> Value {
+    let total: f64 = summary.iterations.iter().map(|iteration| iteration.duration_ms.max(1) as f64).sum();
+    let most = summary.spend.known.cost_usd.filter(|cost| *cost > 0.0);
+    let (mut x, mut spent, mut line) = (0.0, 0.0, String::from("0,100"));
+    let mut bars = Vec::new();
+    for iteration in &summary.iterations {
+        let width = iteration.duration_ms.max(1) as f64 / total * WIDTH;
+        let verdict = iteration.verdict.as_ref().map_or("open".into(), name_of);
+        let title = summary.task(&iteration.task).map_or("", |task| &task.title);
+        let label = format!("{}. {title}: {verdict}, cost {}", iteration.iteration, iteration.spend.cost());
+        bars.push(json!({ "x": format!("{x:.2}"), "width": format!("{:.2}", width - (width / 5.0).min(2.0)), "verdict": verdict, "label": label }));
+        (x, spent) = (x + width, spent + iteration.spend.known.cost_usd.unwrap_or(0.0));
+        line.extend(most.map(|most| format!(" {x:.1},{:.1}", 100.0 - spent / most * 96.0)));
+    }
+    let verdicts: std::collections::BTreeSet<&str> =
+        bars.iter().filter_map(|bar| bar["verdict"].as_str()).collect();
+    json!({ "bars": bars, "verdicts": verdicts, "cost_line": most.map(|_| line), "most": most.map(dollars) })
+}

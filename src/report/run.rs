@@ -1,0 +1,177 @@
+//! The morning report: what a run did, in the order in which its owner needs to know.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::clock::{self, Time};
+use crate::document::task::State;
+use crate::error::Result;
+use crate::journal::summary::{IterationSummary, Recorded, Spend, Summary, TaskSummary};
+use crate::journal::{Outcome, Shelf, name_of};
+use crate::store::Store;
+use crate::template;
+use crate::text::count;
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    run: &'a str,
+    outcome: Outcome,
+    reason: String,
+    started: Time,
+    duration_ms: u64,
+    #[serde(flatten)]
+    spend: Spend,
+    needs_owner: Vec<Question<'a>>,
+    pub(super) tasks: Vec<TaskReport<'a>>,
+    decisions: &'a [Recorded],
+    learnings: &'a [Recorded],
+    test_files: BTreeSet<&'a str>,
+    shelved: Vec<Shelved<'a>>,
+    reversals: &'a [String],
+    warnings: BTreeSet<&'a str>,
+    first_try: Rate,
+    rescued_by_retry: Rate,
+    iterations: &'a [IterationSummary],
+}
+
+#[derive(Serialize)]
+struct Question<'a> {
+    id: &'a str,
+    title: &'a str,
+    question: &'a str,
+    answer_with: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct TaskReport<'a> {
+    #[serde(flatten)]
+    pub(super) task: &'a TaskSummary,
+    claimed: String,
+    verified: String,
+}
+
+#[derive(Serialize)]
+struct Shelved<'a> {
+    title: &'a str,
+    #[serde(flatten)]
+    shelf: &'a Shelf,
+}
+
+#[derive(Serialize)]
+struct Rate {
+    count: usize,
+    of: usize,
+}
+
+impl Rate {
+    fn of<'a>(tasks: impl Iterator<Item = &'a TaskSummary>, counts: impl Fn(&TaskSummary) -> bool) -> Rate {
+        tasks.fold(Rate { count: 0, of: 0 }, |rate, task| Rate {
+            count: rate.count + usize::from(counts(task)),
+            of: rate.of + 1,
+        })
+    }
+}
+
+impl<'a> Report<'a> {
+    pub fn of(summary: &'a Summary, store: &Store) -> Report<'a> {
+        // A question that has been answered since needs nobody.
+        let plan =
+            Store { plan: store.root.join(&summary.start.plan), ..store.clone() }.read_plan().unwrap_or_default();
+        let unblocked: BTreeSet<&str> =
+            plan.tasks.iter().filter(|task| task.state != State::Blocked).map(|task| task.id.as_str()).collect();
+        let questions =
+            summary.in_state(State::Blocked).filter(|task| !unblocked.contains(task.id.as_str())).map(|task| {
+                Question {
+                    id: &task.id,
+                    title: &task.title,
+                    question: task.reason.as_deref().unwrap_or_default(),
+                    answer_with: summary.answer_command(task),
+                }
+            });
+        let settled = || {
+            summary
+                .tasks
+                .iter()
+                .filter(|task| task.attempts > 0 && matches!(task.state, State::Done | State::Blocked))
+        };
+        let files = summary.tasks.iter().flat_map(|task| &task.files).map(|file| file.path.as_str());
+        Report {
+            run: &summary.start.run,
+            outcome: summary.outcome(),
+            reason: summary.reason(),
+            started: summary.started,
+            duration_ms: clock::millis(summary.duration()),
+            spend: summary.spend,
+            needs_owner: questions.collect(),
+            tasks: summary.tasks.iter().map(TaskReport::of).collect(),
+            decisions: &summary.decisions,
+            learnings: &summary.learnings,
+            test_files: files.filter(|path| is_test_file(path)).collect(),
+            shelved: summary
+                .tasks
+                .iter()
+                .filter_map(|task| Some(Shelved { title: &task.title, shelf: task.shelf.as_ref()? }))
+                .collect(),
+            reversals: &summary.reversals,
+            warnings: summary.warnings.iter().map(String::as_str).collect(),
+            first_try: Rate::of(settled(), |task| task.state == State::Done && task.attempts == 1),
+            rescued_by_retry: Rate::of(settled().filter(|task| !task.failures.is_empty()), |task| {
+                task.state == State::Done
+            }),
+            iterations: &summary.iterations,
+        }
+    }
+
+    /// What the text and the page show beyond the JSON.
+    pub(super) fn labels(&self, summary: &Summary) -> serde_json::Value {
+        let span = |millis| clock::span(Duration::from_millis(millis));
+        let task = |task: &TaskReport| {
+            let (added, removed) = task.task.lines_changed();
+            json!({ "time": span(task.task.duration_ms), "cost": task.task.spend.cost(), "added": added, "removed": removed })
+        };
+        json!({
+            "outcome": name_of(&self.outcome).replace('_', " "),
+            "started": self.started.minute(),
+            "duration": span(self.duration_ms),
+            "cost": self.spend.cost(),
+            "iterations": count(summary.iteration_count(), "iteration"),
+            "done": summary.in_state(State::Done).count(),
+            "tasks": self.tasks.iter().map(task).collect::<Vec<_>>(),
+        })
+    }
+
+    pub fn text(&self, summary: &Summary) -> Result<String> {
+        template::render("report/report.txt", json!({ "report": self, "labels": self.labels(summary) }))
+    }
+}
+
+impl<'a> TaskReport<'a> {
+    fn of(task: &'a TaskSummary) -> Self {
+        let claimed = match task.claims {
+            0 => "nothing".into(),
+            1 => "done".into(),
+            times => format!("done, {times} times"),
+        };
+        let verified = match (task.state, task.failures.last()) {
+            (State::Done, _) if task.provisional => {
+                format!("by {}; provisional, the gate had not passed yet", task.evidence())
+            }
+            (State::Done, _) => format!("by {}", task.evidence()),
+            (_, Some(failure)) => format!("no: {}", failure.summary),
+            _ => "no".into(),
+        };
+        TaskReport { task, claimed, verified }
+    }
+}
+
+/// By the usual names; a change to one is how a check gets weakened.
+fn is_test_file(path: &str) -> bool {
+    const WORDS: [&str; 6] = ["test", "tests", "spec", "specs", "testdata", "conftest"];
+    let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
+    stem.ends_with("Test")
+        || stem.ends_with("Tests")
+        || path.split(['/', '.', '_', '-']).any(|word| WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)))
+}
