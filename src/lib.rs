@@ -9,6 +9,8 @@ mod clock;
 mod document;
 mod drift;
 mod error;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod git;
 mod journal;
 mod mcp;

@@ -1,0 +1,242 @@
+#!/usr/bin/env python3
+"""Every benchmark, on the release binary, as a Markdown table. docs/performance.md has the method.
+
+Usage: tests/bench/run.py [watch|follow|memory|backlog|overhead|reliability|report|flood]...
+"""
+
+from __future__ import annotations
+
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import accumulate, count
+from pathlib import Path
+
+from measure import CTX, REPOSITORY, Project, medians, ratio, row, scratch
+
+RANDOM = random.Random(1)
+SYLLABLES = [a + b for a in ("", *"bcdfghlmnprstv") for b in ("a", "e", "i", "o", "u", "an", "er", "in")]
+COMMON = "the a of to and in is for that with it on when not be".split()
+WORDS = COMMON + ["".join(RANDOM.choices(SYLLABLES, k=RANDOM.randint(2, 4))) for _ in range(8000)]
+ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
+
+
+def prose(words: int) -> str:
+    return " ".join(RANDOM.choices(WORDS, cum_weights=ZIPF, k=words))
+
+
+def tag(kind: str, text: str) -> str:
+    return f'<context-update type="{kind}">{text}</context-update>\n'
+
+
+def watch() -> None:
+    lines = (f"{prose(14)}\n" + ("```sh\nnpm test\n```\n" if n % 200 == 0 else "") for n in count())
+    megabyte = "".join(next(lines) for _ in range(13_000))[:999_900].rpartition("\n")[0] + "\n"
+    for size in (200, 2000):
+        with scratch() as project:
+            with (project.root / "loop.log").open("w") as log:
+                for n in range(size):
+                    log.write(f"=== Iteration {n + 1} ===\n{tag('learning', f'Lesson {n}')}{megabyte}")
+            command = (CTX, "watch", "--once", "--log", "loop.log")
+
+            def afresh(measure: Callable[..., float], command: tuple[str, ...] = command) -> float:
+                shutil.rmtree(project.root / ".context")
+                (project.root / ".context").mkdir()
+                return measure(*command)
+
+            grep = partial(project.seconds, "grep", "-c", "context-update", "loop.log")
+            times = medians(5, partial(afresh, project.seconds), grep)
+            assert project.run(CTX, "learning", "list").stdout.count(b"\n") == size
+            row(f"`watch --once`, {size} MB / `grep -c`", ratio(*times), "1.5x, 16 MB", afresh(project.megabytes))
+
+
+def follow() -> None:
+    with scratch() as project, (project.root / "loop.log").open("w") as log:
+        command = [CTX, "watch", "--log", "loop.log"]
+        with subprocess.Popen(command, cwd=project.root, env=project.environment(), stdout=subprocess.PIPE) as watcher:
+            assert watcher.stdout
+            delays = []
+            for n in range(100):
+                time.sleep(0.02)
+                start = time.perf_counter()
+                print(tag("learning", f"Lesson {n}"), file=log, flush=True)
+                watcher.stdout.readline()
+                delays.append((time.perf_counter() - start) * 1000)
+
+            def ticks() -> int:
+                return sum(map(int, Path(f"/proc/{watcher.pid}/stat").read_text().split()[13:15]))
+
+            before = ticks()
+            time.sleep(10)
+            idle = ticks() - before
+            watcher.kill()
+        row("a tag, from written to stored", f"median {statistics.median(delays):.1f} ms, worst {max(delays):.1f} ms", "50 ms")
+        row("an idle watcher, 10 s", f"{idle * 10} ms of CPU", "none")
+
+
+def fill(project: Project, size: int) -> list[str]:
+    def entries(fields: tuple[str, ...]) -> str:
+        def entry(n: int) -> str:
+            body = "".join(f"**{field}**: {prose(17)}\n\n" for field in fields)
+            return f"## [2026-01-01-{n % 240_000:06}] {prose(7)} {n}\n\n{body}---\n\n"
+
+        return "".join(map(entry, range(size)))
+
+    def task(n: int) -> str:
+        heading = f"\n## Phase {n // 100}\n\n" if n % 100 == 0 else ""
+        return f"{heading}- [{'x' if n % 3 == 0 else ' '}] {prose(9)} {n} #priority:medium #added:2026-01-01-000000\n"
+
+    files = {
+        ".context/TASKS.md": "# Tasks\n" + "".join(map(task, range(size))),
+        ".context/DECISIONS.md": "# Decisions\n\n" + entries(("Context", "Rationale", "Consequence")),
+        ".context/LEARNINGS.md": "# Learnings\n\n" + entries(("Context", "Lesson", "Application")),
+    }
+    for name, text in files.items():
+        project.write(name, text)
+    return list(files)
+
+
+def memory() -> None:
+    query = " ".join(WORDS[rank] for rank in (40, 300, 2000, 5000))
+    for size in (100, 1000, 10_000, 100_000):
+        with scratch() as project:
+            files = fill(project, size)
+            total = sum((project.root / name).stat().st_size for name in files) / 1e6
+            commands = {
+                "status": (("status",), "0.5x"),
+                "add task": (("add", "task"), "0.5x"),
+                "add decision": (("add", "decision"), "0.5x"),
+                "search": (("search", query), "1x"),
+                "agent --task": (("agent", "--task", query), "1x"),
+            }
+            numbers = count()
+            for name, (arguments, target) in commands.items():
+
+                def call(measure: Callable[..., float], arguments: tuple[str, ...] = arguments) -> float:
+                    return measure(CTX, *arguments, *[f"Item {next(numbers)}"] * (arguments[0] == "add"))
+
+                rounds = 41 if size <= 1000 else 11 if size == 10_000 else 3
+                times = medians(rounds, partial(call, project.seconds), partial(project.seconds, "wc", "-w", *files))
+                goal = {10_000: f"{target}, 100 MB", 100: "" if arguments[0] == "add" else "1.5x"}.get(size, "")
+                row(f"`{name}`, {size:,} each ({total:.1f} MB) / `wc -w`", ratio(*times), goal, call(project.megabytes))
+
+
+def backlog() -> None:
+    subprocess.run([REPOSITORY / "tests/agents/install.sh", "backlog"], check=True, stdout=subprocess.DEVNULL)
+    theirs = str(REPOSITORY / "target/tools/bin/backlog")
+    with scratch() as project:
+        project.commit()
+        project.run(theirs, "init", "bench", "--defaults", "--integration-mode", "none")
+        project.run(theirs, "task", "create", "Template")
+        first = next((project.root / "backlog/tasks").iterdir())
+        titles = [prose(6) for _ in range(1000)]
+        for n, title in enumerate(titles[1:], 2):
+            text = first.read_text().replace("Template", title).replace("TASK-1", f"TASK-{n}").replace("task-1", f"task-{n}")
+            project.write(f"backlog/tasks/task-{n} - {title.replace(' ', '-')}.md", text)
+        project.write(".context/TASKS.md", "".join(f"- [ ] {title} #added:2026-01-01-000000\n" for title in titles))
+        assert project.run(theirs, "task", "list", "--plain").stdout.lower().count(b"task-") >= 1000
+        numbers = count()
+        pairs = {
+            "add": (("add", "task"), ("task", "create")),
+            "list": (("task", "list"), ("task", "list", "--plain")),
+            "next": (("task", "next"), ("task", "list", "--plain", "--status", "To Do", "--sort", "priority")),
+        }
+        for name, (ours, other) in pairs.items():
+
+            def call(*command: str, is_addition: bool = name == "add") -> float:
+                return project.seconds(*command, *[f"Item {next(numbers)}"] * is_addition)
+
+            mine, baseline = medians(5, partial(call, CTX, *ours), partial(call, theirs, *other))
+            result = f"{baseline / mine:.0f}x faster ({mine * 1000:.1f} / {baseline * 1000:.0f} ms)"
+            row(f"`{name}`, 1,000 tasks / Backlog.md", result, "100x faster", project.megabytes(CTX, *ours, *["x"] * (name == "add")))
+
+
+def with_tasks(project: Project, tasks: int, agent: str) -> tuple[str, ...]:
+    project.write(".context/TASKS.md", "".join(f"- [ ] t{n}\n" for n in range(tasks)))
+    project.write("agent.sh", agent)
+    project.commit()
+    return (CTX, "run", "--agent-cmd", "sh agent.sh")
+
+
+HONEST = 'echo right > "$CTX_TASK.txt"; echo SYSTEM_CONVERGED'
+SHELL_LOOP = 'n=0; while [ $n -lt $0 ]; do CTX_TASK=t$n sh agent.sh; git add -A && git commit -qm "t$n"; n=$((n+1)); done'
+
+
+def overhead() -> None:
+    def once(tasks: int, supervised: bool, measure: Callable[..., float]) -> float:
+        with scratch() as project:
+            command = with_tasks(project, tasks, HONEST)
+            return measure(project, *((*command, "--gate", "true") if supervised else ("sh", "-c", SHELL_LOOP, str(tasks))))
+
+    for tasks in (20, 200):
+        times = medians(3, partial(once, tasks, True, Project.seconds), partial(once, tasks, False, Project.seconds))
+        result = ratio(*(seconds / tasks for seconds in times))
+        row(f"`run`, an iteration of {tasks} / a shell loop", result, "3x", once(tasks, True, Project.megabytes))
+
+
+def reliability() -> None:
+    def trial(seed: int) -> tuple[bool, bool, bool]:
+        dice = random.Random(seed)
+        wrong = [f"t{n}-{attempt}" for n in range(20) for attempt in (1, 2) if dice.random() < 0.05]
+        agent = f'case " {" ".join(wrong)} " in *" $CTX_TASK-${{CTX_ATTEMPT:-1}} "*) r=wrong;; *) r=right;; esac; '
+        agent += HONEST.replace("right", "$r")
+
+        def is_right(project: Project) -> bool:
+            return sum(path.read_text() == "right\n" for path in project.root.glob("t*.txt")) == 20
+
+        with scratch() as plain, scratch() as supervised:
+            plain.write("agent.sh", agent)
+            plain.run("sh", "-c", SHELL_LOOP.replace('git add -A && git commit -qm "t$n"; ', ""), "20")
+            ran = supervised.run(*with_tasks(supervised, 20, agent), "--gate", "! grep -qs wrong t*.txt", check=False)
+            return is_right(plain), is_right(supervised), ran.returncode == 0
+
+    with ThreadPoolExecutor(2) as pool:
+        trials = list(pool.map(trial, range(200)))
+    plain = sum(right for right, _, _ in trials)
+    row("20 tasks, 5% wrong: a plain loop", f"{plain / 2}% right, {200 - plain} of 200 wrongly report success", "about 36%")
+    false = sum(claimed and not right for _, right, claimed in trials)
+    result = f"{sum(right for _, right, _ in trials) / 2}% right, {false} of 200 wrongly report success"
+    row("20 tasks, 5% wrong: `run`", result, "about 95%, 0")
+
+
+def report() -> None:
+    with scratch() as small, scratch() as large:
+        small.run(*with_tasks(small, 100, HONEST))
+        large.run(*with_tasks(large, 1000, HONEST))
+        for flags in ((), ("--html", "../report.html")):
+            times = medians(5, *(partial(project.seconds, CTX, "report", *flags) for project in (large, small)))
+            name = " ".join(("report", *flags[:1]))
+            row(f"`{name}`, 1,000 iterations / 100", ratio(*times), "12x", large.megabytes(CTX, "report", *flags))
+
+
+def flood() -> None:
+    event = '{"type":"assistant","message":{"content":[{"type":"text","text":"' + prose(150) + '"}]}}'
+    for name, source in {"lines": "yes some output", "one line": "tr '\\0' x < /dev/zero", "JSON": f"yes '{event}'"}.items():
+        with scratch() as project:
+            command = with_tasks(project, 1, f"{source} | head -c 1000000000; echo; {HONEST}")
+            megabytes = project.megabytes(*command)
+            assert b"finished" in project.run(CTX, "status", "--state").stdout
+            kept = sum(path.stat().st_size for path in project.root.glob(".git/ctx/runs/*/iterations/*.log"))
+            row(f"`run`, 1 GB of output as {name}", f"transcript {kept / 2**20:.0f} MiB", "32 MB", megabytes)
+
+
+def main() -> None:
+    benchmarks = {each.__name__: each for each in (watch, follow, memory, backlog, overhead, reliability, report, flood)}
+    if unknown := set(sys.argv[1:]) - set(benchmarks):
+        sys.exit(f"unknown benchmarks: {', '.join(unknown)}\n{__doc__}")
+    if not shutil.which("time"):
+        sys.exit("GNU time is needed to measure memory; Debian's package is `time`")
+    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=REPOSITORY, check=True)
+    print("| Benchmark | Result | Target | Peak memory |\n|---|---|---|---|")
+    for name in sys.argv[1:] or benchmarks:
+        benchmarks[name]()
+
+
+if __name__ == "__main__":
+    main()
