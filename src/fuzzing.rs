@@ -25,7 +25,8 @@ pub fn markdown(data: &[u8]) {
     secret::find(&file);
     _ = convention::add(&file, &convention::render(&text), None);
     for kind in EntryKind::ALL {
-        let section = NewEntry { text: text.clone(), ..NewEntry::default() }.render(kind, "2026-01-01-000000", None);
+        let section =
+            NewEntry { text: text.clone(), ..NewEntry::default() }.render(kind, "2026-01-01-000000", None);
         _ = entry_edit::add(kind, &file, &section);
         entry_edit::remove(kind, &file, &entries(kind, &file).collect::<Vec<_>>().iter().collect::<Vec<_>>());
     }
@@ -38,7 +39,11 @@ pub fn markdown(data: &[u8]) {
     for task in plan.tasks.iter().take(3) {
         let new = Plan::parse(plan.edit().state(task, State::Done).note(task, "2026-01-01", "note").apply());
         let state_of = |plan: &Plan| plan.tasks.iter().map(|task| task.state).collect::<Vec<_>>();
-        let expected: Vec<State> = plan.tasks.iter().map(|other| if other.line == task.line { State::Done } else { other.state }).collect();
+        let expected: Vec<State> = plan
+            .tasks
+            .iter()
+            .map(|other| if other.line == task.line { State::Done } else { other.state })
+            .collect();
         assert_eq!(new.as_ref().map(state_of), Ok(expected));
     }
 }
@@ -98,7 +103,8 @@ fn inputs_that_once_failed_pass() {
     let inputs = crate::store::file::files_in(&folder, "");
     assert!(!inputs.is_empty());
     for path in inputs {
-        let (_, target) = targets.iter().find(|(name, _)| crate::store::file::file_name(&path).starts_with(name)).unwrap();
+        let (_, target) =
+            targets.iter().find(|(name, _)| crate::store::file::file_name(&path).starts_with(name)).unwrap();
         println!("{}", path.display());
         target(&std::fs::read(&path).unwrap());
     }

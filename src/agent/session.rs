@@ -277,7 +277,14 @@ impl<'a> Reading<'a> {
         };
         let did_nothing = self.tool_calls == 0 && self.usage.tokens.unwrap_or(0) == 0 && duration < START_UP;
         let hit_own_limit = fault.is_some_and(|fault| trouble::is_own_limit(&fault.message));
-        if trouble.is_none() && did_nothing && !hit_own_limit && (crashed || self.error.is_some()) {
+        let was_killed_at_work =
+            self.stream.is_structured() && matches!(ending, Ending::Exited(129..) | Ending::Signalled(_));
+        if trouble.is_none()
+            && did_nothing
+            && !hit_own_limit
+            && !was_killed_at_work
+            && (crashed || self.error.is_some())
+        {
             trouble = mishap.clone().map(|message| Trouble { kind: Kind::WillNotStart, message, resets: None });
         }
         Outcome { ending, usage: self.usage, trouble, mishap, denials: self.denials, said, duration }

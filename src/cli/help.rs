@@ -13,10 +13,10 @@ use crate::store::file;
 pub const OVERVIEW: &str = "\
 Markdown memory for coding agents, and a loop that cannot be talked into \"done\"
 
-Start with:  ctx demo                    see a run catch a lying agent; needs no key
+Start with:  ctx demo                    see a run catch a lying agent
              ctx init                    create .context/ in your project
              ctx add task \"TEXT\"         say what is to be done
-             ctx run --gate \"npm test\"   have agents do it, verified task by task
+             ctx run --gate \"npm test\"   have agents do it, each task verified
 
 Remember     init  add  complete  task  decision  learning  convention  import
 Recall       status  search  show  agent  load
@@ -28,8 +28,8 @@ Tidy         drift  compact  reindex
 Share        setup  mcp  projects  global
 Shell        completion  man
 
-Usage: ctx [--context-dir DIR] [--no-color] COMMAND [ARGUMENTS]
-`ctx COMMAND --help` explains one, with an example. `ctx --version` prints the version.
+Usage: ctx [--context-dir DIR] [--no-color] [--version] COMMAND [ARGUMENTS]
+`ctx COMMAND --help` explains one, with an example.
 ";
 
 /// Commands of the Go ctx that this one leaves out, and what stands in for each.

@@ -45,12 +45,8 @@ const SHOWN: usize = 20;
 impl Status {
     pub fn run(mut self, context: &Context) -> Result<Exit> {
         // A run's plan is the one of interest while it goes on, and may be the only one.
-        let run_plan = context
-            .location
-            .open_or_new()
-            .ok()
-            .filter(|_| !self.state)
-            .and_then(|store| live::open_run(&store))
+        let run_plan = live::open_run_near(&context.location.cwd)
+            .filter(|_| !self.state && context.location.context_dir.is_none())
             .map(|run| run.plan);
         self.scope.plan.plan =
             self.scope.plan.plan.or(run_plan.filter(|plan| plan.exists() && context.location.plan.is_none()));

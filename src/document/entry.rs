@@ -88,10 +88,12 @@ pub struct Entries<'a> {
     current: Option<Entry>,
     /// A rule has passed since the current entry's last text.
     ruled_off: bool,
+    /// Only the first status is the entry's own.
+    has_status: bool,
 }
 
 pub fn entries(kind: EntryKind, text: &str) -> Entries<'_> {
-    Entries { kind, lines: Lines::new(text), current: None, ruled_off: false }
+    Entries { kind, lines: Lines::new(text), current: None, ruled_off: false, has_status: false }
 }
 
 enum Step {
@@ -116,6 +118,7 @@ impl Iterator for Entries<'_> {
             }
             let step = self.step(&line);
             self.ruled_off = false;
+            self.has_status &= matches!(step, Step::Continue);
             let finished = match step {
                 Step::Continue => {
                     self.extend(&line);
@@ -198,7 +201,7 @@ impl Entries<'_> {
             return;
         }
         let item = list_item(line.body).unwrap_or(line.body);
-        if let Some(status) = field(item, "status") {
+        if let Some(status) = field(item, "status").filter(|_| !std::mem::replace(&mut self.has_status, true)) {
             let status = status.trim_start_matches(['*', '~', '_']);
             let retired =
                 ["superseded", "deprecated"].iter().any(|word| strip_prefix_ignoring_case(status, word).is_some());

@@ -133,11 +133,13 @@ pub struct Lines<'a> {
     number: usize,
     hidden: Option<Hidden>,
     item_indent: Option<usize>,
+    /// The first fence that held boxes and then what can only be the start of another.
+    pub runaway: Option<Hidden>,
 }
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Self {
-        Lines { text, position: content_start(text), number: 0, hidden: None, item_indent: None }
+        Lines { text, position: content_start(text), number: 0, hidden: None, item_indent: None, runaway: None }
     }
 
     /// What is open at this point; after the last line, what was never closed.
@@ -157,6 +159,12 @@ impl<'a> Lines<'a> {
                     Some(fence) => line.indent < hidden.indent + 4 && closes_fence(line.body, fence),
                     None => line.body.contains("-->"),
                 };
+                let reopens = !closed
+                    && hidden.holds_boxes
+                    && line.indent == hidden.indent
+                    && hidden.fence.is_some()
+                    && fence(line.body) == hidden.fence;
+                self.runaway = self.runaway.or(reopens.then_some(*hidden));
                 self.hidden.take_if(|_| closed);
                 return kind;
             }
@@ -248,14 +256,21 @@ pub fn refuse_conflicts(text: &str) -> Result<()> {
     }
 }
 
-/// The text without its comment blocks, with `\n` line ends and single blank lines.
+/// The text without its comment blocks, with `\n` line ends and single blank lines. A comment that is never
+/// closed stays: what it hides may be a rule.
 pub fn without_comments(text: &str) -> String {
+    let never_closed =
+        text.contains("<!--").then(|| unclosed(text)).flatten().map_or(text.len(), |hidden| hidden.start);
     let mut kept = String::with_capacity(text.len());
-    for line in Lines::new(text).filter(|line| line.kind != Kind::Comment) {
-        if line.kind != Kind::Blank || !(kept.is_empty() || kept.ends_with("\n\n")) {
-            kept.push_str(&text[line.start..line.body_end()]);
-            kept.push('\n');
-        }
+    for line in Lines::new(text) {
+        let shown = match line.kind {
+            Kind::Comment if line.start < never_closed => {
+                line.body.split_once("-->").map(|(_, after)| after.trim()).filter(|after| !after.is_empty())
+            }
+            Kind::Blank if kept.is_empty() || kept.ends_with("\n\n") => None,
+            _ => Some(&text[line.start..line.body_end()]),
+        };
+        kept.extend(shown.into_iter().flat_map(|shown| [shown, "\n"]));
     }
     kept.truncate(kept.trim_end().len());
     kept

@@ -8,6 +8,7 @@ use super::task::{CheckLine, Layout, Priority, State, Task, read_check, read_not
 use crate::error::{Error, Result};
 
 const MAX_NESTING: usize = 64;
+const UNKNOWN_BOX: &str = "its box is not [ ], [x], [-] or [~]";
 
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
@@ -16,6 +17,8 @@ pub struct Plan {
     pub outline: Outline,
     /// A fence or comment that runs to the end of the file.
     pub unclosed: Option<Hidden>,
+    /// A fence that lacks its end, and is closed only by the end of a later one.
+    runaway: Option<Hidden>,
     /// Lines that look as if they were meant to be read and are not, each with the reason.
     pub unread: Vec<(usize, &'static str)>,
 }
@@ -28,15 +31,21 @@ impl Plan {
         for line in lines.by_ref() {
             reader.read(&text, &line)?;
         }
-        let unclosed = lines.hidden();
+        let (unclosed, runaway) = (lines.hidden(), lines.runaway);
         let (tasks, outline, unread) = reader.finish();
-        Ok(Plan { text, tasks, outline, unclosed, unread })
+        Ok(Plan { text, tasks, outline, unclosed, runaway, unread })
     }
 
     /// Fails if tasks may be out of sight, in which case nothing can be called finished.
     pub fn require_all_visible(&self) -> Result<()> {
-        match self.unclosed.filter(|hidden| hidden.holds_boxes) {
-            Some(hidden) => Err(hidden.error("hides the tasks below it")),
+        if let Some(hidden) = self.unclosed.filter(|hidden| hidden.holds_boxes).or(self.runaway) {
+            return Err(hidden.error("hides the tasks below it"));
+        }
+        match self.unread.iter().find(|(_, why)| *why == UNKNOWN_BOX) {
+            Some((line, why)) => {
+                Err(Error::environment(format!("line {line}: this may be unfinished work, but {why}"))
+                    .hint("use one of those"))
+            }
             None => Ok(()),
         }
     }
@@ -45,9 +54,12 @@ impl Plan {
         self.tasks.iter().find(|task| task.id == id)
     }
 
-    /// The id that a new task with this title will have, unless it has a twin or a clash.
-    pub fn id_for(&self, title: &str) -> Option<String> {
-        Some(Ids::default().derive('t', title)).filter(|id| self.get(id).is_none())
+    /// The id for a new task with this title, and whether it has to be written out to be that task's own.
+    pub fn id_for(&self, title: &str, is_taken_elsewhere: impl Fn(&str) -> bool) -> (String, bool) {
+        let mut ids = Ids::default();
+        let mut series = std::iter::repeat_with(|| ids.derive('t', title)).enumerate();
+        let free = series.find(|(_, id)| self.get(id).is_none() && !is_taken_elsewhere(id));
+        free.map(|(place, id)| (id, place > 0)).unwrap_or_default()
     }
 
     pub fn section(&self, task: &Task) -> &str {
@@ -132,8 +144,8 @@ impl Reader {
         }
         match (found, state) {
             (Some(found), Some(state)) => self.start_task(line, &found, state)?,
-            (Some(found), None) if !found.mark.is_numeric() => {
-                self.unread.push((line.number, "its box is not [ ], [x], [-] or [~]"))
+            (Some(found), None) if !found.mark.is_ascii_alphanumeric() => {
+                self.unread.push((line.number, UNKNOWN_BOX))
             }
             _ if line.kind == Kind::Text => self.read_text(line),
             _ => {}
@@ -183,8 +195,9 @@ impl Reader {
     }
 
     fn read_text(&mut self, line: &Line) {
-        if ["[ ] ", "[] ", "[x] ", "☐"].iter().any(|start| line.body.starts_with(start)) {
-            self.unread.push((line.number, "a task needs a bullet before its box: - [ ]"));
+        let undecorated = line.body.trim_start_matches(['-', '*', '#', '_', '\\', ' ']);
+        if ["[ ]", "[ \\]", "[] ", "[x] ", "☐"].iter().any(|start| undecorated.starts_with(start)) {
+            self.unread.push((line.number, "a task is a bullet and then a plain box: - [ ]"));
         }
         let Some(&(index, _)) = self.open.last() else { return };
         let task = &mut self.tasks[index];

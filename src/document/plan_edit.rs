@@ -208,6 +208,10 @@ impl Edit<'_> {
         if !(inside.is_empty() && mark(state) == " ") {
             self.splices.replace(layout.mark.clone(), mark(state));
         }
+        // `[x](` would be a link.
+        if text[layout.mark.end..].starts_with("](") {
+            self.splices.insert(layout.mark.end + 1, " ");
+        }
         for tag in &layout.state_tags {
             let before = text[..tag.start].trim_end_matches([' ', '\t']);
             let is_first = before.ends_with(['\n', '\r', '>', '`']);

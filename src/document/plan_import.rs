@@ -1,6 +1,6 @@
 //! Bringing in the tasks of another plan.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
@@ -8,20 +8,27 @@ use super::plan::Plan;
 use super::plan_edit::{NewTask, Place};
 use super::task::{Priority, State, Task};
 use crate::error::Result;
+use crate::text::comparable;
 
 impl Plan {
     /// The text with the tasks of `other` that are neither here nor archived, as they were written, and their
     /// number.
-    pub fn import(&self, other: &Plan, archived: &[Task]) -> Result<(String, usize)> {
-        // An id that a person chose, such as US-001, may stand for another task in another file.
-        let own = || self.tasks.iter().chain(archived);
-        let known: HashSet<(&str, &str)> = own().map(|task| (task.id.as_str(), task.title.as_str())).collect();
-        let ids: HashSet<&str> = own().map(|task| task.id.as_str()).collect();
-        let titles: HashSet<&str> = own().map(|task| task.title.as_str()).collect();
-        let is_new = |task: &Task| {
-            let lost_its_id = ids.contains(task.id.as_str()) && titles.contains(task.title.as_str());
-            !known.contains(&(task.id.as_str(), task.title.as_str())) && !lost_its_id
+    pub fn import(&self, other: &Plan, archives: &[Plan]) -> Result<(String, usize)> {
+        // A task is here if one with its title says all that it says. Each stands for one twin only.
+        let mut own: HashMap<&str, Vec<String>> = HashMap::new();
+        for (plan, task) in
+            [self].into_iter().chain(archives).flat_map(|plan| plan.tasks.iter().map(move |task| (plan, task)))
+        {
+            own.entry(&task.title).or_default().push(comparable(plan.own_text(task)));
+        }
+        let mut is_here = |task: &&Task| {
+            let details = comparable(&other.text[task.layout.head.end..task.layout.own_end]);
+            own.get_mut(task.title.as_str())
+                .and_then(|twins| Some(twins.swap_remove(twins.iter().position(|text| text.contains(&details))?)))
+                .is_some()
         };
+        let here: HashSet<usize> = other.tasks.iter().filter(&mut is_here).map(|task| task.line).collect();
+        let is_new = |task: &Task| !here.contains(&task.line);
         let mut edit = other.edit();
         for task in other.tasks.iter().filter(|task| task.parent.is_none()) {
             // What a heading said about its tasks does not travel with the heading's name.

@@ -60,7 +60,16 @@ pub fn find<'a>(
         }
     }
     if found.is_empty() {
-        found = matching(&|task, _| comparable(description(plan, task)).contains(&wanted));
+        // An id or a date in a tag is not what the task is about.
+        let is_said = |word: &&str| wanted.contains('#') || !word.trim_start_matches('`').starts_with('#');
+        found = matching(&|task, _| {
+            comparable(description(plan, task))
+                .split(' ')
+                .filter(is_said)
+                .collect::<Vec<_>>()
+                .join(" ")
+                .contains(&wanted)
+        });
     }
     if let Rules::Typed(preferred) = rules
         && found.iter().any(|task| preferred(task))

@@ -17,6 +17,7 @@ use crate::git::Git;
 use crate::git::history::History;
 use crate::store::{ARCHITECTURE, ARCHIVE, SESSIONS, Store};
 
+const NEGATIONS: [&str; 6] = ["never", "don't", "avoid", "removed", "deleted", "formerly"];
 /// How `--fix` records a rename in a decision, which is never rewritten.
 const MOVED: &str = "**Moved**: ";
 
@@ -139,7 +140,15 @@ impl<'a> Project<'a> {
                         .insert((line.number, written))
                         .then(|| self.judge(page, line.number, written))
                         .flatten();
-                    issues.extend(issue.filter(|_| !is_recorded()));
+                    // A line may tell of the rename itself, or forbid the file.
+                    let is_meant = |issue: &Issue| match &issue.renamed_to {
+                        Some(new) => line.body.contains(new),
+                        None => line
+                            .body
+                            .split_whitespace()
+                            .any(|word| NEGATIONS.iter().any(|known| known.eq_ignore_ascii_case(word))),
+                    };
+                    issues.extend(issue.filter(|issue| !is_recorded() && !is_meant(issue)));
                 }
             }
         }

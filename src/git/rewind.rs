@@ -14,8 +14,18 @@ impl Git {
             self.call(arguments).with(|command| command.env("GIT_INDEX_FILE", scratch.path().join("index")))
         };
         call(&["read-tree", "HEAD"]).run()?;
-        call(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]).input(path_list(paths)).run()?;
-        call(&["update-index", "--force-remove", "-z", "--stdin"]).input(path_list(left_out)).run()?;
+        let is_file_here = |path: &PathBuf| {
+            let full = self.top.join(path);
+            let is_beyond_link =
+                full.ancestors().skip(1).take(path.iter().count().saturating_sub(1)).any(Path::is_symlink);
+            !is_beyond_link
+                && full.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir() || full.join(".git").exists())
+        };
+        let (present, gone): (Vec<PathBuf>, Vec<PathBuf>) = paths.iter().cloned().partition(is_file_here);
+        call(&["update-index", "--force-remove", "-z", "--stdin"])
+            .input(path_list(&[&gone, left_out].concat()))
+            .run()?;
+        call(&["update-index", "--add", "--replace", "-z", "--stdin"]).input(path_list(&present)).run()?;
         call(&["write-tree"]).text()
     }
 

@@ -41,6 +41,8 @@ pub struct Status {
     pub changes: BTreeMap<PathBuf, Change>,
     pub has_staged: bool,
     pub has_conflicts: bool,
+    /// Submodules with changes that no commit of ours can hold.
+    pub dirty_submodules: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -59,7 +61,7 @@ pub struct Commits {
 
 impl Git {
     pub fn status(&self) -> Result<Status> {
-        let arguments = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all --ignore-submodules=dirty";
+        let arguments = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all --ignore-submodules=untracked";
         let output = self.call(&arguments.split(' ').collect::<Vec<_>>()).bytes()?;
         let mut status = Status::default();
         for record in fields(&output) {
@@ -84,7 +86,8 @@ impl Git {
                         .and_modify(|change| *change = Change::Modified)
                         .or_insert(Change::Untracked)
                 }
-                [b'1', _, staged, unstaged, ..] => {
+                [b'1', _, staged, unstaged, rest @ ..] => {
+                    status.dirty_submodules.extend(matches!(rest, [_, b'S', _, b'M', ..]).then(|| path_after(8)));
                     status.has_staged |= *staged != b'.';
                     let letter = if *staged == b'.' || *unstaged == b'D' { unstaged } else { staged };
                     status.changes.insert(path_after(8), Change::of_letter(*letter));
@@ -105,7 +108,7 @@ impl Git {
             return Ok(status.changes.clone());
         }
         let output = self
-            .call(&["diff", "--name-status", "-z", "--no-renames", "--ignore-submodules=dirty", commit, "--"])
+            .call(&["diff", "--name-status", "-z", "--no-renames", "--ignore-submodules=untracked", commit, "--"])
             .bytes()?;
         let fields: Vec<&[u8]> = fields(&output).collect();
         let mut changes: BTreeMap<_, _> =

@@ -57,8 +57,13 @@ pub fn problem(line: &str, folder: &Path) -> Option<String> {
 /// The existing files that the line executes, directly or through an interpreter. Files that it only reads
 /// are left out: they are usually the work itself.
 pub fn scripts(line: &str, folder: &Path) -> Vec<PathBuf> {
-    let mut folder = folder.to_owned();
-    let mut found = Vec::new();
+    let (root, mut folder) = (folder, folder.to_owned());
+    // A `cd` may have ended with its subshell, so a name is also looked for where the line began.
+    let locate = |folder: &Path, name: &str| {
+        [folder, root].into_iter().map(|base| base.join(name)).find(|path| path.is_file())
+    };
+    let substituted = line.split("\"$(").skip(1).filter_map(|rest| rest.split(')').next());
+    let mut found: Vec<PathBuf> = substituted.flat_map(|inner| scripts(inner, root)).collect();
     for words in commands(line) {
         let is_prelude = |word: &&String| {
             WRAPPERS.contains(&word.as_str())
@@ -74,18 +79,22 @@ pub fn scripts(line: &str, folder: &Path) -> Vec<PathBuf> {
             || INTERPRETERS.contains(&base.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit()))
         {
             let arguments: Vec<&String> = words.collect();
-            match arguments.iter().position(|word| ["-c", "-ec", "-lc", "-m", "--test"].contains(&word.as_str())) {
+            match arguments
+                .iter()
+                .take_while(|word| word.starts_with('-'))
+                .position(|word| ["-c", "-ec", "-lc", "-m", "--test"].contains(&word.as_str()))
+            {
                 Some(at) if base.ends_with("sh") => {
                     found.extend(arguments.get(at + 1).into_iter().flat_map(|line| scripts(line, &folder)))
                 }
                 Some(_) => {}
-                None => found.extend(arguments.iter().map(|word| folder.join(word)).find(|path| path.is_file())),
+                None => found.extend(arguments.iter().find_map(|word| locate(&folder, word))),
             }
         } else if name.contains('/') {
-            found.push(folder.join(name.strip_prefix("$PWD/").unwrap_or(name)));
+            found.extend(locate(&folder, name.strip_prefix("$PWD/").unwrap_or(name)));
         }
     }
-    found.into_iter().filter(|path| path.is_file()).collect()
+    found
 }
 
 /// The words of each simple command.

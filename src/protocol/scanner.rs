@@ -3,11 +3,13 @@
 //! The findings never depend on how the text was cut. Most lines are never looked at: a search for a few
 //! clues jumps to those that can matter.
 
+use std::sync::LazyLock;
+
 use memchr::{memchr2, memchr3, memmem, memrchr2};
 use regex::bytes::Regex;
 
 use super::line::{self, Marker, Signal};
-use super::tag::{CLOSE, MAX_TAG_BYTES, OPEN, Tag, starts_attributes};
+use super::tag::{CLOSE, MAX_TAG_BYTES, OPEN, Tag, self_closing_length, starts_attributes};
 use crate::document::inline::code_span;
 use crate::document::lines::{closes_fence, fence, list_item};
 use crate::text::printable;
@@ -77,10 +79,14 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn new(completion: Option<&str>) -> Scanner {
-        let words = line::CLUES.into_iter().chain([OPEN, "```", "~~~"]).chain(completion);
+        fn compile(completion: Option<&str>) -> Option<Regex> {
+            let words = line::CLUES.into_iter().chain([OPEN, "```", "~~~"]).chain(completion);
+            Regex::new(&words.map(regex::escape).collect::<Vec<_>>().join("|")).ok()
+        }
+        static USUAL: LazyLock<Option<Regex>> = LazyLock::new(|| compile(None));
         Scanner {
             // Without the search every line is read, which is slower and gives the same.
-            clues: Regex::new(&words.map(regex::escape).collect::<Vec<_>>().join("|")).ok(),
+            clues: if completion.is_some() { compile(completion) } else { USUAL.clone() },
             completion: completion.map(str::to_owned),
             at: Position::default(),
             line: Vec::new(),
@@ -292,7 +298,13 @@ impl Scanner {
         let next_tag_part = || memchr::memchr(b'<', after).map(|at| &after[at..]);
         let is_bare_tag =
             after.starts_with(b">") && next_tag_part().is_some_and(|part| part.starts_with(CLOSE.as_bytes()));
-        if is_bare_tag || starts_attributes(&after[..after.len().min(200)]) {
+        if let Some(length) = self_closing_length(after) {
+            let raw = [&text[start..start + OPEN.len() + length - 2], b">", CLOSE.as_bytes()].concat();
+            self.searched = start + OPEN.len() + length;
+            let position = Position { offset: self.at.offset + start as u64, line: self.at.line };
+            let item = Tag::parse(&raw).map_or_else(Item::Problem, Item::Tag);
+            self.findings.push(Finding { item, start: position, end: self.at.offset + self.searched as u64 });
+        } else if is_bare_tag || starts_attributes(&after[..after.len().min(200)]) {
             let position = Position { offset: self.at.offset + start as u64, line: self.at.line };
             self.tag = Some(OpenTag { start: position, raw: OPEN.into() });
             self.searched = start + OPEN.len();

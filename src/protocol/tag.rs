@@ -62,6 +62,16 @@ pub fn starts_attributes(after_open: &[u8]) -> bool {
         || (rest.len() < after_open.len() && name > 0 && rest[name..].trim_ascii_start().starts_with(b"="))
 }
 
+/// For `<context-update type="…" />` on one line: how much of the text after `OPEN` belongs to it.
+pub fn self_closing_length(after_open: &[u8]) -> Option<usize> {
+    let end = memchr::memchr2(b'<', b'>', after_open).filter(|&at| after_open[at] == b'>')?;
+    let attributes = after_open[..end].strip_suffix(b"/")?.trim_ascii_end();
+    let is_outside_quotes = [b'"', b'\'']
+        .iter()
+        .any(|quote| attributes.ends_with(&[*quote]) && memchr::memchr_iter(*quote, attributes).count() % 2 == 0);
+    (is_outside_quotes && starts_attributes(attributes)).then_some(end + 1)
+}
+
 fn split_value(text: &str) -> Option<(&str, &str)> {
     let closer = match text.chars().next()? {
         quote @ ('"' | '\'') => quote,

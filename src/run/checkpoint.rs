@@ -8,7 +8,7 @@ use super::settings::{self, Settings};
 use super::workspace::{Workspace, move_aside};
 use crate::document::entry::{EntryKind, entries};
 use crate::document::entry_edit;
-use crate::error::{During, Result};
+use crate::error::{During, Error, Result};
 use crate::git::{self, Change};
 use crate::journal::{Failure, FailureKind, RunDir, Shelf};
 use crate::process::capture::Capture;
@@ -104,18 +104,14 @@ impl Workspace {
         let new: Vec<PathBuf> =
             changes.iter().filter(|(_, change)| change.is_new()).map(|(path, _)| path.clone()).collect();
         let ignored = self.git.ignored_now_or_at(checkpoint, &new)?;
-        let mut junk = self.junk(
+        let junk = self.junk(
             &changes
                 .iter()
                 .filter(|(path, _)| !ignored.contains(*path))
                 .map(|(path, change)| (path.clone(), *change))
                 .collect(),
         );
-        junk.extend(
-            new.iter()
-                .filter(|path| !ignored.contains(*path) && self.git.top.join(path).join(".git").exists())
-                .cloned(),
-        );
+
         let is_excluded =
             |path: &PathBuf| ignored.contains(path) || path.ancestors().any(|above| junk.contains(above));
         let (excluded, saved): (Vec<PathBuf>, Vec<PathBuf>) = changes.keys().cloned().partition(is_excluded);
@@ -157,12 +153,32 @@ impl Workspace {
         created.into_iter().try_for_each(|path| file::remove_with_empty_folders(&self.git.top, path))?;
         let lost_memory =
             changes.iter().filter(|(path, change)| **change == Change::Deleted && self.roles.is_memory(path));
-        self.git
-            .restore(&altered.into_iter().chain(lost_memory.map(|(path, _)| path)).cloned().collect::<Vec<_>>())?;
+        let restored: Vec<PathBuf> =
+            altered.into_iter().chain(lost_memory.map(|(path, _)| path)).cloned().collect();
+        // git would delete whatever stands in a file's way, ignored files included.
+        for path in restored.iter().filter_map(|path| self.obstacle(path)).collect::<BTreeSet<_>>() {
+            let saved = file::unused(&aside.join(path));
+            move_aside(&self.git.top.join(path), &saved)?;
+            shelved.notes.push(format!(
+                "{} was in the way, and was moved to {}",
+                path.display(),
+                store.name(&saved)
+            ));
+        }
+        self.git.restore(&restored)?;
         shelved.notes.extend(self.put_back_entries(store, checkpoint, &changes.keys().collect())?);
 
         // With the agent's ignore rules gone, what they hid shows up. It is neither ours to delete nor work.
         let after = self.snapshot()?.status.changes;
+        if let Some(path) =
+            after.keys().find(|path| self.git.top.join(path).join(".git").exists() && !after[*path].is_new())
+        {
+            return Err(Error::environment(format!(
+                "the submodule {} was changed, and ctx does not roll one back",
+                path.display()
+            ))
+            .hint("save or discard its changes, run `git submodule update`, then run again"));
+        }
         let surfaced: Vec<PathBuf> = after
             .into_iter()
             .filter(|(path, change)| change.is_new() && !self.roles.is_context(path))
@@ -177,6 +193,13 @@ impl Workspace {
         }
         self.forget();
         Ok(shelved)
+    }
+
+    /// A folder where the file belongs, or something else where one of its folders does.
+    fn obstacle<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let kind = |path: &Path| self.git.top.join(path).symlink_metadata().ok().map(|metadata| metadata.is_dir());
+        let above = path.ancestors().skip(1).filter(|folder| kind(folder) == Some(false)).last();
+        above.or((kind(path) == Some(true) && !self.git.top.join(path).join(".git").exists()).then_some(path))
     }
 
     fn restore_command(&self, base: &str, reference: &str) -> String {

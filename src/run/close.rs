@@ -13,6 +13,7 @@ use crate::journal::{Event, Failure, FailureKind, Phase, RunDir, TaskEnd, Verifi
 use crate::text::{code_span, excerpt, shell_word, slug};
 
 const NO_CHANGE: &str = "says no change is needed";
+pub const HOOK_EDITED: &str = "a commit hook changed the files";
 const VERIFIED_BY: &str = "Ctx-Verified-By: ";
 const PROVISIONAL: &str = "Ctx-Provisional: the gate has not passed yet";
 
@@ -96,13 +97,34 @@ impl Runner<'_> {
     }
 
     fn commit_work(&mut self, current: &Current, message: &str) -> Result<Result<(), Failure>> {
+        let verified = self.workspace.has_hooks().then(|| self.workspace.work_tree_id()).transpose()?;
+        let head = self.workspace.known_snapshot()?.status.head;
         if let Err(refusal) = self.workspace.commit(self.settings, &self.log.run, &Contents::Everything, message)? {
             return Ok(Err(refusal));
+        }
+        let was_edited =
+            verified.map(|verified| Ok(self.workspace.work_tree_id()? != verified)).transpose()?.unwrap_or(false);
+        if was_edited && !std::mem::replace(&mut self.has_verified_hook_edits, true) {
+            self.workspace.git.move_back(self.workspace.branch.as_deref(), &head)?;
+            self.workspace.forget();
+            return Ok(Err(Failure {
+                kind: FailureKind::Hook,
+                summary: HOOK_EDITED.into(),
+                output: String::new(),
+            }));
         }
         let from = self.log.state.checkpoint.clone();
         let mut commits = self.workspace.git.commits_since(&from)?;
         commits.files.retain(|file| !self.workspace.roles.is_memory(file.path.as_ref()));
         self.workspace.note_clean(commits.ids.last().unwrap_or(&from));
+        if was_edited {
+            // A hook that edits at every commit. What it leaves is nobody's work, and the gate has not seen it.
+            let clean = self.workspace.known_snapshot()?;
+            self.workspace.note_check_writes(&clean, &Default::default())?;
+            self.log
+                .warn("a commit hook edits files at every commit; its last edits were not verified with the task");
+            self.is_gate_outdated = true;
+        }
         self.ledger.uncommitted.clear();
         self.log.emit(Event::Committed {
             task: current.id.clone(),

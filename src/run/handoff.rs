@@ -15,7 +15,7 @@ use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
 use crate::journal::{Event, Finish, Outcome, Record, Verifier, markdown, name_of};
 use crate::process::{Flow, Job, Manner, interrupt};
-use crate::store::{SESSIONS, STATUS, live};
+use crate::store::{SESSIONS, STATUS, file, live};
 use crate::text::excerpt;
 
 const ON_STOP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -111,10 +111,10 @@ impl Runner<'_> {
         finish.resumable = current.is_some();
         if current.is_some_and(|current| current.unverified) {
             let changes = self.workspace.snapshot()?.status.changes.into_keys();
-            finish.uncommitted = changes
-                .filter(|path| !self.workspace.roles.is_memory(path))
-                .map(|path| path.to_string_lossy().into_owned())
-                .collect();
+            let edits: Vec<PathBuf> = changes.filter(|path| !self.workspace.roles.is_memory(path)).collect();
+            let seals: String = edits.iter().map(|path| format!("{}\n", self.workspace.seal(path))).collect();
+            file::write_state(&self.log.run.path.join(super::resume::SEALS), seals.as_bytes())?;
+            finish.uncommitted = edits.iter().map(|path| path.to_string_lossy().into_owned()).collect();
         }
         Ok(())
     }

@@ -60,10 +60,13 @@ impl Runner<'_> {
             total: finished + left,
         });
 
+        let keepsakes = self.keep_unversioned()?;
         let (outcome, words) = self.run_agent(Role::Worker, &prompt)?;
+        self.restore_unversioned(&keepsakes)?;
         let (mut seen, work) = self.observe(&current, &before, outcome, words)?;
+        self.has_verified_hook_edits = false;
         let verified_by = self.verify(&current, &mut seen, &work)?;
-        self.conclude(&current, seen, verified_by)
+        self.conclude(&current, seen, verified_by, &work)
     }
 
     /// Everything that can be known without running a check. Also returns the files that are the agent's work.
@@ -134,6 +137,7 @@ impl Runner<'_> {
     /// and put on the run's branch on top of the checkpoint.
     fn return_to_branch(&mut self) -> Result<Snapshot> {
         let snapshot = self.workspace.snapshot()?;
+        let snapshot = self.spare_unignored(snapshot)?;
         let (workspace, status, checkpoint) =
             (&self.workspace, &snapshot.status, self.log.state.checkpoint.clone());
         let why = if status.branch != workspace.branch {
@@ -188,7 +192,13 @@ impl Runner<'_> {
     }
 
     /// The judge and the commit hooks are asked only about work that would otherwise be accepted.
-    fn conclude(&mut self, current: &Current, mut seen: Observation, mut verified_by: Vec<Verifier>) -> Result<()> {
+    fn conclude(
+        &mut self,
+        current: &Current,
+        mut seen: Observation,
+        mut verified_by: Vec<Verifier>,
+        work: &BTreeSet<PathBuf>,
+    ) -> Result<()> {
         let verdict = |runner: &Self, seen: &Observation| runner.log.state.assess(seen).verdict;
         if verdict(self, &seen) == Verdict::Done && !self.settings.judge.is_empty() {
             self.judge(current, &mut seen)?;
@@ -207,6 +217,11 @@ impl Runner<'_> {
                 seen.unverified = !is_done || self.commit_progress(current)?.is_err();
             }
             _ => {}
+        }
+        if seen.failure.take_if(|failure| failure.summary == close::HOOK_EDITED).is_some() {
+            // What gets committed must be what was verified.
+            let verified_by = self.verify(current, &mut seen, work)?;
+            return self.conclude(current, seen, verified_by, work);
         }
         let mut assessment = self.log.state.assess(&seen);
         if let Some(trouble) = assessment.trouble.as_mut().filter(|trouble| trouble.kind == Kind::Denied) {

@@ -189,6 +189,14 @@ impl<'a> Ledger<'a> {
         });
         match reconciled {
             Ok(reconciled) => {
+                if has_lost_lines(before, &reconciled.plan) {
+                    let saved = store.saved_path(&store.plan);
+                    transaction.write(&saved, before.text.clone())?;
+                    settled.reversals.push(format!(
+                        "lines were removed from the task file; it is saved as it was in {}",
+                        store.name(&saved)
+                    ));
+                }
                 settled.claimed |= reconciled.claimed;
                 settled.changed = owners.is_empty() && has_news(before, &reconciled.plan);
                 settled.reversals.extend(reconciled.reversals);
@@ -204,6 +212,19 @@ impl<'a> Ledger<'a> {
             }
         }
     }
+}
+
+/// Box lines are accounted for by their ids, and finished tasks may have been archived.
+fn has_lost_lines(before: &Plan, now: &Plan) -> bool {
+    let mut kept: HashSet<&str> = now.text.lines().map(str::trim).chain([""]).collect();
+    for task in &before.tasks {
+        let lines = before.own_text(task).lines().map(str::trim);
+        kept.extend(lines.take(if task.state.is_finished() { usize::MAX } else { 1 }));
+    }
+    before
+        .text
+        .lines()
+        .any(|line| !kept.contains(line.trim_start_matches('\u{feff}').trim()) && !kept.contains(line.trim()))
 }
 
 /// Whether tasks were added or annotated. A tick that was undone is no news.

@@ -1,7 +1,7 @@
 //! `ctx run`: the supervisor. It picks a task, hands it to a fresh agent, verifies, and alone closes it.
 //!
 //! `policy` decides and is pure. `Runner` carries out its steps; its methods are in a file for each part of
-//! the way: `start`, `iteration`, `verify`, `judge`, `close` and `handoff`.
+//! the way: `start`, `iteration`, `hear`, `verify`, `judge`, `close` and `handoff`.
 
 mod checkpoint;
 mod close;
@@ -22,6 +22,7 @@ mod reconcile;
 mod resume;
 pub mod settings;
 mod start;
+mod unversioned;
 pub mod verify;
 mod workspace;
 
@@ -57,6 +58,11 @@ struct Runner<'a> {
     own_prompt: String,
     /// Ids of the decisions and learnings so far, to tell the agent's new ones.
     known_entries: HashSet<String>,
+    /// A hook has edited the work in this iteration, and the checks are being run on the result.
+    has_verified_hook_edits: bool,
+    /// A hook's edits were committed after the gate last ran.
+    is_gate_outdated: bool,
+    is_memory_ignored: std::cell::OnceCell<bool>,
 }
 
 /// Runs once, or on a timer until that expires.

@@ -20,6 +20,9 @@ use crate::process::tree;
 use crate::store::{Store, live};
 use crate::text::{count, some_of};
 
+/// The file that says how the unfinished edits stood when a run stopped.
+pub const SEALS: &str = "edits";
+
 /// A run that did not come to a clean end.
 pub struct Earlier {
     run: RunDir,
@@ -59,19 +62,18 @@ pub fn find(settings: &Settings, git: &Git, audience: &mut dyn Audience) -> Resu
     if summary.start.run.is_empty() || summary.finish.as_ref().is_some_and(|finish| !finish.resumable) {
         return Ok(None);
     }
-    if open.plan != settings.store.plan {
-        // It cannot go on, but its agent's ticks must not stand.
-        let store = Store { plan: open.plan, ..settings.store.clone() };
-        if summary.finish.is_none() && store.plan.exists() {
-            Ledger::recovered(&store, &run)?
-                .settle(None, |_, _| {})?
-                .reversals
-                .iter()
-                .for_each(|message| audience.notice(message));
-        }
-        return Ok(None);
+    let earlier = Earlier { run, state, summary };
+    if open.plan == settings.store.plan && earlier.summary.start.goal == settings.goal {
+        return Ok(Some(earlier));
     }
-    Ok(Some(Earlier { run, state, summary }))
+    // Other work is asked for, so it cannot go on; but what its agent did unseen must not stand.
+    earlier.changed_protected(settings)?;
+    let store = Store { plan: open.plan, ..settings.store.clone() };
+    if earlier.summary.finish.is_none() && store.plan.exists() {
+        let settled = Ledger::recovered(&store, &earlier.run)?.settle(None, |_, _| {})?;
+        settled.reversals.iter().for_each(|message| audience.notice(message));
+    }
+    Ok(None)
 }
 
 impl Earlier {
@@ -79,7 +81,7 @@ impl Earlier {
         let changed = self.changed_protected(settings)?;
         let mut inheritance = Inheritance { run: Some(self.run.clone()), ..Inheritance::default() };
         inheritance.unfinished_edits = match &self.summary.finish {
-            Some(finish) => finish.uncommitted.iter().map(PathBuf::from).collect(),
+            Some(_) => self.untouched_edits(settings, workspace)?,
             None => self.recover(settings, workspace, &mut inheritance)?,
         };
         changed
@@ -87,6 +89,22 @@ impl Earlier {
             .filter_map(|path| workspace.git.relative(path))
             .for_each(|path| _ = inheritance.unfinished_edits.remove(&path));
         Ok(inheritance)
+    }
+
+    /// What the owner has edited since, or taken over by finishing the task, is theirs and is never rolled back.
+    fn untouched_edits(&self, settings: &Settings, workspace: &mut Workspace) -> Result<BTreeSet<PathBuf>> {
+        let plan = settings.store.read_plan()?;
+        let is_done = self
+            .state
+            .current
+            .as_ref()
+            .and_then(|current| plan.get(&current.id))
+            .is_some_and(|task| task.state == TaskState::Done);
+        let seals = std::fs::read_to_string(self.run.path.join(SEALS)).unwrap_or_default();
+        let seals: BTreeSet<u64> =
+            seals.lines().filter(|_| !is_done).filter_map(|seal| seal.parse().ok()).collect();
+        let changes = workspace.snapshot()?.status.changes.into_keys();
+        Ok(changes.filter(|path| seals.contains(&workspace.seal(path))).collect())
     }
 
     /// After a sudden end, nobody can tell whether the agent or the owner changed them.

@@ -63,6 +63,9 @@ impl<'a> Runner<'a> {
             protected,
             own_prompt,
             known_entries: entry_ids(store),
+            has_verified_hook_edits: false,
+            is_gate_outdated: false,
+            is_memory_ignored: Default::default(),
         })
     }
 }
@@ -117,6 +120,10 @@ fn first_checkpoint(
             "there are uncommitted changes, which a rollback could take for the agent's: {foreign}"
         ))
         .hint("commit, stash or ignore them, or pass --commit-dirty to commit them first"));
+    }
+    if let Some(path) = status.dirty_submodules.iter().find(|path| status.changes.contains_key(*path)) {
+        return Err(Error::environment(format!("the submodule {} has uncommitted changes", path.display()))
+            .hint("commit them inside it"));
     }
     let junk = names(&mut workspace.junk(&status.changes).iter());
     if !junk.is_empty() {

@@ -157,6 +157,13 @@ impl Runner<'_> {
                 format!("these are new and must not be committed: {names}. Add them to .gitignore, or remove them");
             seen.failure = Some(Failure { kind: FailureKind::Tree, summary, output: String::new() });
         }
+        if let Some(path) = snapshot.status.dirty_submodules.first() {
+            let summary = format!(
+                "the submodule {} has uncommitted changes. Commit them inside it, or undo them",
+                path.display()
+            );
+            seen.failure = Some(Failure { kind: FailureKind::Tree, summary, output: String::new() });
+        }
         let top = &self.workspace.git.top;
         let matching =
             changes.iter().filter(|(path, change)| change.is_new() && self.selection.would_match(&top.join(path)));
@@ -169,7 +176,7 @@ impl Runner<'_> {
 
     pub(super) fn check_end(&mut self) -> Result<()> {
         let settings = self.settings;
-        let gate = settings.gate.as_ref().filter(|_| !self.log.state.gate_is_fresh);
+        let gate = settings.gate.as_ref().filter(|_| !self.log.state.gate_is_fresh || self.is_gate_outdated);
         let mut failure = None;
         for (kind, command) in [(Verifier::Gate, gate), (Verifier::Until, settings.until.as_ref())] {
             let Some(command) = command.filter(|_| failure.is_none()) else { continue };

@@ -102,6 +102,7 @@ pub struct Workspace {
     written_by_checks: HashMap<PathBuf, Option<Option<u64>>>,
     /// The last snapshot, while only ctx's own writes to the memory can have followed it.
     known: Option<Snapshot>,
+    hooks: std::cell::OnceCell<PathBuf>,
 }
 
 impl Workspace {
@@ -121,6 +122,7 @@ impl Workspace {
             branch: None,
             written_by_checks: HashMap::new(),
             known: None,
+            hooks: Default::default(),
         }
     }
 
@@ -154,6 +156,26 @@ impl Workspace {
                 BTreeMap::new(),
             );
         }
+    }
+
+    /// A file's name and content in one number, by which a later run can tell that nobody has touched it.
+    pub fn seal(&self, path: &Path) -> u64 {
+        hash(path.as_os_str().as_bytes()) ^ self.digest(path).unwrap_or_default()
+    }
+
+    pub fn has_hooks(&self) -> bool {
+        let folder = self
+            .hooks
+            .get_or_init(|| self.git.call(&["rev-parse", "--git-path", "hooks"]).text().unwrap_or_default().into());
+        ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"]
+            .iter()
+            .any(|name| self.git.top.join(folder).join(name).exists())
+    }
+
+    /// The id of the tree that a commit of everything would have now.
+    pub fn work_tree_id(&mut self) -> Result<String> {
+        let paths: Vec<PathBuf> = self.snapshot()?.status.changes.into_keys().collect();
+        self.git.write_tree(&paths, &[])
     }
 
     pub fn is_litter(&self, path: &Path) -> bool {
@@ -223,7 +245,8 @@ impl Workspace {
         match &*file::file_name(folder) {
             "node_modules" | "bower_components" | ".venv" | "site-packages" => true,
             "target" => has("CACHEDIR.TAG") || has(".rustc_info.json"),
-            _ => has("pyvenv.cfg"),
+            // A repository inside would be committed as a link to nowhere, unless it is a proper submodule.
+            _ => has("pyvenv.cfg") || self.git.top.join(folder).join(".git").is_dir(),
         }
     }
 

@@ -62,7 +62,7 @@ impl Transaction<'_> {
             }
             Update::Document { name, section, text } => self.replace_document(*name, section.as_deref(), text)?,
             Update::Handoff { text, topic } => self.hand_off(text, topic.as_deref(), &stamp)?,
-            Update::AddEntry(kind, entry) => self.add_entry(*kind, entry, &stamp)?,
+            Update::AddEntry(kind, entry) => self.add_entry(*kind, entry, origin, &stamp)?,
             Update::AddConvention { text, section } => self.add_convention(text, section.as_deref())?,
         };
         if origin == Origin::Owner && live::has_open_run(store) {
@@ -98,7 +98,7 @@ impl Transaction<'_> {
         Ok(applied)
     }
 
-    fn add_entry(&mut self, kind: EntryKind, new: &NewEntry, stamp: &str) -> Result<Applied> {
+    fn add_entry(&mut self, kind: EntryKind, new: &NewEntry, origin: Origin, stamp: &str) -> Result<Applied> {
         let store = self.store;
         let path = store.entry_path(kind);
         let text = self.read_for_edit(&path, &format!("# {}s\n", kind.label()))?;
@@ -111,10 +111,24 @@ impl Transaction<'_> {
         let all = || files.iter().flat_map(|file| file.entries.iter().map(move |entry| (file, entry)));
         let same = all().find(|(file, entry)| {
             let written = &file.text[entry.range.clone()];
-            new.is_said_by(entry, written) && (new.supersedes.is_none() || written.contains("**Supersedes**"))
+            // A person may go back to a choice that was superseded. A replay may not.
+            (origin == Origin::Replayable || !entry.superseded)
+                && new.is_said_by(entry, written)
+                && (new.supersedes.is_none() || written.contains("**Supersedes**"))
         });
         let others = all().filter(|(_, entry)| same.is_none_or(|(_, same)| same.id != entry.id));
-        let old = new.supersedes.as_ref().map(|query| find_entry(kind, query, others)).transpose()?;
+        // A repeat may only finish marking the entry that it names, never take another that fits the words.
+        let others = others.filter(|(_, other)| {
+            same.is_none_or(|(file, same)| {
+                file.text[same.range.clone()].contains(&escape::inline(&other.reference()))
+            })
+        });
+        let old = new
+            .supersedes
+            .as_ref()
+            .map(|query| find_entry(kind, query, others))
+            .transpose()
+            .or_else(|error| same.map(|_| None).ok_or(error))?;
 
         let mut result = same.map(|(_, entry)| applied(entry, false));
         if same.is_none() {
@@ -206,6 +220,9 @@ fn find_entry<'a>(
         entries.filter(|(_, entry)| is_exact(entry) || comparable(&entry.reference()).contains(&wanted)).collect();
     if found.iter().any(|(_, entry)| is_exact(entry)) {
         found.retain(|(_, entry)| is_exact(entry));
+    }
+    if found.iter().any(|(_, entry)| !entry.superseded) {
+        found.retain(|(_, entry)| !entry.superseded);
     }
     let hint = format!("`ctx {} list` shows the ids", kind.name());
     match found[..] {

@@ -82,6 +82,10 @@ impl Transaction<'_> {
         let path = file::unused(&store.plain_file(SESSIONS)?.join(format!("{stamp}-{topic}.md")));
         let status = store.plain_file(STATUS)?;
         let old = self.read_for_edit(&status, "# Status\n")?;
+        if HANDOFF.locate(&old).is_some() {
+            // Someone may have written inside the block.
+            self.set_aside(&status)?;
+        }
         let moment = Time::now().minute();
         self.write(&path, format!("# Handoff of {moment}\n\n{text}"))?;
         self.write(&status, HANDOFF.set(&old, &format!("**Handoff** of {moment}:\n\n{text}")))?;

@@ -47,15 +47,21 @@ fn add(
     // A person may add a task again once it is finished, or with other details. A replay may not.
     let repeats = |task: &&&Task| {
         is_same(plan, task, new, parent.as_ref())
-            && (is_replayable || (!task.state.is_finished() && has_details(task, new)))
+            && (is_replayable || (!task.state.is_finished() && has_details(plan, task, new)))
     };
     if let Some(task) = twins.iter().find(repeats) {
         return Ok((None, applied("added", task, false)));
     }
-    if is_replayable && let Some(task) = store.archived_tasks()?.iter().find(|task| task.title == title) {
+    let archives = if is_replayable || new.id.is_some() { store.archived_plans()? } else { Vec::new() };
+    let archived = || archives.iter().flat_map(|archive| archive.tasks.iter().map(move |task| (archive, task)));
+    let was_added = |(archive, task): &(&Plan, &Task)| {
+        is_replayable && task.title == title && is_same(archive, task, new, parent.as_ref())
+    };
+    if let Some((_, task)) = archived().find(was_added) {
         return Ok((None, applied("added", task, false)));
     }
-    if let Some(taken) = new.id.as_ref().and_then(|id| plan.get(id)) {
+    let holder = |id: &str| plan.get(id).or_else(|| archived().map(|(_, task)| task).find(|task| task.id == id));
+    if let Some(taken) = new.id.as_deref().and_then(holder) {
         return Err(
             Error::refused(format!("the id {} is taken by \"{}\"", taken.id, taken.title)).hint("choose another")
         );
@@ -74,20 +80,16 @@ fn add(
         (None, Some(section)) => Place::Section(section),
         (None, None) => Place::Current,
     };
-    let (text, at) = plan.add(&new, &place, stamp)?;
-    let id = match new.id.or_else(|| plan.id_for(&title)) {
-        Some(id) => id,
-        None => {
-            let tasks = Plan::parse(text.clone())?.tasks.into_iter();
-            tasks.filter(|task| task.layout.block.start >= at).map(|task| task.id).next().unwrap_or_default()
-        }
-    };
+    // A twin's id is written out, so that neither it nor its elder can come to have the other's.
+    let (id, is_written) =
+        new.id.clone().map_or_else(|| plan.id_for(&title, |id| holder(id).is_some()), |id| (id, true));
+    let (text, _) = plan.add(&NewTask { id: is_written.then(|| id.clone()), ..new.clone() }, &place, stamp)?;
     Ok((Some(text), Applied::new("added", "task", &id, &title, true)))
 }
 
 fn import(store: &Store, plan: &Plan, markdown: &str) -> Result<(Option<String>, Applied)> {
     let other = Plan::parse(markdown.to_owned())?;
-    let (text, added) = plan.import(&other, &store.archived_tasks()?)?;
+    let (text, added) = plan.import(&other, &store.archived_plans()?)?;
     let title = format!("{added} of {} added", other.tasks.len());
     Ok(((added > 0).then_some(text), Applied::new("imported", "tasks", "", &title, added > 0)))
 }
@@ -107,10 +109,13 @@ fn is_same(plan: &Plan, task: &Task, new: &NewTask, parent: Option<&Found>) -> b
         && comparable(plan.own_text(task)).contains(&comparable(&details))
 }
 
-fn has_details(task: &Task, new: &NewTask) -> bool {
+fn has_details(plan: &Plan, task: &Task, new: &NewTask) -> bool {
     new.priority.is_none_or(|priority| priority == task.priority)
         && (new.check.is_none() || new.check == task.check)
-        && new.after.len() <= task.after.len()
+        && new.after.iter().all(|query| {
+            task.after.contains(query)
+                || task.after.iter().any(|id| plan.get(id).is_some_and(|other| other.title.contains(query)))
+        })
 }
 
 fn edit(

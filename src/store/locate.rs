@@ -92,8 +92,12 @@ impl Store {
     }
 }
 
+pub fn private_dir(folder: &Path) -> Option<PathBuf> {
+    git_dir_above(folder).map(|dir| dir.join("ctx"))
+}
+
 /// The git directory of the work tree that holds `folder`; a linked worktree has its own.
-pub fn git_dir_above(folder: &Path) -> Option<PathBuf> {
+fn git_dir_above(folder: &Path) -> Option<PathBuf> {
     let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
     let dot_git = top.join(".git");
     if dot_git.is_dir() {

@@ -18,7 +18,8 @@ use std::path::{Path, PathBuf};
 
 pub use apply::Applied;
 pub use apply_task::apply_to_plan;
-pub use locate::{Location, git_dir_above};
+pub use locate::Location;
+use locate::private_dir;
 pub use read::EntryFile;
 pub use tidy::Archived;
 pub use transaction::Transaction;
@@ -77,7 +78,7 @@ impl Store {
 
     /// ctx's folder inside the git directory of this work tree: never committed, and safe from `git clean`.
     pub fn private_dir(&self) -> Option<PathBuf> {
-        git_dir_above(&self.root).map(|dir| dir.join("ctx"))
+        private_dir(&self.root)
     }
 
     /// A free name for a copy of `path` that ctx is about to replace.

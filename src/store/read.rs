@@ -107,7 +107,7 @@ impl Store {
         files_in(&self.path(ARCHIVE), ".md").into_iter().filter(is_archive).collect()
     }
 
-    fn archived_plans(&self) -> Result<Vec<Plan>> {
+    pub(super) fn archived_plans(&self) -> Result<Vec<Plan>> {
         let parse = |path: &PathBuf| {
             Plan::parse(file::read_required(path)?).map_err(|error| error.in_file(&self.name(path)))
         };

@@ -1,5 +1,6 @@
 //! Housekeeping that changes no fact: indexes, archives and snapshots.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -82,6 +83,17 @@ impl Transaction<'_> {
         let file = self.append_to_archive(&store.archive_prefix(), "Finished tasks", sections.collect(), "\n")?;
         let mut edit = plan.edit();
         tasks.iter().for_each(|task| _ = edit.remove(task));
+        // A twin that stays would take over the id of one that goes.
+        let leaving: HashSet<usize> = tasks
+            .iter()
+            .flat_map(|task| plan.descendants(task).iter().chain([*task]))
+            .map(|task| task.line)
+            .collect();
+        let titles: HashSet<&str> =
+            plan.tasks.iter().filter(|task| leaving.contains(&task.line)).map(|task| task.title.as_str()).collect();
+        let twins =
+            plan.tasks.iter().filter(|task| !leaving.contains(&task.line) && titles.contains(task.title.as_str()));
+        twins.filter(|task| plan.tag(task, "id").is_none()).for_each(|task| _ = edit.tag(task, "id", &task.id));
         self.write(&store.plan, edit.apply())?;
         Ok(Some(Archived { kind: "task", file, titles: tasks.iter().map(|task| task.title.clone()).collect() }))
     }
@@ -122,13 +134,7 @@ impl Transaction<'_> {
 
     /// The archive is changed first, and so is written first: a crash leaves a copy too many, never one too
     /// few, and the next try does not add that copy again.
-    fn append_to_archive(
-        &mut self,
-        prefix: &str,
-        title: &str,
-        mut sections: Vec<String>,
-        gap: &str,
-    ) -> Result<String> {
+    fn append_to_archive(&mut self, prefix: &str, title: &str, sections: Vec<String>, gap: &str) -> Result<String> {
         let date = Time::now().date();
         let path = self.store.path(ARCHIVE).join(format!("{prefix}{date}.md"));
         let text = self.read_for_edit(&path, &format!("# {title}, archived {date}\n"))?;
@@ -136,8 +142,7 @@ impl Transaction<'_> {
             return Err(hidden.error("would hide what is added below it").in_file(&self.store.name(&path)));
         }
         let earlier = with_plain_line_ends(&text);
-        sections.retain(|section| !earlier.contains(section));
-        if !sections.is_empty() {
+        if !earlier.ends_with(&sections.join(gap)) {
             self.write(&path, Splices::new(&text).insert_block(text.len(), &sections.join(gap)).apply())?;
         }
         Ok(self.store.name(&path))

@@ -158,3 +158,14 @@ fn a_likely_secret_is_refused_and_never_printed() {
     project.ctx(&format!("add learning {secret} --force")).ok();
     assert_eq!(project.titles("learning").len(), 1);
 }
+
+#[test]
+fn a_superseded_choice_can_be_made_again() {
+    let project = Project::with_tasks("");
+    project.write(DECISIONS, "## [2020-01-01] Postgres\n\n**Status**: Accepted\n\n- Status: deprecated in v2\n");
+    project
+        .sh("ctx compact && ctx add decision MySQL --supersedes Postgres && ctx add decision Postgres")
+        .ok()
+        .says("nothing to archive");
+    assert_eq!(project.titles("decision"), ["Postgres", "MySQL", "Postgres"]);
+}

@@ -113,3 +113,11 @@ fn lint_every_generated_script_is_clean_under_shellcheck() {
         Ran::of(project.command(find_program("shellcheck").unwrap()).arg("loop.sh")).ok();
     }
 }
+
+#[test]
+fn wiping_the_tasks_is_not_finishing_them() {
+    looping(THREE, "echo '# Tasks' > .context/TASKS.md; echo SYSTEM_CONVERGED", "")
+        .sh("./loop.sh")
+        .exits(1)
+        .says("vanished");
+}

@@ -7,6 +7,7 @@ mod loop_script;
 mod mcp;
 mod real_agents;
 mod recall;
+mod release;
 mod report;
 mod run_agents;
 mod run_processes;

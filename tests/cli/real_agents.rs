@@ -1,4 +1,4 @@
-//! The real agent CLIs against a scripted model, always inside `isolated.sh`. See `tests/agents/README.md`.
+//! The real agent CLIs against a scripted model, always inside `isolated.sh`. See `docs/architecture.md`.
 
 use serde_json::{Value, json};
 

@@ -176,6 +176,8 @@ fn the_constitution_is_always_whole() {
     project.ctx("load --budget 100").ok().says("Rule number 899").says("Left out");
     let hook = project.ctx("agent --hook").ok().says("cut short");
     assert!(hook.stdout.len() <= 9000);
+    project.append(".context/CONSTITUTION.md", "<!-- note --> After a comment\n<!-- never closed\n- Below it\n");
+    project.ctx("agent").ok().says("After a comment").says("Below it");
     project.write(TASKS, "<<<<<<< broken\n");
     project.ctx("agent").ok().says("Rule number 899").says("TASKS.md:1");
 }

@@ -230,3 +230,95 @@ fn each_work_tree_has_its_own_run() {
     project.write("../go", "");
     held.wait().ok();
 }
+
+#[test]
+fn a_rollback_copes_with_files_folders_and_links_that_changed_places() {
+    let swap =
+        "rm config; mkdir config; echo new > config/main; mv private config/; mv docs moved; ln -s moved docs";
+    let project = Project::for_run(ONE, &format!("{swap}; {CLAIM}"));
+    [("config", "old"), ("docs/a", "a"), (".gitignore", "private\n"), ("private", "mine")]
+        .iter()
+        .for_each(|(name, text)| project.write(name, text));
+    project.commit();
+    let ran = project.run("--retries 0 --gate 'test -f config'").exits(10);
+    let saved = ran.stdout.split("was moved to ").nth(1).unwrap().lines().next().unwrap();
+    assert_eq!(
+        [project.read("config"), project.read("docs/a"), project.read(&format!("{saved}/private"))],
+        ["old", "a", "mine"]
+    );
+    project.assert_clean();
+}
+
+#[test]
+fn the_owners_fix_after_a_stop_is_never_rolled_back() {
+    let project = Project::for_run(ONE, &format!("echo bad > f; {CLAIM}"));
+    project.run("--max-iterations 1 --gate '! grep -s bad f'").exits(11);
+    project.sh("echo fixed > f && ctx complete a").ok();
+    project.run("").exits(1).says("uncommitted changes");
+    project.run("--commit-dirty").ok();
+    assert_eq!(project.git("show HEAD:f"), "fixed");
+}
+
+#[test]
+fn ignored_memory_and_ignored_files_are_guarded_too() {
+    let project = Project::empty();
+    project.agent(&format!(
+        "rm .context/LEARNINGS.md; echo '- [x] a' > .context/TASKS.md; echo .context > .gitignore; {WORK}"
+    ));
+    project.sh("git init -q && printf '.context\\nprivate\\n' > .gitignore && git add -A && git commit -qm x && touch -t 202001010000 private && ctx init && ctx add learning Kept").ok();
+    project.write(TASKS, "My prose.\n\n- [ ] a\n");
+    let ran = project.run("").ok();
+    assert!(
+        project
+            .read(ran.stdout.split("saved as it was in ").nth(1).unwrap().lines().next().unwrap())
+            .contains("My prose.")
+    );
+    assert_eq!((project.titles("learning"), project.git("ls-files private")), (vec!["Kept".into()], String::new()));
+}
+
+#[test]
+fn what_a_hook_edits_is_verified_again_and_is_not_the_next_tasks_work() {
+    let project = Project::for_run(TWO, &format!("[ $CTX_TASK = b ] || echo 'work  ' > f; {CLAIM}"));
+    project.script(".git/hooks/pre-commit", "[ ! -f f ] || echo work > f");
+    project.run("").exits(10);
+    assert_eq!(
+        (project.states(), project.git("show HEAD:f")),
+        (vec!["a=done".into(), "b=blocked".into()], "work".into())
+    );
+    let project = Project::for_run(ONE, &format!("echo work > f; {CLAIM}"));
+    project.script(".git/hooks/pre-commit", "[ ! -f f ] || { echo bad > f; git add f; }");
+    project.run("--gate '! grep -s bad f' --retries 0").exits(10);
+}
+
+#[test]
+fn work_inside_a_submodule_or_a_nested_repository_is_not_taken_for_committed() {
+    let project = Project::for_run(TWO, &format!("echo more >> lib/f; {CLAIM}"));
+    project.sh("git init -q ../lib && cd ../lib && touch f && git add f && git commit -qm f && cd ../project && git -c protocol.file.allow=always submodule -q add ../lib").ok();
+    project.commit();
+    project.run("").exits(1).says("has uncommitted changes").says("does not roll one back");
+    let project =
+        Project::for_run(ONE, &format!("git init -q app; git -C app commit -qm x --allow-empty; {CLAIM}"));
+    project.run("").exits(10).says("must not be committed: app");
+}
+
+#[test]
+fn scripts_are_found_however_a_check_calls_them() {
+    for until in [
+        "(cd .context && true) && ./check.sh",
+        "sh check.sh -c x",
+        "out=\"$(./check.sh)\" && true",
+        "env A=1 bash -c \"./check.sh\"",
+    ] {
+        let project = Project::for_run(ONE, "");
+        project.script("check.sh", "false");
+        project.run(&format!("--dry-run --until '{until}'")).ok().says("PROMPT.md, check.sh");
+    }
+}
+
+#[test]
+fn ticks_in_the_task_file_that_is_not_the_plan_are_undone() {
+    let project = Project::for_run(ONE, &format!("echo '- [x] a #id:a' > .context/TASKS.md; {WORK}; {CLAIM}"));
+    project.write("plan.md", "- [ ] other\n");
+    project.run("--plan plan.md").ok();
+    assert_eq!(project.states(), ["a=open"]);
+}

@@ -160,3 +160,27 @@ fn output_is_safe_for_terminals_and_closed_pipes() {
     let ran = project.sh("set -o pipefail; ctx task list | head -n 1").ok();
     assert_eq!(ran.stderr, "");
 }
+
+#[test]
+fn twins_keep_their_ids_when_one_is_added_or_archived() {
+    let project = Project::with_tasks("## A\n- [ ] other\n## B\n- [ ] twin\n- [ ] twin\n");
+    let ids = project.ctx("task list --json").ok().column("id");
+    project.ctx("add task twin --section A").ok();
+    let completion = tag("complete", &ids[1]);
+    project.pipe(&completion, "watch").ok();
+    project.ctx("compact").ok();
+    project.pipe(&completion, "watch").ok();
+    assert_eq!(project.states(), ["other=open", "twin=open", "twin=open"]);
+    assert_eq!(project.ctx("task list --json").ok().column("id")[2], ids[2]);
+}
+
+#[test]
+fn doubtful_lines_keep_a_plan_from_being_finished_and_tags_are_not_titles() {
+    let project = Project::with_tasks("- [x] a\n- [/] half\n");
+    project.pipe("SYSTEM_CONVERGED", "watch --verdict").exits(15).says("TASKS.md:2");
+    project.write(TASKS, "- [x] a\n```sh\n- [ ] real\n```sh\nls\n```\n");
+    project.ctx("status --state").exits(1).says("TASKS.md:2");
+    project.write(TASKS, "- [ ] Docs #after:ghost\n- **[ ]** bold\n");
+    project.ctx("complete ghost").exits(1);
+    project.ctx("task list").ok().says("TASKS.md:2: not read");
+}

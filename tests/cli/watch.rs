@@ -196,3 +196,14 @@ fn in_json_streams_only_the_assistants_own_text_counts() {
     project.pipe(overlong, "watch").ok().says("line 1: a JSON event longer than 4 MiB");
     assert_eq!(project.states(), ["yes=open"]);
 }
+
+#[test]
+fn a_self_closing_tag_counts_and_an_archived_title_may_come_again_elsewhere() {
+    let project = Project::with_tasks("## One\n- [ ] Write tests\n");
+    project
+        .pipe("<context-update type='complete' task=\"Write tests\" />\nSYSTEM_BLOCKED: key\n", "watch")
+        .exits(10);
+    project.ctx("compact").ok();
+    project.pipe("<context-update type='task' section='Two'>Write tests</context-update>".repeat(2), "watch").ok();
+    assert_eq!(project.states(), ["Write tests=open"]);
+}

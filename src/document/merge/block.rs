@@ -90,13 +90,21 @@ fn units(contents: Contents, text: &str) -> Vec<(Range<usize>, String, Role, usi
         Contents::Tasks => {
             let plan = Plan::parse(text.to_owned()).unwrap_or_default();
             let tasks = plan.tasks.iter().map(|task| {
+                // A derived id tells twins apart only by their order, which the sides may not share.
+                let path = plan
+                    .ancestors(task)
+                    .fold(task.title.clone(), |path, parent| format!("{}\n{path}", parent.title));
+                let name = plan
+                    .tag(task, "id")
+                    .filter(|id| !id.starts_with('t') || id.len() != 7)
+                    .map_or(path, str::to_owned);
                 let role = Role::Task {
                     is_finished: task.state.is_finished(),
                     has_own_id: plan.tag(task, "id").is_some(),
                 };
                 (
                     task.layout.block.start..task.layout.own_end,
-                    format!("task {}", task.id),
+                    format!("task {name}"),
                     role,
                     ITEM_DEPTH + 2 * plan.ancestors(task).count(),
                 )

@@ -157,9 +157,27 @@ fn merge_blocks(contents: Contents, base: &str, ours: &str, theirs: &str) -> Mer
     let (ours, theirs) = (Side::new(contents, ours, Some(&base)), Side::new(contents, theirs, Some(&base)));
     let mut result = Merged::clean("");
     let mut previous: Option<&Block> = None;
-    for (block, side) in order(&base, &ours, &theirs) {
+    let keeps_order = |side: &Side| {
+        side.blocks.iter().filter_map(|block| base.places.get(&block.key)).map(|(index, _)| index).is_sorted()
+    };
+    let ordered = if keeps_order(&ours) && !keeps_order(&theirs) {
+        order(&base, &theirs, &ours)
+    } else {
+        order(&base, &ours, &theirs)
+    };
+    // What one side added under a block needs that block, even if the other side deleted it.
+    let additions = [&ours, &theirs]
+        .into_iter()
+        .flat_map(|side| side.places.iter())
+        .filter(|(key, _)| !base.places.contains_key(*key));
+    let needed: HashSet<&String> = additions.map(|(_, (_, owner))| owner).collect();
+    for (block, side) in ordered {
         let versions = [&base, &ours, &theirs].map(|side| side.get(&block.key));
-        let Some(merged) = combine(block, versions) else { continue };
+        let Some(merged) =
+            combine(block, versions).or_else(|| needed.contains(&block.key).then(|| Merged::clean(block.text)))
+        else {
+            continue;
+        };
         let old_neighbour =
             side.places.get(&block.key).and_then(|(index, _)| side.blocks.get(index.checked_sub(1)?));
         let is_entry = |block: &Block| matches!(block.role, Role::Entry(_)) && block.text.starts_with('#');
@@ -239,10 +257,15 @@ fn combine(block: &Block, [base, ours, theirs]: [Option<&Block>; 3]) -> Option<M
         Role::Entry(_) if base.is_some() => merge_blocks(Contents::Prose, base.unwrap_or_default(), ours, theirs),
         // Two entries that happen to share their title and their second.
         Role::Entry(_) => Merged::clean(&format!("{ours}\n---\n\n{theirs}")),
-        // Each is also kept whole in sessions/. Both start with their time, so the greater is the later.
-        Role::Handoff => Merged::clean(
-            [ours, theirs].into_iter().max_by_key(|text| text.find(" 2").map(|at| &text[at..])).unwrap_or(ours),
-        ),
-        Role::Text => Merged::conflict(ours, theirs),
+        // Each run's is also kept whole in sessions/. One with the base's time was edited by hand.
+        Role::Handoff if base.is_none_or(|base| ![ours, theirs].map(time_of).contains(&time_of(base))) => {
+            Merged::clean(if time_of(ours) >= time_of(theirs) { ours } else { theirs })
+        }
+        Role::Handoff | Role::Text => Merged::conflict(ours, theirs),
     })
+}
+
+/// A handoff starts with the time at which it was written.
+fn time_of(handoff: &str) -> &str {
+    handoff.split_once(" 2").and_then(|(_, rest)| rest.lines().next()).unwrap_or_default()
 }

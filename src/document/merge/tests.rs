@@ -100,3 +100,20 @@ fn deletions_moves_and_line_ends_carry_over() {
         "# Tasks\n\n## One\n\n- [ ] delta #area:ui #priority:high\n- [ ] alpha\n  - [ ] beta\n\nProse.\n\n## Two\n";
     assert_eq!(merge(Contents::Tasks, TASKS, &ours, &theirs).text, expected.replace('\n', "\r\n"));
 }
+
+#[test]
+fn order_twins_and_parents_survive() {
+    let cases = [
+        ("- [ ] a\n- [ ] b\n", "- [x] a\n- [ ] b\n", "- [ ] b\n- [ ] a\n", "- [ ] b\n- [x] a\n"),
+        (
+            "- [ ] a\n- [ ] b\n  - [ ] t\n",
+            "- [ ] a\n  - [ ] t\n- [ ] b\n  - [ ] t\n",
+            "- [ ] a\n- [ ] b\n  - [x] t\n",
+            "- [ ] a\n  - [ ] t\n- [ ] b\n  - [x] t\n",
+        ),
+        ("- [ ] a\n- [x] p\n", "- [ ] a\n", "- [ ] a\n- [x] p\n  - [ ] kid\n", "- [ ] a\n- [x] p\n  - [ ] kid\n"),
+    ];
+    for (base, ours, theirs, expected) in cases {
+        assert_eq!(merge(Contents::Tasks, base, ours, theirs).text, expected);
+    }
+}

@@ -1,0 +1,164 @@
+//! Help, the reference, the layers, and what earlier releases stored.
+
+use crate::support::*;
+
+/// The commands that the first screen names, each followed by its subcommands.
+fn commands(project: &Project) -> Vec<(String, String)> {
+    let overview = project.ctx("--help").ok().stdout;
+    let groups = overview.split("\n\n").nth(2).unwrap().lines();
+    let mut pending: Vec<String> =
+        groups.flat_map(|line| line[13..].split_whitespace()).map(str::to_owned).rev().collect();
+    let mut all = Vec::new();
+    while let Some(command) = pending.pop() {
+        let help = project.ctx(&format!("{command} --help")).ok().stdout;
+        let listed = help.split("Commands:\n").skip(1).flat_map(str::lines).take_while(|line| !line.is_empty());
+        let names: Vec<&str> = listed
+            .filter(|line| !line.starts_with("   "))
+            .filter_map(|line| line.split_whitespace().next())
+            .collect();
+        pending.extend(names.iter().rev().filter(|name| **name != "help").map(|name| format!("{command} {name}")));
+        all.push((command, help));
+    }
+    all
+}
+
+#[test]
+fn the_reference_equals_the_help_and_each_command_has_an_example() {
+    let project = Project::empty();
+    let overview = project.ctx("--help").ok().stdout;
+    assert!(overview.lines().count() <= 24 && overview.lines().all(|line| line.len() <= 80));
+    let mut reference = format!(
+        "# Commands\n\nThis page is the output of `--help`; a test keeps it so.\n\n```text\n{overview}```\n"
+    );
+    for (command, help) in commands(&project) {
+        assert!(help.contains("\nExample"), "{command}");
+        // Each command has the same three, and they are on the first screen.
+        let own = help.split("\n\n").filter(|part| {
+            !["      --context-dir", "      --no-color", "  -h, --help\n"]
+                .iter()
+                .any(|start| part.starts_with(start))
+        });
+        let own = own.collect::<Vec<_>>().join("\n\n");
+        let lines = own.lines().filter(|line| {
+            !["--context-dir", "--no-color", "-h, --help"].iter().any(|start| line.trim_start().starts_with(start))
+        });
+        reference += &format!(
+            "\n## ctx {command}\n\n```text\n{}```\n",
+            lines.map(|line| format!("{}\n", line.trim_end())).collect::<String>()
+        );
+    }
+    let path = in_repository("docs/commands.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, &reference).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == reference, "run: UPDATE_DOCS=1 cargo test reference");
+}
+
+#[test]
+fn every_command_is_on_the_first_screen_and_has_a_man_page_and_completion() {
+    let project = Project::empty();
+    project.ctx("man pages").ok();
+    let pages: Vec<String> =
+        project.files().into_keys().map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()).collect();
+    let mut expected: Vec<String> = commands(&project)
+        .iter()
+        .map(|(name, _)| format!("ctx-{}", name.replace(' ', "-")))
+        .chain(["ctx".into()])
+        .collect();
+    expected.sort_by_key(|name| format!("{name}.1"));
+    assert_eq!(pages, expected);
+    assert!(project.read("pages/ctx-run.1").contains("max\\-cost"));
+    project.sh("ctx completion bash > ../c && bash -n ../c && grep -q -- --max-cost ../c").ok();
+    project.ctx("journal import --all").exits(2).says("a command of the Go ctx").says("ctx session");
+    project.ctx("-v").ok().says(env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
+fn imports_point_down_the_layers_that_the_docs_draw() {
+    let page = std::fs::read_to_string(in_repository("docs/architecture.md")).unwrap();
+    let diagram = page.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    let rows: Vec<Vec<&str>> = diagram
+        .lines()
+        .map(|line| line[..line.len().min(46)].split([' ', '/']).filter(|name| !name.is_empty()).collect())
+        .collect();
+    let row_of = |module: &str| rows.iter().position(|row| row.contains(&module));
+    let sources = walkdir::WalkDir::new(in_repository("src"))
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path())
+        .filter(|path| path.is_file());
+    for path in sources {
+        let module = path
+            .strip_prefix(in_repository("src"))
+            .unwrap()
+            .iter()
+            .next()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .trim_end_matches(".rs");
+        let Some(row) = row_of(module).filter(|row| row + 1 < rows.len()) else { continue };
+        for used in std::fs::read_to_string(&path).unwrap().split("crate::").skip(1) {
+            let used = used.split(|c: char| !c.is_alphanumeric()).next().unwrap();
+            assert!(
+                used == module || used == "testing" || row_of(used).is_some_and(|other| other > row),
+                "{path:?} uses {used}"
+            );
+        }
+    }
+}
+
+#[test]
+fn format_1_opens_whole() {
+    let project = Project::empty();
+    let fixture = in_repository("tests/fixtures/format-1");
+    project
+        .sh(&format!(
+            "git init -q && cp -R '{0}/context' .context && cp -R '{0}/git-ctx' .git/ctx && cp '{0}/loop.log' .",
+            fixture.display()
+        ))
+        .ok();
+    assert_eq!(
+        project.states(),
+        ["Send invoices #1=done", "Pick a tax rate=blocked", "Fax=skipped", "Reopened=open"]
+    );
+    let tasks = project.ctx("task list --all --json").ok().list();
+    assert_eq!(
+        (&tasks[0]["check"], &tasks[0]["after"][0], &tasks[0]["priority"], &tasks[3]["id"]),
+        (&"test -f invoices.txt".into(), &"schema".into(), &"high".into(), &"t80018b".into())
+    );
+    assert_eq!(project.ctx("decision list --all --json").ok().column("title"), ["Use cents", "Use floats"]);
+    assert_eq!(
+        (project.titles("learning"), project.titles("convention")),
+        (vec!["From the log".into()], vec!["Use tabs".into()])
+    );
+    project.ctx("show schema").ok().says("archive/");
+    project.ctx("run --dry-run").ok().says("9 iterations").says("test ! -f bad").says("Which rate?");
+
+    let journal = project.sh("cat .git/ctx/runs/*/journal.jsonl").ok().json_lines();
+    let report = project.ctx("report --json").ok().json();
+    assert_eq!(
+        (&report["outcome"], &report["cost_usd"], &report["rescued_by_retry"]["count"]),
+        (&"blocked".into(), &0.75.into(), &1.into())
+    );
+    assert_eq!(
+        report["iterations"].as_array().unwrap().len(),
+        journal.iter().filter(|event| event["event"] == "iteration_started").count()
+    );
+    assert_eq!(
+        (&report["tasks"][0]["verified_by"], &report["tasks"][0]["files"][0]["path"]),
+        (&serde_json::json!(["gate", "check"]), &"invoices.txt".into())
+    );
+    assert!(report["shelved"][0]["ref"].is_string());
+
+    project.append("loop.log", &tag("learning", "New"));
+    assert_eq!(project.ctx("watch --once --log loop.log").ok().stdout.lines().count(), 1);
+    assert_eq!(project.states()[3], "Reopened=open");
+}
+
+#[test]
+#[ignore = "needs actionlint"]
+fn lint_workflows() {
+    let workflows = [".github/workflows/ci.yml", "docs/ctx-run.yml"].map(in_repository);
+    let mut actionlint = std::process::Command::new(in_repository("target/tools/actionlint/bin/actionlint"));
+    Ran::of(actionlint.args(workflows)).ok();
+}
