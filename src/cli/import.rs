@@ -39,7 +39,7 @@ impl Import {
         let text = &text[content_start(&text)..];
         let markdown = match text.trim_start().starts_with('{') {
             true => {
-                serde_json::from_str::<Prd>(text).during("import", &self.file)?.to_markdown(&Time::now().stamp())
+                serde_json::from_str::<Prd>(text).during("import", &self.file)?.into_markdown(&Time::now().stamp())
             }
             false => text.to_owned(),
         };

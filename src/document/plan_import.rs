@@ -87,7 +87,7 @@ struct Story {
 }
 
 impl Prd {
-    pub fn to_markdown(mut self, stamp: &str) -> String {
+    pub fn into_markdown(mut self, stamp: &str) -> String {
         let rank = |story: &Story| story.priority.as_ref().and_then(serde_json::Value::as_f64).unwrap_or(f64::MAX);
         self.user_stories.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
         let heading = super::escape::inline(&crate::text::excerpt(&self.project, 100));

@@ -45,6 +45,7 @@ impl Tree {
         let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
         let mark = format!("{owner}/{}.{}/", std::process::id(), JOBS.fetch_add(1, Ordering::Relaxed));
         let mut tree = Tree { mark, root: None, adopts: true, spared: HashSet::new(), members: HashSet::new() };
+        reap();
         if has_children() {
             tree.find();
             tree.spared = std::mem::take(&mut tree.members);

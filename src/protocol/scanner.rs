@@ -85,7 +85,7 @@ impl Scanner {
         }
         static USUAL: LazyLock<Option<Regex>> = LazyLock::new(|| compile(None));
         Scanner {
-            // Without the search every line is read, which is slower and gives the same.
+            // Without the search every line is read, which is only slower.
             clues: if completion.is_some() { compile(completion) } else { USUAL.clone() },
             completion: completion.map(str::to_owned),
             at: Position::default(),
@@ -216,7 +216,9 @@ impl Scanner {
 
     /// `line` includes its line end. `before` is the text ahead of it that is not yet remembered.
     fn read_line(&mut self, line: &[u8], before: &[u8]) {
-        let is_short = line.len() <= SHORT_LINE_BYTES && !self.is_overlong;
+        // A word that appears only once control characters are stripped is one that the jump would miss.
+        let has_clue = self.clues.as_ref().is_none_or(|clues| clues.is_match(line));
+        let is_short = has_clue && line.len() <= SHORT_LINE_BYTES && !self.is_overlong;
         let text = String::from_utf8_lossy(if is_short { line } else { b"" });
         let text = printable(text.trim_end());
         let body = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').trim_end();

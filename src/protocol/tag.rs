@@ -66,9 +66,9 @@ pub fn starts_attributes(after_open: &[u8]) -> bool {
 pub fn self_closing_length(after_open: &[u8]) -> Option<usize> {
     let end = memchr::memchr2(b'<', b'>', after_open).filter(|&at| after_open[at] == b'>')?;
     let attributes = after_open[..end].strip_suffix(b"/")?.trim_ascii_end();
-    let is_outside_quotes = [b'"', b'\'']
-        .iter()
-        .any(|quote| attributes.ends_with(&[*quote]) && memchr::memchr_iter(*quote, attributes).count() % 2 == 0);
+    let is_outside_quotes = [b'"', b'\''].iter().any(|quote| {
+        attributes.ends_with(&[*quote]) && memchr::memchr_iter(*quote, attributes).count().is_multiple_of(2)
+    });
     (is_outside_quotes && starts_attributes(attributes)).then_some(end + 1)
 }
 

@@ -134,6 +134,9 @@ impl Corpus {
     }
 }
 
+/// Finds the items in a file's text, and hands the text back.
+type Reader<'a> = &'a dyn Fn(&PathBuf, String) -> Result<(String, Vec<Item>)>;
+
 fn load(store: &Store, kind: Kind) -> Vec<Result<Source>> {
     let source = |path: &PathBuf, text, items| Source {
         kind,
@@ -143,9 +146,7 @@ fn load(store: &Store, kind: Kind) -> Vec<Result<Source>> {
         is_archived: path.starts_with(store.path(ARCHIVE)),
         origin: None,
     };
-    let each = |paths: Vec<PathBuf>,
-                read: &dyn Fn(&PathBuf, String) -> Result<(String, Vec<Item>)>|
-     -> Vec<Result<Source>> {
+    let each = |paths: Vec<PathBuf>, read: Reader| -> Vec<Result<Source>> {
         let load =
             |path: &PathBuf| read(path, file::read_required(path)?).map(|(text, items)| source(path, text, items));
         paths.iter().map(|path| load(path).map_err(|error| error.in_file(&store.name(path)))).collect()

@@ -41,7 +41,9 @@ impl Workspace {
     ) -> Result<Result<(), Failure>> {
         let refusal =
             |summary: &str, output| Failure { kind: FailureKind::Hook, summary: summary.to_owned(), output };
-        let mut arguments = vec!["git", "commit", "--quiet", "--allow-empty", "-m", message];
+        // Housekeeping would run beside the next agent, and can wait for the owner's next commit.
+        let mut arguments =
+            vec!["git", "-c", "maintenance.auto=false", "commit", "--quiet", "--allow-empty", "-m", message];
         let mut list = None;
         let staged = match contents {
             Contents::Everything => {

@@ -82,7 +82,8 @@ impl Runner<'_> {
     fn leave_task(&mut self, finish: &Finish) -> Result<()> {
         let Some(current) = self.log.state.current.clone() else { return Ok(()) };
         if current.id == REPAIR && finish.outcome == Outcome::Converged {
-            return Ok(self.close_by_until(&current.id, &current.title));
+            self.close_by_until(&current.id, &current.title);
+            return Ok(());
         }
         let is_under_way = current.unverified
             || finish.outcome == Outcome::Interrupted

@@ -133,18 +133,22 @@ impl Runner<'_> {
                 _ if is_own => current.id.clone(),
                 _ => query.clone(),
             };
+            let is_handled =
+                matches!(change, Change::Complete) || (matches!(change, Change::Block(_)) && id == current.id);
             match (change, found) {
-                (Change::Complete, _) if id == current.id => return Ok(words.claimed = true),
-                (Change::Block(reason), _) if id == current.id => return Ok(words.blocked = Some(reason.clone())),
+                (Change::Complete, _) if id == current.id => words.claimed = true,
+                (Change::Block(reason), _) if id == current.id => words.blocked = Some(reason.clone()),
                 (Change::Complete, Ok(Found::InPlan(task)))
                     if !task.state.is_finished() && words.tags < MOST_TAGS =>
                 {
                     words.tags += 1;
-                    let message = refused_claim(Some(task), &id);
-                    return Ok(self.log.reversals([message]));
+                    self.log.reversals([refused_claim(Some(task), &id)]);
                 }
-                (Change::Complete, found) => return found.map(drop),
+                (Change::Complete, found) => drop(found?),
                 _ => *query = id,
+            }
+            if is_handled {
+                return Ok(());
             }
         }
         words.tags += 1;
@@ -162,11 +166,10 @@ impl Runner<'_> {
             self.ledger.uncommitted.push(update);
         }
         self.log.emit(Event::Update(applied?));
-        if unused.is_empty() {
-            Ok(())
-        } else {
-            Ok(self.log.warn(format!("unknown attributes of a tag were ignored: {}", unused.join(", "))))
+        if !unused.is_empty() {
+            self.log.warn(format!("unknown attributes of a tag were ignored: {}", unused.join(", ")));
         }
+        Ok(())
     }
 }
 

@@ -20,9 +20,10 @@ from pathlib import Path
 
 from measure import CTX, REPOSITORY, Project, medians, ratio, row, scratch
 
+NUMBERS = count()
 RANDOM = random.Random(1)
 SYLLABLES = [a + b for a in ("", *"bcdfghlmnprstv") for b in ("a", "e", "i", "o", "u", "an", "er", "in")]
-COMMON = "the a of to and in is for that with it on when not be".split()
+COMMON = ["the", "a", "of", "to", "and", "in", "is", "for", "that", "with", "it", "on", "when", "not", "be"]
 WORDS = COMMON + ["".join(RANDOM.choices(SYLLABLES, k=RANDOM.randint(2, 4))) for _ in range(8000)]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
@@ -115,11 +116,10 @@ def memory() -> None:
                 "search": (("search", query), "1x"),
                 "agent --task": (("agent", "--task", query), "1x"),
             }
-            numbers = count()
             for name, (arguments, target) in commands.items():
 
                 def call(measure: Callable[..., float], arguments: tuple[str, ...] = arguments) -> float:
-                    return measure(CTX, *arguments, *[f"Item {next(numbers)}"] * (arguments[0] == "add"))
+                    return measure(CTX, *arguments, *[f"Item {next(NUMBERS)}"] * (arguments[0] == "add"))
 
                 rounds = 41 if size <= 1000 else 11 if size == 10_000 else 3
                 times = medians(rounds, partial(call, project.seconds), partial(project.seconds, "wc", "-w", *files))
@@ -141,7 +141,6 @@ def backlog() -> None:
             project.write(f"backlog/tasks/task-{n} - {title.replace(' ', '-')}.md", text)
         project.write(".context/TASKS.md", "".join(f"- [ ] {title} #added:2026-01-01-000000\n" for title in titles))
         assert project.run(theirs, "task", "list", "--plain").stdout.lower().count(b"task-") >= 1000
-        numbers = count()
         pairs = {
             "add": (("add", "task"), ("task", "create")),
             "list": (("task", "list"), ("task", "list", "--plain")),
@@ -150,7 +149,7 @@ def backlog() -> None:
         for name, (ours, other) in pairs.items():
 
             def call(*command: str, is_addition: bool = name == "add") -> float:
-                return project.seconds(*command, *[f"Item {next(numbers)}"] * is_addition)
+                return project.seconds(*command, *[f"Item {next(NUMBERS)}"] * is_addition)
 
             mine, baseline = medians(5, partial(call, CTX, *ours), partial(call, theirs, *other))
             result = f"{baseline / mine:.0f}x faster ({mine * 1000:.1f} / {baseline * 1000:.0f} ms)"
