@@ -174,7 +174,7 @@ impl<'a> Lines<'a> {
             return Kind::Blank;
         }
         let item = list_item(line.body);
-        if item.is_some() {
+        if item.is_some() || checkbox(line.body).is_some() {
             self.item_indent = Some(line.indent);
         } else if line.indent == 0 {
             self.item_indent = None;

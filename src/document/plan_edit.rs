@@ -160,12 +160,15 @@ impl Plan {
         // indented lines, so it goes below both.
         let mut end = last.layout.block.end;
         let offset = end;
-        for line in Lines::new(&self.text[offset..body.end.max(offset)]).filter(|line| line.kind != Kind::Blank) {
+        let mut lines = Lines::new(&self.text[offset..body.end.max(offset)]);
+        let mut is_in_hidden = false;
+        while let Some(line) = lines.find(|line| line.kind != Kind::Blank) {
             let starts_block = list_item(line.body).is_some() || line.is_rule() || line.body.starts_with('<');
             let is_wrapped = offset + line.start == end && line.kind == Kind::Text && !starts_block;
-            if !is_wrapped && (line.indent == 0 || line.quoted) {
+            if !is_wrapped && !is_in_hidden && (line.indent == 0 || line.quoted) {
                 break;
             }
+            is_in_hidden = lines.hidden().is_some();
             end = offset + line.next;
         }
         (end, true)
