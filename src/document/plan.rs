@@ -8,6 +8,8 @@ use super::task::{CheckLine, Layout, Priority, State, Task, read_check, read_not
 use crate::error::{Error, Result};
 
 const MAX_NESTING: usize = 64;
+/// Tasks and headings together. A file of tiny ones would otherwise take gigabytes to hold.
+const MAX_ITEMS: usize = 1_000_000;
 const UNKNOWN_BOX: &str = "its box is not [ ], [x], [-] or [~]";
 
 #[derive(Debug, Clone, Default)]
@@ -30,6 +32,11 @@ impl Plan {
         let mut lines = Lines::new(&text);
         for line in lines.by_ref() {
             reader.read(&text, &line)?;
+            if reader.tasks.len() + reader.outline.headings.len() > MAX_ITEMS {
+                let message =
+                    format!("line {}: the file exceeds the limit of a million tasks and headings", line.number);
+                return Err(Error::environment(message).hint("split it into several plans"));
+            }
         }
         let (unclosed, runaway) = (lines.hidden(), lines.runaway);
         let (tasks, outline, unread) = reader.finish();

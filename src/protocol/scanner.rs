@@ -316,13 +316,19 @@ impl Scanner {
     /// Takes text into the open tag, up to its end or to a new tag that shows it was never closed.
     fn continue_tag(&mut self, text: &[u8]) {
         let at = self.searched;
-        let close = memmem::find(&text[at..], CLOSE.as_bytes()).map(|found| at + found + CLOSE.len());
-        let stop = close.unwrap_or(text.len());
-        let rival = memmem::find_iter(&text[at..stop], OPEN.as_bytes()).map(|found| at + found).find(|&start| {
-            let after = &text[start + OPEN.len()..stop.min(start + 200)];
+        let is_rival = |start: usize| {
+            let after = &text[start + OPEN.len()..text.len().min(start + 200)];
+            let after = memchr::memchr(b'<', after).map_or(after, |next| &after[..=next]);
             starts_attributes(after) && text[..start].last() != Some(&b'`')
-        });
-        let stop = rival.unwrap_or(stop);
+        };
+        let ends_here = |start: &usize| {
+            text[*start..].starts_with(CLOSE.as_bytes())
+                || (text[*start..].starts_with(OPEN.as_bytes()) && is_rival(*start))
+        };
+        let ending = memchr::memchr_iter(b'<', &text[at..]).map(|found| at + found).find(ends_here);
+        let (close, rival) =
+            (ending.filter(|start| text[start + 1] == b'/'), ending.filter(|start| text[start + 1] != b'/'));
+        let stop = close.map(|start| start + CLOSE.len()).or(rival).unwrap_or(text.len());
         let Some(tag) = &mut self.tag else { return };
         let room = MAX_TAG_BYTES - tag.raw.len();
         if stop - at > room {

@@ -44,6 +44,8 @@ fn hidden_boxes_conflicts_and_emptiness_are_never_all_done() {
     project.ctx("complete b").exits(1).says("TASKS.md:2: unresolved merge conflict");
     project.write(TASKS, (0..70).map(|depth| format!("{}- [ ] deep\n", "  ".repeat(depth))).collect::<String>());
     project.ctx("status").exits(1).says("TASKS.md:65").says("64 deep");
+    project.write(TASKS, "-[]\n".repeat(1_000_001));
+    project.ctx("status").exits(1).says("a million tasks");
     project.write(TASKS, "- [?] odd\n[ ] bare\n- [ ] ok\n  check: npm test\n");
     project
         .ctx("task list")
