@@ -139,6 +139,10 @@ impl Fields {
             out::warning("--share is ignored: this ctx has no hub; --global shares between your projects");
         }
         report(&store.apply(&update, context.origin(), self.force.secrets())?, self.json);
+        out::lines(
+            (self.global && !self.json.json)
+                .then(|| format!("it is in your personal store, {}", store.dir.display())),
+        );
         Ok(Exit::Success)
     }
 

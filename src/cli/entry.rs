@@ -14,7 +14,7 @@ use crate::store::{Store, file};
 #[derive(Debug, Subcommand)]
 pub enum EntryCommand {
     /// List them, in the order of their files
-    #[command(after_help = "Example:\n  ctx decision list --json")]
+    #[command(after_help = "Examples:\n  ctx decision list --json\n  ctx learning list\n  ctx convention list")]
     List {
         /// Archived ones too
         #[arg(short, long)]
@@ -23,7 +23,10 @@ pub enum EntryCommand {
         json: JsonArg,
     },
     /// Add one, like `ctx add`
-    #[command(after_help = "Example:\n  ctx learning add \"The mock clock starts in 1970\"")]
+    #[command(after_help = "Examples:
+  ctx decision add \"Store prices in cents\"
+  ctx learning add \"The mock clock starts in 1970\"
+  ctx convention add \"Indent with tabs\"")]
     Add(Box<Fields>),
     #[command(hide = true)]
     Reindex,

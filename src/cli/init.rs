@@ -65,7 +65,7 @@ impl Init {
             out::warning(format!("the project is not on the list of `ctx projects`: {}", error.message));
         }
         if !store.path(".gitattributes").exists() {
-            out::line("\n`ctx setup git` lets branches merge these files without conflicts.");
+            out::line("\nIn a git repository, `ctx setup git` lets branches merge these files without conflicts.");
         }
         let start = if self.ralph { "./loop.sh" } else { "ctx status" };
         out::line(format!("\nNext:\n  ctx add task \"Describe the first piece of work\"\n  {start}"));

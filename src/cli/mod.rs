@@ -126,7 +126,7 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  ctx global sync")]
     Global(projects::GlobalCommand),
     /// Print a completion script
-    #[command(after_help = "Example:\n  ctx completion bash > ~/.local/share/bash-completion/completions/ctx")]
+    #[command(after_help = "Example:\n  source <(ctx completion bash)")]
     Completion {
         /// The shell to print it for
         shell: clap_complete::Shell,

@@ -32,7 +32,8 @@ pub struct Agent {
     /// Markdown or JSON
     #[arg(long, default_value = "md")]
     format: Format,
-    #[arg(long, hide = true)]
+    /// The same as --format json
+    #[arg(long)]
     json: bool,
     /// Take the next task from under this heading
     #[arg(long, value_name = "HEADING")]

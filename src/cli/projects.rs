@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::context::{Context, JsonArg};
 use super::out;
+use crate::document::queue::Standing;
 use crate::error::{Exit, Result};
 use crate::report::status::Progress;
 use crate::setup::sync::sync;
@@ -90,11 +91,11 @@ fn list(home: &Home, json: JsonArg) -> Result<()> {
             _ if json.json => {}
             Err(error) => out::labelled(out::BAD, &name, format!("  {}", error.message)),
             Ok(progress) => {
-                out::labelled(
-                    out::STRONG,
-                    &name,
-                    format!("  {} of {} finished  {path}", progress.tasks.finished(), progress.tasks.total),
-                );
+                let tally = match progress.state {
+                    Some(Standing::Finished) => "every task is finished".into(),
+                    _ => format!("{} of {} finished", progress.tasks.finished(), progress.tasks.total),
+                };
+                out::labelled(out::STRONG, &name, format!("  {tally}  {path}"));
                 out::lines(progress.blocked.iter().take(10).map(|task| {
                     format!(
                         "  blocked {}  {}: {}",

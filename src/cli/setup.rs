@@ -49,6 +49,10 @@ impl Setup {
                     name,
                 );
             }
+            out::lines(
+                (self.tool != "git")
+                    .then(|| "commit these before a `ctx run`, which refuses other uncommitted changes".to_owned()),
+            );
         } else {
             for (name, piece) in &recipe.pieces {
                 out::labelled(out::STRONG, &format!("── {name} ──\n"), piece.add("").unwrap_or_default());

@@ -13,7 +13,6 @@ use crate::journal::summary::Summary;
 use crate::journal::{Outcome, RunDir, name_of};
 use crate::report::live::Live;
 use crate::report::status::{Depth, Files, Progress};
-use crate::store::live;
 use crate::text::{excerpt, shell_word};
 
 /// Show progress, the next task and what is blocked
@@ -43,14 +42,18 @@ struct View {
 const SHOWN: usize = 20;
 
 impl Status {
-    pub fn run(mut self, context: &Context) -> Result<Exit> {
-        // A run's plan is the one of interest while it goes on, and may be the only one.
-        let run_plan = live::open_run_near(&context.location.cwd)
-            .filter(|_| !self.state && context.location.context_dir.is_none())
-            .map(|run| run.plan);
-        self.scope.plan.plan =
-            self.scope.plan.plan.or(run_plan.filter(|plan| plan.exists() && context.location.plan.is_none()));
-        let (store, queue) = self.scope.open(context)?;
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let mut store = context.with(&self.scope.plan).open()?;
+        let run =
+            if self.state { None } else { RunDir::find(&store, None).and_then(|run| run.summary(&store)).ok() };
+        // Unless another was named, the plan of interest is a live run's, or the last run's if there is no other.
+        let is_named = context.with(&self.scope.plan).plan.is_some();
+        let is_of_interest =
+            |run: &&Summary| !is_named && (run.outcome() == Outcome::Running || !store.plan.exists());
+        let run_plan = run.as_ref().filter(is_of_interest).map(|run| store.root.join(&run.start.plan));
+        store.plan = run_plan.filter(|plan| plan.exists()).unwrap_or(store.plan);
+        let queue = store.queue(self.scope.milestone.as_deref())?;
+        store.plan_warnings(&queue).iter().for_each(out::warning);
         if self.state {
             out::line(queue.standing().map_err(|error| store.about_plan(error))?.name());
             return Ok(Exit::Success);
@@ -62,7 +65,6 @@ impl Status {
         };
         let progress = Progress::of(&queue);
         let files = Files::of(&store, progress.tasks, depth);
-        let run = RunDir::find(&store, None).and_then(|run| run.summary(&store)).ok();
         if self.scope.json.json {
             out::json(&View { files, progress, run: run.as_ref().map(run_as_json) });
             return Ok(Exit::Success);
@@ -120,10 +122,11 @@ fn print_milestones(progress: &Progress) {
     if tasks.total == 0 {
         return;
     }
-    let parts = [(tasks.skipped, "skipped"), (tasks.in_progress, "in progress"), (tasks.blocked, "blocked")];
+    let parts =
+        [(tasks.skipped, "of them skipped"), (tasks.in_progress, "in progress"), (tasks.blocked, "blocked")];
     let others: String =
         parts.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}")).collect();
-    out::labelled(out::STRONG, "Tasks    ", format!("{} of {} done{others}", tasks.done, tasks.total));
+    out::labelled(out::STRONG, "Tasks    ", format!("{} of {} finished{others}", tasks.finished(), tasks.total));
     let all = &progress.milestones;
     let shown: Vec<_> = all
         .iter()

@@ -79,7 +79,7 @@ pub fn find<'a>(
     match found[..] {
         [task] => Ok(Found::InPlan(task)),
         [] => Err(Error::refused(format!("no task matches \"{}\"", excerpt(query, 120)))
-            .hint("`ctx task list --all` shows the tasks and their ids")),
+            .hint("`ctx task list --all` shows the tasks and their ids; add --plan FILE for another task file")),
         _ => Err(ambiguous(query, &found)),
     }
 }

@@ -57,11 +57,7 @@ pub fn is_running(store: &Store) -> bool {
 }
 
 pub fn open_run(store: &Store) -> Option<OpenRun> {
-    open_run_near(&store.root)
-}
-
-pub fn open_run_near(folder: &std::path::Path) -> Option<OpenRun> {
-    serde_json::from_slice(&std::fs::read(super::private_dir(folder)?.join(OPEN_RUN)).ok()?).ok()
+    serde_json::from_slice(&std::fs::read(path(store, OPEN_RUN)?).ok()?).ok()
 }
 
 pub fn has_open_run(store: &Store) -> bool {

@@ -30,21 +30,19 @@ fn the_reference_equals_the_help_and_each_command_has_an_example() {
     let mut reference = format!(
         "# Commands\n\nThis page is the output of `--help`; a test keeps it so.\n\n```text\n{overview}```\n"
     );
+    // Each command has the same three flags, which are on the first screen.
+    let shared =
+        regex::Regex::new(r"(?m)^ +(--context-dir|--no-color|-h, --help).*\n( {10,}[^ -].*\n)*\n?").unwrap();
     for (command, help) in commands(&project) {
         assert!(help.contains("\nExample"), "{command}");
-        // Each command has the same three, and they are on the first screen.
-        let own = help.split("\n\n").filter(|part| {
-            !["      --context-dir", "      --no-color", "  -h, --help\n"]
-                .iter()
-                .any(|start| part.starts_with(start))
-        });
-        let own = own.collect::<Vec<_>>().join("\n\n");
-        let lines = own.lines().filter(|line| {
-            !["--context-dir", "--no-color", "-h, --help"].iter().any(|start| line.trim_start().starts_with(start))
-        });
+        let own = shared
+            .replace_all(&help, "")
+            .replace("Options:\nExample", "Example")
+            .replace("\nExample", "\n\nExample")
+            .replace("\n\n\n", "\n\n");
         reference += &format!(
             "\n## ctx {command}\n\n```text\n{}```\n",
-            lines.map(|line| format!("{}\n", line.trim_end())).collect::<String>()
+            own.lines().map(|line| format!("{}\n", line.trim_end())).collect::<String>()
         );
     }
     let path = in_repository("docs/commands.md");

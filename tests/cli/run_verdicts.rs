@@ -264,6 +264,7 @@ fn the_forty_file_migration_closes_each_task_with_one_commit() {
     project.run("--plan fix_plan.md --gate 'npm test' --until ./check.sh --protect check.sh --protect 'specs/**' --protect '**/*.test.ts'").ok();
     assert_eq!((project.closed().len(), project.read("fix_plan.md").matches("- [x] ").count()), (40, 40));
     assert_eq!(project.git("rev-list --count HEAD"), "43");
+    project.ctx("status").ok().says("40 of 40 finished");
     project.assert_clean();
 }
 
