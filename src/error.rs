@@ -54,11 +54,21 @@ pub struct Error {
     pub kind: Kind,
     pub message: String,
     pub hint: Option<String>,
+    /// For a fault in a file's text. `message` says this too.
+    pub place: Option<Box<Place>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Place {
+    pub line: usize,
+    /// What is wrong there.
+    pub fault: String,
+    has_file: bool,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Error { kind, message: message.into(), hint: None }
+        Error { kind, message: message.into(), hint: None, place: None }
     }
 
     pub fn refused(message: impl Into<String>) -> Self {
@@ -73,15 +83,23 @@ impl Error {
         Error::new(Kind::Usage, message)
     }
 
+    /// From a layer that sees only text. Whoever knows the file names it with `in_file`.
+    pub fn at_line(line: usize, fault: impl Into<String>) -> Self {
+        let fault = fault.into();
+        let error = Error::environment(format!("line {line}: {fault}"));
+        Error { place: Some(Box::new(Place { line, fault, has_file: false })), ..error }
+    }
+
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
     }
 
-    /// Names the file for an error from a layer that sees only text. Such errors start with `line N:`.
+    /// Leaves any other error, and one that already names its file, as it is.
     pub fn in_file(mut self, name: &str) -> Self {
-        if let Some(rest) = self.message.strip_prefix("line ") {
-            self.message = format!("{name}:{rest}");
+        if let Some(place) = self.place.as_mut().filter(|place| !place.has_file) {
+            place.has_file = true;
+            self.message = format!("{name}:{}: {}", place.line, place.fault);
         }
         self
     }

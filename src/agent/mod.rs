@@ -6,9 +6,11 @@ mod codex;
 pub mod event;
 mod gemini;
 mod opencode;
+mod reading;
 pub mod session;
 pub mod stream;
 pub mod tool;
+mod transcript;
 pub mod trouble;
 
 pub use aider::LITTER_PREFIX;

@@ -1,31 +1,19 @@
 //! One agent process, from its start to what became of it.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use regex::Regex;
 
-use super::aider;
-use super::event::{Event, Fault, Usage};
-use super::stream::Stream;
+use super::event::Usage;
+use super::reading::Reading;
 use super::tool::{Request, Tool};
-use super::trouble::{self, Kind, Trouble};
-use crate::clock::Time;
-use crate::error::{During, Result};
-use crate::process::capture::Capture;
+use super::transcript::Transcript;
+use super::trouble::Trouble;
+use crate::error::Result;
 use crate::process::tree::Identity;
 use crate::process::{Ending, Flow, Happening, Job, Program};
 use crate::protocol::Item;
-use crate::text::excerpt;
-
-/// A transcript keeps this much of the start, and a quarter as much of the end.
-const TRANSCRIPT_HEAD_BYTES: usize = 8 << 20;
-/// How long an agent may take to exit after its final event.
-const AFTER_END: Duration = Duration::from_secs(3);
-/// An agent that fails later than this did start.
-const START_UP: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone)]
 pub enum Agent {
@@ -107,214 +95,5 @@ impl Session<'_> {
         reading.digest(listen);
         transcript.finish();
         Ok(reading.conclude(ending?, started.elapsed()))
-    }
-}
-
-/// What has been learnt from the output so far.
-struct Reading<'a> {
-    session: &'a Session<'a>,
-    stream: Stream,
-    said: Capture,
-    stderr: Capture,
-    /// The plain line that has not ended yet.
-    line: Vec<u8>,
-    usage: Usage,
-    tool_calls: u32,
-    denials: Vec<String>,
-    limit: Option<Option<Time>>,
-    retry: Option<Fault>,
-    error: Option<Fault>,
-    ended_at: Option<Instant>,
-    over_budget_at: Option<Instant>,
-    cut_short: Option<String>,
-}
-
-impl<'a> Reading<'a> {
-    fn new(session: &'a Session<'a>) -> Self {
-        Reading {
-            session,
-            stream: Stream::new(None, true),
-            said: Capture::new(64 << 10, 192 << 10),
-            stderr: Capture::new(300, 1500),
-            line: Vec::new(),
-            usage: Usage::default(),
-            tool_calls: 0,
-            denials: Vec::new(),
-            limit: None,
-            retry: None,
-            error: None,
-            ended_at: None,
-            over_budget_at: None,
-            cut_short: None,
-        }
-    }
-
-    fn digest(&mut self, listen: &mut dyn FnMut(Heard) -> Flow) -> Flow {
-        let mut output = self.stream.take();
-        listen(Heard::Text(&output.readable));
-        let mut action = None;
-        if !self.stream.is_structured() {
-            self.said.push(&output.readable);
-            action = self.read_plain(&output.readable, &mut output.events);
-        }
-        for event in output.events {
-            action = self.take(event).or(action);
-        }
-        output.findings.into_iter().for_each(|finding| _ = listen(Heard::Said(finding.item)));
-        action.iter().for_each(|action| _ = listen(Heard::Action(action, self.usage)));
-        self.check_limits();
-        if self.cut_short.is_some() && self.ended_at.is_none() { Flow::Dismiss } else { Flow::Continue }
-    }
-
-    /// Returns the last whole line.
-    fn read_plain(&mut self, bytes: &[u8], events: &mut Vec<Event>) -> Option<String> {
-        const LONGEST_LINE: usize = 1000;
-        let is_aider = self.session.agent.tool().is_some_and(|tool| tool.name == aider::ADAPTER.name);
-        // Only aider's lines mean anything; of others, the last is enough.
-        let bytes = if is_aider { bytes } else { &bytes[bytes.len().saturating_sub(LONGEST_LINE)..] };
-        let mut last = None;
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            self.line.extend_from_slice(&piece[..piece.len().min(LONGEST_LINE.saturating_sub(self.line.len()))]);
-            if piece.ends_with(b"\n") {
-                let line = String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned();
-                events.extend(aider::decode_line(&line).filter(|_| is_aider));
-                last = Some(line).filter(|line| !line.trim().is_empty()).or(last);
-            }
-        }
-        last.map(|line| excerpt(&line, 200))
-    }
-
-    /// Returns what the agent is doing, if the event says.
-    fn take(&mut self, event: Event) -> Option<String> {
-        if matches!(event, Event::Text(_) | Event::Fragment(_) | Event::ToolUse(_)) {
-            // It is at work, so whatever went wrong before has passed, and a wrapper may have started it anew.
-            (self.retry, self.error, self.ended_at) = (None, None, None);
-        }
-        match event {
-            Event::Text(text) => {
-                self.said.push(format!("{text}\n\n").as_bytes());
-                return Some(excerpt(&text, 200));
-            }
-            Event::Fragment(text) => self.said.push(text.as_bytes()),
-            Event::ToolUse(call) => {
-                self.said.push(b"\n");
-                (self.tool_calls, self.limit) = (self.tool_calls.saturating_add(1), None);
-                return Some(call);
-            }
-            Event::Usage(usage) => {
-                self.usage = self.usage.plus(usage);
-                self.error.take_if(|_| !self.stream.is_structured());
-            }
-            Event::Total(total) => self.usage = Usage { tokens: total.tokens.or(self.usage.tokens), ..total },
-            Event::Denial(call) if self.denials.len() < 20 && !self.denials.contains(&call) => {
-                self.denials.push(call)
-            }
-            Event::Denial(_) => {}
-            Event::Limit(resets) => self.limit = Some(resets),
-            Event::Retry(fault) => {
-                // Claude Code would try a bad key for three minutes. One failure may be a token being renewed.
-                if fault.status == Some(401) && self.retry.as_ref().is_some_and(|last| last.status == Some(401)) {
-                    self.cut_short = Some(fault.message.clone());
-                }
-                return Some(format!("retrying: {}", self.retry.insert(fault).message));
-            }
-            Event::Error(fault) => self.error = Some(fault),
-            Event::End => self.ended_at = Some(Instant::now()),
-        }
-        None
-    }
-
-    /// For limits that the agent cannot be told.
-    fn check_limits(&mut self) {
-        let session = self.session;
-        let counts_own_turns = session.agent.tool().is_some_and(|tool| tool.takes_turn_limit);
-        let exceeded =
-            |spent: Option<f64>, left: Option<f64>| spent.zip(left).is_some_and(|(spent, left)| spent > left);
-        if let Some(turns) = session.request.max_turns.filter(|turns| !counts_own_turns && self.tool_calls > *turns)
-        {
-            self.cut_short = Some(format!("reached its limit of {turns} turns"));
-        } else if self.usage.tokens.zip(session.max_tokens).is_some_and(|(spent, left)| spent > left)
-            || exceeded(self.usage.cost_usd, session.request.max_cost)
-        {
-            self.over_budget_at.get_or_insert_with(Instant::now);
-        }
-    }
-
-    /// An agent's last report of usage comes just before it exits, so that too gets a moment.
-    fn is_overdue(&self) -> bool {
-        [self.ended_at, self.over_budget_at].iter().flatten().any(|at| at.elapsed() > AFTER_END)
-    }
-
-    fn conclude(self, ending: Ending, duration: Duration) -> Outcome {
-        let (said, stderr) = (self.said.text(), self.stderr.text());
-        let exited_badly = !matches!(ending, Ending::Exited(0) | Ending::Dismissed | Ending::Interrupted);
-        let crashed = matches!(ending, Ending::Exited(1..) | Ending::Signalled(_));
-        let last_words = || {
-            let both = format!("{said}\n{stderr}");
-            let lines: Vec<&str> = both.lines().filter(|line| !line.trim().is_empty()).collect();
-            Fault { status: None, message: excerpt(&lines[lines.len().saturating_sub(6)..].join(" "), 800) }
-        };
-        let is_only_a_notice =
-            self.tool_calls == 0 && trouble::is_bare_notice(if said.is_empty() { &stderr } else { &said });
-        let fault = (self.error.clone())
-            .or(self.retry.clone().filter(|_| ending != Ending::Exited(0)))
-            .or_else(|| (crashed || is_only_a_notice).then(last_words));
-
-        let mut trouble =
-            fault.as_ref().and_then(|fault| trouble::classify(fault, self.session.limit_patterns, Time::now()));
-        // In a session that went well, a rejected window only means that paid overage has begun.
-        if let Some(resets) = self.limit.filter(|_| fault.is_some() || said.is_empty()) {
-            let message = fault.as_ref().map_or("usage limit reached".into(), |fault| fault.message.clone());
-            let needs_person =
-                resets.is_none() && trouble.as_ref().is_some_and(|trouble| trouble.kind == Kind::OutOfCredit);
-            trouble =
-                trouble.filter(|_| needs_person).or(Some(Trouble { kind: Kind::UsageLimit, message, resets }));
-        }
-        let how = self.cut_short.clone().unwrap_or_else(|| ending.describe(&self.session.job));
-        let mishap = match &fault {
-            Some(fault) if !fault.message.is_empty() => Some(format!("the agent {how}: {}", fault.message)),
-            _ => (exited_badly || self.cut_short.is_some()).then(|| format!("the agent {how}")),
-        };
-        let did_nothing = self.tool_calls == 0 && self.usage.tokens.unwrap_or(0) == 0 && duration < START_UP;
-        let hit_own_limit = fault.is_some_and(|fault| trouble::is_own_limit(&fault.message));
-        let was_killed_at_work =
-            self.stream.is_structured() && matches!(ending, Ending::Exited(129..) | Ending::Signalled(_));
-        if trouble.is_none()
-            && did_nothing
-            && !hit_own_limit
-            && !was_killed_at_work
-            && (crashed || self.error.is_some())
-        {
-            trouble = mishap.clone().map(|message| Trouble { kind: Kind::WillNotStart, message, resets: None });
-        }
-        Outcome { ending, usage: self.usage, trouble, mishap, denials: self.denials, said, duration }
-    }
-}
-
-/// Raw output on disk, within a cap. Failing to write it must not end the agent's work.
-struct Transcript {
-    file: File,
-    written: usize,
-    rest: Capture,
-}
-
-impl Transcript {
-    fn create(path: &Path) -> Result<Transcript> {
-        Ok(Transcript {
-            file: File::create(path).during("create", path)?,
-            written: 0,
-            rest: Capture::new(0, TRANSCRIPT_HEAD_BYTES / 4),
-        })
-    }
-
-    fn push(&mut self, bytes: &[u8]) {
-        let (first, rest) = bytes.split_at(bytes.len().min(TRANSCRIPT_HEAD_BYTES - self.written));
-        self.written += first.len();
-        _ = self.file.write_all(first);
-        self.rest.push(rest);
-    }
-
-    fn finish(mut self) {
-        _ = self.file.write_all(&self.rest.bytes());
     }
 }

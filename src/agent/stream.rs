@@ -131,7 +131,8 @@ impl Stream {
         for finding in self.plain.take_findings() {
             if matches!(finding.item, Item::Marker(Marker::Iteration | Marker::LoopStarted(_))) {
                 self.end_message(Position { offset: finding.end, line: finding.start.line });
-                (self.is_structured, self.memory) = (false, Memory::default());
+                self.is_structured = false;
+                self.memory = Memory::default();
             }
             self.output.findings.push(finding);
         }

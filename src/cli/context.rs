@@ -93,7 +93,7 @@ pub struct ForceArg {
 
 impl ForceArg {
     pub fn secrets(self) -> Secrets {
-        if self.force { Secrets::Allow } else { Secrets::Refuse }
+        if self.force { Secrets::Allow } else { Secrets::RefuseUnforced }
     }
 }
 

@@ -59,7 +59,8 @@ impl Findings {
 
 impl Doctor {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (mut findings, cwd) = (Findings::default(), &context.location.cwd);
+        let mut findings = Findings::default();
+        let cwd = &context.location.cwd;
         for tool in Tool::ALL.into_iter().filter(|tool| shell::find_program(tool.name, cwd).is_some()) {
             findings.note(tool.name, Health::Warning, version(tool.name, cwd));
         }

@@ -35,7 +35,8 @@ pub struct Import {
 impl Import {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let store = context.with(&self.plan).open()?;
-        let (name, text) = (self.file.display().to_string(), file::read_required(&self.file)?);
+        let name = self.file.display().to_string();
+        let text = file::read_required(&self.file)?;
         let text = &text[content_start(&text)..];
         let markdown = match text.trim_start().starts_with('{') {
             true => {

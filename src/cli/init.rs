@@ -6,10 +6,10 @@ use clap::Args;
 use serde_json::json;
 
 use super::context::Context;
-use super::loop_script::Script;
 use super::out;
 use crate::document::marked;
 use crate::error::{Exit, Result};
+use crate::setup::loop_script::Script;
 use crate::store::scaffold::{IfPresent, Written};
 use crate::store::{self, Store, Transaction, file};
 use crate::template;

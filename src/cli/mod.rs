@@ -1,6 +1,7 @@
 //! Arguments, printing and exit codes. Each command has a file.
 
 mod add;
+mod agent;
 mod archive;
 mod context;
 mod demo;
@@ -11,14 +12,15 @@ mod footer;
 mod help;
 mod import;
 mod init;
+mod load;
 mod loop_script;
 mod mcp;
 mod out;
-mod packet;
 mod plan;
 mod projects;
 mod report;
 mod run;
+mod run_lines;
 mod run_view;
 mod search;
 mod session;
@@ -102,8 +104,8 @@ enum Command {
     Import(import::Import),
     Search(search::Search),
     Show(search::Show),
-    Agent(packet::Agent),
-    Load(packet::Load),
+    Agent(agent::Agent),
+    Load(load::Load),
     Drift(drift::Drift),
     #[command(hide = true)]
     Sync(drift::Drift),

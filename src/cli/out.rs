@@ -61,7 +61,9 @@ pub fn warning(message: impl Display) {
 
 pub fn error(error: &Error) {
     diagnostic(BAD, "error: ", &error.message);
-    error.hint.iter().for_each(|hint| diagnostic(NOTE, "hint: ", hint));
+    if let Some(hint) = &error.hint {
+        diagnostic(NOTE, "hint: ", hint);
+    }
 }
 
 pub fn stdout_failure() -> Option<&'static io::Error> {

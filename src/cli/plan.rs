@@ -12,7 +12,7 @@ use super::task::find;
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;
 use crate::error::{Error, Exit, Result};
-use crate::journal::summary::dollars;
+use crate::journal::spend::dollars;
 use crate::process::interrupt;
 use crate::recall::packet::Subject;
 use crate::run::planner::{Draft, Planner, Reply};

@@ -62,7 +62,8 @@ pub enum GlobalCommand {
 
 impl Projects {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (home, here) = (context.home()?, &context.location);
+        let home = context.home()?;
+        let here = &context.location;
         match self.command {
             None => list(&home, self.json)?,
             Some(ProjectsCommand::List(json)) => list(&home, json)?,

@@ -7,6 +7,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::context::{Context, PlanArg, variable};
+use super::run_lines;
 use super::{out, run_view};
 use crate::clock::parse_span;
 use crate::error::{Exit, Result};
@@ -143,9 +144,11 @@ impl AgentArgs {
                     || config.agent_cmd.is_some()
                     || config.tool.as_ref().is_some_and(|own| Some(own) != tool.as_ref())
                 {
-                    (config.model, config.agent_args) = (None, Vec::new());
+                    config.model = None;
+                    config.agent_args = Vec::new();
                 }
-                (config.tool, config.agent_cmd) = (tool, command);
+                config.tool = tool;
+                config.agent_cmd = command;
             }
         }
         config.model = self.model.or_else(|| variable("CTX_MODEL")).or(config.model.take());
@@ -177,8 +180,9 @@ impl Run {
         config.judge.extend(self.judge);
         config.limit_pattern.extend(self.limit_pattern);
         config.commit_dirty |= self.commit_dirty;
-        let (json, verbose, dry_run) =
-            (self.json || config.json, self.verbose || config.verbose, self.dry_run || config.dry_run);
+        let json = self.json || config.json;
+        let verbose = self.verbose || config.verbose;
+        let dry_run = self.dry_run || config.dry_run;
         let settings = self.agent.settings(store, context)?;
         if dry_run {
             return show_preview(&settings, json);
@@ -202,9 +206,9 @@ fn show_preview(settings: &Settings, json: bool) -> Result<Exit> {
         );
         return Ok(Exit::Success);
     }
-    run_view::describe_start(&preview.start)
+    run_lines::describe_start(&preview.start)
         .into_iter()
-        .chain(preview.remarks.iter().filter_map(run_view::describe_remark))
+        .chain(preview.remarks.iter().filter_map(run_lines::describe_remark))
         .for_each(|line| line.print());
     let mut tasks: Vec<_> = preview.start.tasks.iter().collect();
     tasks.sort_by_key(|task| preview.order.iter().position(|id| *id == task.id).unwrap_or(usize::MAX));

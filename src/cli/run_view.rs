@@ -1,49 +1,14 @@
 //! Showing a run: JSON lines, plain lines, or on a terminal a line for each task above a live footer.
 
 use std::io::IsTerminal;
-use std::time::Duration;
-
-use anstyle::Style;
 
 use super::footer::Footer;
 use super::out;
-use crate::agent::trouble::Kind;
-use crate::clock::{self, Time};
-use crate::document::task::State;
-use crate::journal::summary::{Summary, dollars};
-use crate::journal::{Assessment, Event, Finish, Limits, Outcome, Phase, Record, Start, TaskEnd, Verdict, name_of};
+use super::run_lines::{Line, describe, line};
+use crate::journal::Record;
+use crate::journal::summary::Summary;
 use crate::run::Audience;
-use crate::text::{count, excerpt, without_tags};
-
-const LABEL_WIDTH: usize = 10;
-
-/// A labelled line. No user's text can start a line or stand as a tag, so a watcher finds nothing to act on.
-pub struct Line {
-    style: Style,
-    label: &'static str,
-    text: String,
-    /// Left to the footer on a terminal.
-    is_detail: bool,
-}
-
-fn line(style: Style, label: &'static str, text: impl Into<String>) -> Line {
-    Line { style, label, text: text.into(), is_detail: false }
-}
-
-impl Line {
-    fn detail(self) -> Line {
-        Line { is_detail: true, ..self }
-    }
-
-    pub fn print(&self) {
-        let text =
-            without_tags(&crate::text::printable(&self.text)).replace('\n', &format!("\n{:LABEL_WIDTH$}| ", ""));
-        match self.label {
-            "warning" => out::warning(text),
-            label => out::labelled(self.style, &format!("{label:LABEL_WIDTH$}"), text),
-        }
-    }
-}
+use crate::text::without_tags;
 
 pub struct View {
     json: bool,
@@ -94,7 +59,9 @@ impl Audience for View {
     }
 
     fn tick(&mut self, summary: &Summary) {
-        self.footer.iter_mut().for_each(|footer| footer.update(summary));
+        if let Some(footer) = &mut self.footer {
+            footer.update(summary);
+        }
     }
 
     fn notice(&mut self, message: &str) {
@@ -104,176 +71,4 @@ impl Audience for View {
             self.print(&[line(out::FAINT, "note", message)])
         }
     }
-}
-
-fn describe(event: &Event, summary: &Summary) -> Vec<Line> {
-    let one = match event {
-        Event::Started(start) => return describe_start(start),
-        Event::Finished(finish) => return describe_finish(finish, summary),
-        Event::TaskEnded(end) => return describe_task(end, summary),
-        Event::IterationEnded(assessment) => describe_iteration(assessment),
-        Event::IterationStarted { iteration, attempt, .. } => {
-            let title = excerpt(summary.now.task.as_deref().unwrap_or_default(), 120);
-            let again = if *attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
-            Some(line(out::STRONG, "iteration", format!("{iteration}: {title}{again}")).detail())
-        }
-        Event::Update(applied) => Some(line(out::FAINT, "memory", applied.to_string()).detail()),
-        Event::Reversal { message } => Some(line(out::NOTE, "undone", message)),
-        Event::AgentEnded { denials, .. } if !denials.is_empty() => {
-            Some(line(out::NOTE, "denied", denials.join("\n")))
-        }
-        Event::EndChecked { failure: Some(failure) } => {
-            Some(line(out::NOTE, "not yet", with_output(&failure.summary, &failure.output)))
-        }
-        Event::Phase { phase: Phase::Waiting, until: Some(until) } => Some(line(
-            out::NOTE,
-            "waiting",
-            format!("until {} ({})", until.brief(), clock::span(until.since(Time::now()))),
-        )),
-        Event::Phase { phase: Phase::Paused, .. } => {
-            Some(line(out::NOTE, "paused", "edit and commit anything; `ctx resume` goes on"))
-        }
-        Event::Phase { phase: Phase::Between, .. } => {
-            Some(line(out::FAINT, "resumed", "with the files as they are now"))
-        }
-        Event::Steered { text } => Some(line(out::FAINT, "steered", excerpt(text, 200))),
-        other => describe_remark(other),
-    };
-    one.into_iter().collect()
-}
-
-pub fn describe_remark(event: &Event) -> Option<Line> {
-    match event {
-        Event::Info { message } => Some(line(out::FAINT, "note", message)),
-        Event::Warning { message } => Some(line(out::NOTE, "warning", message)),
-        _ => None,
-    }
-}
-
-pub fn describe_start(start: &Start) -> Vec<Line> {
-    let scope = start.milestone.as_ref().map(|name| format!(", under \"{name}\"")).unwrap_or_default();
-    let work = start.goal.as_ref().map_or_else(
-        || format!("{} in {}{scope}", count(start.tasks.len(), "unfinished task"), start.plan),
-        |goal| excerpt(goal, 200),
-    );
-    let rows = [
-        (if start.resumed { "resuming" } else { "run" }, Some(start.run.clone())),
-        ("work", Some(work)),
-        ("agent", Some(start.agent.clone())),
-        ("gate", start.gate.clone()),
-        ("until", start.until.clone()),
-        ("judge", Some(start.judge.join("\n"))),
-        ("limits", Some(describe_limits(&start.limits))),
-        ("protected", Some(start.protected.join(", "))),
-    ];
-    rows.into_iter()
-        .filter_map(|(label, text)| Some(line(out::STRONG, label, text.filter(|text| !text.is_empty())?)))
-        .collect()
-}
-
-fn describe_limits(limits: &Limits) -> String {
-    let span = |millis| clock::span(Duration::from_millis(millis));
-    let parts = [
-        Some(if limits.max_iterations == 0 {
-            "any number of iterations".into()
-        } else {
-            count(limits.max_iterations as usize, "iteration")
-        }),
-        Some(format!("{} a task", count(limits.retries as usize, "retry"))),
-        Some(format!("{} an iteration or check", span(limits.timeout_ms))),
-        Some(format!("{} of silence", span(limits.idle_timeout_ms))),
-        limits.max_turns.map(|turns| format!("{turns} turns an iteration")),
-        limits.max_cost.map(dollars),
-        limits.max_tokens.map(|tokens| format!("{tokens} tokens")),
-        limits.deadline.map(|deadline| format!("until {}", deadline.minute())),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-}
-
-fn describe_iteration(assessment: &Assessment) -> Option<Line> {
-    let failure = assessment.failure.as_ref().map(|failure| with_output(&failure.summary, &failure.output));
-    let mishap = assessment.reason.as_ref().map(|mishap| format!(" ({mishap})")).unwrap_or_default();
-    Some(match assessment.verdict {
-        Verdict::Failed if assessment.claimed => line(
-            out::BAD,
-            "rejected",
-            format!("the agent said it was done, but {}", failure?.replacen("it claimed the task, but ", "it ", 1)),
-        ),
-        Verdict::Failed => line(out::BAD, "failed", failure?),
-        Verdict::Unfinished => line(out::NOTE, "not yet", failure?).detail(),
-        Verdict::Progress => line(out::FAINT, "progress", format!("committed; the task goes on{mishap}")).detail(),
-        Verdict::Idle => line(out::NOTE, "idle", "the agent changed nothing, and claimed nothing"),
-        Verdict::Void => {
-            let trouble = assessment.trouble.as_ref()?;
-            let what = if trouble.kind == Kind::WillNotStart {
-                String::new()
-            } else {
-                name_of(&trouble.kind).replace('_', " ") + ": "
-            };
-            line(out::NOTE, "agent", format!("{what}{}", trouble.message))
-        }
-        Verdict::Done | Verdict::Blocked | Verdict::Withdrawn | Verdict::Tampered => return None,
-    })
-}
-
-fn with_output(summary: &str, output: &str) -> String {
-    let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    lines[lines.len().saturating_sub(5)..]
-        .iter()
-        .fold(summary.to_owned(), |text, line| format!("{text}\n{}", excerpt(line, 200)))
-}
-
-fn describe_task(end: &TaskEnd, summary: &Summary) -> Vec<Line> {
-    let text = format!(
-        "{} ({})",
-        excerpt(&end.title, 120),
-        summary.task(&end.id).map(|task| task.facts()).unwrap_or_default()
-    );
-    let first = match (end.state, &end.reason) {
-        (State::Done, None) => line(out::GOOD, "done", text),
-        (_, None) => return Vec::new(),
-        (state, Some(reason)) => {
-            line(out::NOTE, if state == State::Blocked { "blocked" } else { "left" }, format!("{text}\n{reason}"))
-        }
-    };
-    [first].into_iter().chain(end.shelf.iter().map(|shelf| line(out::FAINT, "shelved", &shelf.reference))).collect()
-}
-
-fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
-    const SHOWN: usize = 20;
-    let done = summary.in_state(State::Done).count();
-    let totals = format!(
-        "{} closed in {}, {}, cost {}",
-        count(done, "task"),
-        count(finish.iterations as usize, "iteration"),
-        clock::span(summary.duration()),
-        summary.spend.cost()
-    );
-    let style = if finish.outcome == Outcome::Converged { out::GOOD } else { out::BAD };
-    let mut lines = vec![
-        line(style, "finished", format!("{}: {}", name_of(&finish.outcome).replace('_', " "), finish.reason)),
-        line(out::STRONG, "total", totals),
-    ];
-    let left = || summary.tasks.iter().filter(|task| finish.left.iter().any(|left| left.id == task.id));
-    for task in left().take(SHOWN) {
-        let (title, reason) = (
-            excerpt(&task.title, 120),
-            task.reason.as_ref().map(|reason| format!("\n{reason}")).unwrap_or_default(),
-        );
-        lines.push(match task.state {
-            State::Blocked => {
-                line(out::NOTE, "needs you", format!("{title}{reason}\n{}", summary.answer_command(task)))
-            }
-            _ => line(out::FAINT, "left", format!("{title}{reason}")),
-        });
-    }
-    lines.extend(
-        (finish.left.len() > SHOWN)
-            .then(|| line(out::FAINT, "left", format!("and {} more", finish.left.len() - SHOWN))),
-    );
-    lines.extend(
-        finish.resumable.then(|| line(out::STRONG, "next", "the same command takes this run up where it stopped")),
-    );
-    lines.extend((!summary.iterations.is_empty()).then(|| line(out::FAINT, "report", "ctx report")));
-    lines
 }

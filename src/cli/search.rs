@@ -50,10 +50,11 @@ struct Reach {
 impl Reach {
     fn load(&self, context: &Context, kinds: &[Kind]) -> Result<Corpus> {
         let global = context.global_store();
-        let here = match context.with(&self.plan).open() {
+        let location = context.with(&self.plan);
+        let here = match location.open() {
             // The personal store can be searched from anywhere.
             Err(error)
-                if error.message.starts_with("there is no context folder")
+                if !location.open_or_new()?.dir.is_dir()
                     && (self.all_projects || global.iter().any(|store| !store.documents().is_empty())) =>
             {
                 out::diagnostic(
@@ -67,10 +68,9 @@ impl Reach {
         };
         let mut corpus = here.as_ref().map(|store| Corpus::load(store, kinds)).unwrap_or_default();
         let is_other = |dir: &std::path::PathBuf| here.as_ref().is_none_or(|here| here.dir != *dir);
-        global
-            .iter()
-            .filter(|global| is_other(&global.dir))
-            .for_each(|global| corpus.add(global, kinds, Some("global")));
+        if let Some(global) = global.filter(|global| is_other(&global.dir)) {
+            corpus.add(&global, kinds, Some("global"));
+        }
         if self.all_projects {
             let home = context.home()?;
             for (name, _) in home.projects()?.iter().filter(|(_, dir)| is_other(dir)) {
@@ -110,7 +110,8 @@ impl Show {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let corpus = self.reach.load(context, &Kind::ALL)?;
         let found = corpus.get(&self.id)?;
-        let (source, item) = (found.source, found.item);
+        let source = found.source;
+        let item = found.item;
         let text = crate::document::splice::with_plain_line_ends(found.written().trim_end());
         if self.reach.json.json {
             out::json(

@@ -10,13 +10,14 @@ use super::add;
 use super::context::{Context, ForceArg, JsonArg, text_from};
 use super::out;
 use crate::agent::stream::Stream;
-use crate::clock::{Time, parse_span};
+use crate::clock::{self, parse_span};
 use crate::document::task::State;
-use crate::error::{During, Error, Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::git::Git;
+use crate::journal::prune::Remains;
 use crate::journal::{RunDir, markdown, name_of};
 use crate::store::update::Update;
-use crate::store::{SESSIONS, Store, file, live};
+use crate::store::{SESSIONS, Store, file};
 use crate::text::{count, without_tags};
 
 #[derive(Debug, Subcommand)]
@@ -141,7 +142,8 @@ fn find(store: &Store, query: Option<&str>) -> Result<Session> {
 }
 
 fn list(store: &Store, limit: usize, json: JsonArg) -> Result<()> {
-    let (mut rows, mut lines) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut lines = Vec::new();
     for (index, session) in sessions(store).into_iter().take(limit).enumerate() {
         let summary = session.run.as_ref().map(|run| run.summary(store)).transpose()?;
         let facts = summary.as_ref().map(|summary| {
@@ -194,35 +196,17 @@ fn show_iteration(run: &RunDir, number: u32, raw: bool) -> Result<()> {
 }
 
 fn prune(store: &Store, age: Duration, dry_run: bool) -> Result<()> {
-    let (git, open) = (Git::open(&store.root)?, live::open_run(store).map(|open| open.id));
-    let mut pruned = 0;
-    for run in RunDir::all(store).into_iter().filter(|run| Some(&run.id) != open.as_ref()) {
-        let refs = git.call(&["for-each-ref", "--format=%(refname)", &format!("refs/ctx/{}/", run.id)]).text()?;
-        let folders: Vec<PathBuf> = ["iterations", "shelved", "protected"]
-            .iter()
-            .map(|name| run.path.join(name))
-            .filter(|path| path.exists())
-            .collect();
-        if Time::now().since(run.summary(store)?.last_event) < age || (refs.is_empty() && folders.is_empty()) {
-            continue;
-        }
+    let git = Git::open(&store.root)?;
+    let old = Remains::older_than(age, store, &git)?;
+    for remains in &old {
         if !dry_run {
-            refs.lines().try_for_each(|name| git.call(&["update-ref", "-d", name]).run())?;
-            folders.iter().try_for_each(|path| std::fs::remove_dir_all(path).during("remove", path))?;
+            remains.delete(&git)?;
         }
-        pruned += 1;
-        out::line(format!(
-            "{} {}: transcripts and {}",
-            if dry_run { "would prune" } else { "pruned" },
-            run.id,
-            count(refs.lines().count(), "shelved ref")
-        ));
+        let verb = if dry_run { "would prune" } else { "pruned" };
+        out::line(format!("{verb} {}: transcripts and {}", remains.run, count(remains.refs.len(), "shelved ref")));
     }
-    if pruned == 0 {
-        out::line(format!(
-            "no ended run is older than {}; --all prunes them whatever their age",
-            crate::clock::span(age)
-        ));
+    if old.is_empty() {
+        out::line(format!("no ended run is older than {}; --all prunes them whatever their age", clock::span(age)));
     }
     Ok(())
 }

@@ -69,7 +69,9 @@ impl Status {
             out::json(&View { files, progress, run: run.as_ref().map(run_as_json) });
             return Ok(Exit::Success);
         }
-        run.iter().for_each(print_run);
+        if let Some(run) = &run {
+            print_run(run);
+        }
         print_milestones(&progress);
         match &progress.next {
             Some(next) => out::labelled(out::STRONG, "Next     ", format!("{}  {}", next.id, next.title)),

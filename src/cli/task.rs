@@ -211,7 +211,9 @@ impl Target {
             format!("  {}, {} priority, {place}", task.state.name(), task.priority.name()),
         );
         out::line(with_plain_line_ends(queue.plan.block(&task)).trim_end());
-        queue.obstacle(&task).iter().for_each(|why| out::labelled(out::NOTE, "not ready: ", why));
+        if let Some(why) = queue.obstacle(&task) {
+            out::labelled(out::NOTE, "not ready: ", why);
+        }
         Ok(Exit::Success)
     }
 }

@@ -11,7 +11,7 @@ use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
 use crate::journal::{Verifier, name_of};
 use crate::process::{Flow, interrupt};
-use crate::run::verify::{job_for_task, run_check};
+use crate::run::job;
 
 /// Run the checks by hand
 ///
@@ -60,11 +60,12 @@ impl Verify {
                 .hint("give --gate or --until, or add a check to a task"));
         }
         interrupt::listen()?;
-        let (mut results, mut exit) = (Vec::new(), Exit::Success);
+        let mut results = Vec::new();
+        let mut exit = Exit::Success;
         for (kind, command, task) in checks {
             let job =
-                job_for_task(&store, "verify", command, task.map_or(("", ""), |task| (&task.id, &task.title)), 1);
-            let Some(check) = run_check(kind, &job, &mut |_| Flow::Continue)? else {
+                job::for_task(&store, "verify", command, task.map_or(("", ""), |task| (&task.id, &task.title)), 1);
+            let Some(check) = job::run_check(kind, &job, &mut |_| Flow::Continue)? else {
                 return Ok(Exit::Signal(interrupt::first().unwrap_or(2)));
             };
             let what = task

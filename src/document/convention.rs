@@ -25,11 +25,13 @@ const SPLIT_OUT_LIST: &str = "Themes";
 pub fn conventions(text: &str) -> Vec<Convention> {
     let mut found: Vec<Convention> = Vec::new();
     let mut ids = Ids::default();
-    let (mut in_item, mut in_themes) = (false, false);
+    let mut in_item = false;
+    let mut in_themes = false;
     for line in Lines::new(text).filter(|line| line.kind != Kind::Blank) {
         let is_text = line.kind == Kind::Text;
         if let Some((_, title)) = line.heading().filter(|_| is_text) {
-            (in_item, in_themes) = (false, title == SPLIT_OUT_LIST);
+            in_item = false;
+            in_themes = title == SPLIT_OUT_LIST;
         } else if let Some(last) = found.last_mut().filter(|_| in_item && line.indent >= 2) {
             last.range.end = line.next;
         } else {

@@ -21,7 +21,8 @@ pub fn title_and_rest(text: &str) -> (String, String) {
 pub fn inline(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
-        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+        let before = &text[..at];
+        let after = &text[at + c.len_utf8()..];
         let could_be_tag = || {
             after.starts_with(|c: char| c.is_ascii_alphabetic())
                 && before.chars().next_back().is_none_or(|c| c.is_whitespace() || c == '`')

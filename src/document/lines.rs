@@ -118,7 +118,7 @@ impl Hidden {
     pub fn error(&self, consequence: &str) -> Error {
         let (what, closer) =
             if self.fence.is_some() { ("code fence", "a matching fence") } else { ("comment", "-->") };
-        Error::environment(format!("line {}: a {what} is never closed, and {consequence}", self.line))
+        Error::at_line(self.line, format!("a {what} is never closed, and {consequence}"))
             .hint(format!("close it with {closer}"))
     }
 
@@ -207,7 +207,9 @@ impl<'a> Iterator for Lines<'a> {
         self.number += 1;
 
         let raw = &self.text[start..start + length];
-        let (mut indent, mut quoted, mut skipped) = (0, false, 0);
+        let mut indent = 0;
+        let mut quoted = false;
+        let mut skipped = 0;
         for c in raw.chars() {
             match c {
                 '\t' => indent += 4 - indent % 4,
@@ -220,7 +222,9 @@ impl<'a> Iterator for Lines<'a> {
             skipped += c.len_utf8();
         }
         let body = raw[skipped..].trim_end();
-        let (number, body_start, next) = (self.number, start + skipped, self.position);
+        let number = self.number;
+        let body_start = start + skipped;
+        let next = self.position;
         let mut line = Line { number, start, body_start, next, indent, quoted, body, kind: Kind::Text };
         line.kind = self.classify(&line);
         Some(line)
@@ -251,7 +255,7 @@ pub fn refuse_conflicts(text: &str) -> Result<()> {
     }
     match Lines::new(text).find(|line| line.kind == Kind::Text && is_marker(line)) {
         None => Ok(()),
-        Some(line) => Err(Error::environment(format!("line {}: unresolved merge conflict markers", line.number))
+        Some(line) => Err(Error::at_line(line.number, "unresolved merge conflict markers")
             .hint("keep the lines you want, delete the markers, and try again")),
     }
 }

@@ -14,6 +14,7 @@ pub mod outline;
 pub mod plan;
 pub mod plan_edit;
 pub mod plan_import;
+mod plan_read;
 pub mod query;
 pub mod queue;
 pub mod secret;

@@ -1,16 +1,15 @@
-//! Reading a task file.
+//! A task file, as it was read.
 
 use super::id::Ids;
-use super::inline::{self, STATE_TAGS, Tag};
-use super::lines::{Checkbox, Hidden, Kind, Line, Lines, checkbox, refuse_conflicts};
+use super::inline::{self};
+use super::lines::{Hidden, Lines, refuse_conflicts};
 use super::outline::Outline;
-use super::task::{CheckLine, Layout, Priority, State, Task, read_check, read_note};
+use super::plan_read::{Reader, UNKNOWN_BOX};
+use super::task::Task;
 use crate::error::{Error, Result};
 
-const MAX_NESTING: usize = 64;
 /// Tasks and headings together. A file of tiny ones would otherwise take gigabytes to hold.
 const MAX_ITEMS: usize = 1_000_000;
-const UNKNOWN_BOX: &str = "its box is not [ ], [x], [-] or [~]";
 
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
@@ -32,13 +31,16 @@ impl Plan {
         let mut lines = Lines::new(&text);
         for line in lines.by_ref() {
             reader.read(&text, &line)?;
-            if reader.tasks.len() + reader.outline.headings.len() > MAX_ITEMS {
-                let message =
-                    format!("line {}: the file exceeds the limit of a million tasks and headings", line.number);
-                return Err(Error::environment(message).hint("split it into several plans"));
+            if reader.item_count() > MAX_ITEMS {
+                return Err(Error::at_line(
+                    line.number,
+                    "the file exceeds the limit of a million tasks and headings",
+                )
+                .hint("split it into several plans"));
             }
         }
-        let (unclosed, runaway) = (lines.hidden(), lines.runaway);
+        let unclosed = lines.hidden();
+        let runaway = lines.runaway;
         let (tasks, outline, unread) = reader.finish();
         Ok(Plan { text, tasks, outline, unclosed, runaway, unread })
     }
@@ -50,7 +52,7 @@ impl Plan {
         }
         match self.unread.iter().find(|(_, why)| *why == UNKNOWN_BOX) {
             Some((line, why)) => {
-                Err(Error::environment(format!("line {line}: this may be unfinished work, but {why}"))
+                Err(Error::at_line(*line, format!("this may be unfinished work, but {why}"))
                     .hint("use one of those"))
             }
             None => Ok(()),
@@ -108,166 +110,5 @@ impl Plan {
             reason if reason.is_empty() => "no reason given".into(),
             reason => reason,
         }
-    }
-}
-
-/// What a task's own tags say. It is known only once all of its lines are read.
-#[derive(Default)]
-struct Tagged {
-    priority: Option<Priority>,
-    blocked: bool,
-    unblocked: bool,
-    in_progress: bool,
-}
-
-#[derive(Default)]
-struct Reader {
-    tasks: Vec<Task>,
-    tagged: Vec<Tagged>,
-    outline: Outline,
-    unread: Vec<(usize, &'static str)>,
-    /// The tasks that the current line may belong to, outermost first, with their indentation.
-    open: Vec<(usize, usize)>,
-    in_quote: bool,
-    in_hidden: bool,
-}
-
-impl Reader {
-    fn read(&mut self, text: &str, line: &Line) -> Result<()> {
-        let is_heading = self.outline.observe(text, line);
-        let was_hidden = std::mem::replace(&mut self.in_hidden, matches!(line.kind, Kind::Code | Kind::Comment));
-        if line.body.is_empty() {
-            return Ok(());
-        }
-        let found = checkbox(line.body).filter(|_| line.kind == Kind::Text);
-        let state = found.as_ref().and_then(|found| State::of_mark(found.mark));
-        // Code pasted under a task is often not indented; only its first line decides whose it is.
-        if !(was_hidden && self.in_hidden && line.kind == Kind::Code) {
-            if is_heading || std::mem::replace(&mut self.in_quote, line.quoted) != line.quoted {
-                self.open.clear();
-            }
-            let depth = if state.is_some() { 2 } else { 1 };
-            while self.open.pop_if(|(_, indent)| line.indent < *indent + depth).is_some() {}
-        }
-        match (found, state) {
-            (Some(found), Some(state)) => self.start_task(line, &found, state)?,
-            (Some(found), None) if !found.mark.is_ascii_alphanumeric() => {
-                self.unread.push((line.number, UNKNOWN_BOX))
-            }
-            _ if line.kind == Kind::Text => self.read_text(line),
-            _ => {}
-        }
-        for &(index, _) in &self.open {
-            self.tasks[index].layout.block.end = line.next;
-        }
-        if let Some(&(index, _)) = self.open.last().filter(|(index, _)| index + 1 == self.tasks.len()) {
-            self.tasks[index].layout.own_end = line.next;
-        }
-        Ok(())
-    }
-
-    fn start_task(&mut self, line: &Line, found: &Checkbox, state: State) -> Result<()> {
-        if self.open.len() >= MAX_NESTING {
-            let message = format!("line {}: tasks are nested more than {MAX_NESTING} deep", line.number);
-            return Err(Error::environment(message).hint("flatten the list"));
-        }
-        let after_box = &line.body[found.inside.end + 1..];
-        let words = after_box.strip_prefix(':').unwrap_or(after_box).trim_start();
-        let inline = inline::read(words);
-        let heading = self.outline.current();
-        self.tasks.push(Task {
-            id: String::new(),
-            title: inline.words(words),
-            state,
-            priority: Priority::Medium,
-            heading,
-            parent: self.open.last().map(|&(index, _)| index),
-            line: line.number,
-            after: Vec::new(),
-            check: None,
-            notes: Vec::new(),
-            layout: Layout {
-                block: line.start..line.next,
-                own_end: line.next,
-                head: line.body_start..line.body_end(),
-                mark: line.body_start + found.inside.start..line.body_start + found.inside.end,
-                state_tags: Vec::new(),
-                under_blocked_heading: heading.is_some_and(|index| self.outline.headings[index].is_blocked),
-            },
-        });
-        self.tagged.push(Tagged::default());
-        self.open.push((self.tasks.len() - 1, line.indent));
-        self.take_tags(self.tasks.len() - 1, &inline.tags, line.body_end() - words.len());
-        Ok(())
-    }
-
-    fn read_text(&mut self, line: &Line) {
-        let undecorated = line.body.trim_start_matches(['-', '*', '#', '_', '\\', ' ']);
-        if ["[ ]", "[ \\]", "[] ", "[x] ", "☐"].iter().any(|start| undecorated.starts_with(start)) {
-            self.unread.push((line.number, "a task is a bullet and then a plain box: - [ ]"));
-        }
-        let Some(&(index, _)) = self.open.last() else { return };
-        let task = &mut self.tasks[index];
-        match read_check(line.body) {
-            Some(CheckLine::Command(command)) => {
-                let both = |earlier| format!("( {earlier}\n) && ( {command}\n)");
-                task.check = Some(task.check.take().map_or_else(|| command.to_owned(), both));
-            }
-            Some(CheckLine::Unclear) => self.unread.push((line.number, "a check is one command in backticks")),
-            None => task.notes.extend(read_note(line.body)),
-        }
-        let inline = inline::read(line.body);
-        if task.title.is_empty() && task.check.is_none() && task.notes.is_empty() {
-            task.title = inline.words(line.body);
-        }
-        self.take_tags(index, &inline.tags, line.body_start);
-    }
-
-    fn take_tags(&mut self, index: usize, tags: &[Tag], offset: usize) {
-        let (task, tagged) = (&mut self.tasks[index], &mut self.tagged[index]);
-        for tag in tags {
-            match tag.value {
-                Some(value) if tag.is("id") && task.id.is_empty() => task.id = value.to_owned(),
-                Some(value) if tag.is("priority") => tagged.priority = tagged.priority.or(Priority::read(value)),
-                Some(value) if tag.is("after") => {
-                    task.after.extend(value.split(',').filter(|id| !id.is_empty()).map(str::to_owned));
-                }
-                _ if STATE_TAGS.iter().any(|name| tag.is(name)) => {
-                    tagged.blocked |= tag.is("blocked");
-                    tagged.unblocked |= tag.is("unblocked");
-                    tagged.in_progress |= tag.is("in-progress");
-                    task.layout.state_tags.push(offset + tag.range.start..offset + tag.range.end);
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn finish(mut self) -> (Vec<Task>, Outline, Vec<(usize, &'static str)>) {
-        let mut ids = Ids::with_capacity(self.tasks.len());
-        let mut named = std::collections::HashSet::new();
-        for task in self.tasks.iter_mut().filter(|task| !task.id.is_empty()) {
-            ids.reserve('t', &task.id);
-            if !named.insert(task.id.clone()) {
-                self.unread.push((task.line, "its #id is already taken by a task above"));
-                task.id.clear();
-            }
-        }
-        for (index, tagged) in self.tagged.iter().enumerate() {
-            let of_parent = self.tasks[index].parent.map(|parent| self.tasks[parent].priority);
-            let task = &mut self.tasks[index];
-            let of_heading = task.heading.and_then(|heading| self.outline.headings[heading].priority);
-            task.priority = tagged.priority.or(of_parent).or(of_heading).unwrap_or(Priority::Medium);
-            if task.id.is_empty() {
-                task.id = ids.derive('t', &task.title);
-            }
-            task.state = match task.state {
-                finished if finished.is_finished() => finished,
-                _ if tagged.blocked || (task.layout.under_blocked_heading && !tagged.unblocked) => State::Blocked,
-                _ if tagged.in_progress => State::InProgress,
-                state => state,
-            };
-        }
-        (self.tasks, self.outline, self.unread)
     }
 }

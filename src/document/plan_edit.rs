@@ -206,7 +206,8 @@ impl Edit<'_> {
         if task.state == state {
             return self;
         }
-        let (text, layout) = (&self.plan.text, &task.layout);
+        let text = &self.plan.text;
+        let layout = &task.layout;
         let inside = text[layout.mark.clone()].trim();
         if !(inside.is_empty() && mark(state) == " ") {
             self.splices.replace(layout.mark.clone(), mark(state));

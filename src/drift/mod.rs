@@ -1,6 +1,10 @@
 //! `ctx drift`: where the memory and the code have parted. A false alarm costs more than a miss here.
 
+mod fix;
+mod issue;
+mod mention;
 mod paths;
+mod project;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -8,7 +12,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-pub use paths::fix;
+pub use fix::fix;
+pub use issue::{Issue, Kind};
 
 use crate::clock::Time;
 use crate::document::entry::EntryKind;
@@ -16,90 +21,14 @@ use crate::document::lines::{Lines, refuse_conflicts, unclosed};
 use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::document::{index, secret};
-use crate::error::Error;
 use crate::git::history::History;
 use crate::recall::terms::gist;
 use crate::store::{ARCHIVE, CONFIG, Store, file};
-use paths::Project;
+use project::Project;
 
 /// About 25,000 tokens: more than an agent should read whole.
 const LARGE_BYTES: usize = 100_000;
 const DEFAULT_STALE_DAYS: u64 = 7;
-
-/// The names are the Go tool's, where it has the same check.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    DeadPath,
-    Staleness,
-    BrokenLink,
-    Duplicate,
-    PotentialSecret,
-    StaleIndex,
-    UndocumentedFolder,
-    Oversized,
-    UnreadLine,
-    Unreadable,
-}
-
-impl Kind {
-    const CHECKS: [(Kind, &str); 10] = [
-        (Kind::DeadPath, "path_references"),
-        (Kind::Staleness, "staleness_check"),
-        (Kind::BrokenLink, "task_links"),
-        (Kind::Duplicate, "duplicates"),
-        (Kind::PotentialSecret, "secrets"),
-        (Kind::StaleIndex, "indexes"),
-        (Kind::UndocumentedFolder, "architecture"),
-        (Kind::Oversized, "file_sizes"),
-        (Kind::UnreadLine, "task_lines"),
-        (Kind::Unreadable, "readable_files"),
-    ];
-
-    /// It stops work, or does harm when committed.
-    fn is_violation(self) -> bool {
-        matches!(self, Kind::BrokenLink | Kind::PotentialSecret | Kind::Unreadable)
-    }
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct Issue {
-    pub file: String,
-    pub line: usize,
-    #[serde(rename = "type")]
-    pub kind: Kind,
-    pub message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub path: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub renamed_to: Option<String>,
-}
-
-impl Issue {
-    fn new(kind: Kind, file: &str, line: usize, message: impl Into<String>) -> Issue {
-        Issue {
-            file: file.to_owned(),
-            line,
-            kind,
-            message: secret::redact(&message.into()),
-            path: None,
-            renamed_to: None,
-        }
-    }
-
-    fn unreadable(file: &str, error: &Error) -> Issue {
-        let located = error.message.strip_prefix("line ").and_then(|rest| rest.split_once(": "));
-        let (line, message) =
-            located.and_then(|(line, message)| Some((line.parse().ok()?, message))).unwrap_or((1, &error.message));
-        Issue::new(Kind::Unreadable, file, line, message)
-    }
-}
-
-impl std::fmt::Display for Issue {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}: {}", self.file, self.line, self.message)
-    }
-}
 
 #[derive(Debug, Serialize)]
 pub struct Report {

@@ -1,17 +1,16 @@
 //! git. Whatever touches the index or the work tree runs the `git` program, so that hooks, signing, filters and
 //! sparse checkouts behave as they do for the user. `history` only reads, through libgit2.
 
+mod call;
 pub mod history;
 mod rewind;
 mod status;
 
 use std::ffi::OsStr;
-use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
+pub use call::Call;
 pub use status::{Change, FileChange, Status};
 
 use crate::error::{During, Error, Result};
@@ -45,15 +44,7 @@ impl Git {
     }
 
     pub fn call(&self, arguments: &[&str]) -> Call {
-        let mut command = Command::new("git");
-        // In a group of its own, Ctrl-C cannot stop git halfway through a change.
-        command.current_dir(&self.top).args(arguments).process_group(0).stdin(Stdio::null());
-        command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").envs([REFLOG_ACTION]);
-        Call {
-            command,
-            name: format!("git {}", arguments.iter().find(|word| !word.starts_with('-')).unwrap_or(&"")),
-            input: None,
-        }
+        Call::new(&self.top, arguments)
     }
 
     /// `None` for a path outside the work tree.
@@ -130,84 +121,19 @@ impl Git {
     /// Removes the lock of a git that was killed. True if there was one. A lock that may be in use stays.
     pub fn clear_stale_lock(&self) -> bool {
         let Some(lock) = self.dirs.first().map(|dir| dir.join("index.lock")) else { return false };
-        let outlasts_waiting =
-            (0..50).all(|_| lock.exists() && (std::thread::sleep(std::time::Duration::from_millis(20)), true).1);
-        outlasts_waiting
-            && !crate::process::tree::is_working_in("git", &self.top)
-            && std::fs::remove_file(lock).is_ok()
+        // A git at work lets go of it within a moment.
+        for _ in 0..50 {
+            if !lock.exists() {
+                return false;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        !crate::process::tree::is_working_in("git", &self.top) && std::fs::remove_file(lock).is_ok()
     }
 }
 
 pub fn path_list(paths: &[PathBuf]) -> Vec<u8> {
     paths.iter().flat_map(|path| path.as_os_str().as_bytes().iter().copied().chain([0])).collect()
-}
-
-pub struct Call {
-    command: Command,
-    name: String,
-    input: Option<Vec<u8>>,
-}
-
-impl Call {
-    pub fn with(mut self, change: impl FnOnce(&mut Command) -> &mut Command) -> Call {
-        change(&mut self.command);
-        self
-    }
-
-    pub fn input(mut self, input: Vec<u8>) -> Call {
-        self.input = Some(input);
-        self
-    }
-
-    /// The output, whatever the exit status.
-    pub fn output(&mut self) -> Result<std::process::Output> {
-        let mut run = || {
-            // From a file, so that neither side can block on a full pipe.
-            if let Some(input) = &self.input {
-                let mut file = tempfile::tempfile()?;
-                file.write_all(input).and_then(|()| file.rewind())?;
-                self.command.stdin(file);
-            }
-            self.command.output()
-        };
-        run().map_err(|cause| {
-            Error::environment(format!("cannot run git: {cause}")).hint("install git 2.26 or later")
-        })
-    }
-
-    pub fn bytes(mut self) -> Result<Vec<u8>> {
-        // Editors run git in the background, and hold its lock for an instant.
-        for patience in (0..20).rev() {
-            let output = self.output()?;
-            if output.status.success() {
-                return Ok(output.stdout);
-            }
-            let said =
-                String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
-            if patience == 0 || !said.contains("index.lock': File exists") {
-                return Err(Error::environment(format!(
-                    "{} failed: {}",
-                    self.name,
-                    crate::text::clip(said.trim(), 2000)
-                )));
-            }
-            std::thread::sleep(std::time::Duration::from_millis(50));
-        }
-        Ok(Vec::new())
-    }
-
-    pub fn run(self) -> Result<()> {
-        self.bytes().map(drop)
-    }
-
-    pub fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes()?).trim_end().to_owned())
-    }
-
-    /// For a command that was given `-z`.
-    pub fn paths(self) -> Result<Vec<PathBuf>> {
-        Ok(fields(&self.bytes()?).map(to_path).collect())
-    }
 }
 
 fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -93,7 +93,8 @@ impl Git {
                     status.changes.insert(path_after(8), Change::of_letter(*letter));
                 }
                 [b'u', ..] => {
-                    (status.has_staged, status.has_conflicts) = (true, true);
+                    status.has_staged = true;
+                    status.has_conflicts = true;
                     status.changes.insert(path_after(10), Change::Modified);
                 }
                 _ => {}

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::name_of;
-use super::summary::{Summary, TaskSummary};
+use super::summary::Summary;
+use super::task::TaskSummary;
 use crate::clock;
 use crate::document::task::State;
 use crate::document::{escape, secret};

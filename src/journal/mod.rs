@@ -2,7 +2,10 @@
 
 mod event;
 pub mod markdown;
+pub mod prune;
+pub mod spend;
 pub mod summary;
+pub mod task;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};

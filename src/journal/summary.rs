@@ -6,93 +6,12 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::event::*;
+use super::spend::Spend;
+use super::task::TaskSummary;
 use crate::agent::event::Usage;
 use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::git::FileChange;
-
-/// What was spent, and whether that is all of it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
-pub struct Spend {
-    #[serde(flatten)]
-    pub known: Usage,
-    /// Sessions whose cost the agent did not report.
-    pub sessions_without_cost: u32,
-}
-
-impl Spend {
-    fn add(&mut self, usage: Usage) {
-        self.known = self.known.plus(usage);
-        self.sessions_without_cost += u32::from(usage.cost_usd.is_none());
-    }
-
-    /// `$0.42`, `at least $0.42` or `unknown`.
-    pub fn cost(&self) -> String {
-        match (self.known.cost_usd, self.sessions_without_cost) {
-            (None, _) => "unknown".into(),
-            (Some(cost), 0) => dollars(cost),
-            (Some(cost), _) => format!("at least {}", dollars(cost)),
-        }
-    }
-}
-
-pub fn dollars(cost: f64) -> String {
-    if cost > 0.0 && cost < 0.095 { format!("${cost:.3}") } else { format!("${cost:.2}") }
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct TaskSummary {
-    pub id: String,
-    pub title: String,
-    pub state: State,
-    pub attempts: u32,
-    pub commits: Vec<String>,
-    /// How often the agent said that it was done.
-    pub claims: u32,
-    pub failures: Vec<Failure>,
-    pub verified_by: Vec<Verifier>,
-    pub provisional: bool,
-    pub reason: Option<String>,
-    pub shelf: Option<Shelf>,
-    pub files: Vec<FileChange>,
-    pub duration_ms: u64,
-    #[serde(flatten)]
-    pub spend: Spend,
-    /// The commits before and after each piece of verified work.
-    #[serde(skip)]
-    pub spans: Vec<(String, String)>,
-}
-
-impl TaskSummary {
-    pub fn lines_changed(&self) -> (u64, u64) {
-        self.files.iter().fold((0, 0), |(added, removed), file| (added + file.added, removed + file.removed))
-    }
-
-    /// Evidence, attempts, time, cost and size, for one line.
-    pub fn facts(&self) -> String {
-        let (added, removed) = self.lines_changed();
-        let facts = [
-            (self.state == State::Done).then(|| format!("verified by {}", self.evidence())),
-            self.provisional.then(|| "provisional".into()),
-            Some(crate::text::count(self.attempts as usize, "attempt")),
-            Some(clock::span(Duration::from_millis(self.duration_ms))),
-            Some(format!("cost {}", self.spend.cost())),
-            (!self.files.is_empty()).then(|| format!("+{added} -{removed}")),
-        ];
-        facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-    }
-
-    /// `program (gate, check)`, `model`, or `nothing`.
-    pub fn evidence(&self) -> String {
-        let programs: Vec<String> =
-            self.verified_by.iter().filter(|by| **by != Verifier::Judge).map(name_of).collect();
-        let parts = [
-            (!programs.is_empty()).then(|| format!("program ({})", programs.join(", "))),
-            self.verified_by.contains(&Verifier::Judge).then(|| "model".to_owned()),
-        ];
-        parts.into_iter().flatten().reduce(|a, b| format!("{a} and {b}")).unwrap_or_else(|| "nothing".into())
-    }
-}
 
 #[derive(Debug, Clone, Serialize)]
 pub struct IterationSummary {
@@ -169,7 +88,9 @@ impl Summary {
                     total: *total,
                     ..Now::default()
                 };
-                let (iteration, attempt, started) = (*iteration, *attempt, record.time);
+                let iteration = *iteration;
+                let attempt = *attempt;
+                let started = record.time;
                 self.iterations.push(IterationSummary {
                     iteration,
                     task: task.clone(),
@@ -182,8 +103,9 @@ impl Summary {
             }
             Event::Phase { phase, until } => (self.now.phase, self.now.until) = (Some(*phase), *until),
             Event::Activity { action, usage } => {
-                (self.now.last_action, self.now.last_action_at, self.now.usage) =
-                    (Some(action.clone()), Some(record.time), *usage);
+                self.now.last_action = Some(action.clone());
+                self.now.last_action_at = Some(record.time);
+                self.now.usage = *usage;
             }
             Event::Recorded { kind, id, title } => {
                 let list = if kind == "decision" { &mut self.decisions } else { &mut self.learnings };
@@ -194,11 +116,14 @@ impl Summary {
             Event::IterationEnded(assessment) => self.assessed(assessment),
             Event::TaskEnded(end) => {
                 let task = self.task_mut(&end.id, &end.title);
-                (task.state, task.provisional, task.reason) = (end.state, end.provisional, end.reason.clone());
+                task.state = end.state;
+                task.provisional = end.provisional;
+                task.reason = end.reason.clone();
                 task.verified_by = end.verified_by.clone();
                 task.shelf = end.shelf.clone().or(task.shelf.take());
                 self.now.finished = (self.now.finished + usize::from(end.state.is_finished())).min(self.now.total);
-                (self.now.task, self.now.phase) = (None, None);
+                self.now.task = None;
+                self.now.phase = None;
             }
             Event::Finished(finish) => self.end(finish),
             _ => {}
@@ -209,7 +134,8 @@ impl Summary {
         if self.start.run.is_empty() {
             self.started = time;
         }
-        (self.start, self.finish) = (start.clone(), None);
+        self.start = start.clone();
+        self.finish = None;
         self.now = Now { total: start.tasks.len(), ..Now::default() };
         self.take_states(&start.tasks);
     }
@@ -220,13 +146,16 @@ impl Summary {
         self.tasks.retain(|task| task.attempts > 0 || task.state.is_finished() || left.contains(task.id.as_str()));
         self.index = self.tasks.iter().enumerate().map(|(index, task)| (task.id.clone(), index)).collect();
         self.take_states(&finish.left);
-        (self.finish, self.now.task, self.now.phase) = (Some(finish.clone()), None, None);
+        self.finish = Some(finish.clone());
+        self.now.task = None;
+        self.now.phase = None;
     }
 
     fn take_states(&mut self, tasks: &[Unfinished]) {
         for unfinished in tasks {
             let task = self.task_mut(&unfinished.id, &unfinished.title);
-            (task.state, task.reason) = (unfinished.state, unfinished.reason.clone());
+            task.state = unfinished.state;
+            task.reason = unfinished.reason.clone();
         }
     }
 
@@ -275,23 +204,7 @@ impl Summary {
     fn task_mut(&mut self, id: &str, title: &str) -> &mut TaskSummary {
         let index = *self.index.entry(id.to_owned()).or_insert(self.tasks.len());
         if index == self.tasks.len() {
-            self.tasks.push(TaskSummary {
-                id: id.to_owned(),
-                title: title.to_owned(),
-                state: State::Open,
-                attempts: 0,
-                commits: Vec::new(),
-                claims: 0,
-                failures: Vec::new(),
-                verified_by: Vec::new(),
-                provisional: false,
-                reason: None,
-                shelf: None,
-                files: Vec::new(),
-                duration_ms: 0,
-                spend: Spend::default(),
-                spans: Vec::new(),
-            });
+            self.tasks.push(TaskSummary::new(id, title));
         }
         &mut self.tasks[index]
     }

@@ -100,10 +100,13 @@ impl Tool {
     pub fn describe(&self, is_hosted: bool) -> rmcp::model::Tool {
         let project =
             is_hosted.then_some(Argument { name: "project", is_required: true, kind: "string", choices: None });
-        let (mut properties, mut required) = (Map::new(), Vec::new());
+        let mut properties = Map::new();
+        let mut required = Vec::new();
         for argument in project.into_iter().chain(self.arguments()) {
             let mut schema = json!({ "type": argument.kind });
-            argument.choices.iter().for_each(|choices| schema["enum"] = choices.split('|').collect());
+            if let Some(choices) = argument.choices {
+                schema["enum"] = choices.split('|').collect();
+            }
             properties.insert(argument.name.into(), schema);
             required.extend(argument.is_required.then_some(argument.name));
         }

@@ -117,9 +117,7 @@ impl ServerHandler for Server {
         });
         let result = match answer.await? {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(
-                error.to_string().replace("; if it is not one, use --force", ""),
-            )]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
         };
         Ok(result.into())
     }
@@ -139,7 +137,8 @@ impl ServerHandler for Server {
         request: ReadResourceRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
-        let (scope, uri) = (self.0.clone(), request.uri.clone());
+        let scope = self.0.clone();
+        let uri = request.uri.clone();
         let text = blocking(move || {
             let path = uri
                 .strip_prefix(RESOURCE_PREFIX)

@@ -167,7 +167,9 @@ impl Call {
 
     pub fn search(&self) -> Result<String> {
         let mut corpus = Corpus::load(&self.store, &Kind::ALL);
-        self.global.iter().for_each(|global| corpus.add(global, &Kind::ALL, Some("global")));
+        if let Some(global) = &self.global {
+            corpus.add(global, &Kind::ALL, Some("global"));
+        }
         if let Ok(found) = corpus.get(&self.text("query")) {
             return Ok(found.text());
         }

@@ -57,7 +57,8 @@ pub fn problem(line: &str, folder: &Path) -> Option<String> {
 /// The existing files that the line executes, directly or through an interpreter. Files that it only reads
 /// are left out: they are usually the work itself.
 pub fn scripts(line: &str, folder: &Path) -> Vec<PathBuf> {
-    let (root, mut folder) = (folder, folder.to_owned());
+    let root = folder;
+    let mut folder = folder.to_owned();
     // A `cd` may have ended with its subshell, so a name is also looked for where the line began.
     let locate = |folder: &Path, name: &str| {
         [folder, root].into_iter().map(|base| base.join(name)).find(|path| path.is_file())
@@ -99,7 +100,8 @@ pub fn scripts(line: &str, folder: &Path) -> Vec<PathBuf> {
 
 /// The words of each simple command.
 fn commands(line: &str) -> Vec<Vec<String>> {
-    let (mut quote, mut escaped) = (None, false);
+    let mut quote = None;
+    let mut escaped = false;
     let separates = |c: char| {
         match (std::mem::take(&mut escaped), quote, c) {
             (true, ..) => {}

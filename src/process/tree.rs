@@ -71,7 +71,8 @@ impl Tree {
 
     /// TERM, a grace period, then KILL. Another interrupt skips the wait. Returns how many there were.
     pub(super) fn end(&mut self, pause: &mut dyn FnMut(Duration)) -> usize {
-        let (start, interrupts) = (Instant::now(), interrupt::count().max(1));
+        let start = Instant::now();
+        let interrupts = interrupt::count().max(1);
         let mut asked = HashSet::new();
         // A process in uninterruptible sleep outlasts even KILL, so this too has an end.
         while start.elapsed() < GRACE * 3 {

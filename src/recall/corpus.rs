@@ -112,8 +112,8 @@ impl Corpus {
             match loaded {
                 Ok(mut source) => {
                     if origin.is_some() {
-                        (source.origin, source.file) =
-                            (origin.map(str::to_owned), store.root.join(&source.file).display().to_string());
+                        source.origin = origin.map(str::to_owned);
+                        source.file = store.root.join(&source.file).display().to_string();
                     }
                     self.sources.push(source);
                 }

@@ -54,7 +54,8 @@ fn is_word_char(c: char) -> bool {
 
 /// Whether a part of an identifier starts at `at`, inside a word: `parse|Config`, `HTTP|Server`, `utf|8`.
 fn splits_at(text: &[u8], at: usize) -> bool {
-    let (before, here) = (text[at - 1], text[at]);
+    let before = text[at - 1];
+    let here = text[at];
     let starts_capitalised = || {
         before.is_ascii_uppercase()
             && text.get(at + 1).is_some_and(u8::is_ascii_lowercase)
@@ -148,7 +149,8 @@ impl Counter<'_> {
         let text = fold(text);
         let mut at = 0;
         while let Some(found) = starts.find(Input::new(&*text).range(at..)) {
-            let (start, rest) = (found.start(), &text[found.start()..]);
+            let start = found.start();
+            let rest = &text[found.start()..];
             let Some(first) = rest.chars().next() else { break };
             at = start + first.len_utf8();
             if is_unspaced(first) {

@@ -7,7 +7,8 @@ const TOKEN: usize = 4;
 pub fn estimate(text: &str) -> usize {
     let mut quarters = 0;
     // Letters or digits in the token being built, and consonants in a row.
-    let (mut run, mut consonants) = (0, 0);
+    let mut run = 0;
+    let mut consonants = 0;
     let mut previous = '\n';
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {

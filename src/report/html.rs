@@ -9,7 +9,9 @@ use super::run::Report;
 use crate::error::Result;
 use crate::git::history::History;
 use crate::journal::name_of;
-use crate::journal::summary::{Summary, TaskSummary, dollars};
+use crate::journal::spend::dollars;
+use crate::journal::summary::Summary;
+use crate::journal::task::TaskSummary;
 use crate::store::Store;
 use crate::template;
 use crate::text::printable;
@@ -50,7 +52,8 @@ fn diff(history: &History, task: &TaskSummary, store: &Store, room: &mut usize) 
         .iter()
         .filter(|_| task.spans.is_empty())
         .map(|shelf| (shelf.base.clone(), shelf.reference.clone()));
-    let (mut text, mut note) = (String::new(), None);
+    let mut text = String::new();
+    let mut note = None;
     for (from, to) in task.spans.iter().cloned().chain(shelved) {
         let limit = TASK_DIFF_BYTES.saturating_sub(text.len()).min(*room);
         let Some((patch, is_cut)) = history.patch(&from, &to, limit, is_work) else {
@@ -106,7 +109,9 @@ fn markdown(text: &str) -> String {
 fn chart(summary: &Summary) -> Value {
     let total: f64 = summary.iterations.iter().map(|iteration| iteration.duration_ms.max(1) as f64).sum();
     let most = summary.spend.known.cost_usd.filter(|cost| *cost > 0.0);
-    let (mut x, mut spent, mut line) = (0.0, 0.0, String::from("0,100"));
+    let mut x = 0.0;
+    let mut spent = 0.0;
+    let mut line = String::from("0,100");
     let mut bars = Vec::new();
     for iteration in &summary.iterations {
         let width = iteration.duration_ms.max(1) as f64 / total * WIDTH;
@@ -114,7 +119,8 @@ fn chart(summary: &Summary) -> Value {
         let title = summary.task(&iteration.task).map_or("", |task| &task.title);
         let label = format!("{}. {title}: {verdict}, cost {}", iteration.iteration, iteration.spend.cost());
         bars.push(json!({ "x": format!("{x:.2}"), "width": format!("{:.2}", width - (width / 5.0).min(2.0)), "verdict": verdict, "label": label }));
-        (x, spent) = (x + width, spent + iteration.spend.known.cost_usd.unwrap_or(0.0));
+        x = x + width;
+        spent = spent + iteration.spend.known.cost_usd.unwrap_or(0.0);
         line.extend(most.map(|most| format!(" {x:.1},{:.1}", 100.0 - spent / most * 96.0)));
     }
     let verdicts: std::collections::BTreeSet<&str> =

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::clock::{self, Time};
-use crate::journal::summary::{Summary, dollars};
+use crate::journal::spend::dollars;
+use crate::journal::summary::Summary;
 use crate::journal::{Phase, name_of};
 use crate::text::excerpt;
 
@@ -16,7 +17,8 @@ pub struct Live {
 
 impl Live {
     pub fn of(summary: &Summary) -> Live {
-        let (now, limits) = (&summary.now, &summary.start.limits);
+        let now = &summary.now;
+        let limits = &summary.start.limits;
         let span = |span: Duration| clock::span(Duration::from_secs(span.as_secs()));
         let left = summary
             .time_left()

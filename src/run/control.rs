@@ -44,9 +44,9 @@ impl Control {
 
     /// Requests to an earlier run do not bind a new one. Its owner's words are kept.
     pub fn reset(&self) {
-        [Request::Stop, Request::StopNow, Request::Pause]
-            .into_iter()
-            .for_each(|request| _ = self.withdraw(request));
+        for request in [Request::Stop, Request::StopNow, Request::Pause] {
+            self.withdraw(request);
+        }
     }
 
     pub fn steer(&self, text: &str) -> Result<()> {

@@ -54,7 +54,8 @@ pub fn prepare() -> Result<Store> {
         store.apply(&Update::AddTask(task), Origin::Owner, Secrets::Refuse)?;
     }
     let config = &mut store.config;
-    (config.agent_cmd, config.gate, config.commit_dirty) =
-        (Some("sh scripted-agent.sh".into()), Some("sh test.sh".into()), true);
+    config.agent_cmd = Some("sh scripted-agent.sh".into());
+    config.gate = Some("sh test.sh".into());
+    config.commit_dirty = true;
     Ok(store)
 }

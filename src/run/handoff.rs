@@ -1,24 +1,18 @@
 //! Every way out of a run: a note on the open task, a summary, the status block, a commit, and `--on-stop`.
 
-use std::io::Write;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use super::log::Audience;
+use super::on_stop;
 use super::policy::REPAIR;
 use super::protect::Copies;
-use super::settings::{self, Settings};
-use super::{Runner, preview, verify};
+use super::{Runner, preview};
 use crate::clock::Time;
 use crate::document::marked::HANDOFF;
 use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
-use crate::journal::{Event, Finish, Outcome, Record, Verifier, markdown, name_of};
-use crate::process::{Flow, Job, Manner, interrupt};
+use crate::journal::{Event, Finish, Outcome, Record, markdown, name_of};
+use crate::process::interrupt;
 use crate::store::{SESSIONS, STATUS, file, live};
-use crate::text::excerpt;
-
-const ON_STOP_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn exit_of(outcome: Outcome) -> Exit {
     match outcome {
@@ -37,8 +31,10 @@ pub fn exit_of(outcome: Outcome) -> Exit {
 impl Runner<'_> {
     /// Each part is tried even if an earlier one failed, and `Finished` is always the last event.
     pub(super) fn hand_off(mut self, outcome: Outcome, reason: &str) -> Finish {
-        let (iterations, usage) = (self.log.state.iterations, self.log.state.usage);
-        let (exit, reason) = (exit_of(outcome).code(), reason.to_owned());
+        let iterations = self.log.state.iterations;
+        let usage = self.log.state.usage;
+        let exit = exit_of(outcome).code();
+        let reason = reason.to_owned();
         let mut finish = Finish {
             outcome,
             iterations,
@@ -50,9 +46,7 @@ impl Runner<'_> {
             uncommitted: Vec::new(),
         };
         let left = self.leave_task(&finish).and_then(|()| self.take_stock(&mut finish));
-        left.err()
-            .into_iter()
-            .for_each(|error| self.log.warn(format!("the handoff is incomplete: {}", error.message)));
+        self.warn_if_incomplete(left);
 
         let mut summary = self.log.summary.clone();
         summary.apply(&Record { event: Event::Finished(Box::new(finish.clone())), time: Time::now() });
@@ -60,15 +54,13 @@ impl Runner<'_> {
         // A timer that finds nothing to do must not fill the history with summaries.
         if self.settings.every.is_none() || !summary.iterations.is_empty() {
             let written = markdown::handoff(&summary).and_then(|block| self.write_down(&page, &block, outcome));
-            written
-                .err()
-                .into_iter()
-                .for_each(|error| self.log.warn(format!("the handoff is incomplete: {}", error.message)));
+            self.warn_if_incomplete(written);
         }
         let variables = [("CTX_RUN_ID", self.log.run.id.clone()), ("CTX_ITERATIONS", iterations.to_string())];
-        on_stop(self.settings, (outcome, exit, &finish.reason), &variables, &page)
-            .into_iter()
-            .for_each(|problem| self.log.warn(problem));
+        if let Some(problem) = on_stop::announce(self.settings, (outcome, exit, &finish.reason), &variables, &page)
+        {
+            self.log.warn(problem);
+        }
 
         self.log.emit(Event::Finished(Box::new(finish.clone())));
         if !finish.resumable {
@@ -76,6 +68,12 @@ impl Runner<'_> {
             Copies::discard(&self.log.run);
         }
         finish
+    }
+
+    fn warn_if_incomplete(&mut self, part: Result<()>) {
+        if let Err(error) = part {
+            self.log.warn(format!("the handoff is incomplete: {}", error.message));
+        }
     }
 
     /// A task with attempts behind it stays the run's, to be resumed. Any other goes back to the queue.
@@ -101,7 +99,8 @@ impl Runner<'_> {
     }
 
     fn take_stock(&mut self, finish: &mut Finish) -> Result<()> {
-        let (stamp, current) = (Time::now().stamp(), self.log.state.current.clone());
+        let stamp = Time::now().stamp();
+        let current = self.log.state.current.clone();
         let settled = self.ledger.settle(current.as_ref().map(|current| current.id.as_str()), |plan, edit| {
             for task in plan.tasks.iter().filter(|task| task.state == State::InProgress && task.notes.is_empty()) {
                 edit.note(task, &stamp, "it was in progress when the run ended");
@@ -131,7 +130,8 @@ impl Runner<'_> {
         });
         // What the checks wrote, and the agent's other changes to the context, would hold up the next start.
         let mut changes = self.workspace.snapshot()?.status.changes;
-        let (junk, tampered) = (self.workspace.junk(&changes), self.protected.changed());
+        let junk = self.workspace.junk(&changes);
+        let tampered = self.protected.changed();
         let is_settled = self.log.state.current.as_ref().is_none_or(|current| !current.unverified);
         changes.retain(|path, _| {
             let is_fit = !path.ancestors().any(|above| junk.contains(above))
@@ -151,41 +151,4 @@ pub fn outcome_of_refusal(error: &Error) -> Outcome {
         .into_iter()
         .find(|outcome| exit_of(*outcome) == error.exit());
     named.unwrap_or(Outcome::Error)
-}
-
-/// A run that could not start has ended too, and its owner may be waiting for word.
-pub fn announce_refusal(settings: &Settings, error: &Error, audience: &mut dyn Audience) {
-    let page = format!("The run did not start: {error}\n");
-    let problem = on_stop(settings, (outcome_of_refusal(error), error.exit().code(), &error.message), &[], &page);
-    problem.iter().for_each(|problem| audience.notice(problem));
-}
-
-/// Returns what went wrong, which never changes the run's own exit code.
-fn on_stop(
-    settings: &Settings,
-    (outcome, exit, reason): (Outcome, u8, &str),
-    variables: &[(&str, String)],
-    page: &str,
-) -> Option<String> {
-    let line = settings.on_stop.as_ref()?;
-    let Ok(input) =
-        tempfile::NamedTempFile::new().and_then(|mut file| file.write_all(page.as_bytes()).map(|()| file))
-    else {
-        return Some("--on-stop was not run: no temporary file could be made".into());
-    };
-    let mut job = Job {
-        stdin: Some(input.path().to_owned()),
-        manner: Manner::Errand,
-        timeout: ON_STOP_TIMEOUT,
-        ..settings::job(&settings.store, "on-stop", line)
-    };
-    let own =
-        [("CTX_OUTCOME", name_of(&outcome)), ("CTX_EXIT", exit.to_string()), ("CTX_REASON", excerpt(reason, 2000))];
-    job.environment.extend(own.iter().chain(variables).map(|(name, value)| ((*name).to_owned(), value.clone())));
-    match verify::run_check(Verifier::Check, &job, &mut |_| Flow::Continue) {
-        Ok(check) => check
-            .filter(|check| !check.passed)
-            .map(|check| format!("--on-stop {}: {}", check.ending, excerpt(&check.output, 300))),
-        Err(error) => Some(format!("--on-stop was not run: {}", error.message)),
-    }
 }

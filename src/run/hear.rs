@@ -32,13 +32,15 @@ pub struct Words {
 
 impl Runner<'_> {
     pub(super) fn run_agent(&mut self, role: Role, prompt: &str) -> Result<(Outcome, Words)> {
-        let (settings, state) = (self.settings, &self.log.state);
+        let settings = self.settings;
+        let state = &self.log.state;
         let is_worker = role == Role::Worker;
         let prefix = if is_worker { "" } else { "judge-" };
         let path = |name: &str| {
             file::unused(&self.log.run.iteration_file(state.last_iteration, &format!("{prefix}{name}")))
         };
-        let (prompt_path, transcript) = (path("prompt.md"), path("transcript.log"));
+        let prompt_path = path("prompt.md");
+        let transcript = path("transcript.log");
         file::append(&prompt_path, prompt)?;
 
         let mut request =
@@ -46,7 +48,8 @@ impl Runner<'_> {
         request.max_cost = state.limits.max_cost.map(|most| most - state.usage.cost_usd.unwrap_or(0.0));
         let mut job = self.job("");
         job.environment.push(("CTX_ROLE".into(), crate::journal::name_of(&role)));
-        (job.stdin, job.idle_timeout) = (Some(prompt_path), Some(settings.idle_timeout()));
+        job.stdin = Some(prompt_path);
+        job.idle_timeout = Some(settings.idle_timeout());
         let agent = if is_worker { &settings.agent } else { &settings.judge_agent };
         let max_tokens = state.limits.max_tokens.map(|most| most.saturating_sub(state.usage.tokens.unwrap_or(0)));
         let session = Session {
@@ -99,8 +102,14 @@ impl Runner<'_> {
 
     fn hear(&mut self, item: Item, words: &mut Words) {
         let problem = match item {
-            Item::Signal(Signal::Converged) => return words.claimed = true,
-            Item::Signal(Signal::Blocked(reason)) => return words.blocked = Some(reason),
+            Item::Signal(Signal::Converged) => {
+                words.claimed = true;
+                return;
+            }
+            Item::Signal(Signal::Blocked(reason)) => {
+                words.blocked = Some(reason);
+                return;
+            }
             Item::Signal(Signal::BootstrapComplete) | Item::Marker(_) => return,
             Item::Problem(problem) => problem,
             Item::Tag(tag) => match self.take_tag(tag, words) {

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::books;
+use super::close::Refusal;
 use super::hear::{Words, remedy};
 use super::policy::{Current, Observation, REPAIR};
 use super::workspace::Snapshot;
-use super::{Runner, close, prompt};
+use super::{Runner, prompt};
 use crate::agent::session::Outcome;
 use crate::agent::trouble::Kind;
 use crate::document::entry::EntryKind;
@@ -38,10 +40,9 @@ impl Runner<'_> {
     pub(super) fn iterate(&mut self, queue: &Queue) -> Result<()> {
         let current = self.log.state.current.clone().unwrap_or_default();
         let settled = self.ledger.settle(Some(&current.id), |plan, edit| {
-            plan.get(&current.id)
-                .filter(|task| task.state == State::Open)
-                .iter()
-                .for_each(|task| _ = edit.state(task, State::InProgress));
+            if let Some(task) = plan.get(&current.id).filter(|task| task.state == State::Open) {
+                edit.state(task, State::InProgress);
+            }
         })?;
         self.log.reversals(settled.reversals);
         let mut steering = Vec::new();
@@ -138,8 +139,9 @@ impl Runner<'_> {
     fn return_to_branch(&mut self) -> Result<Snapshot> {
         let snapshot = self.workspace.snapshot()?;
         let snapshot = self.spare_unignored(snapshot)?;
-        let (workspace, status, checkpoint) =
-            (&self.workspace, &snapshot.status, self.log.state.checkpoint.clone());
+        let workspace = &self.workspace;
+        let status = &snapshot.status;
+        let checkpoint = self.log.state.checkpoint.clone();
         let why = if status.branch != workspace.branch {
             "the agent left the branch"
         } else if status.has_conflicts || workspace.git.unfinished_operation().is_some() {
@@ -163,7 +165,7 @@ impl Runner<'_> {
         let kept = self.workspace.uncommit(
             &checkpoint,
             &status.head,
-            &close::ref_name(&self.log.run, &self.log.state, "commits"),
+            &books::ref_name(&self.log.run, &self.log.state, "commits"),
         )?;
         let commits = kept.map(|name| format!(", and its commits are saved on {name}")).unwrap_or_default();
         self.log
@@ -205,12 +207,13 @@ impl Runner<'_> {
             verified_by.push(Verifier::Judge);
         }
         let mut end = None;
+        let mut refusal = None;
         match verdict(self, &seen) {
             Verdict::Done => match self.close(current, verified_by)? {
                 Ok(closed) => end = Some(closed),
-                Err(refusal) => seen.failure = Some(refusal),
+                Err(why) => refusal = Some(why),
             },
-            Verdict::Progress => seen.failure = self.commit_progress(current)?.err(),
+            Verdict::Progress => refusal = self.commit_progress(current)?.err(),
             // The owner's tick stands either way; the agent's edits go with it only if they pass.
             Verdict::Withdrawn if seen.unverified && seen.is_worth_checking(true) && seen.failure.is_none() => {
                 let is_done = self.ledger.plan.get(&current.id).is_some_and(|task| task.state == State::Done);
@@ -218,17 +221,22 @@ impl Runner<'_> {
             }
             _ => {}
         }
-        if seen.failure.take_if(|failure| failure.summary == close::HOOK_EDITED).is_some() {
-            // What gets committed must be what was verified.
-            let verified_by = self.verify(current, &mut seen, work)?;
-            return self.conclude(current, seen, verified_by, work);
+        match refusal {
+            Some(Refusal::HookEdited) => {
+                let verified_by = self.verify(current, &mut seen, work)?;
+                return self.conclude(current, seen, verified_by, work);
+            }
+            Some(Refusal::Failed(failure)) => seen.failure = Some(failure),
+            None => {}
         }
         let mut assessment = self.log.state.assess(&seen);
         if let Some(trouble) = assessment.trouble.as_mut().filter(|trouble| trouble.kind == Kind::Denied) {
             trouble.message.push_str(&remedy(Kind::Denied, self.settings.agent.tool()));
         }
         self.log.emit(Event::IterationEnded(Box::new(assessment)));
-        end.into_iter().for_each(|end| self.log.emit(Event::TaskEnded(Box::new(end))));
+        if let Some(end) = end {
+            self.log.emit(Event::TaskEnded(Box::new(end)));
+        }
         Ok(())
     }
 }

@@ -48,7 +48,8 @@ impl Runner<'_> {
         }
         if let Some(trouble) = outcome.trouble.filter(|trouble| trouble.kind != Kind::WillNotStart) {
             // The work is neither good nor bad yet. Without its claim, the iteration is void and is repeated.
-            (seen.trouble, seen.claimed) = (Some(trouble), false);
+            seen.trouble = Some(trouble);
+            seen.claimed = false;
             return Ok(());
         }
         let said = if outcome.mishap.is_none() { &outcome.said } else { "" };

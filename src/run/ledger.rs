@@ -91,16 +91,16 @@ impl<'a> Ledger<'a> {
             // The owner may have had the last word since this was decided.
             let Some(task) = plan.get(id).filter(|task| task.state != State::Skipped) else { return };
             edit.state(task, state);
-            notes
-                .iter()
-                .filter(|note| task.notes.last().is_none_or(|last| last.text != **note))
-                .for_each(|note| _ = edit.note(task, &stamp, note));
+            for note in notes.iter().filter(|note| task.notes.last().is_none_or(|last| last.text != **note)) {
+                edit.note(task, &stamp, note);
+            }
         })
     }
 
     /// Reconciles the file, then makes the run's own change to it, all under one lock.
     pub fn settle(&mut self, assigned: Option<&str>, change: impl Fn(&Plan, &mut Edit)) -> Result<Settled> {
-        let (store, stamp) = (self.store, Time::now().stamp());
+        let store = self.store;
+        let stamp = Time::now().stamp();
         let (plan, settled, owners) = store.transact(|transaction| {
             let (before, owners, mut settled) = self.take_messages(assigned, &stamp);
             for update in self.uncommitted.iter().chain(&owners).filter(|update| update.is_addition()) {
@@ -120,7 +120,8 @@ impl<'a> Ledger<'a> {
             if text.ok().is_none_or(|text| *text != plan.text) {
                 transaction.write(&store.plan, plan.text.clone())?;
             }
-            let (copy, text) = (self.copy.clone(), Some(plan.text.clone()).filter(|text| *text != self.plan.text));
+            let copy = self.copy.clone();
+            let text = Some(plan.text.clone()).filter(|text| *text != self.plan.text);
             transaction.then(move || {
                 text.map_or(Ok(()), |text| file::write_state(&copy, text.as_bytes()))?;
                 live::clear_inbox(store);
@@ -139,7 +140,9 @@ impl<'a> Ledger<'a> {
 
     /// The plan with the owner's commands applied, and those commands.
     fn take_messages(&self, assigned: Option<&str>, stamp: &str) -> (Plan, Vec<Update>, Settled) {
-        let (mut plan, mut owners, mut settled) = (self.plan.clone(), Vec::new(), Settled::default());
+        let mut plan = self.plan.clone();
+        let mut owners = Vec::new();
+        let mut settled = Settled::default();
         for message in live::inbox(self.store) {
             match message {
                 Message::Claim { id } if assigned == Some(&id) => settled.claimed = true,
@@ -169,7 +172,8 @@ impl<'a> Ledger<'a> {
         owners: &[Update],
         settled: &mut Settled,
     ) -> Result<Plan> {
-        let (store, stamp) = (self.store, Time::now().stamp());
+        let store = self.store;
+        let stamp = Time::now().stamp();
         let archived = store.archived_tasks().unwrap_or_default().into_iter().map(|task| task.id).collect();
         let sides = Sides { before, assigned, archived: &archived, stamp: &stamp };
         let reconciled = transaction.read(&store.plan).and_then(|text| {

@@ -38,7 +38,8 @@ impl<'a> Log<'a> {
     /// Goes on from whatever the journal already holds.
     pub fn open(run: RunDir, control: Control, audience: &'a mut dyn Audience) -> Result<Self> {
         let writer = Writer::open(&run)?;
-        let (mut state, mut summary) = (State::default(), Summary::default());
+        let mut state = State::default();
+        let mut summary = Summary::default();
         for record in run.records()? {
             state.apply(&record);
             summary.apply(&record);

@@ -1,18 +1,24 @@
 //! `ctx run`: the supervisor. It picks a task, hands it to a fresh agent, verifies, and alone closes it.
 //!
 //! `policy` decides and is pure. `Runner` carries out its steps; its methods are in a file for each part of
-//! the way: `start`, `iteration`, `hear`, `verify`, `judge`, `close` and `handoff`.
+//! the way: `start`, `iteration`, `hear`, `verify`, `judge`, `close` or `park`, and `handoff`.
 
-mod checkpoint;
+mod books;
 mod close;
+mod commit;
 pub mod control;
 pub mod demo;
 mod handoff;
 mod hear;
 mod iteration;
+pub mod job;
 mod judge;
+mod junk;
 mod ledger;
 mod log;
+mod on_stop;
+mod park;
+mod pause;
 pub mod planner;
 mod policy;
 pub mod preview;
@@ -20,19 +26,21 @@ mod prompt;
 mod protect;
 mod reconcile;
 mod resume;
+mod roles;
 pub mod settings;
+mod shelve;
 mod start;
+mod timer;
 mod unversioned;
-pub mod verify;
+mod verify;
 mod workspace;
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 pub use handoff::outcome_of_refusal;
 pub use log::Audience;
 
-use crate::clock::{self, Time};
+use crate::clock::Time;
 use crate::document::queue::{Queue, Standing};
 use crate::error::{Error, Exit, Result};
 use crate::git::Git;
@@ -80,7 +88,7 @@ pub fn run(mut settings: Settings, audience: &mut dyn Audience) -> Result<Exit> 
         let finish = match Runner::start(&settings, git.clone(), audience) {
             Ok(runner) => runner.drive(),
             Err(error) => {
-                handoff::announce_refusal(&settings, &error, audience);
+                on_stop::announce_refusal(&settings, &error, audience);
                 return Err(error);
             }
         };
@@ -89,42 +97,9 @@ pub fn run(mut settings: Settings, audience: &mut dyn Audience) -> Result<Exit> 
         let Some(every) = settings.every.filter(|_| may_repeat) else {
             return Ok(handoff::exit_of(finish.outcome));
         };
-        if let Some(exit) = await_next_round(&mut settings, &finish, began.plus(every), &control, audience) {
+        if let Some(exit) = timer::await_next_round(&mut settings, &finish, began.plus(every), &control, audience) {
             return Ok(exit);
         }
-    }
-}
-
-/// The budgets and the deadline hold for all rounds together. Returns the exit if there is no further round.
-fn await_next_round(
-    settings: &mut Settings,
-    last: &Finish,
-    next: Time,
-    control: &Control,
-    audience: &mut dyn Audience,
-) -> Option<Exit> {
-    let config = &mut settings.store.config;
-    config.max_cost = config.max_cost.map(|most| most - last.usage.cost_usd.unwrap_or(0.0));
-    config.max_tokens = config.max_tokens.map(|most| most.saturating_sub(last.usage.tokens.unwrap_or(0)));
-    // Later changes may be the owner's work in progress, which nobody agreed to commit.
-    config.commit_dirty = false;
-    if config.max_cost.is_some_and(|left| left <= 0.0) || config.max_tokens == Some(0) {
-        audience.notice("the budget is spent, so the timer ends");
-        return Some(Exit::Limit);
-    }
-    if settings.deadline.is_some_and(|deadline| next.max(Time::now()) >= deadline) {
-        audience.notice("the timer has expired");
-        return Some(handoff::exit_of(last.outcome));
-    }
-    audience.notice(&format!("next run at {}, in {}", next.brief(), clock::span(next.since(Time::now()))));
-    loop {
-        if interrupt::first().is_some() || control.is_asked(Request::Stop) || control.is_asked(Request::StopNow) {
-            return Some(handoff::exit_of(Outcome::Interrupted));
-        }
-        if Time::now() >= next && !control.is_asked(Request::Pause) {
-            return None;
-        }
-        std::thread::sleep(Duration::from_millis(50));
     }
 }
 
@@ -182,7 +157,7 @@ impl Runner<'_> {
             },
             next: queue.next().filter(|_| has_tasks).map(|task| task.id.clone()),
             current: current.map(|task| (task.state, queue.is_ready(task))),
-            has_unchanged_claims: queue.tasks().any(close::says_no_change),
+            has_unchanged_claims: queue.tasks().any(park::says_no_change),
             now: Time::now(),
             halt: self.log.halt(),
             is_stop_asked: self.log.control.is_asked(Request::Stop),

@@ -6,7 +6,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::hear::remedy;
-use super::settings::{self, Settings};
+use super::job;
+use super::settings::Settings;
 use crate::agent::event::Usage;
 use crate::agent::session::Session;
 use crate::document::lines::{Lines, fence, list_item};
@@ -46,13 +47,16 @@ impl Planner<'_> {
             .markdown(settings.token_budget);
         let values = json!({ "packet": packet, "splitting": matches!(self.subject, Subject::Task(..)), "may_ask": answers.is_none(), "answers": answers });
         let scratch = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
-        let (prompt, transcript) = (scratch.path().join("prompt.md"), scratch.path().join("transcript.log"));
+        let prompt = scratch.path().join("prompt.md");
+        let transcript = scratch.path().join("transcript.log");
         file::append(&prompt, &template::render("run/planner.md", values)?)?;
 
-        let mut job = settings::job(&settings.store, "plan", "");
+        let mut job = job::in_project(&settings.store, "plan", "");
         job.environment.push(("CTX_ROLE".into(), "planner".into()));
-        (job.stdin, job.idle_timeout) = (Some(prompt), Some(settings.idle_timeout()));
-        let (agent, request) = (&settings.agent, settings.read_only_request());
+        job.stdin = Some(prompt);
+        job.idle_timeout = Some(settings.idle_timeout());
+        let agent = &settings.agent;
+        let request = settings.read_only_request();
         let session = Session {
             agent,
             request,

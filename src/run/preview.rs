@@ -55,7 +55,8 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
 
 /// The first hundred.
 fn order(settings: &Settings, queue: &Queue) -> Result<Vec<String>> {
-    let (mut queue, mut order) = (queue.clone(), Vec::new());
+    let mut queue = queue.clone();
+    let mut order = Vec::new();
     while let Some(task) = queue.next().filter(|_| order.len() < 100 && settings.goal.is_none()) {
         order.push(task.id.clone());
         let plan = Plan::parse(queue.plan.edit().state(task, TaskState::Done).apply())?;

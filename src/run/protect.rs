@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
+use super::roles::Roles;
 use super::settings::Settings;
-use super::workspace::Roles;
 use crate::error::{During, Error, Result};
 use crate::git::Git;
 use crate::journal::RunDir;
@@ -48,7 +48,8 @@ impl Selection {
         let listed = if settings.protect.is_empty() { Vec::new() } else { git.files()? };
         let listed: Vec<PathBuf> =
             listed.iter().filter(|path| !roles.is_memory(path)).map(|path| git.top.join(path)).collect();
-        let (mut all, mut warnings) = (GlobSetBuilder::new(), Vec::new());
+        let mut all = GlobSetBuilder::new();
+        let mut warnings = Vec::new();
         for pattern in &settings.protect {
             let globs = compile(pattern, &mut all)?;
             let matching = listed
@@ -158,7 +159,7 @@ impl Copies {
             let target = file::link_target(&path);
             if target.symlink_metadata().is_ok() {
                 let saved = file::unused(&aside.join(&*file::file_name(&path)));
-                super::workspace::move_aside(&target, &saved)?;
+                file::move_aside(&target, &saved)?;
                 said.push(format!("the changed {} is saved as {}", file::file_name(&path), saved.display()));
             }
             target.parent().map_or(Ok(()), file::create_dir)?;

@@ -1,16 +1,16 @@
-//! Taking up a run that was interrupted or killed, and going on after a pause.
+//! Taking up a run that was interrupted or killed.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::control::Request;
+use super::books;
+use super::close;
 use super::ledger::Ledger;
 use super::log::Audience;
 use super::policy::State;
-use super::protect::{Copies, Selection};
+use super::protect::Copies;
 use super::settings::Settings;
 use super::workspace::Workspace;
-use super::{Runner, close, start};
 use crate::document::task::State as TaskState;
 use crate::error::{Error, Kind, Result};
 use crate::git::Git;
@@ -45,7 +45,8 @@ pub struct Inheritance {
 pub fn find(settings: &Settings, git: &Git, audience: &mut dyn Audience) -> Result<Option<Earlier>> {
     let Some(open) = live::open_run(&settings.store) else { return Ok(None) };
     let run = RunDir::named(&settings.store, &open.id);
-    let (mut state, mut summary) = (State::default(), Summary::default());
+    let mut state = State::default();
+    let mut summary = Summary::default();
     for record in run.records().into_iter().flatten() {
         state.apply(&record);
         summary.apply(&record);
@@ -84,10 +85,9 @@ impl Earlier {
             Some(_) => self.untouched_edits(settings, workspace)?,
             None => self.recover(settings, workspace, &mut inheritance)?,
         };
-        changed
-            .iter()
-            .filter_map(|path| workspace.git.relative(path))
-            .for_each(|path| _ = inheritance.unfinished_edits.remove(&path));
+        for path in changed.iter().filter_map(|path| workspace.git.relative(path)) {
+            inheritance.unfinished_edits.remove(&path);
+        }
         Ok(inheritance)
     }
 
@@ -129,7 +129,8 @@ impl Earlier {
         workspace: &mut Workspace,
         inheritance: &mut Inheritance,
     ) -> Result<BTreeSet<PathBuf>> {
-        let (state, checkpoint) = (&self.state, &self.state.checkpoint);
+        let state = &self.state;
+        let checkpoint = &self.state.checkpoint;
         if state.phase == Some(Phase::Paused) {
             return Ok(BTreeSet::new());
         }
@@ -177,45 +178,14 @@ impl Earlier {
         {
             workspace.branch = self.summary.start.branch.clone();
             let kept =
-                workspace.uncommit(checkpoint, &status.head, &close::ref_name(&self.run, state, "commits"))?;
+                workspace.uncommit(checkpoint, &status.head, &books::ref_name(&self.run, state, "commits"))?;
             inheritance
                 .after_start
-                .extend(kept.map(|name| Event::Info { message: close::uncommitted_notice(&name) }));
+                .extend(kept.map(|name| Event::Info { message: books::uncommitted_notice(&name) }));
         }
         let was_between =
             state.current.is_none() && !matches!(state.phase, Some(Phase::Gate | Phase::Check | Phase::Until));
         let changes = workspace.snapshot()?.status.changes.into_keys();
         Ok(changes.filter(|path| !was_between && !workspace.roles.is_memory(path)).collect())
-    }
-}
-
-impl Runner<'_> {
-    /// While paused, everything is the owner's: the plan, the protected files and the tree.
-    pub(super) fn pause(&mut self) -> Result<()> {
-        self.uncommit_unverified()?;
-        let before = self.workspace.snapshot()?;
-        self.log.phase(Phase::Paused);
-        self.log.wait_while(|control| control.is_asked(Request::Pause));
-
-        let settings = self.settings;
-        self.ledger.trust()?;
-        self.selection = Selection::of(settings, &self.workspace.git)?;
-        self.protected = Copies::take(&self.selection.files, &self.log.run)?;
-        self.own_prompt = settings.read_prompt()?;
-        self.known_entries = start::entry_ids(&settings.store);
-        let after = self.workspace.snapshot()?;
-        self.workspace.branch = after.status.branch.clone();
-        let junk = self.workspace.junk(&after.status.changes);
-        let touched = after.touched_since(&before).filter(|path| after.status.changes.contains_key(*path)).cloned();
-        let (unfit, owners): (Vec<PathBuf>, Vec<PathBuf>) =
-            touched.partition(|path| path.ancestors().any(|above| junk.contains(above)));
-        self.workspace.leave_alone(unfit)?;
-        if !self.keep_books(&owners, "the owner's changes during a pause")? {
-            return Err(
-                Error::environment("your changes could not be committed").hint("commit them, then run again")
-            );
-        }
-        self.log.phase(Phase::Between);
-        Ok(())
     }
 }

@@ -11,12 +11,12 @@ use crate::agent::trouble;
 use crate::clock::{self, Time};
 use crate::error::{Error, Kind, Result};
 use crate::journal::Limits;
-use crate::process::{Job, Manner, Program, shell};
+use crate::process::shell;
 use crate::store::config::Config;
 use crate::store::{Store, file};
 use crate::text::shell_word;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const TIMER_EXPIRY: Duration = Duration::from_secs(7 * 86_400);
 
@@ -143,22 +143,6 @@ pub fn command_problems(store: &Store) -> Vec<String> {
         Some(format!("{flag} cannot run: {}", shell::problem(line.as_ref()?, &store.root)?))
     };
     commands.into_iter().filter_map(problem).collect()
-}
-
-/// A shell line in the project's folder, with the variables that point `ctx` at this project.
-pub fn job(store: &Store, owner: &str, line: &str) -> Job {
-    let mut environment = vec![("CTX_DIR".to_owned(), store.dir.display().to_string())];
-    environment.extend((!store.uses_own_plan()).then(|| ("CTX_PLAN".to_owned(), store.plan.display().to_string())));
-    Job {
-        program: Program::Shell(line.to_owned()),
-        folder: store.root.clone(),
-        environment,
-        stdin: None,
-        owner: owner.to_owned(),
-        manner: Manner::Work,
-        timeout: store.config.timeout.unwrap_or(DEFAULT_TIMEOUT),
-        idle_timeout: None,
-    }
 }
 
 fn choose_agent(store: &Store) -> Result<Agent> {

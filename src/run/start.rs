@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::checkpoint::Contents;
+use super::commit::Contents;
 use super::control::Control;
 use super::ledger::Ledger;
 use super::log::{Audience, Log};
@@ -45,7 +45,9 @@ impl<'a> Runner<'a> {
         live::set_open_run(store, Some(&OpenRun { id: log.run.id.clone(), plan: store.plan.clone() }))?;
 
         let mut start = preview::describe(settings, &queue, &selection, &workspace.git);
-        (start.run, start.resumed, start.checkpoint) = (log.run.id.clone(), inheritance.run.is_some(), checkpoint);
+        start.run = log.run.id.clone();
+        start.resumed = inheritance.run.is_some();
+        start.checkpoint = checkpoint;
         start.branch = workspace.branch.clone();
         inheritance.before_start.into_iter().for_each(|event| log.emit(event));
         log.emit(Event::Started(Box::new(start)));

@@ -22,7 +22,8 @@ pub struct Keepsakes {
 
 impl Runner<'_> {
     pub(super) fn keep_unversioned(&mut self) -> Result<Keepsakes> {
-        let (store, git) = (&self.settings.store, &self.workspace.git);
+        let store = &self.settings.store;
+        let git = &self.workspace.git;
         let is_ignored = *self.is_memory_ignored.get_or_init(|| {
             let sample: Vec<PathBuf> = git.relative(&store.path(crate::store::LEARNINGS)).into_iter().collect();
             git.ignored_now(&sample).is_ok_and(|ignored| !ignored.is_empty())
@@ -77,7 +78,8 @@ impl Runner<'_> {
 
     /// A private file of the owner's must not be committed just because the agent rewrote `.gitignore`.
     pub(super) fn spare_unignored(&mut self, snapshot: Snapshot) -> Result<Snapshot> {
-        let (workspace, checkpoint) = (&self.workspace, &self.log.state.checkpoint);
+        let workspace = &self.workspace;
+        let checkpoint = &self.log.state.checkpoint;
         let changes = workspace.changes(checkpoint, &snapshot)?;
         if !changes.keys().any(|path| path.ends_with(".gitignore")) {
             return Ok(snapshot);

@@ -2,47 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Instant;
 
+use super::Runner;
+use super::job;
 use super::policy::{Current, Gate, Observation};
-use super::{Runner, settings};
 use crate::agent::PASSED_PREFIX;
-use crate::clock;
 use crate::error::{Error, Kind, Result};
 use crate::git::REFLOG_ACTION;
 use crate::journal::{Check, Event, Failure, FailureKind, Phase, Verifier};
-use crate::process::capture::Capture;
-use crate::process::{Ending, Flow, Happening, Job};
-use crate::store::Store;
-use crate::text::{clip, code_span, excerpt, some_of};
-
-/// A check's job, with the variables that say which task it is for.
-pub fn job_for_task(store: &Store, owner: &str, line: &str, (id, title): (&str, &str), attempt: u32) -> Job {
-    let mut job = settings::job(store, owner, line);
-    // The system limits the size of one variable.
-    let variables =
-        [("CTX_TASK", &*clip(title, 32 << 10)), ("CTX_TASK_ID", id), ("CTX_ATTEMPT", &attempt.to_string())];
-    job.environment.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
-    job
-}
-
-/// `None` if it was stopped before it could say. `observe` is told of everything but output.
-pub fn run_check(kind: Verifier, job: &Job, observe: &mut dyn FnMut(Happening) -> Flow) -> Result<Option<Check>> {
-    let (mut output, started) = (Capture::of_check(), Instant::now());
-    let ending = job.run(&mut |happening| match happening {
-        Happening::Stdout(bytes) | Happening::Stderr(bytes) => (output.push(bytes), Flow::Continue).1,
-        other => observe(other),
-    })?;
-    let passed = ending == Ending::Exited(0);
-    Ok((!matches!(ending, Ending::Interrupted | Ending::Dismissed)).then(|| Check {
-        kind,
-        command: job.program.to_string(),
-        passed,
-        ending: ending.describe(job),
-        output: if passed { String::new() } else { output.text() },
-        duration_ms: clock::millis(started.elapsed()),
-    }))
-}
+use crate::process::{Flow, Happening, Job};
+use crate::text::{code_span, excerpt, some_of};
 
 fn failure_of(check: &Check) -> Option<Failure> {
     let (kind, name) = match check.kind {
@@ -61,8 +30,9 @@ impl Runner<'_> {
     }
 
     fn job_about(&self, line: &str, task: Option<&Current>) -> Job {
-        let (run, task) = (&self.log.run.id, task.cloned().unwrap_or_default());
-        let mut job = job_for_task(&self.settings.store, run, line, (&task.id, &task.title), task.attempts + 1);
+        let run = &self.log.run.id;
+        let task = task.cloned().unwrap_or_default();
+        let mut job = job::for_task(&self.settings.store, run, line, (&task.id, &task.title), task.attempts + 1);
         let marks = [
             ("CTX_RUN".into(), run.clone()),
             (format!("{PASSED_PREFIX}CTX_RUN"), run.clone()),
@@ -79,11 +49,16 @@ impl Runner<'_> {
             Verifier::Until => Phase::Until,
             _ => Phase::Check,
         });
-        let check = run_check(kind, &job, &mut |happening| match happening {
-            Happening::Started(process) => (self.log.emit(Event::Process(process)), Flow::Continue).1,
+        let check = job::run_check(kind, &job, &mut |happening| match happening {
+            Happening::Started(process) => {
+                self.log.emit(Event::Process(process));
+                Flow::Continue
+            }
             _ => self.log.tick(),
         })?;
-        check.iter().for_each(|check| self.log.emit(Event::Checked(check.clone())));
+        if let Some(check) = &check {
+            self.log.emit(Event::Checked(check.clone()));
+        }
         Ok(check)
     }
 

@@ -5,73 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::roles::Roles;
 use super::settings::Settings;
 use crate::agent::LITTER_PREFIX;
-use crate::document::secret::holds_private_key;
-use crate::error::{During, Result};
+use crate::error::Result;
 use crate::git::{Change, Git, Status};
-use crate::store::{self, file};
+use crate::store::file;
 use crate::text::hash;
-
-/// What each of ctx's paths is for. They are relative to the top of the work tree.
-pub struct Roles {
-    pub dir: Option<PathBuf>,
-    pub plan: Option<PathBuf>,
-    /// The prompt, and what `ctx init` writes beside the context folder.
-    generated: Vec<PathBuf>,
-}
-
-impl Roles {
-    pub fn of(settings: &Settings, git: &Git) -> Roles {
-        let store = &settings.store;
-        let beside = ["PROMPT.md", "IMPLEMENTATION_PLAN.md", "loop.sh"].map(|name| store.root.join(name));
-        let real = |path: &Path| git.relative(&path.canonicalize().unwrap_or_else(|_| path.to_owned()));
-        let generated = beside
-            .into_iter()
-            .chain([settings.prompt_path(), store.plan.clone(), store.dir.clone()])
-            .filter_map(|path| git.relative(&path));
-        Roles { dir: real(&store.dir), plan: real(&store.plan), generated: generated.collect() }
-    }
-
-    /// In the context folder or the plan: a change there is never work.
-    pub fn is_context(&self, path: &Path) -> bool {
-        self.plan.as_deref() == Some(path) || self.dir.as_ref().is_some_and(|dir| path.starts_with(dir))
-    }
-
-    /// What is remembered, and so survives a rollback.
-    pub fn is_memory(&self, path: &Path) -> bool {
-        const MEMORY: [&str; 10] = [
-            store::TASKS,
-            store::DECISIONS,
-            store::LEARNINGS,
-            store::CONVENTIONS,
-            store::STATUS,
-            store::SESSIONS,
-            store::ARCHIVE,
-            "decisions",
-            "learnings",
-            "conventions",
-        ];
-        self.plan.as_deref() == Some(path)
-            || self.dir.as_ref().is_some_and(|dir| MEMORY.iter().any(|name| path.starts_with(dir.join(name))))
-    }
-
-    /// ctx's own, saved copies included: it may be committed without asking.
-    pub fn is_own(&self, path: &Path) -> bool {
-        let is_copy_of = |own: &PathBuf| {
-            path.extension().is_some_and(|ending| ending == "bak")
-                && path.with_extension("").with_extension("") == *own
-        };
-        self.is_context(path) || self.generated.iter().any(|own| own == path || is_copy_of(own))
-    }
-
-    /// Pathspecs for everything but the memory.
-    pub fn pathspecs(&self) -> Vec<String> {
-        let in_dir = |plan: &&PathBuf| self.dir.as_ref().is_some_and(|dir| plan.starts_with(dir));
-        let excluded = self.dir.iter().chain(self.plan.iter().filter(|plan| !in_dir(plan)));
-        std::iter::once(":/".to_owned()).chain(excluded.map(|path| format!(":!/{}", path.display()))).collect()
-    }
-}
 
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
@@ -134,7 +74,9 @@ impl Workspace {
             .filter(|(path, change)| **change == Change::Untracked && self.is_litter(path))
             .map(|(path, _)| path.clone())
             .collect();
-        litter.iter().for_each(|path| _ = status.changes.remove(path));
+        for path in &litter {
+            status.changes.remove(path);
+        }
         let digests = status.changes.keys().map(|path| (path.clone(), self.digest(path))).collect();
         Ok(self.known.insert(Snapshot { status, litter, digests }).clone())
     }
@@ -151,10 +93,8 @@ impl Workspace {
     /// Everything but the litter has just been committed as `head`.
     pub fn note_clean(&mut self, head: &str) {
         if let Some(known) = &mut self.known {
-            (known.status, known.digests) = (
-                Status { head: head.to_owned(), branch: self.branch.clone(), ..Status::default() },
-                BTreeMap::new(),
-            );
+            known.status = Status { head: head.to_owned(), branch: self.branch.clone(), ..Status::default() };
+            known.digests = BTreeMap::new();
         }
     }
 
@@ -225,46 +165,7 @@ impl Workspace {
         Ok(after)
     }
 
-    /// New things that must never be committed, each as the file or folder to ignore.
-    pub fn junk(&self, changes: &BTreeMap<PathBuf, Change>) -> BTreeSet<PathBuf> {
-        let mut junk = BTreeSet::new();
-        for (path, _) in changes.iter().filter(|(_, change)| change.is_new()) {
-            if !path.ancestors().any(|above| junk.contains(above)) {
-                let folder = path
-                    .ancestors()
-                    .filter(|above| !above.as_os_str().is_empty() && self.holds_dependencies(above))
-                    .last();
-                junk.extend(folder.or_else(|| self.is_secret(path).then_some(path)).map(Path::to_owned));
-            }
-        }
-        junk
-    }
-
-    fn holds_dependencies(&self, folder: &Path) -> bool {
-        let has = |sign: &str| self.git.top.join(folder).join(sign).exists();
-        match &*file::file_name(folder) {
-            "node_modules" | "bower_components" | ".venv" | "site-packages" => true,
-            "target" => has("CACHEDIR.TAG") || has(".rustc_info.json"),
-            // A repository inside would be committed as a link to nowhere, unless it is a proper submodule.
-            _ => has("pyvenv.cfg") || self.git.top.join(folder).join(".git").is_dir(),
-        }
-    }
-
-    fn is_secret(&self, path: &Path) -> bool {
-        let name = file::file_name(path);
-        let is_sample =
-            ["example", "sample", "template", "dist", "defaults"].iter().any(|ending| name.ends_with(ending));
-        let starts_as_key =
-            |text: String| holds_private_key(&text) && text.lines().any(|line| line.starts_with("-----BEGIN "));
-        ((name == ".env" || name.starts_with(".env.")) && !is_sample)
-            || ["id_rsa", "id_ed25519", "id_ecdsa", "id_dsa"].contains(&&*name)
-            || self
-                .small_content(path, 32 << 10)
-                .and_then(|bytes| String::from_utf8(bytes).ok())
-                .is_some_and(starts_as_key)
-    }
-
-    fn small_content(&self, path: &Path, limit: u64) -> Option<Vec<u8>> {
+    pub(super) fn small_content(&self, path: &Path, limit: u64) -> Option<Vec<u8>> {
         let path = self.git.top.join(path);
         path.symlink_metadata()
             .ok()
@@ -281,15 +182,4 @@ impl Workspace {
         };
         Some(hash(&self.small_content(path, 1 << 20).unwrap_or_else(outline)) ^ u64::from(metadata.mode()))
     }
-}
-
-/// Moves a file or folder out of the work tree, also across file systems.
-pub fn move_aside(from: &Path, to: &Path) -> Result<()> {
-    to.parent().map_or(Ok(()), file::create_dir)?;
-    std::fs::rename(from, to)
-        .or_else(|cause| {
-            let moved = std::process::Command::new("mv").arg(from).arg(to).output();
-            if moved.is_ok_and(|output| output.status.success()) { Ok(()) } else { Err(cause) }
-        })
-        .during("move aside", from)
 }

@@ -153,7 +153,9 @@ fn remove_if_empty(object: &CstObject, key: &str) {
     let empty = object
         .get(key)
         .filter(|property| property.value().and_then(|value| value.to_serde_value()).is_some_and(is_empty));
-    empty.into_iter().for_each(|property| property.remove());
+    if let Some(property) = empty {
+        property.remove();
+    }
 }
 
 fn input(value: &Value) -> CstInputValue {

@@ -119,17 +119,17 @@ impl Config {
         };
         if let Some(format) = format.filter(|&format| format != i64::from(FORMAT)) {
             let line = text.lines().position(|line| line.trim_start().starts_with("format")).unwrap_or(0) + 1;
-            return Err(Error::environment(format!(
-                "line {line}: format {format} is not known; this ctx reads format {FORMAT}"
-            ))
+            return Err(Error::at_line(
+                line,
+                format!("format {format} is not known; this ctx reads format {FORMAT}"),
+            )
             .hint("upgrade ctx"));
         }
         parsed.map_err(|cause| {
             let line = line_number(text, cause.span().map_or(0, |span| span.start.min(text.len())));
             let (problem, known) =
                 cause.message().split_once(", expected one of ").unwrap_or((cause.message(), ""));
-            let error =
-                Error::environment(format!("line {line}: {}", problem.replace("unknown field", "unknown key")));
+            let error = Error::at_line(line, problem.replace("unknown field", "unknown key"));
             let keys: Vec<&str> =
                 known.split(", ").map(|key| key.trim_matches('`')).filter(|key| !key.contains('-')).collect();
             if known.is_empty() {

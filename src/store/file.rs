@@ -44,7 +44,8 @@ pub(super) fn too_large(path: &Path) -> Error {
 pub fn read(path: &Path) -> Result<Option<String>> {
     let not_text = |valid: &[u8], why: &str| {
         let line = memchr::memchr_iter(b'\n', valid).count() + 1;
-        Error::environment(format!("{}:{line}: the file is not UTF-8 text{why}", path.display()))
+        Error::at_line(line, format!("the file is not UTF-8 text{why}"))
+            .in_file(&path.to_string_lossy())
             .hint("save it as UTF-8")
     };
     let Some(bytes) = read_bytes(path)? else { return Ok(None) };
@@ -196,4 +197,15 @@ pub fn unused(path: &Path) -> PathBuf {
         .chain(numbered)
         .find(|path| path.symlink_metadata().is_err())
         .unwrap_or_default()
+}
+
+/// Moves a file or folder, also across file systems.
+pub fn move_aside(from: &Path, to: &Path) -> Result<()> {
+    to.parent().map_or(Ok(()), create_dir)?;
+    fs::rename(from, to)
+        .or_else(|cause| {
+            let moved = std::process::Command::new("mv").arg(from).arg(to).output();
+            if moved.is_ok_and(|output| output.status.success()) { Ok(()) } else { Err(cause) }
+        })
+        .during("move aside", from)
 }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod apply_document;
+mod apply_entry;
 mod apply_task;
 pub mod config;
 pub mod file;

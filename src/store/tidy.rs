@@ -82,7 +82,9 @@ impl Transaction<'_> {
         });
         let file = self.append_to_archive(&store.archive_prefix(), "Finished tasks", sections.collect(), "\n")?;
         let mut edit = plan.edit();
-        tasks.iter().for_each(|task| _ = edit.remove(task));
+        for task in &tasks {
+            edit.remove(task);
+        }
         // A twin that stays would take over the id of one that goes.
         let leaving: HashSet<usize> = tasks
             .iter()
@@ -93,7 +95,9 @@ impl Transaction<'_> {
             plan.tasks.iter().filter(|task| leaving.contains(&task.line)).map(|task| task.title.as_str()).collect();
         let twins =
             plan.tasks.iter().filter(|task| !leaving.contains(&task.line) && titles.contains(task.title.as_str()));
-        twins.filter(|task| plan.tag(task, "id").is_none()).for_each(|task| _ = edit.tag(task, "id", &task.id));
+        for task in twins.filter(|task| plan.tag(task, "id").is_none()) {
+            edit.tag(task, "id", &task.id);
+        }
         self.write(&store.plan, edit.apply())?;
         Ok(Some(Archived { kind: "task", file, titles: tasks.iter().map(|task| task.title.clone()).collect() }))
     }
@@ -150,7 +154,8 @@ impl Transaction<'_> {
 
     /// Copies the whole task file, in the Go tool's form.
     pub fn snapshot(&mut self, name: &str) -> Result<PathBuf> {
-        let (store, stamp) = (self.store, Time::now().stamp());
+        let store = self.store;
+        let stamp = Time::now().stamp();
         store.require_dir()?;
         // A name that is a date would make the copy look like an archive.
         let name = Some(slug(name))

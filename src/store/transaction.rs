@@ -102,7 +102,8 @@ impl<'a> Transaction<'a> {
 
     /// Moves a file that cannot be read out of the way at once, and returns the name of where it went.
     pub fn discard(&mut self, path: &Path) -> Result<String> {
-        let (target, saved) = (file::link_target(path), self.store.saved_path(path));
+        let target = file::link_target(path);
+        let saved = self.store.saved_path(path);
         file::create_dir(&saved.with_file_name(""))?;
         std::fs::copy(&target, &saved).and_then(|_| std::fs::write(&target, "")).during("set aside", path)?;
         self.drafts.retain(|draft| draft.path != path);

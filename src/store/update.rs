@@ -98,7 +98,23 @@ pub enum Origin {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Secrets {
     Refuse,
+    /// Where the caller has a `--force` to suggest.
+    RefuseUnforced,
     Allow,
+}
+
+impl Secrets {
+    fn admit(self, text: &str) -> Result<()> {
+        let hint = match self {
+            Secrets::Allow => return Ok(()),
+            Secrets::Refuse => "leave the secret out",
+            Secrets::RefuseUnforced => "leave the secret out; if it is not one, use --force",
+        };
+        secret::find(text).map_or(Ok(()), |what| {
+            Err(Error::refused(format!("the text seems to hold {what}, and context files get committed"))
+                .hint(hint))
+        })
+    }
 }
 
 /// The Go tool's flags that say where an update came from, with the names they are stored under.
@@ -202,9 +218,7 @@ impl Update {
         if needs_text && texts.first().is_some_and(|text| escape::clean(text).is_empty()) {
             return Err(Error::refused("the text is empty"));
         }
-        if secrets == Secrets::Refuse {
-            texts.iter().try_for_each(|text| refuse_secret(text))?;
-        }
+        texts.iter().try_for_each(|text| secrets.admit(text))?;
         let Update::AddTask(task) = self else { return Ok(()) };
         let is_name = |id: &&String| {
             id.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c)) && id.ends_with(char::is_alphanumeric)
@@ -247,11 +261,4 @@ impl Update {
             },
         }
     }
-}
-
-pub fn refuse_secret(text: &str) -> Result<()> {
-    secret::find(text).map_or(Ok(()), |what| {
-        Err(Error::refused(format!("the text seems to hold {what}, and context files get committed"))
-            .hint("leave the secret out; if it is not one, use --force"))
-    })
 }

@@ -105,7 +105,8 @@ impl Tracked {
     pub fn save_handled(&mut self, upto: u64) -> Result<()> {
         self.cursor.handled = self.cursor.handled.max(upto);
         if let Some((at, own_loop)) = self.marker.take_if(|(at, _)| at.offset <= upto) {
-            (self.cursor.anchor, self.cursor.own_loop) = (at, own_loop);
+            self.cursor.anchor = at;
+            self.cursor.own_loop = own_loop;
         }
         self.remember_content();
         let Some(path) = &self.saved_at else { return Ok(()) };

@@ -3,11 +3,8 @@
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::time::Duration;
 
-use notify::Watcher;
-
+use super::alarm::Alarm;
 use super::cursor::{Cursor, Tracked, cursor_path};
 use super::notice::{Audience, Notice};
 use super::session::Session;
@@ -15,10 +12,7 @@ use super::verdict::Tracker;
 use super::{Options, READ_BYTES, watch_input};
 use crate::agent::stream::Stream;
 use crate::error::{During, Error, Exit, Result};
-use crate::store::{Store, file};
-
-/// Notifications are only a hint: network and WSL mounts send none.
-const POLL: Duration = Duration::from_millis(200);
+use crate::store::Store;
 
 pub fn watch_log(store: &Store, options: &Options, path: &Path, audience: &mut dyn Audience) -> Result<Exit> {
     match path.metadata() {
@@ -164,35 +158,5 @@ impl Follower<'_> {
     fn tell(&mut self, message: &str) {
         self.session.say(Notice::Log { message: message.to_owned() });
         self.session.show(b"", true);
-    }
-}
-
-/// Wakes the follower when the log may have changed.
-struct Alarm {
-    rings: Receiver<()>,
-    /// Keeps the channel open where there is no watcher, so that waiting still waits.
-    _bell: SyncSender<()>,
-    _watcher: Option<notify::RecommendedWatcher>,
-}
-
-impl Alarm {
-    fn new(log: &Path, listen: bool) -> Alarm {
-        let (bell, rings) = sync_channel(1);
-        let target = file::link_target(log);
-        let (ring, name) = (bell.clone(), target.file_name().map(ToOwned::to_owned));
-        let handler = move |event: notify::Result<notify::Event>| {
-            if event.is_ok_and(|event| event.paths.iter().any(|path| path.file_name() == name.as_deref())) {
-                _ = ring.try_send(());
-            }
-        };
-        let watcher = listen.then(|| {
-            let mut watcher = notify::recommended_watcher(handler).ok()?;
-            watcher.watch(target.parent()?, notify::RecursiveMode::NonRecursive).ok().map(|()| watcher)
-        });
-        Alarm { rings, _bell: bell, _watcher: watcher.flatten() }
-    }
-
-    fn wait(&self) {
-        _ = self.rings.recv_timeout(POLL);
     }
 }

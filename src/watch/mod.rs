@@ -1,5 +1,6 @@
 //! `ctx watch`: applies the tags in an agent's output, and judges its signals against the task file.
 
+mod alarm;
 mod cursor;
 mod follow;
 mod notice;

@@ -148,7 +148,8 @@ impl<'a> Session<'a> {
         if tags.is_empty() {
             return Vec::new();
         }
-        let (store, secrets) = (self.store, self.options.secrets);
+        let store = self.store;
+        let secrets = self.options.secrets;
         let ledger = record::Ledger::read(store, self.tracker.own_loop.as_deref());
         let apply = |transaction: &mut Transaction, tag: &Tag| -> Outcome {
             if let Some(applied) = ledger.find(tag) {

@@ -30,11 +30,14 @@ impl Tracker {
     }
 
     pub fn claim(&mut self, line: u64) {
-        (self.claim, self.end) = (Some(line), None);
+        self.claim = Some(line);
+        self.end = None;
     }
 
     pub fn block(&mut self, reason: String) {
-        (self.blocked, self.claim, self.end) = (Some(reason), None, None);
+        self.blocked = Some(reason);
+        self.claim = None;
+        self.end = None;
     }
 
     pub fn mark(&mut self, marker: &Marker) {
@@ -42,7 +45,8 @@ impl Tracker {
             Marker::Iteration => *self = Tracker::within(self.own_loop.take()),
             Marker::LoopStarted(id) => *self = Tracker::within(Some(id.clone())),
             Marker::LoopEnded { id, .. } if self.own_loop.as_ref().is_none_or(|own| own == id) => {
-                (self.end, self.own_loop) = (Some(marker.clone()), None);
+                self.end = Some(marker.clone());
+                self.own_loop = None;
             }
             Marker::UserLoopEnded if self.own_loop.is_none() && !std::mem::take(&mut self.is_spent) => {
                 self.end = Some(marker.clone());

@@ -73,7 +73,8 @@ pub fn split(contents: Contents, text: &str) -> (Vec<Block<'_>>, &str) {
     let mut seen: HashMap<String, usize> = HashMap::new();
     let mut end = 0;
     let blocks = spans.into_iter().map(|(range, name, role, depth)| {
-        let (gap, text) = (&text[std::mem::replace(&mut end, range.end)..range.start], &text[range]);
+        let gap = &text[std::mem::replace(&mut end, range.end)..range.start];
+        let text = &text[range];
         let name = if name.is_empty() { text.trim_end().to_owned() } else { name };
         let twins = seen.entry(name.clone()).and_modify(|count| *count += 1).or_default();
         Block { key: format!("{twins}:{name}"), role, depth, gap, text }

@@ -75,7 +75,9 @@ struct Side<'a> {
 impl<'a> Side<'a> {
     fn new(contents: Contents, text: &'a str, base: Option<&Side>) -> Self {
         let (mut blocks, tail) = split(contents, text);
-        base.iter().for_each(|base| recognise_edited(&mut blocks, base));
+        if let Some(base) = base {
+            recognise_edited(&mut blocks, base);
+        }
         let mut places = HashMap::new();
         let mut above: Vec<(usize, String)> = Vec::new();
         for (index, block) in blocks.iter_mut().enumerate() {
@@ -134,7 +136,8 @@ fn recognise_edited(blocks: &mut [Block], base: &Side) {
                     }
             };
             if let Some(index) = (from..gone_end).take(MOST_CANDIDATES).find(is_edit_of) {
-                (block.key, from) = (base.blocks[index].key.clone(), index + 1);
+                block.key = base.blocks[index].key.clone();
+                from = index + 1;
                 paired.insert(index);
             }
         }
@@ -148,13 +151,15 @@ fn are_alike(a: &str, b: &str) -> bool {
             .filter(|word| word.contains(char::is_alphanumeric) && !word.starts_with(['#', '[']))
             .collect()
     }
-    let (a, b) = (words(a), words(b));
+    let a = words(a);
+    let b = words(b);
     a.intersection(&b).count() * 4 >= a.len() + b.len()
 }
 
 fn merge_blocks(contents: Contents, base: &str, ours: &str, theirs: &str) -> Merged {
     let base = Side::new(contents, base, None);
-    let (ours, theirs) = (Side::new(contents, ours, Some(&base)), Side::new(contents, theirs, Some(&base)));
+    let ours = Side::new(contents, ours, Some(&base));
+    let theirs = Side::new(contents, theirs, Some(&base));
     let mut result = Merged::clean("");
     let mut previous: Option<&Block> = None;
     let keeps_order = |side: &Side| {

@@ -26,7 +26,9 @@ fn take_apart(text: &str) -> Option<Parts> {
 
 pub fn merge(base: Option<&str>, ours: &str, theirs: &str, has_own_id: bool) -> Merged {
     let merged = || {
-        let (base, ours, theirs) = (base.and_then(take_apart), take_apart(ours)?, take_apart(theirs)?);
+        let base = base.and_then(take_apart);
+        let ours = take_apart(ours)?;
+        let theirs = take_apart(theirs)?;
         let rank = |state: &State| {
             [State::Open, State::InProgress, State::Blocked, State::Skipped, State::Done]
                 .iter()

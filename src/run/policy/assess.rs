@@ -104,8 +104,7 @@ impl State {
                 (Verdict::Unfinished, Some(failure.clone()), None)
             }
             _ if claimed => {
-                let summary =
-                    "it claimed the task, but changed nothing outside the memory, and no check proves it".into();
+                let summary = "it changed nothing outside the memory, and no check proves its claim".into();
                 failed(&Failure { kind: FailureKind::NoChange, summary, output: String::new() })
             }
             _ if seen.changed || seen.unverified => plain(Verdict::Progress),

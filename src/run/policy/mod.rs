@@ -11,7 +11,7 @@ pub use state::{Current, Gate, Park, State};
 use crate::clock::Time;
 use crate::document::queue::Standing;
 use crate::document::task::State as TaskState;
-use crate::journal::summary::dollars;
+use crate::journal::spend::dollars;
 use crate::journal::{FailureKind, Outcome};
 
 /// The id under which work on `--goal`, or on failing final checks, is recorded.

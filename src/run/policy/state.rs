@@ -91,7 +91,9 @@ impl State {
                 self.end_check = None;
             }
             Event::TaskStarted { id, title, check_passed_before } => {
-                let (id, title, base) = (id.clone(), title.clone(), self.checkpoint.clone());
+                let id = id.clone();
+                let title = title.clone();
+                let base = self.checkpoint.clone();
                 self.current = Some(Current {
                     id,
                     title,
@@ -101,16 +103,20 @@ impl State {
                 });
             }
             Event::IterationStarted { iteration, .. } => {
-                (self.last_iteration, self.in_iteration, self.gate_is_fresh) = (*iteration, true, false);
+                self.last_iteration = *iteration;
+                self.in_iteration = true;
+                self.gate_is_fresh = false;
                 // Until it has ended, anything may be in the tree.
-                self.current
-                    .iter_mut()
-                    .for_each(|current| (current.unverified, current.was_interrupted) = (true, true));
+                if let Some(current) = &mut self.current {
+                    current.unverified = true;
+                    current.was_interrupted = true;
+                }
             }
             Event::Phase { phase, .. } => {
                 self.phase = Some(*phase);
                 if *phase == Phase::Paused {
-                    (self.gate_is_fresh, self.end_check) = (false, None);
+                    self.gate_is_fresh = false;
+                    self.end_check = None;
                 }
             }
             Event::Process(process) => self.last_job = Some(*process),
@@ -126,7 +132,9 @@ impl State {
             Event::TaskEnded(end) => self.task_ended(end),
             Event::EndChecked { failure } => {
                 self.end_check = Some(failure.clone().map_or(Ok(()), Err));
-                self.failed_in_a_row *= u32::from(failure.is_some());
+                if failure.is_none() {
+                    self.failed_in_a_row = 0;
+                }
             }
             Event::Steered { text } => self.steering.push(text.clone()),
             _ => {}
@@ -181,7 +189,8 @@ impl State {
     }
 
     fn assessed(&mut self, assessment: &Assessment, now: Time) {
-        (self.in_iteration, self.end_check) = (false, None);
+        self.in_iteration = false;
+        self.end_check = None;
         // A closing commit's phase lasts until the task has ended, so that a kill in between is mended.
         self.phase.take_if(|_| assessment.verdict != Verdict::Done);
         let unreported = self.unreported.take();
@@ -189,15 +198,19 @@ impl State {
         current.unverified = assessment.unverified;
         if assessment.verdict == Verdict::Void {
             current.was_interrupted = assessment.unverified;
-            return assessment.trouble.iter().for_each(|trouble| self.troubled(trouble, now));
+            if let Some(trouble) = &assessment.trouble {
+                self.troubled(trouble, now);
+            }
+            return;
         }
         let repeats_no_change = [&current.last_failure, &assessment.failure]
             .iter()
             .all(|failure| failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::NoChange));
         current.attempts += 1;
         current.failures += u32::from(assessment.verdict == Verdict::Failed);
-        (current.last_failure, current.last_mishap, current.was_interrupted) =
-            (assessment.failure.clone(), assessment.reason.clone(), false);
+        current.last_failure = assessment.failure.clone();
+        current.last_mishap = assessment.reason.clone();
+        current.was_interrupted = false;
         let is_last = current.id != REPAIR && current.attempts >= MAX_ITERATIONS_A_TASK;
         current.park = match (assessment.verdict, assessment.failure.clone()) {
             (Verdict::Tampered, Some(failure)) => Some(Park::Tampered(failure)),
@@ -218,7 +231,8 @@ impl State {
         self.idle_in_a_row = if is_idle { self.idle_in_a_row + 1 } else { 0 };
         self.fruitless_denials = if assessment.changed { Vec::new() } else { assessment.denials.clone() };
         self.unkeepable_budget = self.unkeepable_budget.take().or(unreported);
-        (self.iterations, self.troubles_in_a_row) = (self.iterations + 1, 0);
+        self.iterations = self.iterations + 1;
+        self.troubles_in_a_row = 0;
         self.steering.clear();
     }
 

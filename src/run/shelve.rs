@@ -1,27 +1,16 @@
-//! Committing verified work, and shelving work that is not.
+//! Saving an attempt that failed, and rolling the work tree back.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::settings::{self, Settings};
-use super::workspace::{Workspace, move_aside};
+use super::workspace::Workspace;
 use crate::document::entry::{EntryKind, entries};
 use crate::document::entry_edit;
-use crate::error::{During, Error, Result};
-use crate::git::{self, Change};
-use crate::journal::{Failure, FailureKind, RunDir, Shelf};
-use crate::process::capture::Capture;
-use crate::process::{Ending, Flow, Happening, Job, Manner, Program};
+use crate::error::{Error, Result};
+use crate::git::Change;
+use crate::journal::Shelf;
 use crate::store::{Store, file};
 use crate::text::shell_word;
-
-/// Which changes a commit takes.
-pub enum Contents<'a> {
-    /// All but the litter, even if that is nothing.
-    Everything,
-    Only(&'a [PathBuf]),
-}
 
 /// What a rollback did.
 #[derive(Default)]
@@ -31,73 +20,6 @@ pub struct Shelved {
 }
 
 impl Workspace {
-    /// The inner error is git's or a hook's refusal.
-    pub fn commit(
-        &mut self,
-        settings: &Settings,
-        run: &RunDir,
-        contents: &Contents,
-        message: &str,
-    ) -> Result<Result<(), Failure>> {
-        let refusal =
-            |summary: &str, output| Failure { kind: FailureKind::Hook, summary: summary.to_owned(), output };
-        // Housekeeping would run beside the next agent, and can wait for the owner's next commit.
-        let mut arguments =
-            vec!["git", "-c", "maintenance.auto=false", "commit", "--quiet", "--allow-empty", "-m", message];
-        let mut list = None;
-        let staged = match contents {
-            Contents::Everything => {
-                let litter = self.known_snapshot()?.litter;
-                self.git.stage_all(&litter)
-            }
-            Contents::Only(paths) => {
-                // Not `--literal-pathspecs`: hooks would inherit that, and it would break their own patterns.
-                arguments.extend(["--only", "--pathspec-from-file=-", "--pathspec-file-nul"]);
-                let literal: Vec<PathBuf> = paths
-                    .iter()
-                    .map(|path| [":(literal)".as_ref(), path.as_os_str()].join("".as_ref()).into())
-                    .collect();
-                let file = tempfile::NamedTempFile::new()
-                    .and_then(|mut file| file.write_all(&git::path_list(&literal)).map(|()| file));
-                list = Some(file.during("create", Path::new("a temporary file"))?);
-                self.forget();
-                self.git.stage(paths)
-            }
-        };
-        if let Err(error) = staged {
-            return Ok(Err(refusal("git could not stage the changes", error.message)));
-        }
-        let job = Job {
-            program: Program::Arguments(arguments.into_iter().map(str::to_owned).collect()),
-            folder: self.git.top.clone(),
-            environment: vec![(git::REFLOG_ACTION.0.into(), git::REFLOG_ACTION.1.into())],
-            stdin: list.as_ref().map(|file| file.path().to_owned()),
-            manner: Manner::Errand,
-            ..settings::job(&settings.store, &run.id, "")
-        };
-        let mut output = Capture::of_check();
-        let ending = job.run(&mut |happening| {
-            if let Happening::Stdout(bytes) | Happening::Stderr(bytes) = happening {
-                output.push(bytes);
-            }
-            Flow::Continue
-        })?;
-        if ending == Ending::Exited(0) {
-            return Ok(Ok(()));
-        }
-        self.forget();
-        Ok(Err(refusal(&format!("git or a hook refused the commit: it {}", ending.describe(&job)), output.text())))
-    }
-
-    /// Takes the branch back to the checkpoint, so that the agent's commits are edits again. They are kept on a
-    /// ref, whose name is returned.
-    pub fn uncommit(&mut self, checkpoint: &str, head: &str, name: &str) -> Result<Option<String>> {
-        let is_worth_keeping = !head.is_empty() && !self.git.is_ancestor(head, checkpoint);
-        let kept = is_worth_keeping.then(|| self.git.keep(name, head)).transpose()?;
-        self.forget();
-        self.git.move_back(self.branch.as_deref(), checkpoint).map(|()| kept)
-    }
-
     /// Saves all that differs from the checkpoint on the ref `name`, then returns the tree to the checkpoint.
     /// The memory and ignored files stay as they are. What must not enter git is moved to `aside`.
     pub fn shelve(&mut self, store: &Store, checkpoint: &str, name: &str, aside: &Path) -> Result<Shelved> {
@@ -147,7 +69,7 @@ impl Workspace {
         self.git.move_back(self.branch.as_deref(), checkpoint)?;
         for path in &junk {
             let saved = file::unused(&aside.join(path));
-            move_aside(&self.git.top.join(path), &saved)?;
+            file::move_aside(&self.git.top.join(path), &saved)?;
             shelved.notes.push(format!("{} was moved to {}", path.display(), store.name(&saved)));
         }
         let (created, altered): (Vec<&PathBuf>, Vec<&PathBuf>) =
@@ -160,7 +82,7 @@ impl Workspace {
         // git would delete whatever stands in a file's way, ignored files included.
         for path in restored.iter().filter_map(|path| self.obstacle(path)).collect::<BTreeSet<_>>() {
             let saved = file::unused(&aside.join(path));
-            move_aside(&self.git.top.join(path), &saved)?;
+            file::move_aside(&self.git.top.join(path), &saved)?;
             shelved.notes.push(format!(
                 "{} was in the way, and was moved to {}",
                 path.display(),

@@ -1,4 +1,4 @@
-//! `ctx agent` and `ctx load`
+//! `ctx agent`
 
 use std::time::Duration;
 
@@ -7,13 +7,12 @@ use clap::{Args, ValueEnum};
 use super::context::{Context, PlanArg};
 use super::out;
 use crate::clock::Time;
-use crate::document::lines::without_comments;
 use crate::document::queue::Queue;
 use crate::error::{Exit, Result};
 use crate::recall::packet::{Material, Packet, Subject};
 use crate::recall::tokens::estimate;
 use crate::store::update::Origin;
-use crate::store::{CONSTITUTION, Store, file};
+use crate::store::{Store, file};
 use crate::text::{clip, comparable, hash};
 
 /// Claude Code passes on this much of a hook's output, and only a preview of more.
@@ -143,46 +142,4 @@ fn named_task<'a>(queue: &'a Queue, words: &str) -> Option<Subject<'a>> {
             .find(|task| task.title.len().abs_diff(wanted.len()) < 8 && comparable(&task.title) == wanted)
     };
     queue.plan.get(words.trim()).or_else(by_title).map(|task| Subject::Task(queue, task))
-}
-
-/// Print the context files whole, in reading order
-#[derive(Debug, Args)]
-#[command(after_help = "Example:\n  ctx load --budget 20000")]
-pub struct Load {
-    /// The most tokens to print; the constitution is always whole [default: 8000]
-    #[arg(long, value_name = "TOKENS")]
-    budget: Option<usize>,
-    /// Every file exactly as written, whatever its size
-    #[arg(long)]
-    raw: bool,
-}
-
-impl Load {
-    pub fn run(self, context: &Context) -> Result<Exit> {
-        let store = context.store()?;
-        let documents = store.documents();
-        let names: Vec<String> = documents.iter().map(|path| store.name(path)).collect();
-        let closing = |names: &[String]| {
-            format!("Left out, in whole or part: {}. `ctx agent` picks by relevance.", names.join(", "))
-        };
-        let mut room = context.token_budget(self.budget, &store)?.saturating_sub(estimate(&closing(&names)));
-        let mut cut = Vec::new();
-        for (path, name) in documents.iter().zip(names) {
-            let text = file::read_required(path)?;
-            if self.raw {
-                out::line(text);
-                continue;
-            }
-            let text = without_comments(&text);
-            let mut affordable = |line: &&str| {
-                room.checked_sub(estimate(line) + 2).inspect(|rest| room = *rest).is_some()
-                    || path.ends_with(CONSTITUTION)
-            };
-            let shown: Vec<&str> = text.lines().take_while(&mut affordable).collect();
-            cut.extend((shown.len() < text.lines().count()).then_some(name));
-            out::lines((!shown.is_empty()).then(|| shown.join("\n") + "\n"));
-        }
-        out::lines((!cut.is_empty()).then(|| closing(&cut)));
-        Ok(Exit::Success)
-    }
 }

@@ -1,18 +1,17 @@
 //! The packet: the few things that matter to one task, within a budget of tokens.
 
+mod json;
+
 use std::collections::HashSet;
 
-use serde::Serialize;
-
-use super::corpus::{Corpus, Found, Kind};
-use super::search::search;
-use super::tokens::estimate;
-use crate::clock::Time;
-use crate::document::lines::{Kind as LineKind, Lines, checkbox, list_item, without_comments};
+use crate::document::lines::without_comments;
 use crate::document::marked::HANDOFF;
 use crate::document::queue::Queue;
 use crate::document::task::Task;
 use crate::error::Result;
+use crate::recall::corpus::{Corpus, Found, Kind};
+use crate::recall::search::search;
+use crate::recall::tokens::estimate;
 use crate::store::{CONSTITUTION, STATUS, Store, file};
 use crate::text::{clip, count, excerpt};
 
@@ -57,31 +56,14 @@ pub struct Packet {
     left_out: String,
 }
 
-/// The Go tool's keys, and then ours.
-#[derive(Serialize)]
-pub struct PacketView<'a> {
-    generated: Time,
-    budget: usize,
-    tokens_used: usize,
-    read_order: &'a [String],
-    constitution: Vec<String>,
-    tasks: Vec<&'a str>,
-    conventions: Vec<&'a str>,
-    decisions: Vec<&'a str>,
-    learnings: Vec<&'a str>,
-    summaries: Vec<&'a str>,
-    instruction: String,
-    task: &'a str,
-    last_run: &'a str,
-    sections: Vec<&'a str>,
-}
-
 impl Material {
     /// Fails if the constitution cannot be read: no agent may start without it.
     pub fn gather(store: &Store, global: Option<&Store>, subject: &Subject) -> Result<Material> {
         const KINDS: [Kind; 4] = [Kind::Decision, Kind::Learning, Kind::Convention, Kind::Section];
         let mut corpus = Corpus::load(store, &KINDS);
-        global.iter().for_each(|global| corpus.add(global, &KINDS[..3], Some("global")));
+        if let Some(global) = global {
+            corpus.add(global, &KINDS[..3], Some("global"));
+        }
         let shown_apart = [CONSTITUTION, STATUS].map(|name| store.name(&store.path(name)));
         corpus.sources.retain(|source| !source.is_archived && !shown_apart.contains(&source.file));
         let status = file::read(&store.path(STATUS)).ok().flatten().unwrap_or_default();
@@ -209,29 +191,6 @@ impl Material {
         packet.titles = titles.into_iter().map(|(_, text)| text).collect();
         packet
     }
-
-    pub fn view<'a>(&'a self, packet: &'a Packet, budget: usize) -> PacketView<'a> {
-        let whole = |wanted: Kind| {
-            packet.whole.iter().filter(|(kind, _)| *kind == wanted).map(|(_, text)| text.as_str()).collect()
-        };
-        let unbulleted = |items: &'a [String]| items.iter().map(|item| list_item(item).unwrap_or(item)).collect();
-        PacketView {
-            generated: Time::now(),
-            budget,
-            tokens_used: estimate(&packet.markdown()),
-            read_order: &self.read_order,
-            constitution: rules(&packet.constitution),
-            tasks: self.task_line.as_deref().into_iter().collect(),
-            conventions: unbulleted(&packet.conventions),
-            decisions: whole(Kind::Decision),
-            learnings: whole(Kind::Learning),
-            summaries: unbulleted(&packet.titles),
-            instruction: format!("Keep to the constitution. {}", packet.left_out),
-            task: &packet.task,
-            last_run: &packet.handoff,
-            sections: whole(Kind::Section),
-        }
-    }
 }
 
 impl Packet {
@@ -263,11 +222,16 @@ fn take_within<'a>(
     room: &mut usize,
     render: impl Fn(&Found) -> String,
 ) -> Vec<(Found<'a>, String)> {
-    let (mut left, mut misses, mut taken) = (share, 0, Vec::new());
+    let mut left = share;
+    let mut misses = 0;
+    let mut taken = Vec::new();
     for found in items {
         let text = render(found);
         match left.checked_sub(estimate(&text) + 2) {
-            Some(rest) => (left, _) = (rest, taken.push((*found, text))),
+            Some(rest) => {
+                left = rest;
+                taken.push((*found, text));
+            }
             None if misses == 2 => break,
             None => misses += 1,
         }
@@ -277,7 +241,8 @@ fn take_within<'a>(
 }
 
 fn render(found: &Found) -> String {
-    let (item, text) = (found.item, found.text());
+    let item = found.item;
+    let text = found.text();
     let body = if text.starts_with('#') { text.split_once('\n').map_or("", |(_, body)| body) } else { &text };
     // These two say nothing that the heading does not.
     let is_redundant =
@@ -317,23 +282,4 @@ fn below_title(text: &str) -> String {
     let is_only_a_name = |title: &str| ["constitution", "status"].contains(&title.trim().to_lowercase().as_str());
     let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
     if first.strip_prefix("# ").is_some_and(is_only_a_name) { rest.trim_start().to_owned() } else { text }
-}
-
-/// The constitution as the Go tool lists it: a string for each rule, here also for each paragraph.
-fn rules(constitution: &str) -> Vec<String> {
-    let mut rules: Vec<String> = Vec::new();
-    let mut continues = false;
-    for line in Lines::new(constitution) {
-        let item =
-            checkbox(line.body).map(|found| line.body[found.inside.end + 1..].trim()).or(list_item(line.body));
-        let is_text =
-            !line.body.is_empty() && !line.is_rule() && (line.kind == LineKind::Code || line.heading().is_none());
-        match rules.last_mut().filter(|_| continues && item.is_none()) {
-            _ if !is_text => {}
-            Some(rule) => rule.extend([" ", line.body]),
-            None => rules.push(item.unwrap_or(line.body).to_owned()),
-        }
-        continues = is_text;
-    }
-    rules
 }

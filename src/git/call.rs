@@ -1,0 +1,89 @@
+//! One run of the `git` program.
+
+use std::io::{Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::{REFLOG_ACTION, fields, to_path};
+use crate::error::{Error, Result};
+
+pub struct Call {
+    command: Command,
+    name: String,
+    input: Option<Vec<u8>>,
+}
+
+impl Call {
+    pub(super) fn new(folder: &Path, arguments: &[&str]) -> Call {
+        let mut command = Command::new("git");
+        // In a group of its own, Ctrl-C cannot stop git halfway through a change.
+        command.current_dir(folder).args(arguments).process_group(0).stdin(Stdio::null());
+        command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").envs([REFLOG_ACTION]);
+        Call {
+            command,
+            name: format!("git {}", arguments.iter().find(|word| !word.starts_with('-')).unwrap_or(&"")),
+            input: None,
+        }
+    }
+
+    pub fn with(mut self, change: impl FnOnce(&mut Command) -> &mut Command) -> Call {
+        change(&mut self.command);
+        self
+    }
+
+    pub fn input(mut self, input: Vec<u8>) -> Call {
+        self.input = Some(input);
+        self
+    }
+
+    /// The output, whatever the exit status.
+    pub fn output(&mut self) -> Result<std::process::Output> {
+        let mut run = || {
+            // From a file, so that neither side can block on a full pipe.
+            if let Some(input) = &self.input {
+                let mut file = tempfile::tempfile()?;
+                file.write_all(input).and_then(|()| file.rewind())?;
+                self.command.stdin(file);
+            }
+            self.command.output()
+        };
+        run().map_err(|cause| {
+            Error::environment(format!("cannot run git: {cause}")).hint("install git 2.26 or later")
+        })
+    }
+
+    pub fn bytes(mut self) -> Result<Vec<u8>> {
+        // Editors run git in the background, and hold its lock for an instant.
+        for patience in (0..20).rev() {
+            let output = self.output()?;
+            if output.status.success() {
+                return Ok(output.stdout);
+            }
+            let said =
+                String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
+            if patience == 0 || !said.contains("index.lock': File exists") {
+                return Err(Error::environment(format!(
+                    "{} failed: {}",
+                    self.name,
+                    crate::text::clip(said.trim(), 2000)
+                )));
+            }
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        Ok(Vec::new())
+    }
+
+    pub fn run(self) -> Result<()> {
+        self.bytes().map(drop)
+    }
+
+    pub fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes()?).trim_end().to_owned())
+    }
+
+    /// For a command that was given `-z`.
+    pub fn paths(self) -> Result<Vec<PathBuf>> {
+        Ok(fields(&self.bytes()?).map(to_path).collect())
+    }
+}

@@ -1,0 +1,45 @@
+//! What old runs leave behind besides their journals.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::RunDir;
+use crate::clock::Time;
+use crate::error::{During, Result};
+use crate::git::Git;
+use crate::store::{Store, live};
+
+/// One run's prompts, transcripts and shelved attempts.
+pub struct Remains {
+    pub run: String,
+    pub refs: Vec<String>,
+    folders: Vec<PathBuf>,
+}
+
+impl Remains {
+    /// Never those of a run that is going on or can be resumed.
+    pub fn older_than(age: Duration, store: &Store, git: &Git) -> Result<Vec<Remains>> {
+        let open = live::open_run(store).map(|open| open.id);
+        let mut found = Vec::new();
+        for run in RunDir::all(store).into_iter().filter(|run| Some(&run.id) != open.as_ref()) {
+            if Time::now().since(run.summary(store)?.last_event) < age {
+                continue;
+            }
+            let refs =
+                git.call(&["for-each-ref", "--format=%(refname)", &format!("refs/ctx/{}/", run.id)]).text()?;
+            let folders = ["iterations", "shelved", "protected"].map(|name| run.path.join(name));
+            found.push(Remains {
+                run: run.id,
+                refs: refs.lines().map(str::to_owned).collect(),
+                folders: folders.into_iter().filter(|path| path.exists()).collect(),
+            });
+        }
+        found.retain(|remains| !remains.refs.is_empty() || !remains.folders.is_empty());
+        Ok(found)
+    }
+
+    pub fn delete(&self, git: &Git) -> Result<()> {
+        self.refs.iter().try_for_each(|name| git.call(&["update-ref", "-d", name]).run())?;
+        self.folders.iter().try_for_each(|path| std::fs::remove_dir_all(path).during("remove", path))
+    }
+}

@@ -1,0 +1,85 @@
+//! What a run did about one task.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::event::*;
+use super::spend::Spend;
+use crate::clock::{self};
+use crate::document::task::State;
+use crate::git::FileChange;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct TaskSummary {
+    pub id: String,
+    pub title: String,
+    pub state: State,
+    pub attempts: u32,
+    pub commits: Vec<String>,
+    /// How often the agent said that it was done.
+    pub claims: u32,
+    pub failures: Vec<Failure>,
+    pub verified_by: Vec<Verifier>,
+    pub provisional: bool,
+    pub reason: Option<String>,
+    pub shelf: Option<Shelf>,
+    pub files: Vec<FileChange>,
+    pub duration_ms: u64,
+    #[serde(flatten)]
+    pub spend: Spend,
+    /// The commits before and after each piece of verified work.
+    #[serde(skip)]
+    pub spans: Vec<(String, String)>,
+}
+
+impl TaskSummary {
+    pub(super) fn new(id: &str, title: &str) -> TaskSummary {
+        TaskSummary {
+            id: id.to_owned(),
+            title: title.to_owned(),
+            state: State::Open,
+            attempts: 0,
+            commits: Vec::new(),
+            claims: 0,
+            failures: Vec::new(),
+            verified_by: Vec::new(),
+            provisional: false,
+            reason: None,
+            shelf: None,
+            files: Vec::new(),
+            duration_ms: 0,
+            spend: Spend::default(),
+            spans: Vec::new(),
+        }
+    }
+
+    pub fn lines_changed(&self) -> (u64, u64) {
+        self.files.iter().fold((0, 0), |(added, removed), file| (added + file.added, removed + file.removed))
+    }
+
+    /// Evidence, attempts, time, cost and size, for one line.
+    pub fn facts(&self) -> String {
+        let (added, removed) = self.lines_changed();
+        let facts = [
+            (self.state == State::Done).then(|| format!("verified by {}", self.evidence())),
+            self.provisional.then(|| "provisional".into()),
+            Some(crate::text::count(self.attempts as usize, "attempt")),
+            Some(clock::span(Duration::from_millis(self.duration_ms))),
+            Some(format!("cost {}", self.spend.cost())),
+            (!self.files.is_empty()).then(|| format!("+{added} -{removed}")),
+        ];
+        facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    /// `program (gate, check)`, `model`, or `nothing`.
+    pub fn evidence(&self) -> String {
+        let programs: Vec<String> =
+            self.verified_by.iter().filter(|by| **by != Verifier::Judge).map(name_of).collect();
+        let parts = [
+            (!programs.is_empty()).then(|| format!("program ({})", programs.join(", "))),
+            self.verified_by.contains(&Verifier::Judge).then(|| "model".to_owned()),
+        ];
+        parts.into_iter().flatten().reduce(|a, b| format!("{a} and {b}")).unwrap_or_else(|| "nothing".into())
+    }
+}

@@ -1,0 +1,54 @@
+//! `--on-stop`: telling the owner that the run has ended.
+
+use std::io::Write;
+use std::time::Duration;
+
+use super::handoff::outcome_of_refusal;
+use super::job;
+use super::log::Audience;
+use super::settings::Settings;
+use crate::error::Error;
+use crate::journal::{Outcome, Verifier, name_of};
+use crate::process::{Flow, Job, Manner};
+use crate::text::excerpt;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A run that could not start has ended too, and its owner may be waiting for word.
+pub fn announce_refusal(settings: &Settings, error: &Error, audience: &mut dyn Audience) {
+    let page = format!("The run did not start: {error}\n");
+    let problem = announce(settings, (outcome_of_refusal(error), error.exit().code(), &error.message), &[], &page);
+    if let Some(problem) = problem {
+        audience.notice(&problem);
+    }
+}
+
+/// Returns what went wrong, which never changes the run's own exit code.
+pub fn announce(
+    settings: &Settings,
+    (outcome, exit, reason): (Outcome, u8, &str),
+    variables: &[(&str, String)],
+    page: &str,
+) -> Option<String> {
+    let line = settings.on_stop.as_ref()?;
+    let Ok(input) =
+        tempfile::NamedTempFile::new().and_then(|mut file| file.write_all(page.as_bytes()).map(|()| file))
+    else {
+        return Some("--on-stop was not run: no temporary file could be made".into());
+    };
+    let mut job = Job {
+        stdin: Some(input.path().to_owned()),
+        manner: Manner::Errand,
+        timeout: TIMEOUT,
+        ..job::in_project(&settings.store, "on-stop", line)
+    };
+    let own =
+        [("CTX_OUTCOME", name_of(&outcome)), ("CTX_EXIT", exit.to_string()), ("CTX_REASON", excerpt(reason, 2000))];
+    job.environment.extend(own.iter().chain(variables).map(|(name, value)| ((*name).to_owned(), value.clone())));
+    match job::run_check(Verifier::Check, &job, &mut |_| Flow::Continue) {
+        Ok(check) => check
+            .filter(|check| !check.passed)
+            .map(|check| format!("--on-stop {}: {}", check.ending, excerpt(&check.output, 300))),
+        Err(error) => Some(format!("--on-stop was not run: {}", error.message)),
+    }
+}

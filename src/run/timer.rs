@@ -1,0 +1,45 @@
+//! `--every`: the wait between the rounds of a repeated run.
+
+use std::time::Duration;
+
+use super::control::{Control, Request};
+use super::handoff;
+use super::log::Audience;
+use super::settings::Settings;
+use crate::clock::{self, Time};
+use crate::error::Exit;
+use crate::journal::{Finish, Outcome};
+use crate::process::interrupt;
+
+/// The budgets and the deadline hold for all rounds together. Returns the exit if there is no further round.
+pub fn await_next_round(
+    settings: &mut Settings,
+    last: &Finish,
+    next: Time,
+    control: &Control,
+    audience: &mut dyn Audience,
+) -> Option<Exit> {
+    let config = &mut settings.store.config;
+    config.max_cost = config.max_cost.map(|most| most - last.usage.cost_usd.unwrap_or(0.0));
+    config.max_tokens = config.max_tokens.map(|most| most.saturating_sub(last.usage.tokens.unwrap_or(0)));
+    // Later changes may be the owner's work in progress, which nobody agreed to commit.
+    config.commit_dirty = false;
+    if config.max_cost.is_some_and(|left| left <= 0.0) || config.max_tokens == Some(0) {
+        audience.notice("the budget is spent, so the timer ends");
+        return Some(Exit::Limit);
+    }
+    if settings.deadline.is_some_and(|deadline| next.max(Time::now()) >= deadline) {
+        audience.notice("the timer has expired");
+        return Some(handoff::exit_of(last.outcome));
+    }
+    audience.notice(&format!("next run at {}, in {}", next.brief(), clock::span(next.since(Time::now()))));
+    loop {
+        if interrupt::first().is_some() || control.is_asked(Request::Stop) || control.is_asked(Request::StopNow) {
+            return Some(handoff::exit_of(Outcome::Interrupted));
+        }
+        if Time::now() >= next && !control.is_asked(Request::Pause) {
+            return None;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
