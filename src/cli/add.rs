@@ -44,41 +44,47 @@ pub struct Fields {
     /// Read the text from a file
     #[arg(short, long, value_name = "FILE")]
     file: Option<PathBuf>,
-    /// Task or convention: the heading to put it under, made if missing
+    /// The heading to put a task or convention under, made if missing
     #[arg(short, long, value_name = "HEADING", visible_alias = "milestone")]
     section: Option<String>,
-    /// Task: high, medium or low
-    #[arg(short, long)]
+    /// high, medium or low
+    #[arg(short, long, help_heading = "A task")]
     priority: Option<Priority>,
-    /// Task: an id of your choosing
-    #[arg(long)]
+    /// An id of your choosing
+    #[arg(long, help_heading = "A task")]
     id: Option<String>,
-    /// Task: wait for this other task (repeatable)
-    #[arg(long, value_name = "ID")]
+    /// Wait for this other task (repeatable)
+    #[arg(long, value_name = "ID", help_heading = "A task")]
     after: Vec<String>,
-    /// Task: make it a subtask of this one
-    #[arg(long, value_name = "ID")]
+    /// Make it a subtask of this one
+    #[arg(long, value_name = "ID", help_heading = "A task")]
     parent: Option<String>,
-    /// Task: a command that passes once it is done
-    #[arg(long, value_name = "CMD")]
+    /// A command that passes once it is done
+    #[arg(long, value_name = "CMD", help_heading = "A task")]
     check: Option<String>,
-    /// Decision or learning: the situation
-    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    /// The situation
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "A decision or learning")]
     context: Option<String>,
-    /// Decision: why
-    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    /// For a decision: why
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "A decision or learning")]
     rationale: Option<String>,
-    /// Decision: what follows from it
-    #[arg(long, alias = "consequences", value_name = "TEXT", allow_hyphen_values = true)]
+    /// For a decision: what follows from it
+    #[arg(
+        long,
+        alias = "consequences",
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        help_heading = "A decision or learning"
+    )]
     consequence: Option<String>,
-    /// Decision or learning: the id or title of the one that it replaces
-    #[arg(long, value_name = "ID")]
+    /// The id or title of the one that it replaces
+    #[arg(long, value_name = "ID", help_heading = "A decision or learning")]
     supersedes: Option<String>,
-    /// Learning: what was learnt
-    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    /// For a learning: what was learnt
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "A decision or learning")]
     lesson: Option<String>,
-    /// Learning: what to do differently
-    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    /// For a learning: what to do differently
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "A decision or learning")]
     application: Option<String>,
     /// Write to your personal store, which every project's search and packet draw on
     #[arg(short, long, conflicts_with = "plan")]

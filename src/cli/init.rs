@@ -67,8 +67,11 @@ impl Init {
         if !store.path(".gitattributes").exists() {
             out::line("\nIn a git repository, `ctx setup git` lets branches merge these files without conflicts.");
         }
-        let start = if self.ralph { "./loop.sh" } else { "ctx status" };
-        out::line(format!("\nNext:\n  ctx add task \"Describe the first piece of work\"\n  {start}"));
+        let next = match self.ralph {
+            true => "ctx run --gate \"npm test\"       # or ./loop.sh, which verifies nothing",
+            false => "ctx setup claude-code --write   # or codex, gemini, cursor and others",
+        };
+        out::line(format!("\nNext:\n  ctx add task \"Describe the first piece of work\"\n  {next}"));
         Ok(Exit::Success)
     }
 
