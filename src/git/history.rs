@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use git2::{Delta, DiffFindOptions, DiffFormat, DiffOptions, Oid, Repository};
+use git2::{Delta, DiffFindOptions, DiffFormat, DiffOptions, Oid, Repository, Tree};
 
 use crate::clock::Time;
 
@@ -15,33 +15,14 @@ pub struct History(Repository);
 impl History {
     /// libgit2 cannot open every repository that git can (reftable, SHA-256); the error says why.
     pub fn open(folder: &Path) -> Result<History, String> {
+        // git does not hash an object again to read it either.
+        git2::opts::strict_hash_verification(false);
         Repository::discover(folder).map(History).map_err(|cause| cause.message().to_owned())
     }
 
-    /// The patch from one commit to another, and whether it was cut at `limit` bytes.
-    pub fn patch(
-        &self,
-        from: &str,
-        to: &str,
-        limit: usize,
-        wanted: impl Fn(&Path) -> bool,
-    ) -> Option<(String, bool)> {
-        let tree = |name: &str| self.0.revparse_single(name).and_then(|object| object.peel_to_tree()).ok();
-        let mut options = DiffOptions::new();
-        let diff =
-            self.0.diff_tree_to_tree(Some(&tree(from)?), Some(&tree(to)?), Some(options.max_size(8 << 20))).ok()?;
-        let mut patch = String::new();
-        // Stopping early is reported as an error, and is none.
-        _ = diff.print(DiffFormat::Patch, |delta, _, line| {
-            if delta.new_file().path().is_some_and(&wanted) {
-                patch.extend(Some(line.origin()).filter(|origin| "+- ".contains(*origin)));
-                patch.push_str(&String::from_utf8_lossy(line.content()));
-            }
-            patch.len() <= limit
-        });
-        let is_cut = patch.len() > limit;
-        patch.truncate(patch.floor_char_boundary(limit));
-        Some((patch, is_cut))
+    /// Patches for commits that follow each other.
+    pub fn patches(&self) -> Patches<'_> {
+        Patches { repository: &self.0, last: None }
     }
 
     /// Each file that recent history removed, with its next name if it was renamed.
@@ -77,5 +58,45 @@ impl History {
             Some(Time::from_unix(commit.time().seconds()))
         };
         lines.iter().map(time).collect()
+    }
+}
+
+pub struct Patches<'a> {
+    repository: &'a Repository,
+    /// Where the last patch ended, and so where the next one is likely to start. libgit2 caches no large tree.
+    last: Option<(String, Tree<'a>)>,
+}
+
+impl Patches<'_> {
+    /// The patch from one commit to another, and whether it was cut at `limit` bytes. Unless `paths` is empty
+    /// only those are compared, which saves libgit2 from walking every file of both trees.
+    pub fn between(
+        &mut self,
+        (from, to): (&str, &str),
+        paths: &[&str],
+        limit: usize,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> Option<(String, bool)> {
+        let read = |name: &str| self.repository.revparse_single(name).and_then(|object| object.peel_to_tree()).ok();
+        let old = self.last.take().filter(|(name, _)| name == from).map(|(_, tree)| tree).or_else(|| read(from))?;
+        let (_, new) = self.last.insert((to.to_owned(), read(to)?));
+        let mut options = DiffOptions::new();
+        options.disable_pathspec_match(true).max_size(8 << 20);
+        for path in paths.iter().filter(|path| !path.contains('\0')) {
+            options.pathspec(path);
+        }
+        let diff = self.repository.diff_tree_to_tree(Some(&old), Some(new), Some(&mut options)).ok()?;
+        let mut patch = String::new();
+        // Stopping early is reported as an error, and is none.
+        _ = diff.print(DiffFormat::Patch, |delta, _, line| {
+            if delta.new_file().path().is_some_and(&wanted) {
+                patch.extend(Some(line.origin()).filter(|origin| "+- ".contains(*origin)));
+                patch.push_str(&String::from_utf8_lossy(line.content()));
+            }
+            patch.len() <= limit
+        });
+        let is_cut = patch.len() > limit;
+        patch.truncate(patch.floor_char_boundary(limit));
+        Some((patch, is_cut))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::run::Report;
 use crate::error::Result;
-use crate::git::history::History;
+use crate::git::history::{History, Patches};
 use crate::journal::name_of;
 use crate::journal::spend::dollars;
 use crate::journal::summary::Summary;
@@ -23,10 +23,11 @@ const WIDTH: f64 = 1000.0;
 
 pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<String> {
     let history = History::open(&store.root);
+    let mut patches = history.as_ref().map(History::patches);
     let mut room = ALL_DIFFS_BYTES;
     let mut details = |task: &TaskSummary| {
-        let (diff, note) = match &history {
-            Ok(history) => diff(history, task, store, &mut room),
+        let (diff, note) = match &mut patches {
+            Ok(patches) => diff(patches, task, store, &mut room),
             Err(why) => (String::new(), Some(format!("Diffs cannot be read in this repository: {why}"))),
         };
         json!({ "diff": classify(&diff), "note": note, "reason": task.reason.as_deref().map(markdown) })
@@ -42,11 +43,14 @@ pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<Strin
 }
 
 /// The task's commits, or else its shelved attempt; and what to say if that is not all of it.
-fn diff(history: &History, task: &TaskSummary, store: &Store, room: &mut usize) -> (String, Option<String>) {
-    let is_work = |path: &Path| {
-        !path.iter().any(|part| Some(part) == store.dir.file_name())
-            && (task.shelf.is_some() || task.files.iter().any(|file| path == Path::new(&file.path)))
-    };
+fn diff(patches: &mut Patches, task: &TaskSummary, store: &Store, room: &mut usize) -> (String, Option<String>) {
+    let is_work = |path: &Path| !path.iter().any(|part| Some(part) == store.dir.file_name());
+    // A shelved attempt has no list of files, and a name that is not UTF-8 cannot be asked for.
+    let is_listed = task.files.iter().all(|file| !file.path.contains(char::REPLACEMENT_CHARACTER));
+    let paths: Vec<&str> = task.files.iter().filter(|_| is_listed).map(|file| &*file.path).collect();
+    if task.files.is_empty() && task.shelf.is_none() {
+        return (String::new(), None);
+    }
     let shelved = task
         .shelf
         .iter()
@@ -56,7 +60,7 @@ fn diff(history: &History, task: &TaskSummary, store: &Store, room: &mut usize) 
     let mut note = None;
     for (from, to) in task.spans.iter().cloned().chain(shelved) {
         let limit = TASK_DIFF_BYTES.saturating_sub(text.len()).min(*room);
-        let Some((patch, is_cut)) = history.patch(&from, &to, limit, is_work) else {
+        let Some((patch, is_cut)) = patches.between((&from, &to), &paths, limit, is_work) else {
             note = Some("Some of these commits are no longer in the repository.".into());
             continue;
         };
