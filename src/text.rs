@@ -8,7 +8,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     let unwanted = |c: char| {
         (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if !text.contains(unwanted) {
+    // Without an early exit the test runs on many bytes at once.
+    let is_plain_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n'));
+    if is_plain_ascii || !text.contains(unwanted) {
         return Cow::Borrowed(text);
     }
     // Line by line, so that an unfinished sequence swallows no more than its own line.

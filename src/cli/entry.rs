@@ -12,6 +12,7 @@ use crate::error::{Exit, Result};
 use crate::store::{Store, file};
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum EntryCommand {
     /// List them, in the order of their files
     #[command(after_help = "Examples:\n  ctx decision list --json\n  ctx learning list\n  ctx convention list")]

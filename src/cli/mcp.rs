@@ -11,6 +11,7 @@ use crate::mcp::{self, Hosting};
 use crate::store::file;
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum McpCommand {
     /// Serve this project on stdio, or all listed projects over HTTP
     #[command(

@@ -26,6 +26,7 @@ pub struct Projects {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 enum ProjectsCommand {
     #[command(hide = true)]
     List(JsonArg),
@@ -48,6 +49,7 @@ enum ProjectsCommand {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum GlobalCommand {
     /// Commit, merge and push the personal store
     #[command(after_help = "Example:\n  ctx global sync git@example.com:me/memory.git")]

@@ -21,6 +21,7 @@ use crate::store::{SESSIONS, Store, file};
 use crate::text::{count, without_tags};
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum SessionCommand {
     /// List runs, loops and handoffs, newest first
     #[command(after_help = "Example:\n  ctx session list --limit 5")]

@@ -16,6 +16,7 @@ use crate::store::Store;
 use crate::store::update::{Change, Update};
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum TaskCommand {
     /// List the unfinished tasks
     #[command(after_help = "Example:\n  ctx task list --all --milestone \"Phase 1\"")]

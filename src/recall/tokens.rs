@@ -19,7 +19,11 @@ pub fn estimate(text: &str) -> usize {
             ' ' if previous == ' ' => 4,
             _ => 0,
         };
-        consonants = if c.is_ascii_alphabetic() && !"aeiouy".contains(c) { consonants + 1 } else { 0 };
+        consonants = if c.is_ascii_alphabetic() && !matches!(c, 'a' | 'e' | 'i' | 'o' | 'u' | 'y') {
+            consonants + 1
+        } else {
+            0
+        };
         // A long cluster of consonants is no word, and splits badly.
         let joins = run < room && consonants < 4;
         run = if joins { run + 1 } else { 1 };

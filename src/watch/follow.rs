@@ -9,7 +9,7 @@ use super::cursor::{Cursor, Tracked, cursor_path};
 use super::notice::{Audience, Notice};
 use super::session::Session;
 use super::verdict::Tracker;
-use super::{Options, READ_BYTES, watch_input};
+use super::{Options, ReadBuffer, watch_input};
 use crate::agent::stream::Stream;
 use crate::error::{During, Error, Exit, Result};
 use crate::store::Store;
@@ -29,7 +29,7 @@ pub fn watch_log(store: &Store, options: &Options, path: &Path, audience: &mut d
         path,
         session: Session::new(store, options, audience),
         saved_at: (!options.dry_run).then(|| saved_at.clone()),
-        buffer: vec![0; READ_BYTES],
+        buffer: ReadBuffer::new(),
         alarm: Alarm::new(path, !options.once),
     };
     let file = follower.open()?;
@@ -51,7 +51,7 @@ struct Follower<'a> {
     path: &'a Path,
     session: Session<'a>,
     saved_at: Option<PathBuf>,
-    buffer: Vec<u8>,
+    buffer: Box<ReadBuffer>,
     alarm: Alarm,
 }
 
@@ -134,8 +134,8 @@ impl Follower<'_> {
     fn read_to_end(&mut self, log: &mut Log) -> Result<()> {
         loop {
             let length =
-                log.tracked.file.read_at(&mut self.buffer, log.tracked.offset).during("read", self.path)?;
-            let bytes = &self.buffer[..length];
+                log.tracked.file.read_at(&mut self.buffer.0, log.tracked.offset).during("read", self.path)?;
+            let bytes = &self.buffer.0[..length];
             if length == 0 {
                 return Ok(());
             }

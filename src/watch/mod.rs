@@ -19,7 +19,15 @@ use crate::error::{Error, Exit, Result};
 use crate::store::Store;
 use crate::store::update::Secrets;
 
-const READ_BYTES: usize = 128 << 10;
+/// Aligned, since AMD processors copy at a third of their speed to the offset at which malloc puts large blocks.
+#[repr(align(4096))]
+struct ReadBuffer([u8; 128 << 10]);
+
+impl ReadBuffer {
+    fn new() -> Box<ReadBuffer> {
+        Box::new(ReadBuffer([0; _]))
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -45,17 +53,17 @@ pub fn watch_input(
 ) -> Result<Exit> {
     let mut session = Session::new(store, options, audience);
     let mut stream = Stream::new(options.completion.as_deref(), options.tee);
-    let mut buffer = vec![0; READ_BYTES];
+    let mut buffer = ReadBuffer::new();
     let mut ends_line = true;
     loop {
-        let length = match input.read(&mut buffer) {
+        let length = match input.read(&mut buffer.0) {
             Err(cause) if cause.kind() == std::io::ErrorKind::Interrupted => continue,
             read => read.map_err(|cause| Error::environment(format!("cannot read the input: {cause}")))?,
         };
         if length == 0 {
             stream.finish()
         } else {
-            stream.feed(&buffer[..length])
+            stream.feed(&buffer.0[..length])
         }
         let output = stream.take();
         // Stored before it is shown, so that whoever reads our output never sees a tag that is not applied.

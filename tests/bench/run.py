@@ -6,6 +6,7 @@ Usage: tests/bench/run.py [watch|follow|memory|backlog|overhead|reliability|repo
 
 from __future__ import annotations
 
+import os
 import random
 import shutil
 import statistics
@@ -174,7 +175,7 @@ def overhead() -> None:
             return measure(project, *((*command, "--gate", "true") if supervised else ("sh", "-c", SHELL_LOOP, str(tasks))))
 
     for tasks in (20, 200):
-        times = medians(3, partial(once, tasks, True, Project.seconds), partial(once, tasks, False, Project.seconds))
+        times = medians(11 if tasks == 20 else 3, partial(once, tasks, True, Project.seconds), partial(once, tasks, False, Project.seconds))
         result = ratio(*(seconds / tasks for seconds in times))
         row(f"`run`, an iteration of {tasks} / a shell loop", result, "3x", once(tasks, True, Project.megabytes))
 
@@ -234,6 +235,8 @@ def main() -> None:
     subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=REPOSITORY, check=True)
     print("| Benchmark | Result | Target | Peak memory |\n|---|---|---|---|")
     for name in sys.argv[1:] or benchmarks:
+        # What the last one wrote would otherwise hold up the syncs of this one.
+        os.sync()
         benchmarks[name]()
 
 

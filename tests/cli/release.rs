@@ -160,3 +160,25 @@ fn lint_workflows() {
     let mut actionlint = std::process::Command::new(in_repository("target/tools/actionlint/bin/actionlint"));
     Ran::of(actionlint.args(workflows)).ok();
 }
+
+#[test]
+fn the_largest_value_of_each_number_is_taken_or_refused() {
+    let project = Project::for_run("- [ ] a\n- [~] b #added:2020-01-01\n", &format!("{WORK}; {CLAIM}"));
+    project.ctx("add learning 'Tests need a clock'").ok();
+    project.append(".context/config.toml", &format!("stale_age_days = {0}\ntoken_budget = {0}\n", i64::MAX));
+    let (wide, narrow) = (u64::MAX, u32::MAX);
+    for command in [
+        format!("agent --budget {wide}"),
+        format!("agent --session s --cooldown {wide}s"),
+        format!("load --budget {wide}"),
+        format!("search clock --limit {wide}"),
+    ] {
+        project.ctx(&command).ok().says("Tests need a clock");
+    }
+    project.ctx("drift").ok().never_says("no news");
+    project.ctx(&format!("complete {wide}")).exits(1).says("no task number");
+    project.run(&format!("--max-time {wide}s")).exits(2).says("ten years");
+    project.run(&format!("--retries {narrow} --max-iterations {narrow} --max-turns {narrow}")).ok();
+    project.ctx(&format!("session list --limit {wide}")).ok().says("converged");
+    project.ctx(&format!("session show --iteration {narrow}")).exits(1).says("no iteration");
+}

@@ -18,6 +18,8 @@ use crate::text::{clip, count, excerpt};
 pub const DEFAULT_BUDGET: usize = 8000;
 /// No budget holds more items than this, so no more are ranked.
 const MOST_ITEMS: usize = 4000;
+/// Entries that are larger than this allows cannot all fit, which saves rendering them to find out.
+const MOST_BYTES_A_TOKEN: usize = 8;
 
 /// What the packet is about.
 pub enum Subject<'a> {
@@ -92,7 +94,8 @@ impl Material {
     /// The fullest packet whose rendering `fits`, and whether even the barest one does.
     pub fn pack(&self, budget: usize, fits: impl Fn(&Packet) -> bool) -> (Packet, bool) {
         let ranked = self.ranked();
-        let mut room = budget;
+        // More than any memory holds, and small enough to multiply.
+        let mut room = budget.min(1 << 28);
         loop {
             let packet = self.fill(&ranked, room);
             let is_within = fits(&packet);
@@ -158,11 +161,13 @@ impl Material {
         packet.conventions = chosen.into_iter().map(|(_, text)| text).collect();
 
         // Titles are cheap and each points to a whole entry, so they keep a part of the room.
-        let mut spare = room;
-        let mut whole = take_within(&entries, room, &mut spare, render);
-        if whole.len() < entries.len() {
-            whole = take_within(&entries, room * 3 / 5, &mut room, render);
-        }
+        let bytes: usize = entries.iter().map(|found| found.item.range.len()).sum();
+        let all = (bytes < room.saturating_mul(MOST_BYTES_A_TOKEN))
+            .then(|| take_within(&entries, room, &mut room.clone(), render));
+        let whole = match all.filter(|all| all.len() == entries.len()) {
+            Some(all) => all,
+            None => take_within(&entries, room * 3 / 5, &mut room, render),
+        };
         let shown: HashSet<_> = whole.iter().map(|(found, _)| std::ptr::from_ref(found.item)).collect();
         let others: Vec<Found> =
             entries.iter().filter(|found| !shown.contains(&std::ptr::from_ref(found.item))).copied().collect();
