@@ -1,6 +1,7 @@
 //! Small operations on text that every layer needs.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 /// Removes escape sequences and control characters, keeping tabs and `\n`.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -86,6 +87,10 @@ pub fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>, limit: usize) 
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }
+}
+
+pub fn some_paths<T: AsRef<Path>>(paths: impl IntoIterator<Item = T>, limit: usize) -> String {
+    some_of(paths.into_iter().map(|path| path.as_ref().display().to_string()), limit)
 }
 
 /// Letters and digits joined by hyphens, for a file name.

@@ -114,10 +114,7 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
             Err(Error::environment(problem).hint("install the program, or mend the line in config.toml")),
         );
     }
-    let queue = match store
-        .queue(None)
-        .and_then(|queue| Ok((queue.standing().map_err(|error| store.about_plan(error))?, queue)))
-    {
+    let queue = match store.queue(None).and_then(|queue| Ok((store.standing(&queue)?, queue))) {
         Ok((Standing::Empty, _)) => {
             return findings.note(
                 "tasks",

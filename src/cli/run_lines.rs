@@ -10,7 +10,8 @@ use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::journal::spend::dollars;
 use crate::journal::summary::Summary;
-use crate::journal::{Assessment, Event, Finish, Limits, Outcome, Phase, Start, TaskEnd, Verdict, name_of};
+use crate::journal::words_of;
+use crate::journal::{Assessment, Event, Finish, Limits, Outcome, Phase, Start, TaskEnd, Verdict};
 use crate::text::{count, excerpt, without_tags};
 
 const LABEL_WIDTH: usize = 10;
@@ -140,11 +141,8 @@ fn describe_iteration(assessment: &Assessment) -> Option<Line> {
         Verdict::Idle => line(out::NOTE, "idle", "the agent changed nothing, and claimed nothing"),
         Verdict::Void => {
             let trouble = assessment.trouble.as_ref()?;
-            let what = if trouble.kind == Kind::WillNotStart {
-                String::new()
-            } else {
-                name_of(&trouble.kind).replace('_', " ") + ": "
-            };
+            let what =
+                if trouble.kind == Kind::WillNotStart { String::new() } else { words_of(&trouble.kind) + ": " };
             line(out::NOTE, "agent", format!("{what}{}", trouble.message))
         }
         Verdict::Done | Verdict::Blocked | Verdict::Withdrawn | Verdict::Tampered => return None,
@@ -186,7 +184,7 @@ fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
     );
     let style = if finish.outcome == Outcome::Converged { out::GOOD } else { out::BAD };
     let mut lines = vec![
-        line(style, "finished", format!("{}: {}", name_of(&finish.outcome).replace('_', " "), finish.reason)),
+        line(style, "finished", format!("{}: {}", words_of(&finish.outcome), finish.reason)),
         line(out::STRONG, "total", totals),
     ];
     let left = || summary.tasks.iter().filter(|task| finish.left.iter().any(|left| left.id == task.id));

@@ -10,10 +10,12 @@ use super::task::Scope;
 use crate::clock;
 use crate::error::{Exit, Result};
 use crate::journal::summary::Summary;
-use crate::journal::{Outcome, RunDir, name_of};
+use crate::journal::words_of;
+use crate::journal::{Outcome, RunDir};
 use crate::report::live::Live;
 use crate::report::status::{Depth, Files, Progress};
-use crate::text::{excerpt, shell_word};
+use crate::store::answer_command;
+use crate::text::excerpt;
 
 /// Show progress, the next task and what is blocked
 #[derive(Debug, Args)]
@@ -55,7 +57,7 @@ impl Status {
         let queue = store.queue(self.scope.milestone.as_deref())?;
         store.plan_warnings(&queue).iter().for_each(out::warning);
         if self.state {
-            out::line(queue.standing().map_err(|error| store.about_plan(error))?.name());
+            out::line(store.standing(&queue)?.name());
             return Ok(Exit::Success);
         }
         let depth = match (self.verbose, self.scope.json.json) {
@@ -83,7 +85,7 @@ impl Status {
         }
         for task in progress.blocked.iter().take(SHOWN) {
             let reason = excerpt(task.reason.as_deref().unwrap_or_default(), 500);
-            let reply = format!("ctx task answer {} \"…\"{}", shell_word(&task.id), store.plan_flag());
+            let reply = answer_command(&task.id, &store.plan_flag());
             out::labelled(
                 out::NOTE,
                 "Blocked  ",
@@ -107,7 +109,7 @@ fn run_as_json(summary: &Summary) -> Value {
 }
 
 fn print_run(summary: &Summary) {
-    let head = format!("{}: {}", summary.start.run, name_of(&summary.outcome()).replace('_', " "));
+    let head = format!("{}: {}", summary.start.run, words_of(&summary.outcome()));
     if summary.outcome() != Outcome::Running {
         return out::labelled(out::STRONG, "Last run ", format!("{head}; {}", excerpt(&summary.reason(), 300)));
     }

@@ -9,7 +9,7 @@ use super::lines::{Kind, Lines, list_item, unclosed};
 use super::outline::{Outline, content_end};
 use super::splice::Splices;
 use crate::error::Result;
-use crate::text::one_line;
+use crate::text::{one_line, printable};
 
 #[derive(Debug, Clone)]
 pub struct Convention {
@@ -38,7 +38,7 @@ pub fn conventions(text: &str) -> Vec<Convention> {
             let item = list_item(line.body).filter(|_| is_text && !in_themes);
             in_item = item.is_some();
             found.extend(item.map(|item| {
-                let title = unescape(one_line(item));
+                let title = unescape(one_line(&printable(item)));
                 Convention { id: ids.derive('c', &title), title, line: line.number, range: line.start..line.next }
             }));
         }

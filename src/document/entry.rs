@@ -8,7 +8,7 @@ use super::id::Ids;
 use super::inline::unescape;
 use super::lines::{Kind, Line, Lines, list_item};
 use super::task::starts_with_date;
-use crate::text::{clip, strip_prefix_ignoring_case};
+use crate::text::{clip, printable, strip_prefix_ignoring_case};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -229,7 +229,8 @@ fn is_furniture(title: &str) -> bool {
 }
 
 fn header(line: &Line, text: &str, form: Form) -> Entry {
-    let (stamp, title) = split_stamp(text);
+    let text = printable(text);
+    let (stamp, title) = split_stamp(&text);
     let title = if form == Form::Bullet { clip(title, 160).into_owned() } else { title.to_owned() };
     Entry {
         id: String::new(),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::text::one_line;
+use crate::text::{one_line, printable};
 
 #[derive(Debug)]
 pub struct Tag<'a> {
@@ -89,8 +89,9 @@ impl Inline<'_> {
         }
         words.push_str(&line[copied..end]);
         words.truncate(words.trim_end().len());
-        let is_tidy = words.is_ascii() && !words.starts_with(' ') && !words.contains('\t') && !words.contains("  ");
-        unescape(if is_tidy { words } else { one_line(&words) })
+        let is_tidy =
+            words.is_ascii() && !words.starts_with(' ') && !words.contains(['\t', '\x1b']) && !words.contains("  ");
+        unescape(if is_tidy { words } else { one_line(&printable(&words)) })
     }
 }
 

@@ -210,24 +210,47 @@ impl<'a> Iterator for Lines<'a> {
         let mut indent = 0;
         let mut quoted = false;
         let mut skipped = 0;
-        for c in raw.chars() {
+        while let Some(c) = raw[skipped..].chars().next() {
             match c {
                 '\t' => indent += 4 - indent % 4,
                 ' ' | '\u{a0}' => indent += 1,
                 '\u{3000}' => indent += 2,
                 '\u{feff}' | '\u{200b}' => {}
-                '>' if indent == 0 || quoted => (indent, quoted) = (indent + 1, true),
+                '\x1b' if let Some(length) = colour_length(&raw[skipped..]) => skipped += length - 1,
+                '>' if indent == 0 || quoted => {
+                    indent += 1;
+                    quoted = true;
+                }
                 _ => break,
             }
             skipped += c.len_utf8();
         }
-        let body = raw[skipped..].trim_end();
+        let body = trim_end_with_colour(&raw[skipped..]);
         let number = self.number;
         let body_start = start + skipped;
         let next = self.position;
         let mut line = Line { number, start, body_start, next, indent, quoted, body, kind: Kind::Text };
         line.kind = self.classify(&line);
         Some(line)
+    }
+}
+
+/// The length of the colour code that `text` starts with. They come with text that was piped from a program.
+fn colour_length(text: &str) -> Option<usize> {
+    let rest = text.strip_prefix("\x1b[")?.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+    rest.starts_with(['m', 'K']).then(|| text.len() - rest.len() + 1)
+}
+
+fn trim_end_with_colour(mut text: &str) -> &str {
+    loop {
+        text = text.trim_end();
+        let numbers = text
+            .strip_suffix(['m', 'K'])
+            .map(|rest| rest.trim_end_matches(|c: char| c.is_ascii_digit() || c == ';'));
+        match numbers.and_then(|rest| rest.strip_suffix("\x1b[")) {
+            Some(rest) => text = rest,
+            None => return text,
+        }
     }
 }
 

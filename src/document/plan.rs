@@ -4,8 +4,8 @@ use super::id::Ids;
 use super::inline::{self};
 use super::lines::{Hidden, Lines, refuse_conflicts};
 use super::outline::Outline;
-use super::plan_read::{Reader, UNKNOWN_BOX};
-use super::task::Task;
+use super::plan_read::{Reader, Unread};
+use super::task::{Task, or_no_reason};
 use crate::error::{Error, Result};
 
 /// Tasks and headings together. A file of tiny ones would otherwise take gigabytes to hold.
@@ -21,7 +21,7 @@ pub struct Plan {
     /// A fence that lacks its end, and is closed only by the end of a later one.
     runaway: Option<Hidden>,
     /// Lines that look as if they were meant to be read and are not, each with the reason.
-    pub unread: Vec<(usize, &'static str)>,
+    pub unread: Vec<(usize, Unread)>,
 }
 
 impl Plan {
@@ -50,11 +50,9 @@ impl Plan {
         if let Some(hidden) = self.unclosed.filter(|hidden| hidden.holds_boxes).or(self.runaway) {
             return Err(hidden.error("hides the tasks below it"));
         }
-        match self.unread.iter().find(|(_, why)| *why == UNKNOWN_BOX) {
-            Some((line, why)) => {
-                Err(Error::at_line(*line, format!("this may be unfinished work, but {why}"))
-                    .hint("use one of those"))
-            }
+        match self.unread.iter().find(|(_, why)| why.hides_work()) {
+            Some((line, why)) => Err(Error::at_line(*line, format!("this may be unfinished work, but {why}"))
+                .hint("write it as `- [ ] Do this`")),
             None => Ok(()),
         }
     }
@@ -106,9 +104,6 @@ impl Plan {
     /// Why a task is blocked: its note, else what a person wrote below it.
     pub fn why_blocked(&self, task: &Task) -> String {
         let below = || crate::text::excerpt(&self.text[task.layout.head.end..task.layout.own_end], 300);
-        match task.blocked_reason().map_or_else(below, str::to_owned) {
-            reason if reason.is_empty() => "no reason given".into(),
-            reason => reason,
-        }
+        or_no_reason(&task.blocked_reason().map_or_else(below, str::to_owned)).to_owned()
     }
 }

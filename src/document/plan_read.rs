@@ -6,9 +6,38 @@ use super::lines::{Checkbox, Kind, Line, checkbox};
 use super::outline::Outline;
 use super::task::{CheckLine, Layout, Priority, State, Task, read_check, read_note};
 use crate::error::{Error, Result};
+use crate::text::printable;
 
 const MAX_NESTING: usize = 64;
-pub const UNKNOWN_BOX: &str = "its box is not [ ], [x], [-] or [~]";
+
+/// Why a line that looks as if it was meant to be read is not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unread {
+    UnknownBox,
+    ColouredBox,
+    NoListItem,
+    UnclearCheck,
+    TakenId,
+}
+
+impl Unread {
+    /// It is a task, whose state cannot be told.
+    pub fn hides_work(self) -> bool {
+        matches!(self, Unread::UnknownBox | Unread::ColouredBox)
+    }
+}
+
+impl std::fmt::Display for Unread {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Unread::UnknownBox => "its box is not [ ], [x], [-] or [~]",
+            Unread::ColouredBox => "there are terminal colour codes around its box",
+            Unread::NoListItem => "a task is a bullet and then a plain box: - [ ]",
+            Unread::UnclearCheck => "a check is one command in backticks",
+            Unread::TakenId => "its #id is already taken by a task above",
+        })
+    }
+}
 
 /// What a task's own tags say. It is known only once all of its lines are read.
 #[derive(Default)]
@@ -24,7 +53,7 @@ pub struct Reader {
     tasks: Vec<Task>,
     tagged: Vec<Tagged>,
     outline: Outline,
-    unread: Vec<(usize, &'static str)>,
+    unread: Vec<(usize, Unread)>,
     /// The tasks that the current line may belong to, outermost first, with their indentation.
     open: Vec<(usize, usize)>,
     in_quote: bool,
@@ -55,7 +84,7 @@ impl Reader {
         match (found, state) {
             (Some(found), Some(state)) => self.start_task(line, &found, state)?,
             (Some(found), None) if !found.mark.is_ascii_alphanumeric() => {
-                self.unread.push((line.number, UNKNOWN_BOX))
+                self.unread.push((line.number, Unread::UnknownBox))
             }
             _ if line.kind == Kind::Text => self.read_text(line),
             _ => {}
@@ -105,9 +134,12 @@ impl Reader {
     }
 
     fn read_text(&mut self, line: &Line) {
+        if line.body.contains('\x1b') && checkbox(&printable(line.body)).is_some() {
+            return self.unread.push((line.number, Unread::ColouredBox));
+        }
         let undecorated = line.body.trim_start_matches(['-', '*', '#', '_', '\\', ' ']);
         if ["[ ]", "[ \\]", "[] ", "[x] ", "☐"].iter().any(|start| undecorated.starts_with(start)) {
-            self.unread.push((line.number, "a task is a bullet and then a plain box: - [ ]"));
+            self.unread.push((line.number, Unread::NoListItem));
         }
         let Some(&(index, _)) = self.open.last() else { return };
         let task = &mut self.tasks[index];
@@ -116,7 +148,7 @@ impl Reader {
                 let both = |earlier| format!("( {earlier}\n) && ( {command}\n)");
                 task.check = Some(task.check.take().map_or_else(|| command.to_owned(), both));
             }
-            Some(CheckLine::Unclear) => self.unread.push((line.number, "a check is one command in backticks")),
+            Some(CheckLine::Unclear) => self.unread.push((line.number, Unread::UnclearCheck)),
             None => task.notes.extend(read_note(line.body)),
         }
         let inline = inline::read(line.body);
@@ -147,13 +179,13 @@ impl Reader {
         }
     }
 
-    pub fn finish(mut self) -> (Vec<Task>, Outline, Vec<(usize, &'static str)>) {
+    pub fn finish(mut self) -> (Vec<Task>, Outline, Vec<(usize, Unread)>) {
         let mut ids = Ids::with_capacity(self.tasks.len());
         let mut named = std::collections::HashSet::new();
         for task in self.tasks.iter_mut().filter(|task| !task.id.is_empty()) {
             ids.reserve('t', &task.id);
             if !named.insert(task.id.clone()) {
-                self.unread.push((task.line, "its #id is already taken by a task above"));
+                self.unread.push((task.line, Unread::TakenId));
                 task.id.clear();
             }
         }

@@ -133,6 +133,10 @@ impl Task {
     }
 }
 
+pub fn or_no_reason(reason: &str) -> &str {
+    if reason.is_empty() { "no reason given" } else { reason }
+}
+
 pub fn starts_with_date(text: &str) -> bool {
     let is_shaped =
         |(at, byte): (usize, &u8)| if at == 4 || at == 7 { *byte == b'-' } else { byte.is_ascii_digit() };

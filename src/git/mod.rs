@@ -52,6 +52,10 @@ impl Git {
         path.strip_prefix(&self.top).ok().map(Path::to_owned)
     }
 
+    pub fn has_ref(&self, name: &str) -> bool {
+        self.call(&["show-ref", "--quiet", "--verify", name]).run().is_ok()
+    }
+
     pub fn require_identity(&self) -> Result<()> {
         ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"]
             .iter()

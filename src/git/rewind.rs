@@ -32,9 +32,7 @@ impl Git {
     /// Points a new ref at `commit`, and returns its name: `name`, with a number added if that is taken.
     pub fn keep(&self, name: &str, commit: &str) -> Result<String> {
         let mut names = std::iter::once(name.to_owned()).chain((2..1000).map(|number| format!("{name}-{number}")));
-        let name = names
-            .find(|name| self.call(&["show-ref", "--quiet", "--verify", name]).run().is_err())
-            .unwrap_or_default();
+        let name = names.find(|name| !self.has_ref(name)).unwrap_or_default();
         self.call(&["update-ref", &name, commit, ""]).run().map(|()| name)
     }
 

@@ -307,7 +307,12 @@ pub struct Finish {
     pub uncommitted: Vec<String>,
 }
 
-/// A variant's name in JSON, which is also its name for people.
+/// A variant's name for people.
+pub fn words_of(variant: &impl Serialize) -> String {
+    name_of(variant).replace('_', " ")
+}
+
+/// A variant's name in JSON.
 pub fn name_of(variant: &impl Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::name_of;
 use super::summary::Summary;
 use super::task::TaskSummary;
+use super::words_of;
 use crate::clock;
 use crate::document::task::State;
 use crate::document::{escape, secret};
@@ -45,7 +45,7 @@ fn values(summary: &Summary) -> Value {
         |lines: &mut dyn Iterator<Item = &String>| lines.take(100).map(|line| words(line)).collect::<Vec<_>>();
     json!({
         "run": summary.start.run,
-        "outcome": name_of(&summary.outcome()).replace('_', " "),
+        "outcome": words_of(&summary.outcome()),
         "reason": words(&summary.reason()),
         "ended": summary.last_event.minute(),
         "closed": summary.in_state(State::Done).count(),

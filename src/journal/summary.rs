@@ -253,7 +253,7 @@ impl Summary {
 
     /// The command that answers a blocked task.
     pub fn answer_command(&self, task: &TaskSummary) -> String {
-        format!("ctx task answer {} \"…\"{}", crate::text::shell_word(&task.id), self.start.plan_flag)
+        crate::store::answer_command(&task.id, &self.start.plan_flag)
     }
 
     /// At the pace so far.

@@ -101,8 +101,8 @@ pub fn search<'a>(corpus: &'a Corpus, query: &str, limit: usize) -> Vec<Hit<'a>>
     let mut total_length = 0;
     let mut holding = vec![0.0_f32; width];
     for (found, row) in corpus.items().zip(rows()) {
-        total = total + 1.0;
-        total_length = total_length + found.item.range.len();
+        total += 1.0;
+        total_length += found.item.range.len();
         holding.iter_mut().zip(row).for_each(|(holding, count)| *holding += count.min(1.0));
     }
     let rarity: Vec<f32> =

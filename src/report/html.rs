@@ -123,8 +123,8 @@ fn chart(summary: &Summary) -> Value {
         let title = summary.task(&iteration.task).map_or("", |task| &task.title);
         let label = format!("{}. {title}: {verdict}, cost {}", iteration.iteration, iteration.spend.cost());
         bars.push(json!({ "x": format!("{x:.2}"), "width": format!("{:.2}", width - (width / 5.0).min(2.0)), "verdict": verdict, "label": label }));
-        x = x + width;
-        spent = spent + iteration.spend.known.cost_usd.unwrap_or(0.0);
+        x += width;
+        spent += iteration.spend.known.cost_usd.unwrap_or(0.0);
         line.extend(most.map(|most| format!(" {x:.1},{:.1}", 100.0 - spent / most * 96.0)));
     }
     let verdicts: std::collections::BTreeSet<&str> =

@@ -12,7 +12,8 @@ use crate::error::Result;
 use crate::journal::spend::Spend;
 use crate::journal::summary::{IterationSummary, Recorded, Summary};
 use crate::journal::task::TaskSummary;
-use crate::journal::{Outcome, Shelf, name_of};
+use crate::journal::words_of;
+use crate::journal::{Outcome, Shelf};
 use crate::store::Store;
 use crate::template;
 use crate::text::count;
@@ -135,7 +136,7 @@ impl<'a> Report<'a> {
             json!({ "time": span(task.task.duration_ms), "cost": task.task.spend.cost(), "added": added, "removed": removed })
         };
         json!({
-            "outcome": name_of(&self.outcome).replace('_', " "),
+            "outcome": words_of(&self.outcome),
             "started": self.started.minute(),
             "duration": span(self.duration_ms),
             "cost": self.spend.cost(),

@@ -1,16 +1,16 @@
 //! Making commits, and turning the agent's back into edits.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::job;
 use super::settings::Settings;
 use super::workspace::Workspace;
-use crate::error::{During, Result};
+use crate::error::Result;
 use crate::git::{self};
 use crate::journal::{Failure, FailureKind, RunDir};
 use crate::process::capture::Capture;
 use crate::process::{Ending, Flow, Happening, Job, Manner, Program};
+use crate::store::file;
 
 /// Which changes a commit takes.
 pub enum Contents<'a> {
@@ -46,9 +46,7 @@ impl Workspace {
                     .iter()
                     .map(|path| [":(literal)".as_ref(), path.as_os_str()].join("".as_ref()).into())
                     .collect();
-                let file = tempfile::NamedTempFile::new()
-                    .and_then(|mut file| file.write_all(&git::path_list(&literal)).map(|()| file));
-                list = Some(file.during("create", Path::new("a temporary file"))?);
+                list = Some(file::temporary(&git::path_list(&literal))?);
                 self.forget();
                 self.git.stage(paths)
             }

@@ -150,11 +150,7 @@ impl Runner<'_> {
         let has_tasks = self.settings.goal.is_none();
         let current = self.log.state.current.as_ref().and_then(|current| queue.plan.get(&current.id));
         Ok(View {
-            standing: if has_tasks {
-                queue.standing().map_err(|error| self.settings.store.about_plan(error))?
-            } else {
-                Standing::Finished
-            },
+            standing: if has_tasks { self.settings.store.standing(queue)? } else { Standing::Finished },
             next: queue.next().filter(|_| has_tasks).map(|task| task.id.clone()),
             current: current.map(|task| (task.state, queue.is_ready(task))),
             has_unchanged_claims: queue.tasks().any(park::says_no_change),

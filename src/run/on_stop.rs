@@ -1,6 +1,5 @@
 //! `--on-stop`: telling the owner that the run has ended.
 
-use std::io::Write;
 use std::time::Duration;
 
 use super::handoff::outcome_of_refusal;
@@ -10,6 +9,7 @@ use super::settings::Settings;
 use crate::error::Error;
 use crate::journal::{Outcome, Verifier, name_of};
 use crate::process::{Flow, Job, Manner};
+use crate::store::file;
 use crate::text::excerpt;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -31,10 +31,10 @@ pub fn announce(
     page: &str,
 ) -> Option<String> {
     let line = settings.on_stop.as_ref()?;
-    let Ok(input) =
-        tempfile::NamedTempFile::new().and_then(|mut file| file.write_all(page.as_bytes()).map(|()| file))
-    else {
-        return Some("--on-stop was not run: no temporary file could be made".into());
+    let not_run = |error: Error| Some(format!("--on-stop was not run: {}", error.message));
+    let input = match file::temporary(page.as_bytes()) {
+        Ok(input) => input,
+        Err(error) => return not_run(error),
     };
     let mut job = Job {
         stdin: Some(input.path().to_owned()),
@@ -49,6 +49,6 @@ pub fn announce(
         Ok(check) => check
             .filter(|check| !check.passed)
             .map(|check| format!("--on-stop {}: {}", check.ending, excerpt(&check.output, 300))),
-        Err(error) => Some(format!("--on-stop was not run: {}", error.message)),
+        Err(error) => not_run(error),
     }
 }

@@ -5,10 +5,11 @@ use super::books::{ref_name, with_last_words};
 use super::close::ending;
 use super::policy::{Park, REPAIR};
 use crate::document::secret::redact;
-use crate::document::task::{BLOCKED_NOTE, State, Task};
+use crate::document::task::{BLOCKED_NOTE, State, Task, or_no_reason};
 use crate::error::Result;
 use crate::journal::{Event, FailureKind, TaskEnd};
-use crate::text::{code_span, excerpt, shell_word, slug};
+use crate::store::answer_command;
+use crate::text::{code_span, excerpt, slug};
 
 const NO_CHANGE: &str = "says no change is needed";
 
@@ -39,9 +40,7 @@ impl Runner<'_> {
                 (task.map_or(State::Skipped, |task| task.state), None, "the owner settled it during the run".into())
             }
             Park::Tampered(failure) => (State::Open, None, failure.summary.clone()),
-            Park::Question(reason) => {
-                (State::Blocked, None, if reason.is_empty() { "no reason given".into() } else { reason.clone() })
-            }
+            Park::Question(reason) => (State::Blocked, None, or_no_reason(reason).into()),
             Park::TooLong => (
                 State::Blocked,
                 Some(FailureKind::Agent),
@@ -60,7 +59,7 @@ impl Runner<'_> {
             _ if task.is_some_and(|task| task.state == State::Blocked && task.blocked_reason().is_some()) => {}
             _ => notes.push(format!("{BLOCKED_NOTE}{reason}")),
         }
-        let again = format!("ctx task answer {} \"…\"{}", shell_word(&current.id), store.plan_flag());
+        let again = answer_command(&current.id, &store.plan_flag());
         let resume =
             if state == State::Blocked { format!("; to try again, {}", code_span(&again)) } else { String::new() };
         notes.extend(shelved.shelf.iter().map(|shelf| {

@@ -11,7 +11,8 @@ use crate::document::task::State as TaskState;
 use crate::error::Result;
 use crate::git::Git;
 use crate::journal::{Event, FORMAT, Start, Unfinished};
-use crate::text::{count, some_of};
+use crate::text::count;
+use crate::text::some_paths;
 
 pub struct Preview {
     pub start: Start,
@@ -30,8 +31,7 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
     let mut remarks = remarks(settings, &queue, &selection);
     let mut workspace = Workspace::new(settings, git);
     let changes = workspace.snapshot()?.status.changes;
-    let foreign =
-        some_of(changes.keys().filter(|path| !workspace.roles.is_own(path)).map(|path| path.to_string_lossy()), 12);
+    let foreign = some_paths(changes.keys().filter(|path| !workspace.roles.is_own(path)), 12);
     let obstacles = [
         settings.require_agent().err().map(|error| error.message),
         (!foreign.is_empty() && !settings.commit_dirty)

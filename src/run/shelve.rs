@@ -11,6 +11,7 @@ use crate::git::Change;
 use crate::journal::Shelf;
 use crate::store::{Store, file};
 use crate::text::shell_word;
+use crate::text::some_paths;
 
 /// What a rollback did.
 #[derive(Default)]
@@ -58,7 +59,7 @@ impl Workspace {
             Some(self.git.keep(name, &commit)?).filter(|_| has_attempt)
         } else {
             // A run that was killed in the middle of this has already made it.
-            self.git.call(&["show-ref", "--quiet", "--verify", name]).run().ok().map(|()| name.to_owned())
+            self.git.has_ref(name).then(|| name.to_owned())
         };
         shelved.shelf = reference.map(|reference| Shelf {
             restore: self.restore_command(checkpoint, &reference),
@@ -109,7 +110,7 @@ impl Workspace {
             .map(|(path, _)| path)
             .collect();
         if !surfaced.is_empty() {
-            let names = crate::text::some_of(surfaced.iter().map(|path| path.to_string_lossy()), 3);
+            let names = some_paths(surfaced.iter(), 3);
             shelved.notes.push(format!(
                 "files that only the attempt ignored are left in place, and never committed: {names}"
             ));

@@ -19,7 +19,7 @@ use crate::git::Git;
 use crate::journal::{Event, RunDir};
 use crate::store::live::{self, OpenRun};
 use crate::store::{Store, file};
-use crate::text::some_of;
+use crate::text::some_paths;
 
 impl<'a> Runner<'a> {
     pub(super) fn start(settings: &'a Settings, git: Git, audience: &'a mut dyn Audience) -> Result<Self> {
@@ -115,8 +115,7 @@ fn first_checkpoint(
     let mut status = workspace.snapshot()?.status;
     workspace.branch = status.branch.clone();
     status.changes.retain(|path, _| !inheritance.unfinished_edits.contains(path));
-    let names = |paths: &mut dyn Iterator<Item = &PathBuf>| some_of(paths.map(|path| path.to_string_lossy()), 12);
-    let foreign = names(&mut status.changes.keys().filter(|path| !workspace.roles.is_own(path)));
+    let foreign = some_paths(status.changes.keys().filter(|path| !workspace.roles.is_own(path)), 12);
     if !foreign.is_empty() && !settings.commit_dirty {
         return Err(Error::environment(format!(
             "there are uncommitted changes, which a rollback could take for the agent's: {foreign}"
@@ -127,7 +126,7 @@ fn first_checkpoint(
         return Err(Error::environment(format!("the submodule {} has uncommitted changes", path.display()))
             .hint("commit them inside it"));
     }
-    let junk = names(&mut workspace.junk(&status.changes).iter());
+    let junk = some_paths(workspace.junk(&status.changes), 12);
     if !junk.is_empty() {
         return Err(
             Error::environment(format!("these should not be committed: {junk}")).hint("add them to .gitignore")

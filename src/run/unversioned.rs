@@ -11,7 +11,7 @@ use crate::document::plan::Plan;
 use crate::error::{During, Result};
 use crate::store::live::{self, Message};
 use crate::store::{TASKS, file};
-use crate::text::some_of;
+use crate::text::some_paths;
 
 /// How things stood before the agent started.
 pub struct Keepsakes {
@@ -102,10 +102,8 @@ impl Runner<'_> {
         if spared.is_empty() {
             return Ok(snapshot);
         }
-        self.log.warn(format!(
-            "these were ignored before, and are not committed: {}",
-            some_of(spared.iter().map(|path| path.to_string_lossy()), 5)
-        ));
+        self.log
+            .warn(format!("these were ignored before, and are not committed: {}", some_paths(spared.iter(), 5)));
         self.workspace.leave_alone(spared)?;
         self.workspace.snapshot()
     }

@@ -11,7 +11,8 @@ use crate::error::{Error, Kind, Result};
 use crate::git::REFLOG_ACTION;
 use crate::journal::{Check, Event, Failure, FailureKind, Phase, Verifier};
 use crate::process::{Flow, Happening, Job};
-use crate::text::{code_span, excerpt, some_of};
+use crate::text::some_paths;
+use crate::text::{code_span, excerpt};
 
 fn failure_of(check: &Check) -> Option<Failure> {
     let (kind, name) = match check.kind {
@@ -127,7 +128,7 @@ impl Runner<'_> {
         let changes = self.workspace.changes(&self.log.state.checkpoint, &snapshot)?;
         let junk = self.workspace.junk(&changes);
         if !junk.is_empty() {
-            let names = some_of(junk.iter().map(|path| path.to_string_lossy()), 8);
+            let names = some_paths(junk.iter(), 8);
             let summary =
                 format!("these are new and must not be committed: {names}. Add them to .gitignore, or remove them");
             seen.failure = Some(Failure { kind: FailureKind::Tree, summary, output: String::new() });
@@ -142,7 +143,7 @@ impl Runner<'_> {
         let top = &self.workspace.git.top;
         let matching =
             changes.iter().filter(|(path, change)| change.is_new() && self.selection.would_match(&top.join(path)));
-        let names = some_of(matching.map(|(path, _)| path.to_string_lossy()), 12);
+        let names = some_paths(matching.map(|(path, _)| path), 12);
         if !names.is_empty() {
             self.log.warn(format!("new files that match --protect, which is allowed: {names}"));
         }

@@ -28,7 +28,7 @@ pub fn sync(home: &Home, remote: Option<&str>) -> Result<String> {
     let mut tries = 0;
     loop {
         over_network(&git, &["fetch", "--quiet", "--prune", "origin"]).run()?;
-        let exists = git.call(&["show-ref", "--quiet", "--verify", &theirs]).run().is_ok();
+        let exists = git.has_ref(&theirs);
         commit(&store, &git, exists.then_some(&theirs))?;
         tries += 1;
         match over_network(&git, &["push", "--quiet", "origin", &format!("HEAD:refs/heads/{BRANCH}")]).run() {

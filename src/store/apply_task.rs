@@ -6,7 +6,7 @@ use crate::document::escape;
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::query::{self, Found, Rules};
-use crate::document::task::{ANSWER_NOTE, BLOCKED_NOTE, State, Task};
+use crate::document::task::{ANSWER_NOTE, BLOCKED_NOTE, State, Task, or_no_reason};
 use crate::error::{Error, Result};
 use crate::text::{comparable, one_line};
 
@@ -141,7 +141,7 @@ fn edit(
         Change::Start => ("started", None),
         Change::Reopen => ("reopened", None),
         Change::Note(text) => ("noted", line("", text)),
-        Change::Block(reason) => ("blocked", line(BLOCKED_NOTE, reason).or(line(BLOCKED_NOTE, "no reason given"))),
+        Change::Block(reason) => ("blocked", line(BLOCKED_NOTE, or_no_reason(&escape::clean(reason)))),
         Change::Answer(text) => ("answered", line(ANSWER_NOTE, text)),
         Change::Skip(reason) => ("skipped", line("skipped: ", reason)),
     };

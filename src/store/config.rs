@@ -10,6 +10,7 @@ use crate::document::lines::line_number;
 use crate::error::{Error, Result};
 
 const FORMAT: u32 = 1;
+pub const GO_FILES: [&str; 2] = [".ctxrc", ".contextrc"];
 
 /// Each key is a flag of `ctx run`, unless it says otherwise.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -87,7 +88,7 @@ pub struct GoSettings {
 
 impl Config {
     pub(super) fn of_go_tool(root: &Path) -> Result<GoSettings> {
-        for name in [".ctxrc", ".contextrc"] {
+        for name in GO_FILES {
             if let Some(text) = file::read(&root.join(name))? {
                 let settings: Result<Option<GoSettings>, _> = serde_saphyr::from_str(&text);
                 return settings.map(Option::unwrap_or_default).map_err(|cause| {

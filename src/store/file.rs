@@ -120,6 +120,12 @@ pub fn write_state(path: &Path, content: &[u8]) -> Result<()> {
     temporary.persist(path).map(drop).during("write", path)
 }
 
+/// Input for a child process. It is deleted when dropped.
+pub fn temporary(content: &[u8]) -> Result<NamedTempFile> {
+    let file = NamedTempFile::new().and_then(|mut file| file.write_all(content).map(|()| file));
+    file.during("create", Path::new("a temporary file"))
+}
+
 /// Adds to one of ctx's own logs, in one write.
 pub fn append(path: &Path, content: &str) -> Result<()> {
     path.parent().map_or(Ok(()), create_dir)?;

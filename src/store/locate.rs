@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::config::Config;
+use super::config::{Config, GO_FILES};
 use super::{Store, TASKS};
 use crate::error::{Error, Result};
 
@@ -36,7 +36,7 @@ impl Location {
             return self.open_here();
         }
         for folder in self.cwd.ancestors() {
-            let named_by_go_tool = [".ctxrc", ".contextrc"].iter().any(|name| folder.join(name).is_file());
+            let named_by_go_tool = GO_FILES.iter().any(|name| folder.join(name).is_file());
             if folder.join(DIR_NAME).is_dir() || named_by_go_tool || folder.join(".git").exists() {
                 return self.open_in(folder);
             }

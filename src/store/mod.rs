@@ -39,6 +39,11 @@ pub const CONFIG: &str = "config.toml";
 pub const SESSIONS: &str = "sessions";
 pub const ARCHIVE: &str = "archive";
 
+/// The command that answers a blocked task. `plan_flag` is that of its store.
+pub fn answer_command(id: &str, plan_flag: &str) -> String {
+    format!("ctx task answer {} \"…\"{plan_flag}", crate::text::shell_word(id))
+}
+
 /// One context folder, and the task file in use. Paths are absolute.
 #[derive(Debug, Clone)]
 pub struct Store {

@@ -84,9 +84,13 @@ impl Store {
         hidden.into_iter().chain(unread).chain(links).collect()
     }
 
+    pub fn standing(&self, queue: &Queue) -> Result<Standing> {
+        queue.standing().map_err(|error| self.about_plan(error))
+    }
+
     /// For a queue with no next task.
     pub fn why_nothing_is_next(&self, queue: &Queue) -> Result<String> {
-        Ok(match queue.standing().map_err(|error| self.about_plan(error))? {
+        Ok(match self.standing(queue)? {
             Standing::Empty => {
                 format!("no tasks found in {}; a task is a line like `- [ ] Do this`", self.name(&self.plan))
             }

@@ -6,6 +6,7 @@ use super::notice::{Audience, Claim, Notice};
 use super::record;
 use super::verdict::{Tracker, Verdict};
 use crate::document::queue::{Queue, Standing};
+use crate::document::task::or_no_reason;
 use crate::error::{Error, Exit, Kind, Result};
 use crate::protocol::{Finding, Item, Marker, Signal, Tag};
 use crate::store::update::{Origin, Update};
@@ -79,7 +80,7 @@ impl<'a> Session<'a> {
                     self.tracker.claim(finding.start.line);
                     self.judged = (!is_new).then_some(Claim::False);
                 }
-                Item::Signal(Signal::Blocked(reason)) => self.tracker.block(reason_or_none(reason)),
+                Item::Signal(Signal::Blocked(reason)) => self.tracker.block(or_no_reason(reason).into()),
                 _ => {}
             }
             if was_reported
@@ -135,7 +136,7 @@ impl<'a> Session<'a> {
                 },
                 Item::Problem(problem) => self.say(Notice::Warning { line, message: problem.clone() }),
                 Item::Signal(Signal::Blocked(reason)) => {
-                    self.say(Notice::Blocked { line, reason: reason_or_none(reason) })
+                    self.say(Notice::Blocked { line, reason: or_no_reason(reason).into() })
                 }
                 Item::Signal(Signal::BootstrapComplete) => self.say(Notice::BootstrapComplete { line }),
                 Item::Signal(Signal::Converged) | Item::Marker(_) => {}
@@ -213,9 +214,7 @@ impl<'a> Session<'a> {
     }
 
     fn hold_against_tasks(&mut self) -> (Claim, String) {
-        let standing = self
-            .queue()
-            .and_then(|queue| Ok((queue.standing().map_err(|error| self.store.about_plan(error))?, queue)));
+        let standing = self.queue().and_then(|queue| Ok((self.store.standing(&queue)?, queue)));
         match standing {
             Ok((Standing::Finished, _)) => (Claim::Confirmed, "every task is finished".into()),
             Ok((Standing::Empty, _)) => {
@@ -300,8 +299,4 @@ impl<'a> Session<'a> {
     pub fn audience_has_left(&self) -> bool {
         self.audience.has_left()
     }
-}
-
-fn reason_or_none(reason: &str) -> String {
-    if reason.is_empty() { "no reason given".into() } else { reason.to_owned() }
 }

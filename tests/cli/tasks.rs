@@ -186,3 +186,20 @@ fn doubtful_lines_keep_a_plan_from_being_finished_and_tags_are_not_titles() {
     project.ctx("complete ghost").exits(1);
     project.ctx("task list").ok().says("TASKS.md:2: not read");
 }
+
+#[test]
+fn colour_codes_from_a_pipe_hide_no_task_or_entry() {
+    let from_grep = "\x1b[35m\x1b[Ksrc/c.js\x1b[m\x1b[K";
+    let project = Project::with_tasks(&format!("- [x] a\n\x1b[1;32m- [ ] b #id:b\x1b[0m\n- [ ] {from_grep}\n"));
+    assert_eq!(project.states(), ["a=done", "b=open", "src/c.js=open"]);
+    project.sh("ctx complete b && ctx complete src/c.js").ok();
+    assert_eq!(project.read(TASKS), format!("- [x] a\n\x1b[1;32m- [x] b #id:b\x1b[0m\n- [x] {from_grep}\n"));
+
+    project.append(TASKS, "- \x1b[1m[ ]\x1b[0m d\n");
+    project.ctx("status --state").exits(1).says("TASKS.md:4").says("colour codes");
+
+    project.write(DECISIONS, "\x1b[1m## [2026-01-02] One\x1b[0m\n\n## \x1b[1m[2026-01-01] Two\x1b[0m\n");
+    let listed = project.ctx("decision list --json").ok();
+    assert_eq!(listed.column("title"), ["One", "Two"]);
+    assert_eq!(listed.column("date"), ["2026-01-02", "2026-01-01"]);
+}

@@ -231,7 +231,7 @@ impl State {
         self.idle_in_a_row = if is_idle { self.idle_in_a_row + 1 } else { 0 };
         self.fruitless_denials = if assessment.changed { Vec::new() } else { assessment.denials.clone() };
         self.unkeepable_budget = self.unkeepable_budget.take().or(unreported);
-        self.iterations = self.iterations + 1;
+        self.iterations += 1;
         self.troubles_in_a_row = 0;
         self.steering.clear();
     }
