@@ -39,8 +39,10 @@ impl Exit {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// The request is wrong (no such task, say); sending it again cannot help.
+    /// The request is wrong (an empty text, say); sending it again cannot help.
     Refused,
+    /// Refused, because the task or entry that it names is not there.
+    NoSuchItem,
     /// A file or program is in the way; the same request may work once that is mended.
     Environment,
     Usage,
@@ -106,7 +108,7 @@ impl Error {
 
     pub fn exit(&self) -> Exit {
         match self.kind {
-            Kind::Refused | Kind::Environment => Exit::Error,
+            Kind::Refused | Kind::NoSuchItem | Kind::Environment => Exit::Error,
             Kind::Usage => Exit::Usage,
             Kind::AgentUnavailable => Exit::AgentUnavailable,
             Kind::Tampered => Exit::Tampered,

@@ -17,7 +17,7 @@ pub fn run() -> Result<Exit> {
     let exit =
         run::run(Settings::resolve(store.clone(), None, DEFAULT_BUDGET)?, &mut run_view::View::new(false, true))?;
     // Beside the journal, so that the work tree stays clean.
-    let run = RunDir::find(&store, None)?;
+    let run = RunDir::latest(&store)?;
     let page = run.path.join("report.html");
     super::report::write_page(&store, &run, &page)?;
     out::line(format!("\nThe report is at {}", page.display()));

@@ -100,6 +100,9 @@ impl Doctor {
 /// Checks are looked at, and never executed.
 fn examine(store: &Store, context: &Context, findings: &mut Findings) {
     findings.note("context", Health::Problem, Ok(format!("{}, with valid settings", store.dir.display())));
+    if let Some(error) = crate::setup::go_hooks(store) {
+        findings.note("hooks", Health::Warning, Err(error));
+    }
     let agent = AgentArgs::default().settings(store.clone(), context).and_then(|settings| {
         settings
             .require_agent()

@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::Command;
 
 use super::out;
-use crate::error::{During, Error, Exit, Result};
+use crate::error::{During, Error, Exit, Kind, Result};
 use crate::store::file;
 
 /// Each group is a line of commands and a few words. A test keeps it complete.
@@ -33,14 +33,15 @@ Usage: ctx [--context-dir DIR] [--no-color] [--version] COMMAND [ARGUMENTS]
 ";
 
 /// Commands of the Go ctx that this one leaves out, and what stands in for each.
-const LEFT_OUT: [(&str, &str); 6] = [
+const LEFT_OUT: [(&str, &str); 7] = [
     ("journal recall", "`ctx session` lists and shows runs"),
     ("hub connect connection serve", "`ctx global sync` and `ctx mcp serve --http` share memory"),
+    ("system", "remove the hooks or the plugin that call it from your agent's settings"),
     ("notify", "`ctx run --on-stop CMD` tells you when a run ends"),
     ("index", "`ctx decision list` and `ctx learning list` list the entries"),
     ("config", "settings are in .context/config.toml"),
     (
-        "pad remind system memory site steering trigger skill kb handover change changes dep deps guide why permission permissions prompt trace dream",
+        "pad remind memory site steering trigger skill kb handover change changes dep deps guide why permission permissions prompt trace dream",
         "its files in .context/ are left alone, and the Go ctx can still be used on them",
     ),
 ];
@@ -48,7 +49,12 @@ const LEFT_OUT: [(&str, &str); 6] = [
 pub fn left_out(arguments: &[OsString]) -> Option<Error> {
     let name = arguments.iter().skip(1).find(|word| !word.to_string_lossy().starts_with('-'))?.to_str()?;
     let (_, instead) = LEFT_OUT.iter().find(|(names, _)| names.split(' ').any(|known| known == name))?;
-    Some(Error::usage(format!("`ctx {name}` is a command of the Go ctx that this one leaves out")).hint(*instead))
+    // Only hooks call `system`, and Claude Code takes a hook's exit 2 for an order to block the prompt or tool.
+    let kind = if name == "system" { Kind::Refused } else { Kind::Usage };
+    Some(
+        Error::new(kind, format!("`ctx {name}` is a command of the Go ctx that this one leaves out"))
+            .hint(*instead),
+    )
 }
 
 pub fn completion(shell: clap_complete::Shell, mut command: Command) -> Result<Exit> {

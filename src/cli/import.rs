@@ -24,6 +24,9 @@ use crate::text::count;
 pub struct Import {
     /// Markdown with boxes, or JSON with userStories
     file: PathBuf,
+    /// Say how many would be added, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     plan: PlanArg,
     #[command(flatten)]
@@ -54,8 +57,15 @@ impl Import {
         }
         plan.unread.iter().take(5).for_each(|(line, why)| out::warning(format!("{name}:{line}: not read: {why}")));
         let checks = plan.tasks.iter().filter(|task| task.check.is_some()).count();
-        let applied =
-            store.apply(&Update::Import { markdown: plan.text }, context.origin(), self.force.secrets())?;
+        let update = Update::Import { markdown: plan.text };
+        let mut applied;
+        if self.dry_run {
+            update.validate(self.force.secrets())?;
+            applied = store.draft().apply(&update, context.origin())?;
+            applied.title.push_str(" (dry run)");
+        } else {
+            applied = store.apply(&update, context.origin(), self.force.secrets())?;
+        }
         add::report(&applied, self.json);
         if checks > 0 && applied.changed {
             out::warning(format!(

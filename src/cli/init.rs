@@ -7,8 +7,10 @@ use serde_json::json;
 
 use super::context::Context;
 use super::out;
+use super::setup::other_block;
 use crate::document::marked;
 use crate::error::{Exit, Result};
+use crate::setup;
 use crate::setup::loop_script::Script;
 use crate::store::scaffold::{IfPresent, Written};
 use crate::store::{self, Store, Transaction, file};
@@ -51,6 +53,7 @@ impl Init {
                     out::labelled(out::NOTE, "replaced ", format!("{name} (the old one is saved as {copy})"))
                 }
                 Written::Created | Written::Merged => out::labelled(out::GOOD, &format!("{written:<9}"), name),
+                Written::OtherBlock => out::warning(other_block(&name)),
                 Written::Kept | Written::Unchanged => out::labelled(out::FAINT, &format!("{written:<9}"), name),
             }
         }
@@ -59,6 +62,9 @@ impl Init {
         let prompt = file::read(&store.root.join("PROMPT.md")).ok().flatten().unwrap_or_default();
         if self.ralph && kept_prompt && !prompt.contains("SYSTEM_CONVERGED") {
             out::warning("PROMPT.md does not teach the loop's signals; `ctx init --ralph --merge` adds them");
+        }
+        if let Some(error) = setup::go_hooks(&store) {
+            out::warning(error);
         }
         // The list is a convenience, and no reason to fail where the home folder is read-only.
         if let Ok(Err(error)) = context.home().map(|home| home.add_project(&store, None)) {
@@ -71,7 +77,9 @@ impl Init {
             true => "ctx run --gate \"npm test\"       # or ./loop.sh, which verifies nothing",
             false => "ctx setup claude-code --write   # or codex, gemini, cursor and others",
         };
-        out::line(format!("\nNext:\n  ctx add task \"Describe the first piece of work\"\n  {next}"));
+        let has_tasks = store.read_plan().is_ok_and(|plan| !plan.tasks.is_empty());
+        let first = if has_tasks { "ctx status" } else { "ctx add task \"Describe the first piece of work\"" };
+        out::line(format!("\nNext:\n  {first}\n  {next}"));
         Ok(Exit::Success)
     }
 

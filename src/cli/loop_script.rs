@@ -26,7 +26,7 @@ pub struct Loop {
     #[arg(long)]
     model: Option<String>,
     /// A command that must also pass before the loop is finished
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", visible_alias = "until")]
     check: Option<String>,
     /// The script's default prompt [default: PROMPT.md]
     #[arg(short, long, value_name = "FILE")]

@@ -87,8 +87,10 @@ impl Projects {
 fn list(home: &Home, json: JsonArg) -> Result<()> {
     let mut rows = Vec::new();
     for (name, dir) in home.projects()? {
-        let progress =
-            home.open_project(&name).and_then(|store| store.queue(None)).map(|queue| Progress::of(&queue));
+        let progress = home
+            .open_project(&name)
+            .and_then(|store| store.with_plan_of_interest().queue(None))
+            .map(|queue| Progress::of(&queue));
         let path = dir.parent().unwrap_or(&dir).display().to_string();
         match &progress {
             _ if json.json => {}

@@ -7,6 +7,7 @@ use clap::Args;
 use super::context::{Context, JsonArg};
 use super::out;
 use crate::error::{Exit, Result};
+use crate::git::Git;
 use crate::journal::RunDir;
 use crate::report::{html, run};
 use crate::store::{Store, file};
@@ -16,7 +17,7 @@ use crate::text::without_tags;
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  ctx report --html ../report.html")]
 pub struct Report {
-    /// A run's id, or a part of it [default: the latest]
+    /// A run's id or a part of it, or its number in `ctx session list` [default: the latest]
     run: Option<String>,
     /// Write it as one HTML page, with diffs
     #[arg(long, value_name = "FILE")]
@@ -28,7 +29,7 @@ pub struct Report {
 impl Report {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let store = context.location.open_or_new()?;
-        let run = RunDir::find(&store, self.run.as_deref())?;
+        let run = super::session::find_run(&store, self.run.as_deref())?;
         if let Some(path) = &self.html {
             write_page(&store, &run, &context.location.resolve(path))?;
             if !self.json.json {
@@ -60,6 +61,12 @@ pub fn write_page(store: &Store, run: &RunDir, path: &Path) -> Result<()> {
         let saved = store.saved_path(path);
         file::write_state(&saved, &other)?;
         out::warning(format!("{} was no report of ours; it is saved as {}", path.display(), store.name(&saved)));
+    }
+    // Inside the work tree, a run would take the page for an agent's work.
+    if let Ok(git) = Git::open(&store.root)
+        && let Some(inside) = git.relative(path).filter(|inside| !inside.starts_with(".git"))
+    {
+        git.leave_alone([inside])?;
     }
     file::Staged::new(path, page.as_bytes())?.put_in_place()
 }

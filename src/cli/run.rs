@@ -14,6 +14,7 @@ use crate::error::{Exit, Result};
 use crate::run::settings::Settings;
 use crate::run::{self, preview};
 use crate::store::Store;
+use crate::text::shell_word;
 use crate::text::without_tags;
 
 /// Give each task to a fresh agent, and close it only when verified
@@ -34,7 +35,7 @@ pub struct Run {
     #[arg(long, value_name = "TEXT")]
     goal: Option<String>,
     /// Your own instructions, put first in each prompt [default: PROMPT.md, if present]
-    #[arg(long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE")]
     prompt: Option<PathBuf>,
     /// Repeat the run on this timer, for 7 days unless --max-time says otherwise
     #[arg(long, value_name = "TIME", value_parser = parse_span)]
@@ -59,7 +60,7 @@ pub struct Run {
     #[arg(long, value_name = "N", help_heading = "Limits")]
     retries: Option<u32>,
     /// 0 for no limit [default: three for each open task, at least 20]
-    #[arg(long, value_name = "N", help_heading = "Limits")]
+    #[arg(short = 'n', long, value_name = "N", help_heading = "Limits")]
     max_iterations: Option<u32>,
     /// For the whole run, as in 8h
     #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Limits")]
@@ -183,7 +184,11 @@ impl Run {
         let json = self.json || config.json;
         let verbose = self.verbose || config.verbose;
         let dry_run = self.dry_run || config.dry_run;
-        let settings = self.agent.settings(store, context)?;
+        let mut settings = self.agent.settings(store, context)?;
+        settings.command = command_line();
+        for remark in settings.recall_guards() {
+            out::warning(without_tags(&remark));
+        }
         if dry_run {
             return show_preview(&settings, json);
         }
@@ -196,6 +201,12 @@ impl Run {
         }
         result
     }
+}
+
+/// Without `--commit-dirty`, which was consent for the changes of that moment only.
+fn command_line() -> String {
+    let words = std::env::args_os().skip(1).filter(|word| word != "--commit-dirty");
+    words.fold("ctx".into(), |line, word| format!("{line} {}", shell_word(&word.to_string_lossy())))
 }
 
 fn show_preview(settings: &Settings, json: bool) -> Result<Exit> {

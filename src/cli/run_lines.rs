@@ -166,7 +166,12 @@ fn describe_task(end: &TaskEnd, summary: &Summary) -> Vec<Line> {
         (State::Done, None) => line(out::GOOD, "done", text),
         (_, None) => return Vec::new(),
         (state, Some(reason)) => {
-            line(out::NOTE, if state == State::Blocked { "blocked" } else { "left" }, format!("{text}\n{reason}"))
+            let label = match state {
+                State::Blocked => "blocked",
+                State::Done | State::Skipped => "settled",
+                _ => "left",
+            };
+            line(out::NOTE, label, format!("{text}\n{reason}"))
         }
     };
     [first].into_iter().chain(end.shelf.iter().map(|shelf| line(out::FAINT, "shelved", &shelf.reference))).collect()
@@ -178,7 +183,7 @@ fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
     let totals = format!(
         "{} closed in {}, {}, cost {}",
         count(done, "task"),
-        count(finish.iterations as usize, "iteration"),
+        count(summary.iteration_count(), "iteration"),
         clock::span(summary.duration()),
         summary.spend.cost()
     );

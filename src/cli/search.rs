@@ -109,7 +109,10 @@ impl Search {
 impl Show {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let corpus = self.reach.load(context, &Kind::ALL)?;
-        let found = corpus.get(&self.id)?;
+        let found = corpus.get(&self.id).map_err(|error| match context.with(&self.reach.plan).open() {
+            Ok(store) => store.or_other_plan(error),
+            Err(_) => error,
+        })?;
         let source = found.source;
         let item = found.item;
         let text = crate::document::splice::with_plain_line_ends(found.written().trim_end());

@@ -18,6 +18,7 @@ use crate::journal::prune::Remains;
 use crate::journal::{RunDir, markdown, name_of};
 use crate::store::update::Update;
 use crate::store::{SESSIONS, Store, file};
+use crate::text::some_of;
 use crate::text::{count, without_tags};
 
 #[derive(Debug, Subcommand)]
@@ -57,7 +58,7 @@ pub enum SessionCommand {
         #[command(flatten)]
         json: JsonArg,
     },
-    /// Delete old runs' prompts, transcripts and shelved attempts; their reports stay
+    /// Delete old runs' prompts, transcripts and the shelved attempts of finished tasks
     #[command(after_help = "Example:\n  ctx session prune --older-than 7d --dry-run")]
     Prune {
         /// Runs that ended longer ago than this
@@ -72,6 +73,8 @@ pub enum SessionCommand {
     },
 }
 
+const LATEST: [&str; 2] = ["last", "latest"];
+
 /// A run has a journal, and once it has ended a summary. Anything else in `sessions/` has only its file.
 struct Session {
     id: String,
@@ -85,12 +88,7 @@ impl SessionCommand {
         match self {
             SessionCommand::List { limit, json } => list(&store, limit.unwrap_or(usize::MAX), json)?,
             SessionCommand::Show { session, iteration: Some(number), raw } => {
-                let run = match session {
-                    Some(query) => find(&store, Some(&query))?
-                        .run
-                        .ok_or(Error::refused("only runs made in this work tree have transcripts"))?,
-                    None => RunDir::find(&store, None)?,
-                };
+                let run = find_run(&store, session.as_deref())?;
                 show_iteration(&run, number, raw)?;
             }
             SessionCommand::Show { session, .. } => match find(&store, session.as_deref())? {
@@ -133,13 +131,28 @@ fn sessions(store: &Store) -> Vec<Session> {
 
 fn find(store: &Store, query: Option<&str>) -> Result<Session> {
     let mut sessions = sessions(store);
-    let query = query.unwrap_or("1").trim_end_matches(".md");
-    let number = query.parse::<usize>().ok().filter(|_| query.len() < 4).and_then(|number| number.checked_sub(1));
-    let at = number
-        .or_else(|| sessions.iter().position(|session| session.id.contains(query)))
-        .filter(|at| *at < sessions.len());
-    at.map(|at| sessions.swap_remove(at))
-        .ok_or(Error::refused("there is no such session").hint("`ctx session list` shows them"))
+    let query = query.filter(|query| !LATEST.contains(query)).unwrap_or("1").trim_end_matches(".md");
+    let missing =
+        || Error::refused(format!("no run or session matches \"{query}\"")).hint("`ctx session list` shows them");
+    if let Some(number) = query.parse::<usize>().ok().filter(|_| query.len() < 4) {
+        return number.checked_sub(1).and_then(|at| sessions.into_iter().nth(at)).ok_or_else(missing);
+    }
+    let is_whole_id = sessions.iter().any(|session| session.id == query);
+    sessions.retain(|session| if is_whole_id { session.id == query } else { session.id.contains(query) });
+    if sessions.len() > 1 {
+        let ids = some_of(sessions.iter().map(|session| &session.id), 8);
+        return Err(Error::refused(format!("\"{query}\" matches several: {ids}")).hint("give more of the id"));
+    }
+    sessions.pop().ok_or_else(missing)
+}
+
+pub fn find_run(store: &Store, query: Option<&str>) -> Result<RunDir> {
+    let Some(query) = query.filter(|query| !LATEST.contains(query)) else { return RunDir::latest(store) };
+    let session = find(store, Some(query))?;
+    session.run.ok_or_else(|| {
+        Error::refused(format!("{} is no run of this work tree, so it has no journal", session.id))
+            .hint(format!("`ctx session show {query}` prints its summary"))
+    })
 }
 
 fn list(store: &Store, limit: usize, json: JsonArg) -> Result<()> {
@@ -205,6 +218,7 @@ fn prune(store: &Store, age: Duration, dry_run: bool) -> Result<()> {
         }
         let verb = if dry_run { "would prune" } else { "pruned" };
         out::line(format!("{verb} {}: transcripts and {}", remains.run, count(remains.refs.len(), "shelved ref")));
+        out::lines(remains.needed.iter().map(|name| format!("kept {name}, since its task is not finished")));
     }
     if old.is_empty() {
         out::line(format!("no ended run is older than {}; --all prunes them whatever their age", clock::span(age)));

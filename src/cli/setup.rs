@@ -8,7 +8,7 @@ use super::context::{Context, PlanArg};
 use super::out;
 use crate::error::{Exit, Result};
 use crate::git::Git;
-use crate::setup::{self, Direction};
+use crate::setup::{self, Direction, Outcome};
 
 /// Connect an agent or editor to the memory, or install the git merge driver
 #[derive(Debug, Args)]
@@ -42,17 +42,28 @@ impl Setup {
             setup::recipe(&store, &self.tool)?
         };
         if self.write || self.remove || self.tool == "git" {
-            for (verb, name) in recipe.apply(&store, direction)? {
-                out::labelled(
-                    if verb == "unchanged" { out::FAINT } else { out::GOOD },
-                    &format!("{verb:10}"),
-                    name,
-                );
+            let outcomes = recipe.apply(&store, direction)?;
+            for (outcome, name) in &outcomes {
+                let (style, verb) = match outcome {
+                    Outcome::Created => (out::GOOD, "created"),
+                    Outcome::Updated => (out::GOOD, "updated"),
+                    Outcome::Removed => (out::GOOD, "removed"),
+                    Outcome::Unchanged => (out::FAINT, "unchanged"),
+                    Outcome::OtherBlock => {
+                        out::warning(other_block(name));
+                        continue;
+                    }
+                };
+                out::labelled(style, &format!("{verb:10}"), name);
             }
-            out::lines(
-                (self.tool != "git")
-                    .then(|| "commit these before a `ctx run`, which refuses other uncommitted changes".to_owned()),
-            );
+            let is_changed =
+                outcomes.iter().any(|(outcome, _)| !matches!(outcome, Outcome::Unchanged | Outcome::OtherBlock));
+            if is_changed && self.tool != "git" {
+                out::line("commit these before a `ctx run`, which refuses other uncommitted changes");
+            }
+            if let Some(error) = setup::go_hooks(&store) {
+                out::warning(error);
+            }
         } else {
             for (name, piece) in &recipe.pieces {
                 out::labelled(out::STRONG, &format!("── {name} ──\n"), piece.add("").unwrap_or_default());
@@ -65,6 +76,12 @@ impl Setup {
         out::lines((!recipe.remark.is_empty() && !self.remove).then(|| format!("note: {}", recipe.remark)));
         Ok(Exit::Success)
     }
+}
+
+pub fn other_block(name: &str) -> String {
+    format!(
+        "{name} keeps its ctx block, which was edited or is the Go tool's; to get this version's, delete the block and do this again"
+    )
 }
 
 /// What git calls, with %O %A %B %P.

@@ -14,7 +14,9 @@ use crate::journal::words_of;
 use crate::journal::{Outcome, RunDir};
 use crate::report::live::Live;
 use crate::report::status::{Depth, Files, Progress};
+use crate::run::control::{Control, Request};
 use crate::store::answer_command;
+use crate::store::live;
 use crate::text::excerpt;
 
 /// Show progress, the next task and what is blocked
@@ -46,14 +48,10 @@ const SHOWN: usize = 20;
 impl Status {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let mut store = context.with(&self.scope.plan).open()?;
-        let run =
-            if self.state { None } else { RunDir::find(&store, None).and_then(|run| run.summary(&store)).ok() };
-        // Unless another was named, the plan of interest is a live run's, or the last run's if there is no other.
-        let is_named = context.with(&self.scope.plan).plan.is_some();
-        let is_of_interest =
-            |run: &&Summary| !is_named && (run.outcome() == Outcome::Running || !store.plan.exists());
-        let run_plan = run.as_ref().filter(is_of_interest).map(|run| store.root.join(&run.start.plan));
-        store.plan = run_plan.filter(|plan| plan.exists()).unwrap_or(store.plan);
+        let run = if self.state { None } else { RunDir::latest(&store).and_then(|run| run.summary(&store)).ok() };
+        if context.with(&self.scope.plan).plan.is_none() && !self.state {
+            store = store.with_plan_of_interest();
+        }
         let queue = store.queue(self.scope.milestone.as_deref())?;
         store.plan_warnings(&queue).iter().for_each(out::warning);
         if self.state {
@@ -73,6 +71,10 @@ impl Status {
         }
         if let Some(run) = &run {
             print_run(run);
+        }
+        if live::is_running(&store) && run.as_ref().is_some_and(|run| run.finish.is_some()) {
+            let is_paused = Control::of(&store).is_asked(Request::Pause);
+            out::labelled(out::GOOD, "Timer    ", if is_paused { "paused" } else { "waiting for its next round" });
         }
         print_milestones(&progress);
         match &progress.next {
@@ -111,7 +113,13 @@ fn run_as_json(summary: &Summary) -> Value {
 fn print_run(summary: &Summary) {
     let head = format!("{}: {}", summary.start.run, words_of(&summary.outcome()));
     if summary.outcome() != Outcome::Running {
-        return out::labelled(out::STRONG, "Last run ", format!("{head}; {}", excerpt(&summary.reason(), 300)));
+        let again =
+            summary.command_to_go_on().map(|command| format!("\n         to go on: {command}")).unwrap_or_default();
+        return out::labelled(
+            out::STRONG,
+            "Last run ",
+            format!("{head}; {}{again}", excerpt(&summary.reason(), 300)),
+        );
     }
     let live = Live::of(summary);
     out::labelled(

@@ -66,10 +66,9 @@ impl Pause {
         let (store, control) = live_run(context)?;
         control.ask(Request::Pause)?;
         loop {
-            // Between the rounds of a timer, no run is open.
-            let phase = live::open_run(&store)
-                .and_then(|open| RunDir::named(&store, &open.id).summary(&store).ok())
-                .map(|summary| summary.now.phase);
+            let open = live::open_run(&store).and_then(|open| RunDir::named(&store, &open.id).summary(&store).ok());
+            // Between the rounds of a timer, no run is going.
+            let phase = open.filter(|summary| summary.finish.is_none()).map(|summary| summary.now.phase);
             if phase == Some(Some(Phase::Paused)) || (self.wait && phase.is_none()) {
                 return done("the run is paused; edit and commit anything, then `ctx resume`");
             }

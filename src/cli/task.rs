@@ -55,7 +55,7 @@ pub enum TaskCommand {
     #[command(after_help = "Example:\n  ctx task skip fax \"Nobody asked for it\"")]
     Skip(Remark),
     /// Make a finished or blocked task open again
-    #[command(after_help = "Example:\n  ctx task reopen auth")]
+    #[command(alias = "unblock", after_help = "Example:\n  ctx task reopen auth")]
     Reopen(Target),
     /// Move finished tasks to archive/
     #[command(after_help = "Example:\n  ctx task archive --dry-run")]
@@ -74,7 +74,7 @@ pub enum TaskCommand {
 #[derive(Debug, Args)]
 pub struct Scope {
     /// Only the tasks under this heading
-    #[arg(long, value_name = "HEADING")]
+    #[arg(long, value_name = "HEADING", alias = "section")]
     pub milestone: Option<String>,
     #[command(flatten)]
     pub plan: PlanArg,
@@ -186,7 +186,9 @@ impl Scope {
 pub fn find(store: &Store, queue: &Queue, query: &str) -> Result<Task> {
     let mut plan = queue.plan.clone();
     plan.tasks = queue.tasks().cloned().collect();
-    match query::find(&plan, query, Rules::Typed(|task| !task.state.is_finished()), || store.archived_tasks())? {
+    let found =
+        query::find(&plan, query, Rules::Typed(|task| !task.state.is_finished()), || store.archived_tasks());
+    match found.map_err(|error| store.or_other_plan(error))? {
         Found::InPlan(task) => Ok(task.clone()),
         Found::Archived(task) => Err(Error::refused(format!("\"{}\" is finished and archived", task.title))
             .hint(format!("see it with `ctx show {}`", task.id))),

@@ -16,7 +16,11 @@ pub enum Unread {
     UnknownBox,
     ColouredBox,
     NoListItem,
-    UnclearCheck,
+    /// Under a task: `check:` and then prose.
+    ProseCheck,
+    /// `check:` and a command, with more after it or without the indentation.
+    MistypedCheck,
+    CheckInTitle,
     TakenId,
 }
 
@@ -33,7 +37,9 @@ impl std::fmt::Display for Unread {
             Unread::UnknownBox => "its box is not [ ], [x], [-] or [~]",
             Unread::ColouredBox => "there are terminal colour codes around its box",
             Unread::NoListItem => "a task is a bullet and then a plain box: - [ ]",
-            Unread::UnclearCheck => "a check is one command in backticks",
+            Unread::ProseCheck => "a check is one command in backticks",
+            Unread::MistypedCheck => "a check is an indented line below its task, with nothing after the command",
+            Unread::CheckInTitle => "a check is a line of its own, indented below the task",
             Unread::TakenId => "its #id is already taken by a task above",
         })
     }
@@ -106,6 +112,9 @@ impl Reader {
         let after_box = &line.body[found.inside.end + 1..];
         let words = after_box.strip_prefix(':').unwrap_or(after_box).trim_start();
         let inline = inline::read(words);
+        if !state.is_finished() && words.ends_with('`') && words.contains(" check: `") {
+            self.unread.push((line.number, Unread::CheckInTitle));
+        }
         let heading = self.outline.current();
         self.tasks.push(Task {
             id: String::new(),
@@ -141,14 +150,23 @@ impl Reader {
         if ["[ ]", "[ \\]", "[] ", "[x] ", "☐"].iter().any(|start| undecorated.starts_with(start)) {
             self.unread.push((line.number, Unread::NoListItem));
         }
-        let Some(&(index, _)) = self.open.last() else { return };
+        let Some(&(index, _)) = self.open.last() else {
+            let follows_task = self.tasks.last().is_some_and(|task| task.layout.own_end == line.start);
+            if follows_task
+                && matches!(read_check(line.body), Some(CheckLine::Command(_) | CheckLine::CommandAndMore))
+            {
+                self.unread.push((line.number, Unread::MistypedCheck));
+            }
+            return;
+        };
         let task = &mut self.tasks[index];
         match read_check(line.body) {
             Some(CheckLine::Command(command)) => {
                 let both = |earlier| format!("( {earlier}\n) && ( {command}\n)");
                 task.check = Some(task.check.take().map_or_else(|| command.to_owned(), both));
             }
-            Some(CheckLine::Unclear) => self.unread.push((line.number, Unread::UnclearCheck)),
+            Some(CheckLine::Prose) => self.unread.push((line.number, Unread::ProseCheck)),
+            Some(CheckLine::CommandAndMore) => self.unread.push((line.number, Unread::MistypedCheck)),
             None => task.notes.extend(read_note(line.body)),
         }
         let inline = inline::read(line.body);

@@ -2,7 +2,7 @@
 
 use super::plan::Plan;
 use super::task::Task;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::text::{comparable, excerpt};
 
 #[derive(Clone, Copy)]
@@ -78,7 +78,7 @@ pub fn find<'a>(
     }
     match found[..] {
         [task] => Ok(Found::InPlan(task)),
-        [] => Err(Error::refused(format!("no task matches \"{}\"", excerpt(query, 120)))
+        [] => Err(Error::new(Kind::NoSuchItem, format!("no task matches \"{}\"", excerpt(query, 120)))
             .hint("`ctx task list --all` shows the tasks and their ids; add --plan FILE for another task file")),
         _ => Err(ambiguous(query, &found)),
     }

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::plan::Plan;
+use super::plan_read::Unread;
 use super::task::{State, Task};
 use crate::error::{Error, Result};
 use crate::text::some_of;
@@ -150,6 +151,20 @@ impl Queue {
             Counts { total: 0, .. } if self.archived.is_empty() => Standing::Empty,
             counts if counts.unfinished() == 0 => Standing::Finished,
             _ => Standing::Blocked,
+        })
+    }
+
+    /// Fails if an unfinished task would be closed without the check that someone meant it to have.
+    pub fn require_checks_read(&self) -> Result<()> {
+        let is_for_unfinished = |line: usize| {
+            let above = self.plan.tasks.partition_point(|task| task.line < line).checked_sub(1);
+            above.is_some_and(|index| self.in_scope[index] && !self.plan.tasks[index].state.is_finished())
+        };
+        let mistyped =
+            self.plan.unread.iter().find(|(line, why)| *why == Unread::MistypedCheck && is_for_unfinished(*line));
+        mistyped.map_or(Ok(()), |(line, why)| {
+            Err(Error::at_line(*line, format!("this would not be run: {why}"))
+                .hint("mend it, or reword it if it is no check"))
         })
     }
 

@@ -156,8 +156,9 @@ pub fn read_note(body: &str) -> Option<Note> {
 
 pub enum CheckLine<'a> {
     Command(&'a str),
-    /// Starts like a check, but is not one command in backticks. Prose is never executed.
-    Unclear,
+    /// Neither of these two is ever executed.
+    CommandAndMore,
+    Prose,
 }
 
 pub fn read_check(body: &str) -> Option<CheckLine<'_>> {
@@ -167,5 +168,9 @@ pub fn read_check(body: &str) -> Option<CheckLine<'_>> {
     let (inside, end) = if code.starts_with('`') { inline::code_span(code.as_bytes(), 0) } else { (None, 0) };
     let command = inside.map(|inside| code[inside].trim()).filter(|command| !command.is_empty());
     let only_tags_follow = code[end..].split_whitespace().all(|word| word == "." || word.starts_with('#'));
-    Some(command.filter(|_| only_tags_follow).map_or(CheckLine::Unclear, CheckLine::Command))
+    Some(match command {
+        Some(command) if only_tags_follow => CheckLine::Command(command),
+        Some(_) => CheckLine::CommandAndMore,
+        None => CheckLine::Prose,
+    })
 }

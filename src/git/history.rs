@@ -39,9 +39,7 @@ impl History {
     fn removed_by(&self, id: Oid, removed: &mut HashMap<PathBuf, Option<PathBuf>>) -> Result<(), git2::Error> {
         let commit = self.0.find_commit(id)?;
         let mut diff = self.0.diff_tree_to_tree(Some(&commit.parent(0)?.tree()?), Some(&commit.tree()?), None)?;
-        if diff.deltas().any(|delta| delta.status() == Delta::Deleted) {
-            diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
-        }
+        find_renames(&mut diff)?;
         for delta in diff.deltas().filter(|delta| matches!(delta.status(), Delta::Deleted | Delta::Renamed)) {
             let new = delta.new_file().path().filter(|_| delta.status() == Delta::Renamed).map(Path::to_owned);
             delta.old_file().path().map(|old| removed.entry(old.to_owned()).or_insert(new));
@@ -70,13 +68,7 @@ pub struct Patches<'a> {
 impl Patches<'_> {
     /// The patch from one commit to another, and whether it was cut at `limit` bytes. Unless `paths` is empty
     /// only those are compared, which saves libgit2 from walking every file of both trees.
-    pub fn between(
-        &mut self,
-        (from, to): (&str, &str),
-        paths: &[&str],
-        limit: usize,
-        wanted: impl Fn(&Path) -> bool,
-    ) -> Option<(String, bool)> {
+    pub fn between(&mut self, (from, to): (&str, &str), paths: &[&str], limit: usize) -> Option<(String, bool)> {
         let read = |name: &str| self.repository.revparse_single(name).and_then(|object| object.peel_to_tree()).ok();
         let old = self.last.take().filter(|(name, _)| name == from).map(|(_, tree)| tree).or_else(|| read(from))?;
         let (_, new) = self.last.insert((to.to_owned(), read(to)?));
@@ -85,18 +77,22 @@ impl Patches<'_> {
         for path in paths.iter().filter(|path| !path.contains('\0')) {
             options.pathspec(path);
         }
-        let diff = self.repository.diff_tree_to_tree(Some(&old), Some(new), Some(&mut options)).ok()?;
+        let mut diff = self.repository.diff_tree_to_tree(Some(&old), Some(new), Some(&mut options)).ok()?;
+        find_renames(&mut diff).ok()?;
         let mut patch = String::new();
         // Stopping early is reported as an error, and is none.
-        _ = diff.print(DiffFormat::Patch, |delta, _, line| {
-            if delta.new_file().path().is_some_and(&wanted) {
-                patch.extend(Some(line.origin()).filter(|origin| "+- ".contains(*origin)));
-                patch.push_str(&String::from_utf8_lossy(line.content()));
-            }
+        _ = diff.print(DiffFormat::Patch, |_, _, line| {
+            patch.extend(Some(line.origin()).filter(|origin| "+- ".contains(*origin)));
+            patch.push_str(&String::from_utf8_lossy(line.content()));
             patch.len() <= limit
         });
         let is_cut = patch.len() > limit;
         patch.truncate(patch.floor_char_boundary(limit));
         Some((patch, is_cut))
     }
+}
+
+fn find_renames(diff: &mut git2::Diff) -> Result<(), git2::Error> {
+    let has_deletion = diff.deltas().any(|delta| delta.status() == Delta::Deleted);
+    if has_deletion { diff.find_similar(Some(DiffFindOptions::new().renames(true))) } else { Ok(()) }
 }

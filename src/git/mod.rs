@@ -3,6 +3,7 @@
 
 mod call;
 pub mod history;
+mod left_alone;
 mod rewind;
 mod status;
 
@@ -56,6 +57,10 @@ impl Git {
         self.call(&["show-ref", "--quiet", "--verify", name]).run().is_ok()
     }
 
+    pub fn refs_under(&self, prefix: &str) -> Result<Vec<String>> {
+        Ok(self.call(&["for-each-ref", "--format=%(refname)", prefix]).text()?.lines().map(str::to_owned).collect())
+    }
+
     pub fn require_identity(&self) -> Result<()> {
         ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"]
             .iter()
@@ -91,6 +96,10 @@ impl Git {
         let mut name = std::ffi::OsString::from(format!("{commit}:"));
         name.push(path);
         self.call(&["cat-file", "blob"]).with(|command| command.arg(name)).bytes().ok()
+    }
+
+    pub fn text_at(&self, commit: &str, path: &Path) -> Option<String> {
+        String::from_utf8(self.file_at(commit, path)?).ok()
     }
 
     /// Stages every change but those to `except`.

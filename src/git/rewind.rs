@@ -7,13 +7,13 @@ use super::{Git, fields, path_list, to_path};
 use crate::error::{During, Result};
 
 impl Git {
-    /// A tree object of HEAD with `paths` as they are on disk, and without `left_out`. The index is not touched.
-    pub fn write_tree(&self, paths: &[PathBuf], left_out: &[PathBuf]) -> Result<String> {
+    /// A tree object of the commit `base` with `paths` as they are on disk. The index is not touched.
+    pub fn write_tree(&self, base: &str, paths: &[PathBuf]) -> Result<String> {
         let scratch = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
         let call = |arguments: &[&str]| {
             self.call(arguments).with(|command| command.env("GIT_INDEX_FILE", scratch.path().join("index")))
         };
-        call(&["read-tree", "HEAD"]).run()?;
+        call(&["read-tree", base]).run()?;
         let is_file_here = |path: &PathBuf| {
             let full = self.top.join(path);
             let is_beyond_link =
@@ -22,9 +22,7 @@ impl Git {
                 && full.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir() || full.join(".git").exists())
         };
         let (present, gone): (Vec<PathBuf>, Vec<PathBuf>) = paths.iter().cloned().partition(is_file_here);
-        call(&["update-index", "--force-remove", "-z", "--stdin"])
-            .input(path_list(&[&gone, left_out].concat()))
-            .run()?;
+        call(&["update-index", "--force-remove", "-z", "--stdin"]).input(path_list(&gone)).run()?;
         call(&["update-index", "--add", "--replace", "-z", "--stdin"]).input(path_list(&present)).run()?;
         call(&["write-tree"]).text()
     }

@@ -59,6 +59,35 @@ pub struct Commits {
     pub files: Vec<FileChange>,
 }
 
+impl Commits {
+    fn read(output: &[u8]) -> Commits {
+        let mut commits = Commits::default();
+        let mut fields = fields(output).map(String::from_utf8_lossy);
+        while let Some(field) = fields.next() {
+            let [added, removed, path] = field.trim_start().splitn(3, '\t').collect::<Vec<_>>()[..] else {
+                commits.ids.push(field.trim().to_owned());
+                continue;
+            };
+            let mut path = path.to_owned();
+            // A rename has its two names in fields of their own.
+            if path.is_empty() {
+                commits.files.extend(fields.next().map(|old| FileChange {
+                    path: old.into(),
+                    added: 0,
+                    removed: 0,
+                }));
+                path = fields.next().unwrap_or_default().into();
+            }
+            commits.files.push(FileChange {
+                path,
+                added: added.parse().unwrap_or(0),
+                removed: removed.parse().unwrap_or(0),
+            });
+        }
+        commits
+    }
+}
+
 impl Git {
     pub fn status(&self) -> Result<Status> {
         let arguments = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all --ignore-submodules=untracked";
@@ -125,37 +154,18 @@ impl Git {
         Ok(changes)
     }
 
-    /// The commits after `base`, which is empty before the first commit.
+    /// The commits after `base`, and what they change together.
     pub fn commits_since(&self, base: &str) -> Result<Commits> {
-        let range = if base.is_empty() { "HEAD".into() } else { format!("{base}..HEAD") };
-        let output = self
-            .call(&[
-                "log",
-                "--reverse",
-                "--no-show-signature",
-                "--format=%H",
-                "--numstat",
-                "--no-renames",
-                "-z",
-                &range,
-                "--",
-            ])
-            .bytes()?;
-        let mut ids = Vec::new();
-        let mut files: BTreeMap<String, (u64, u64)> = BTreeMap::new();
-        for field in fields(&output).map(String::from_utf8_lossy) {
-            match field.trim_start().splitn(3, '\t').collect::<Vec<_>>()[..] {
-                [added, removed, path] => {
-                    let counts = files.entry(path.to_owned()).or_default();
-                    *counts = (counts.0 + added.parse().unwrap_or(0), counts.1 + removed.parse().unwrap_or(0));
-                }
-                _ => ids.push(field.trim().to_owned()),
-            }
+        const COUNTS: [&str; 3] = ["--numstat", "--find-renames", "-z"];
+        let range = format!("{base}..HEAD");
+        let log = [&["log", "--reverse", "--no-show-signature", "--format=%H"], &COUNTS[..], &[&range, "--"]];
+        let mut commits = Commits::read(&self.call(&log.concat()).bytes()?);
+        // The log counts a line again in each commit, and not at all in a merge.
+        if commits.ids.len() > 1 {
+            let diff = [&["diff"], &COUNTS[..], &[base, "HEAD", "--"]];
+            commits.files = Commits::read(&self.call(&diff.concat()).bytes()?).files;
         }
-        Ok(Commits {
-            ids,
-            files: files.into_iter().map(|(path, (added, removed))| FileChange { path, added, removed }).collect(),
-        })
+        Ok(commits)
     }
 
     pub fn is_ancestor(&self, commit: &str, of: &str) -> bool {

@@ -10,6 +10,7 @@ use crate::git::FileChange;
 use crate::process::Ending;
 use crate::process::tree::Identity;
 use crate::store::Applied;
+use crate::text::{code_span, excerpt};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -107,6 +108,8 @@ pub struct Start {
     pub run: String,
     pub resumed: bool,
     pub pid: u32,
+    /// As it was typed.
+    pub command: String,
     pub agent: String,
     pub plan: String,
     /// What to add to a `ctx task` command so that it reads the same plan.
@@ -116,6 +119,9 @@ pub struct Start {
     pub gate: Option<String>,
     pub until: Option<String>,
     pub judge: Vec<String>,
+    pub judge_cmd: Option<String>,
+    /// The patterns, where `protected` describes what they and the rest amount to.
+    pub protect: Vec<String>,
     pub limits: Limits,
     pub protected: Vec<String>,
     pub branch: Option<String>,
@@ -189,6 +195,18 @@ pub struct Check {
     pub duration_ms: u64,
 }
 
+impl Check {
+    pub fn failure(&self) -> Option<Failure> {
+        let (kind, name) = match self.kind {
+            Verifier::Gate => (FailureKind::Gate, "the gate"),
+            Verifier::Until => (FailureKind::Until, "--until"),
+            _ => (FailureKind::Check, "the task's check"),
+        };
+        let summary = format!("{name} {} {}", code_span(&excerpt(&self.command, 300)), self.ending);
+        (!self.passed).then(|| Failure { kind, summary, output: self.output.clone() })
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
@@ -260,6 +278,21 @@ pub struct TaskEnd {
     /// Set if it counts as a task that failed.
     pub failure: Option<FailureKind>,
     pub shelf: Option<Shelf>,
+}
+
+impl TaskEnd {
+    pub fn new(id: &str, title: &str, state: State) -> TaskEnd {
+        TaskEnd {
+            id: id.to_owned(),
+            title: title.to_owned(),
+            state,
+            verified_by: Vec::new(),
+            provisional: false,
+            reason: None,
+            failure: None,
+            shelf: None,
+        }
+    }
 }
 
 /// An attempt that was rolled back.

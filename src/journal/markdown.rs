@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::Outcome;
 use super::summary::Summary;
 use super::task::TaskSummary;
 use super::words_of;
@@ -31,10 +32,15 @@ fn values(summary: &Summary) -> Value {
     let startable = |state| {
         left.iter().find(|task| task.state == state && (state == State::InProgress || task.reason.is_none()))
     };
-    let next = match startable(State::InProgress).or(startable(State::Open)) {
-        Some(task) => format!("`ctx run` goes on with what is left, such as \"{}\".", words(&task.title)),
-        None if left.is_empty() => "nothing is left in this run's scope.".into(),
-        None => "answer what is blocked, then `ctx run`.".into(),
+    // Not the whole command, which may hold a key.
+    let again = format!("`ctx run{}`, with the flags that `ctx report` shows,", summary.start.plan_flag);
+    let next = match (startable(State::InProgress).or(startable(State::Open)), &summary.end_failure) {
+        (Some(task), _) => format!("{again} goes on with what is left, such as \"{}\".", words(&task.title)),
+        (None, Some(failure)) if left.is_empty() => {
+            format!("{}; {again} tries to mend that.", words(&failure.summary))
+        }
+        (None, _) if left.is_empty() => "nothing is left in this run's scope.".into(),
+        (None, _) => format!("once what is blocked is answered, {again} goes on."),
     };
     let question = |task: &TaskSummary| json!({ "title": words(&task.title), "reason": words(task.reason.as_deref().unwrap_or_default()), "answer": code_span(&summary.answer_command(task)) });
     let worked_on = |task: &TaskSummary| {
@@ -47,6 +53,7 @@ fn values(summary: &Summary) -> Value {
         "run": summary.start.run,
         "outcome": words_of(&summary.outcome()),
         "reason": words(&summary.reason()),
+        "is_running": summary.outcome() == Outcome::Running,
         "ended": summary.last_event.minute(),
         "closed": summary.in_state(State::Done).count(),
         "left": left.len(),

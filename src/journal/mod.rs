@@ -17,7 +17,6 @@ pub use event::*;
 use crate::clock::Time;
 use crate::error::{During, Error, Result};
 use crate::store::{Store, file, live};
-use crate::text::some_of;
 use summary::Summary;
 
 pub const FORMAT: u32 = 1;
@@ -51,25 +50,16 @@ impl RunDir {
         runs.into_iter().map(|(_, run)| run).collect()
     }
 
-    /// The latest run, or the one whose id holds `query`.
-    pub fn find(store: &Store, query: Option<&str>) -> Result<RunDir> {
+    /// Runs that did nothing, and only ended as the one before them had, do not hide that one.
+    pub fn latest(store: &Store) -> Result<RunDir> {
         let mut runs = RunDir::all(store);
-        let Some(query) = query.filter(|query| !["last", "latest"].contains(query)) else {
-            return runs
-                .pop()
-                .ok_or(Error::refused("there has been no run in this work tree").hint("start one with `ctx run`"));
-        };
-        runs.retain(|run| run.id.contains(query));
-        match &runs[..] {
-            [run] => Ok(run.clone()),
-            [] => {
-                Err(Error::refused(format!("no run matches \"{query}\"")).hint("`ctx session list` shows the runs"))
-            }
-            _ => Err(Error::refused(format!(
-                "\"{query}\" matches several runs: {}",
-                some_of(runs.iter().map(|run| &run.id), 8)
-            ))),
+        while let [.., before, last] = &runs[..]
+            && !last.has_iterations()
+            && matches!(last.gist(), gist @ (Some(_), _) if gist == before.gist())
+        {
+            runs.pop();
         }
+        runs.pop().ok_or(Error::refused("there has been no run in this work tree").hint("start one with `ctx run`"))
     }
 
     /// A file of one iteration, such as its `prompt.md` or `transcript.log`.
@@ -105,9 +95,36 @@ impl RunDir {
         Ok(summary)
     }
 
+    /// For a timer's round in which nothing happened.
+    pub fn discard_if_empty(&self) {
+        if !self.has_iterations() {
+            _ = std::fs::remove_dir_all(&self.path);
+        }
+    }
+
+    fn has_iterations(&self) -> bool {
+        self.records().into_iter().flatten().any(|record| matches!(record.event, Event::IterationStarted { .. }))
+    }
+
+    /// How it ended, and on which task file.
+    fn gist(&self) -> (Option<Outcome>, String) {
+        self.records().into_iter().flatten().fold((None, String::new()), |(outcome, plan), record| {
+            match record.event {
+                Event::Started(start) => (None, start.plan),
+                Event::Finished(finish) => (Some(finish.outcome), plan),
+                _ => (outcome, plan),
+            }
+        })
+    }
+
     fn journal_path(&self) -> PathBuf {
         self.path.join("journal.jsonl")
     }
+}
+
+/// What the names of a run's refs start with.
+pub fn run_refs(run: &str) -> String {
+    format!("refs/ctx/{run}/")
 }
 
 fn runs(store: &Store) -> PathBuf {

@@ -13,6 +13,8 @@ use crate::store::{Store, live};
 pub struct Remains {
     pub run: String,
     pub refs: Vec<String>,
+    /// Shelves that stay, since the owner may yet want them back.
+    pub needed: Vec<String>,
     folders: Vec<PathBuf>,
 }
 
@@ -22,15 +24,22 @@ impl Remains {
         let open = live::open_run(store).map(|open| open.id);
         let mut found = Vec::new();
         for run in RunDir::all(store).into_iter().filter(|run| Some(&run.id) != open.as_ref()) {
-            if Time::now().since(run.summary(store)?.last_event) < age {
+            let summary = run.summary(store)?;
+            if Time::now().since(summary.last_event) < age {
                 continue;
             }
-            let refs =
-                git.call(&["for-each-ref", "--format=%(refname)", &format!("refs/ctx/{}/", run.id)]).text()?;
+            let refs = git.refs_under(&super::run_refs(&run.id))?;
+            let plan = summary.plan_now(store);
+            let unfinished =
+                summary.tasks.iter().filter(|task| plan.get(&task.id).is_some_and(|now| !now.state.is_finished()));
+            let wanted: Vec<&str> =
+                unfinished.flat_map(|task| &task.shelves).map(|shelf| &*shelf.reference).collect();
+            let (needed, refs) = refs.into_iter().partition(|name| wanted.contains(&name.as_str()));
             let folders = ["iterations", "shelved", "protected"].map(|name| run.path.join(name));
             found.push(Remains {
                 run: run.id,
-                refs: refs.lines().map(str::to_owned).collect(),
+                refs,
+                needed,
                 folders: folders.into_iter().filter(|path| path.exists()).collect(),
             });
         }

@@ -10,8 +10,10 @@ use super::spend::Spend;
 use super::task::TaskSummary;
 use crate::agent::event::Usage;
 use crate::clock::{self, Time};
+use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::git::FileChange;
+use crate::store::Store;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct IterationSummary {
@@ -61,8 +63,14 @@ pub struct Summary {
     pub learnings: Vec<Recorded>,
     pub reversals: Vec<String>,
     pub warnings: Vec<String>,
+    /// What the gate or `--until` holds against the work that is committed.
+    pub end_failure: Option<Failure>,
+    /// Since the last start, which is what the limits count.
+    pub usage_since_start: Usage,
     pub now: Now,
     index: HashMap<String, usize>,
+    is_session_open: bool,
+    last_gate_failure: Option<Failure>,
 }
 
 impl Summary {
@@ -101,7 +109,11 @@ impl Summary {
                     spend: Spend::default(),
                 });
             }
-            Event::Phase { phase, until } => (self.now.phase, self.now.until) = (Some(*phase), *until),
+            Event::Phase { phase, until } => {
+                self.now.phase = Some(*phase);
+                self.now.until = *until;
+                self.is_session_open = matches!(phase, Phase::Agent | Phase::Judge);
+            }
             Event::Activity { action, usage } => {
                 self.now.last_action = Some(action.clone());
                 self.now.last_action_at = Some(record.time);
@@ -115,16 +127,22 @@ impl Summary {
             Event::Committed { task, from, commits, files } => self.committed(task, from, commits, files),
             Event::IterationEnded(assessment) => self.assessed(assessment),
             Event::TaskEnded(end) => {
+                if end.state == State::Done && end.reason.is_none() {
+                    self.end_failure = self.last_gate_failure.clone().filter(|_| end.provisional);
+                }
                 let task = self.task_mut(&end.id, &end.title);
                 task.state = end.state;
                 task.provisional = end.provisional;
                 task.reason = end.reason.clone();
                 task.verified_by = end.verified_by.clone();
-                task.shelf = end.shelf.clone().or(task.shelf.take());
+                task.shelves.extend(end.shelf.clone());
+                task.shelf = task.shelves.last().cloned();
                 self.now.finished = (self.now.finished + usize::from(end.state.is_finished())).min(self.now.total);
                 self.now.task = None;
                 self.now.phase = None;
             }
+            Event::Checked(check) if check.kind == Verifier::Gate => self.last_gate_failure = check.failure(),
+            Event::EndChecked { failure } => self.end_failure = failure.clone(),
             Event::Finished(finish) => self.end(finish),
             _ => {}
         }
@@ -134,6 +152,9 @@ impl Summary {
         if self.start.run.is_empty() {
             self.started = time;
         }
+        self.count_lost_session();
+        self.usage_since_start = Usage::default();
+        self.end_failure = None;
         self.start = start.clone();
         self.finish = None;
         self.now = Now { total: start.tasks.len(), ..Now::default() };
@@ -161,11 +182,21 @@ impl Summary {
 
     fn spent(&mut self, usage: Usage) {
         self.spend.add(usage);
+        self.usage_since_start = self.usage_since_start.plus(usage);
+        self.is_session_open = false;
         self.now.usage = Usage::default();
         if let Some(open) = self.open_iteration() {
             open.spend.add(usage);
             let task = open.task.clone();
             self.task_mut(&task, "").spend.add(usage);
+        }
+    }
+
+    /// An agent that died with the run has reported only a part of what it spent.
+    fn count_lost_session(&mut self) {
+        if self.is_session_open && self.finish.is_none() {
+            self.spent(self.now.usage);
+            self.spend.sessions_without_cost = self.spend.sessions_without_cost.max(1);
         }
     }
 
@@ -190,11 +221,15 @@ impl Summary {
         last.verdict = Some(assessment.verdict);
         let task = last.task.clone();
         let task = self.task_mut(&task, "");
+        let went_on = matches!(assessment.verdict, Verdict::Done | Verdict::Progress | Verdict::Unfinished);
+        let mishap =
+            assessment.reason.as_ref().filter(|_| went_on).map(|mishap| format!("on \"{}\", {mishap}", task.title));
         if assessment.verdict != Verdict::Void {
             task.attempts += 1;
             task.claims += u32::from(assessment.claimed);
             task.failures.extend(assessment.failure.clone().filter(|_| assessment.verdict != Verdict::Unfinished));
         }
+        self.warnings.extend(mishap);
     }
 
     fn open_iteration(&mut self) -> Option<&mut IterationSummary> {
@@ -216,6 +251,7 @@ impl Summary {
     /// Its process is known to be gone.
     pub fn mark_dead(&mut self) {
         self.is_dead = true;
+        self.count_lost_session();
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -228,7 +264,7 @@ impl Summary {
         match &self.finish {
             Some(finish) => finish.reason.clone(),
             None if self.is_dead => format!(
-                "its process died; the last event was at {}. `ctx run` resumes it",
+                "its process died; the last event was at {}. The same command resumes it",
                 self.last_event.minute()
             ),
             None => "it is still going".into(),
@@ -249,6 +285,24 @@ impl Summary {
 
     pub fn in_state(&self, state: State) -> impl Iterator<Item = &TaskSummary> {
         self.tasks.iter().filter(move |task| task.state == state)
+    }
+
+    /// Its task file as it is today; empty if that cannot be read.
+    pub fn plan_now(&self, store: &Store) -> Plan {
+        self.store_of_plan(store).read_plan().unwrap_or_default()
+    }
+
+    pub fn store_of_plan(&self, store: &Store) -> Store {
+        Store { plan: store.root.join(&self.start.plan), ..store.clone() }
+    }
+
+    /// Whether it has ended with something left to do.
+    pub fn left_work(&self) -> bool {
+        !matches!(self.outcome(), Outcome::Converged | Outcome::Running)
+    }
+
+    pub fn command_to_go_on(&self) -> Option<&str> {
+        Some(self.start.command.as_str()).filter(|command| !command.is_empty() && self.left_work())
     }
 
     /// The command that answers a blocked task.

@@ -23,7 +23,10 @@ pub struct TaskSummary {
     pub verified_by: Vec<Verifier>,
     pub provisional: bool,
     pub reason: Option<String>,
+    /// The last of `shelves`.
     pub shelf: Option<Shelf>,
+    #[serde(skip)]
+    pub shelves: Vec<Shelf>,
     pub files: Vec<FileChange>,
     pub duration_ms: u64,
     #[serde(flatten)]
@@ -47,11 +50,17 @@ impl TaskSummary {
             provisional: false,
             reason: None,
             shelf: None,
+            shelves: Vec::new(),
             files: Vec::new(),
             duration_ms: 0,
             spend: Spend::default(),
             spans: Vec::new(),
         }
+    }
+
+    /// Only a task that the run did not close has a reason.
+    pub fn is_owners_tick(&self) -> bool {
+        self.state == State::Done && self.reason.is_some()
     }
 
     pub fn lines_changed(&self) -> (u64, u64) {
@@ -62,7 +71,8 @@ impl TaskSummary {
     pub fn facts(&self) -> String {
         let (added, removed) = self.lines_changed();
         let facts = [
-            (self.state == State::Done).then(|| format!("verified by {}", self.evidence())),
+            (self.state == State::Done && !self.is_owners_tick())
+                .then(|| format!("verified by {}", self.evidence())),
             self.provisional.then(|| "provisional".into()),
             Some(crate::text::count(self.attempts as usize, "attempt")),
             Some(clock::span(Duration::from_millis(self.duration_ms))),

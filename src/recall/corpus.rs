@@ -129,7 +129,8 @@ impl Corpus {
     pub fn get(&self, id: &str) -> Result<Found<'_>> {
         let found = self.items().find(|found| found.item.id == id.trim());
         found.ok_or_else(|| {
-            Error::refused(format!("nothing has the id \"{id}\"")).hint("`ctx search QUERY` finds ids")
+            Error::new(crate::error::Kind::NoSuchItem, format!("nothing has the id \"{id}\""))
+                .hint("`ctx search QUERY` finds ids")
         })
     }
 }

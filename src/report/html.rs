@@ -1,12 +1,11 @@
 //! The report as one page that needs no network and runs no script.
 
-use std::path::Path;
-
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
 use super::run::Report;
 use crate::error::Result;
+use crate::git::FileChange;
 use crate::git::history::{History, Patches};
 use crate::journal::name_of;
 use crate::journal::spend::dollars;
@@ -26,11 +25,17 @@ pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<Strin
     let mut patches = history.as_ref().map(History::patches);
     let mut room = ALL_DIFFS_BYTES;
     let mut details = |task: &TaskSummary| {
-        let (diff, note) = match &mut patches {
-            Ok(patches) => diff(patches, task, store, &mut room),
-            Err(why) => (String::new(), Some(format!("Diffs cannot be read in this repository: {why}"))),
+        let mut diff = |spans: &[(String, String)], files: &[FileChange]| {
+            let (text, note) = match &mut patches {
+                _ if spans.is_empty() => (String::new(), None),
+                Ok(patches) => diff(patches, spans, files, &mut room),
+                Err(why) => (String::new(), Some(format!("Diffs cannot be read in this repository: {why}"))),
+            };
+            json!({ "lines": classify(&text), "note": note })
         };
-        json!({ "diff": classify(&diff), "note": note, "reason": task.reason.as_deref().map(markdown) })
+        let committed = diff(if task.files.is_empty() { &[] } else { &task.spans }, &task.files);
+        let shelved = task.shelves.iter().map(|shelf| diff(&[(shelf.base.clone(), shelf.reference.clone())], &[]));
+        json!({ "committed": committed, "shelved": shelved.collect::<Vec<_>>(), "reason": task.reason.as_deref().map(markdown) })
     };
     let values = json!({
         "report": report,
@@ -42,25 +47,21 @@ pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<Strin
     Ok(printable(&template::render("report/report.html", values)?).into_owned())
 }
 
-/// The task's commits, or else its shelved attempt; and what to say if that is not all of it.
-fn diff(patches: &mut Patches, task: &TaskSummary, store: &Store, room: &mut usize) -> (String, Option<String>) {
-    let is_work = |path: &Path| !path.iter().any(|part| Some(part) == store.dir.file_name());
-    // A shelved attempt has no list of files, and a name that is not UTF-8 cannot be asked for.
-    let is_listed = task.files.iter().all(|file| !file.path.contains(char::REPLACEMENT_CHARACTER));
-    let paths: Vec<&str> = task.files.iter().filter(|_| is_listed).map(|file| &*file.path).collect();
-    if task.files.is_empty() && task.shelf.is_none() {
-        return (String::new(), None);
-    }
-    let shelved = task
-        .shelf
-        .iter()
-        .filter(|_| task.spans.is_empty())
-        .map(|shelf| (shelf.base.clone(), shelf.reference.clone()));
+/// Of `files`, or else of all; and what to say if that is not all of it.
+fn diff(
+    patches: &mut Patches,
+    spans: &[(String, String)],
+    files: &[FileChange],
+    room: &mut usize,
+) -> (String, Option<String>) {
+    // A name that is not UTF-8 cannot be asked for.
+    let is_listed = files.iter().all(|file| !file.path.contains(char::REPLACEMENT_CHARACTER));
+    let paths: Vec<&str> = files.iter().filter(|_| is_listed).map(|file| &*file.path).collect();
     let mut text = String::new();
     let mut note = None;
-    for (from, to) in task.spans.iter().cloned().chain(shelved) {
+    for (from, to) in spans {
         let limit = TASK_DIFF_BYTES.saturating_sub(text.len()).min(*room);
-        let Some((patch, is_cut)) = patches.between((&from, &to), &paths, limit, is_work) else {
+        let Some((patch, is_cut)) = patches.between((from, to), &paths, limit) else {
             note = Some("Some of these commits are no longer in the repository.".into());
             continue;
         };

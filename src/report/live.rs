@@ -35,7 +35,8 @@ impl Live {
             }
         };
         let mut spend = summary.spend;
-        spend.known = spend.known.plus(now.usage);
+        spend.known = summary.usage_since_start.plus(now.usage);
+        let since = if summary.start.resumed { " since resuming" } else { "" };
         let budget = limits.max_cost.map(|most| format!(" of {}", dollars(most))).unwrap_or_default();
         let most_tokens = limits.max_tokens.map(|most| format!(" of {most}")).unwrap_or_default();
         let tokens = spend.known.tokens.map(|tokens| format!(", {tokens}{most_tokens} tokens")).unwrap_or_default();
@@ -46,7 +47,7 @@ impl Live {
                 .as_ref()
                 .map_or("no task yet".into(), |title| format!("attempt {}: {}", now.attempt, excerpt(title, 200))),
             doing,
-            spend: format!("cost {}{budget}{tokens}", spend.cost()),
+            spend: format!("cost {}{budget}{tokens}{since}", spend.cost()),
         }
     }
 }

@@ -9,10 +9,12 @@ use serde_json::json;
 use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::error::Result;
+use crate::git::Git;
 use crate::journal::spend::Spend;
 use crate::journal::summary::{IterationSummary, Recorded, Summary};
 use crate::journal::task::TaskSummary;
 use crate::journal::words_of;
+use crate::journal::{Failure, run_refs};
 use crate::journal::{Outcome, Shelf};
 use crate::store::Store;
 use crate::template;
@@ -27,6 +29,8 @@ pub struct Report<'a> {
     duration_ms: u64,
     #[serde(flatten)]
     spend: Spend,
+    command: &'a str,
+    failing_at_end: Option<&'a Failure>,
     needs_owner: Vec<Question<'a>>,
     pub(super) tasks: Vec<TaskReport<'a>>,
     decisions: &'a [Recorded],
@@ -61,6 +65,8 @@ struct Shelved<'a> {
     title: &'a str,
     #[serde(flatten)]
     shelf: &'a Shelf,
+    /// Its ref has been deleted since.
+    pruned: bool,
 }
 
 #[derive(Serialize)]
@@ -81,10 +87,21 @@ impl Rate {
 impl<'a> Report<'a> {
     pub fn of(summary: &'a Summary, store: &Store) -> Report<'a> {
         // A question that has been answered since needs nobody.
-        let plan =
-            Store { plan: store.root.join(&summary.start.plan), ..store.clone() }.read_plan().unwrap_or_default();
+        let plan = summary.plan_now(store);
+        let archived = summary.store_of_plan(store).archived_tasks().unwrap_or_default();
+        let now = plan.tasks.iter().chain(&archived);
         let unblocked: BTreeSet<&str> =
-            plan.tasks.iter().filter(|task| task.state != State::Blocked).map(|task| task.id.as_str()).collect();
+            now.filter(|task| task.state != State::Blocked).map(|task| task.id.as_str()).collect();
+        let mut shelved: Vec<Shelved> = (summary.tasks.iter())
+            .flat_map(|task| task.shelves.iter().map(|shelf| Shelved { title: &task.title, shelf, pruned: false }))
+            .collect();
+        if !shelved.is_empty()
+            && let Ok(kept) = Git::open(&store.root).and_then(|git| git.refs_under(&run_refs(&summary.start.run)))
+        {
+            for attempt in &mut shelved {
+                attempt.pruned = !kept.contains(&attempt.shelf.reference);
+            }
+        }
         let questions =
             summary.in_state(State::Blocked).filter(|task| !unblocked.contains(task.id.as_str())).map(|task| {
                 Question {
@@ -95,10 +112,9 @@ impl<'a> Report<'a> {
                 }
             });
         let settled = || {
-            summary
-                .tasks
-                .iter()
-                .filter(|task| task.attempts > 0 && matches!(task.state, State::Done | State::Blocked))
+            summary.tasks.iter().filter(|task| {
+                task.attempts > 0 && !task.is_owners_tick() && matches!(task.state, State::Done | State::Blocked)
+            })
         };
         let files = summary.tasks.iter().flat_map(|task| &task.files).map(|file| file.path.as_str());
         Report {
@@ -108,16 +124,14 @@ impl<'a> Report<'a> {
             started: summary.started,
             duration_ms: clock::millis(summary.duration()),
             spend: summary.spend,
+            command: &summary.start.command,
+            failing_at_end: summary.end_failure.as_ref(),
             needs_owner: questions.collect(),
             tasks: summary.tasks.iter().map(TaskReport::of).collect(),
             decisions: &summary.decisions,
             learnings: &summary.learnings,
             test_files: files.filter(|path| is_test_file(path)).collect(),
-            shelved: summary
-                .tasks
-                .iter()
-                .filter_map(|task| Some(Shelved { title: &task.title, shelf: task.shelf.as_ref()? }))
-                .collect(),
+            shelved,
             reversals: &summary.reversals,
             warnings: summary.warnings.iter().map(String::as_str).collect(),
             first_try: Rate::of(settled(), |task| task.state == State::Done && task.attempts == 1),
@@ -136,14 +150,15 @@ impl<'a> Report<'a> {
             json!({ "time": span(task.task.duration_ms), "cost": task.task.spend.cost(), "added": added, "removed": removed })
         };
         json!({
-            "outcome": words_of(&self.outcome),
-            "started": self.started.minute(),
-            "duration": span(self.duration_ms),
-            "cost": self.spend.cost(),
-            "iterations": count(summary.iteration_count(), "iteration"),
-            "done": summary.in_state(State::Done).count(),
-            "tasks": self.tasks.iter().map(task).collect::<Vec<_>>(),
-        })
+                   "outcome": words_of(&self.outcome),
+                   "started": self.started.minute(),
+        "again": summary.command_to_go_on(),
+                   "duration": span(self.duration_ms),
+                   "cost": self.spend.cost(),
+                   "iterations": count(summary.iteration_count(), "iteration"),
+                   "done": summary.in_state(State::Done).count(),
+                   "tasks": self.tasks.iter().map(task).collect::<Vec<_>>(),
+               })
     }
 
     pub fn text(&self, summary: &Summary) -> Result<String> {
@@ -159,6 +174,7 @@ impl<'a> TaskReport<'a> {
             times => format!("done, {times} times"),
         };
         let verified = match (task.state, task.failures.last()) {
+            _ if task.is_owners_tick() => "no; you closed it".into(),
             (State::Done, _) if task.provisional => {
                 format!("by {}; provisional, the gate had not passed yet", task.evidence())
             }

@@ -8,11 +8,12 @@ use super::policy::State as Policy;
 use crate::document::secret::redact;
 use crate::document::task::State;
 use crate::error::Result;
+use crate::journal::run_refs;
 use crate::journal::{Event, Failure, RunDir};
 use crate::text::excerpt;
 
 pub fn ref_name(run: &RunDir, policy: &Policy, what: &str) -> String {
-    format!("refs/ctx/{}/{}-{what}", run.id, policy.last_iteration)
+    format!("{}{}-{what}", run_refs(&run.id), policy.last_iteration)
 }
 
 pub fn uncommitted_notice(reference: &str) -> String {

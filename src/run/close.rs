@@ -20,21 +20,6 @@ pub enum Refusal {
     HookEdited,
 }
 
-pub fn ending(current: &Current, state: State) -> TaskEnd {
-    let id = current.id.clone();
-    let title = current.title.clone();
-    TaskEnd {
-        id,
-        title,
-        state,
-        verified_by: Vec::new(),
-        provisional: false,
-        reason: None,
-        failure: None,
-        shelf: None,
-    }
-}
-
 fn trailers(task: &str, run: &str) -> String {
     format!("\n\nCtx-Task: {task}\nCtx-Run: {run}\n{VERIFIED_BY}")
 }
@@ -46,7 +31,11 @@ pub fn closed_by(message: &str, current: &Current, run: &str) -> Option<TaskEnd>
         .into_iter()
         .filter(|by| evidence.contains(&name_of(by)))
         .collect();
-    Some(TaskEnd { verified_by, provisional: message.contains(PROVISIONAL), ..ending(current, State::Done) })
+    Some(TaskEnd {
+        verified_by,
+        provisional: message.contains(PROVISIONAL),
+        ..TaskEnd::new(&current.id, &current.title, State::Done)
+    })
 }
 
 impl Runner<'_> {
@@ -71,7 +60,11 @@ impl Runner<'_> {
         if !matches!(committed, Ok(Ok(()))) {
             self.set_state(&current.id, State::InProgress, &[])?;
         }
-        Ok(committed?.map(|()| TaskEnd { verified_by, provisional, ..ending(current, State::Done) }))
+        Ok(committed?.map(|()| TaskEnd {
+            verified_by,
+            provisional,
+            ..TaskEnd::new(&current.id, &current.title, State::Done)
+        }))
     }
 
     pub(super) fn commit_progress(&mut self, current: &Current) -> Result<Result<(), Refusal>> {
@@ -125,10 +118,9 @@ impl Runner<'_> {
 
     /// For work that only `--until` can vouch for.
     pub(super) fn close_by_until(&mut self, id: &str, title: &str) {
-        let current = Current { id: id.to_owned(), title: title.to_owned(), ..Current::default() };
         self.log.emit(Event::TaskEnded(Box::new(TaskEnd {
             verified_by: vec![Verifier::Until],
-            ..ending(&current, State::Done)
+            ..TaskEnd::new(id, title, State::Done)
         })));
     }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::on_stop;
+use super::park::SETTLED_BY_OWNER;
 use super::policy::REPAIR;
 use super::protect::Copies;
 use super::{Runner, preview};
@@ -10,6 +11,7 @@ use crate::clock::Time;
 use crate::document::marked::HANDOFF;
 use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
+use crate::journal::TaskEnd;
 use crate::journal::{Event, Finish, Outcome, Record, markdown, name_of};
 use crate::process::interrupt;
 use crate::store::{SESSIONS, STATUS, file, live};
@@ -47,6 +49,8 @@ impl Runner<'_> {
         };
         let left = self.leave_task(&finish).and_then(|()| self.take_stock(&mut finish));
         self.warn_if_incomplete(left);
+        let steering = self.return_steering(finish.resumable);
+        self.warn_if_incomplete(steering);
 
         let mut summary = self.log.summary.clone();
         summary.apply(&Record { event: Event::Finished(Box::new(finish.clone())), time: Time::now() });
@@ -56,16 +60,16 @@ impl Runner<'_> {
             let written = markdown::handoff(&summary).and_then(|block| self.write_down(&page, &block, outcome));
             self.warn_if_incomplete(written);
         }
-        let variables = [("CTX_RUN_ID", self.log.run.id.clone()), ("CTX_ITERATIONS", iterations.to_string())];
-        if let Some(problem) = on_stop::announce(self.settings, (outcome, exit, &finish.reason), &variables, &page)
-        {
-            self.log.warn(problem);
-        }
-
         self.log.emit(Event::Finished(Box::new(finish.clone())));
         if !finish.resumable {
             _ = live::set_open_run(&self.settings.store, None);
             Copies::discard(&self.log.run);
+        }
+        // Last, so that a `ctx report` in it finds the run ended.
+        let variables = [("CTX_RUN_ID", self.log.run.id.clone()), ("CTX_ITERATIONS", iterations.to_string())];
+        if let Some(problem) = on_stop::announce(self.settings, (outcome, exit, &finish.reason), &variables, &page)
+        {
+            self.log.audience.notice(&problem);
         }
         finish
     }
@@ -73,6 +77,37 @@ impl Runner<'_> {
     fn warn_if_incomplete(&mut self, part: Result<()>) {
         if let Err(error) = part {
             self.log.warn(format!("the handoff is incomplete: {}", error.message));
+        }
+    }
+
+    /// A message is for this run. If that will not go on, the owner is told that no agent acted on it.
+    fn return_steering(&mut self, is_resumable: bool) -> Result<()> {
+        if self.settings.every.is_none() {
+            self.log.take_steering()?;
+        }
+        if !is_resumable {
+            for text in self.log.state.steering.clone() {
+                self.log.warn(format!("the run ended before an agent could follow your message: {text}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Tasks that the run had given up, and that the owner has finished since.
+    fn note_settled_by_owner(&mut self) {
+        let archived = self.settings.store.archived_tasks().unwrap_or_default();
+        let given_up = self.log.summary.tasks.iter().filter(|task| task.attempts > 0 && !task.state.is_finished());
+        let now = given_up
+            .filter_map(|task| self.ledger.plan.get(&task.id).or(archived.iter().find(|old| old.id == task.id)));
+        let ends: Vec<TaskEnd> = now
+            .filter(|task| task.state.is_finished())
+            .map(|task| TaskEnd {
+                reason: Some(SETTLED_BY_OWNER.into()),
+                ..TaskEnd::new(&task.id, &task.title, task.state)
+            })
+            .collect();
+        for end in ends {
+            self.log.emit(Event::TaskEnded(Box::new(end)));
         }
     }
 
@@ -91,7 +126,8 @@ impl Runner<'_> {
         }
         self.uncommit_unverified()?;
         let edits = if current.unverified { "; its edits are in the work tree, not verified" } else { "" };
-        let note = format!("the run stopped here ({}){edits}; `ctx run` takes it up", name_of(&finish.outcome));
+        let note =
+            format!("the run stopped here ({}){edits}; the same command takes it up", name_of(&finish.outcome));
         match self.ledger.plan.get(&current.id).map(|task| task.state) {
             Some(State::InProgress) => self.set_state(&current.id, State::InProgress, &[note]),
             _ => Ok(()),
@@ -107,11 +143,14 @@ impl Runner<'_> {
             }
         })?;
         self.log.reversals(settled.reversals);
+        self.note_settled_by_owner();
         finish.left = preview::unfinished(self.settings, &self.ledger.queue()?);
         finish.resumable = current.is_some();
         if current.is_some_and(|current| current.unverified) {
             let changes = self.workspace.snapshot()?.status.changes.into_keys();
-            let edits: Vec<PathBuf> = changes.filter(|path| !self.workspace.roles.is_memory(path)).collect();
+            let edits: Vec<PathBuf> = changes
+                .filter(|path| !self.workspace.roles.is_memory(path) && !self.owners_edits.contains(path))
+                .collect();
             let seals: String = edits.iter().map(|path| format!("{}\n", self.workspace.seal(path))).collect();
             file::write_state(&self.log.run.path.join(super::resume::SEALS), seals.as_bytes())?;
             finish.uncommitted = edits.iter().map(|path| path.to_string_lossy().into_owned()).collect();
@@ -121,9 +160,23 @@ impl Runner<'_> {
 
     fn write_down(&mut self, page: &str, block: &str, outcome: Outcome) -> Result<()> {
         let store = &self.settings.store;
-        store.transact(|transaction| {
-            transaction.write(&store.path(SESSIONS).join(format!("{}.md", self.log.run.id)), page.to_owned())
+        // A resumed run writes its page again, and the owner may have made notes in it.
+        let path = store.path(SESSIONS).join(format!("{}.md", self.log.run.id));
+        let own_copy = self.log.run.path.join("summary.md");
+        let saved = store.transact(|transaction| {
+            let is_edited = transaction
+                .read(&path)?
+                .is_some_and(|old| file::read(&own_copy).ok().flatten().as_ref() != Some(&old));
+            let saved = is_edited.then(|| transaction.set_aside(&path)).transpose()?;
+            transaction.write(&path, page.to_owned()).map(|()| saved)
         })?;
+        file::write_state(&own_copy, page.as_bytes())?;
+        if let Some(saved) = saved {
+            self.log.warn(format!(
+                "{} was edited, and is written anew; your version is saved as {saved}",
+                store.name(&path)
+            ));
+        }
         let status = store.transact(|transaction| {
             let text = transaction.read_for_edit(&store.path(STATUS), "# Status\n")?;
             transaction.write(&store.path(STATUS), HANDOFF.set(&text, block))
@@ -136,7 +189,7 @@ impl Runner<'_> {
         changes.retain(|path, _| {
             let is_fit = !path.ancestors().any(|above| junk.contains(above))
                 && !tampered.contains(&self.workspace.git.top.join(path));
-            is_settled && is_fit && !self.workspace.is_work(path)
+            is_settled && is_fit && !self.owners_edits.contains(path) && !self.workspace.is_work(path)
         });
         self.keep_books(
             &changes.into_keys().collect::<Vec<PathBuf>>(),

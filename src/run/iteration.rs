@@ -45,9 +45,7 @@ impl Runner<'_> {
             }
         })?;
         self.log.reversals(settled.reversals);
-        let mut steering = Vec::new();
-        self.log.control.take_steering(|text| steering.push(Event::Steered { text }))?;
-        steering.into_iter().for_each(|event| self.log.emit(event));
+        self.log.take_steering()?;
         let prompt = prompt::render(self.settings, &self.own_prompt, &self.selection, queue, &self.log.state)?;
         let before = self.workspace.known_snapshot()?;
         let finished = self.log.summary.tasks.iter().filter(|task| task.state.is_finished()).count();
@@ -86,13 +84,12 @@ impl Runner<'_> {
         let settled = self.ledger.settle(Some(&current.id), |_, _| {})?;
         self.log.reversals(settled.reversals);
         let snapshot = self.return_to_branch()?;
+        let has_moved = snapshot.status.head != before.status.head;
+        self.notice_erasures(|path| has_moved || snapshot.touched_since(before).any(|touched| touched == path));
         self.note_new_entries(&snapshot, before);
 
         let workspace = &self.workspace;
-        let work_since = |commit: &str| -> Result<BTreeSet<PathBuf>> {
-            Ok(workspace.changes(commit, &snapshot)?.into_keys().filter(|path| workspace.is_work(path)).collect())
-        };
-        let work = work_since(&self.log.state.checkpoint)?;
+        let work = workspace.work_since(&self.log.state.checkpoint, &snapshot)?;
         let is_news =
             |path: &PathBuf| workspace.roles.plan.as_ref() != Some(path) && !workspace.is_checks_doing(path);
         let plan = &self.ledger.plan;
@@ -115,7 +112,7 @@ impl Runner<'_> {
             has_work: if current.base == self.log.state.checkpoint {
                 !work.is_empty()
             } else {
-                !work_since(&current.base)?.is_empty()
+                !workspace.work_since(&current.base, &snapshot)?.is_empty()
             },
             unverified: !work.is_empty(),
             has_open_subtasks: subtasks.iter().any(|task| !task.state.is_finished()),

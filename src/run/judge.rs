@@ -23,7 +23,7 @@ impl Runner<'_> {
         let questions = &self.settings.judge;
         let before = self.workspace.known_snapshot()?;
         let git = &self.workspace.git;
-        let tree = git.write_tree(&before.status.changes.keys().cloned().collect::<Vec<_>>(), &[])?;
+        let tree = git.write_tree("HEAD", &before.status.changes.keys().cloned().collect::<Vec<_>>())?;
         let call = git.call(&["diff", "--no-color", "--no-ext-diff", &current.base, &tree, "--"]);
         let diff = call.with(|command| command.args(self.workspace.roles.pathspecs())).text()?;
         let values = json!({

@@ -103,7 +103,7 @@ impl<'a> Ledger<'a> {
         let stamp = Time::now().stamp();
         let (plan, settled, owners) = store.transact(|transaction| {
             let (before, owners, mut settled) = self.take_messages(assigned, &stamp);
-            for update in self.uncommitted.iter().chain(&owners).filter(|update| update.is_addition()) {
+            for update in self.uncommitted.iter().chain(&owners).filter(|update| update.is_safe_to_repeat()) {
                 _ = transaction.apply(update, Origin::Replayable);
             }
             let text = transaction.read(&store.plan).map(Option::unwrap_or_default);

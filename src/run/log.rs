@@ -71,6 +71,16 @@ impl<'a> Log<'a> {
         self.emit(Event::Phase { phase, until: None });
     }
 
+    /// From here on the owner's messages are in the journal.
+    pub fn take_steering(&mut self) -> Result<()> {
+        let mut messages = Vec::new();
+        self.control.take_steering(|text| messages.push(text))?;
+        for text in messages {
+            self.emit(Event::Steered { text });
+        }
+        Ok(())
+    }
+
     pub fn require_recorded(&mut self) -> Result<()> {
         self.failure.take().map_or(Ok(()), Err)
     }

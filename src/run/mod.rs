@@ -8,6 +8,8 @@ mod close;
 mod commit;
 pub mod control;
 pub mod demo;
+mod erasure;
+mod guards;
 mod handoff;
 mod hear;
 mod iteration;
@@ -17,8 +19,8 @@ mod junk;
 mod ledger;
 mod log;
 mod on_stop;
+mod owner;
 mod park;
-mod pause;
 pub mod planner;
 mod policy;
 pub mod preview;
@@ -44,7 +46,7 @@ use crate::clock::Time;
 use crate::document::queue::{Queue, Standing};
 use crate::error::{Error, Exit, Result};
 use crate::git::Git;
-use crate::journal::{Event, Finish, Outcome, Phase};
+use crate::journal::{Finish, Outcome};
 use crate::process::interrupt;
 use crate::store::live;
 use control::{Control, Request};
@@ -70,6 +72,8 @@ struct Runner<'a> {
     has_verified_hook_edits: bool,
     /// A hook's edits were committed after the gate last ran.
     is_gate_outdated: bool,
+    /// Files of the owner's that git refused to commit. No later run may take them for the agent's.
+    owners_edits: Vec<std::path::PathBuf>,
     is_memory_ignored: std::cell::OnceCell<bool>,
 }
 
@@ -85,8 +89,8 @@ pub fn run(mut settings: Settings, audience: &mut dyn Audience) -> Result<Exit> 
     interrupt::listen()?;
     loop {
         let began = Time::now();
-        let finish = match Runner::start(&settings, git.clone(), audience) {
-            Ok(runner) => runner.drive(),
+        let (round, finish) = match Runner::start(&settings, git.clone(), audience) {
+            Ok(runner) => (runner.log.run.clone(), runner.drive()),
             Err(error) => {
                 on_stop::announce_refusal(&settings, &error, audience);
                 return Err(error);
@@ -100,6 +104,7 @@ pub fn run(mut settings: Settings, audience: &mut dyn Audience) -> Result<Exit> 
         if let Some(exit) = timer::await_next_round(&mut settings, &finish, began.plus(every), &control, audience) {
             return Ok(exit);
         }
+        round.discard_if_empty();
     }
 }
 
@@ -132,15 +137,14 @@ impl Runner<'_> {
             _ if !is_ending && self.log.control.is_asked(Request::Pause) => self.pause()?,
             Step::Start(id) => self.start_task(&queue, &id)?,
             Step::Iterate => self.iterate(&queue)?,
-            Step::Park(park) => self.park(&park)?,
+            Step::Park(park) => {
+                self.keep_edits_of_ticked_task()?;
+                self.park(&park)?
+            }
             Step::Release => self.release()?,
             Step::CheckEnd => self.check_end()?,
             Step::CloseUnchanged => self.close_unchanged(&queue)?,
-            Step::Wait(until) => {
-                self.log.emit(Event::Phase { phase: Phase::Waiting, until: Some(until) });
-                self.log.wait_while(|control| Time::now() < until && !control.is_asked(Request::Pause));
-                self.workspace.forget();
-            }
+            Step::Wait(until) => self.wait_until(until)?,
             Step::Stop(outcome, reason) => return Ok(Some((outcome, reason))),
         }
         Ok(None)

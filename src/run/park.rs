@@ -2,15 +2,16 @@
 
 use super::Runner;
 use super::books::{ref_name, with_last_words};
-use super::close::ending;
 use super::policy::{Park, REPAIR};
 use crate::document::secret::redact;
 use crate::document::task::{BLOCKED_NOTE, State, Task, or_no_reason};
 use crate::error::Result;
 use crate::journal::{Event, FailureKind, TaskEnd};
 use crate::store::answer_command;
+use crate::text::shell_word;
 use crate::text::{code_span, excerpt, slug};
 
+pub const SETTLED_BY_OWNER: &str = "the owner settled it during the run";
 const NO_CHANGE: &str = "says no change is needed";
 
 pub fn says_no_change(task: &Task) -> bool {
@@ -36,9 +37,7 @@ impl Runner<'_> {
 
         let task = self.ledger.plan.get(&current.id);
         let (state, failure, reason) = match park {
-            Park::Withdrawn => {
-                (task.map_or(State::Skipped, |task| task.state), None, "the owner settled it during the run".into())
-            }
+            Park::Withdrawn => (task.map_or(State::Skipped, |task| task.state), None, SETTLED_BY_OWNER.into()),
             Park::Tampered(failure) => (State::Open, None, failure.summary.clone()),
             Park::Question(reason) => (State::Blocked, None, or_no_reason(reason).into()),
             Park::TooLong => (
@@ -47,7 +46,8 @@ impl Runner<'_> {
                 "not finished in five iterations; `ctx plan --split` can make it smaller".into(),
             ),
             Park::Failed(failure) if failure.kind == FailureKind::NoChange => {
-                (State::Blocked, Some(failure.kind), format!("{NO_CHANGE}; complete it yourself if that is so"))
+                let complete = code_span(&format!("ctx complete {}{}", shell_word(&current.id), store.plan_flag()));
+                (State::Blocked, Some(failure.kind), format!("{NO_CHANGE}; if that is so, {complete}"))
             }
             Park::Failed(failure) => (State::Blocked, Some(failure.kind), with_last_words(failure)),
         };
@@ -76,7 +76,7 @@ impl Runner<'_> {
             reason: Some(reason),
             failure,
             shelf: shelved.shelf,
-            ..ending(&current, state)
+            ..TaskEnd::new(&current.id, &current.title, state)
         })));
         Ok(())
     }
@@ -86,7 +86,7 @@ impl Runner<'_> {
         if self.ledger.plan.get(&current.id).is_some_and(|task| task.state == State::InProgress) {
             self.set_state(&current.id, State::Open, &[])?;
         }
-        self.log.emit(Event::TaskEnded(Box::new(ending(&current, State::Open))));
+        self.log.emit(Event::TaskEnded(Box::new(TaskEnd::new(&current.id, &current.title, State::Open))));
         Ok(())
     }
 }

@@ -32,6 +32,8 @@ pub struct Settings {
     pub is_agent_guessed: bool,
     pub limit_patterns: Vec<Regex>,
     pub deadline: Option<Time>,
+    /// The command line, for the report to repeat.
+    pub command: String,
 }
 
 impl std::ops::Deref for Settings {
@@ -72,6 +74,7 @@ impl Settings {
             store,
             global,
             token_budget,
+            command: String::new(),
         })
     }
 

@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::erasure::put_back_entries;
 use super::workspace::Workspace;
-use crate::document::entry::{EntryKind, entries};
-use crate::document::entry_edit;
+use crate::document::entry::EntryKind;
 use crate::error::{Error, Result};
 use crate::git::Change;
 use crate::journal::Shelf;
 use crate::store::{Store, file};
-use crate::text::shell_word;
 use crate::text::some_paths;
 
 /// What a rollback did.
@@ -39,30 +38,29 @@ impl Workspace {
 
         let is_excluded =
             |path: &PathBuf| ignored.contains(path) || path.ancestors().any(|above| junk.contains(above));
-        let (excluded, saved): (Vec<PathBuf>, Vec<PathBuf>) = changes.keys().cloned().partition(is_excluded);
-        let undone: Vec<&PathBuf> = saved.iter().filter(|path| !self.roles.is_memory(path)).collect();
+        let undone: Vec<&PathBuf> =
+            changes.keys().filter(|path| !is_excluded(path) && !self.roles.is_memory(path)).collect();
 
         let mut shelved = Shelved::default();
         let head = &snapshot.status.head;
         let has_attempt =
             undone.iter().any(|path| !self.is_checks_doing(path) || changes[*path] != Change::Untracked)
                 || head != checkpoint;
-        let reference = if has_attempt || !undone.is_empty() {
-            let also_reverted =
-                snapshot.status.changes.keys().filter(|path| !changes.contains_key(*path) && !self.is_litter(path));
-            let tree =
-                self.git.write_tree(&saved.iter().chain(also_reverted).cloned().collect::<Vec<_>>(), &excluded)?;
-            let commit = self
-                .git
-                .call(&["commit-tree", "--no-gpg-sign", "-p", head, "-m", "An attempt that ctx run shelved", &tree])
-                .text()?;
-            Some(self.git.keep(name, &commit)?).filter(|_| has_attempt)
-        } else {
-            // A run that was killed in the middle of this has already made it.
-            self.git.has_ref(name).then(|| name.to_owned())
-        };
+        // A run that was killed in the middle of this has already made the ref.
+        let mut reference = self.git.has_ref(name).then(|| name.to_owned());
+        if has_attempt || !undone.is_empty() {
+            let kept = self.git.keep(name, &self.commit_attempt(checkpoint, head, &undone)?)?;
+            if has_attempt {
+                reference = Some(kept);
+            } else {
+                let names = some_paths(&undone, 5);
+                shelved
+                    .notes
+                    .push(format!("removed what appeared while the checks ran ({names}); it is saved on {kept}"));
+            }
+        }
         shelved.shelf = reference.map(|reference| Shelf {
-            restore: self.restore_command(checkpoint, &reference),
+            restore: format!("git cherry-pick -n -m 1 {reference}"),
             reference,
             base: checkpoint.to_owned(),
         });
@@ -91,7 +89,11 @@ impl Workspace {
             ));
         }
         self.git.restore(&restored)?;
-        shelved.notes.extend(self.put_back_entries(store, checkpoint, &changes.keys().collect())?);
+        for kind in EntryKind::ALL {
+            let path = self.git.relative(&store.entry_path(kind)).filter(|path| changes.contains_key(path));
+            let old = path.and_then(|path| self.git.text_at(checkpoint, &path));
+            shelved.notes.extend(old.and_then(|old| put_back_entries(store, kind, &old)));
+        }
 
         // With the agent's ignore rules gone, what they hid shows up. It is neither ours to delete nor work.
         let after = self.snapshot()?.status.changes;
@@ -114,7 +116,7 @@ impl Workspace {
             shelved.notes.push(format!(
                 "files that only the attempt ignored are left in place, and never committed: {names}"
             ));
-            self.leave_alone(surfaced)?;
+            self.git.leave_alone(surfaced)?;
         }
         self.forget();
         Ok(shelved)
@@ -127,61 +129,15 @@ impl Workspace {
         above.or((kind(path) == Some(true) && !self.git.top.join(path).join(".git").exists()).then_some(path))
     }
 
-    fn restore_command(&self, base: &str, reference: &str) -> String {
-        let paths: Vec<String> = self.roles.pathspecs().iter().map(|spec| shell_word(spec)).collect();
-        format!(
-            "git diff --binary {} {reference} -- {} | git apply --3way",
-            &base[..base.len().min(12)],
-            paths.join(" ")
-        )
-    }
-
-    /// The memory is not rolled back, so entries that the failed attempt deleted would stay deleted.
-    fn put_back_entries(
-        &self,
-        store: &Store,
-        checkpoint: &str,
-        changed: &BTreeSet<&PathBuf>,
-    ) -> Result<Vec<String>> {
-        let mut notes = Vec::new();
-        for kind in EntryKind::ALL {
-            let path = store.entry_path(kind);
-            let old = self
-                .git
-                .relative(&path)
-                .filter(|path| changed.contains(path))
-                .and_then(|path| self.git.file_at(checkpoint, &path));
-            let Some(old) = old.and_then(|bytes| String::from_utf8(bytes).ok()) else { continue };
-            let restored = store.transact(|transaction| {
-                let present: BTreeSet<String> = transaction
-                    .entries(kind)?
-                    .iter()
-                    .flat_map(|file| &file.entries)
-                    .map(|entry| entry.reference())
-                    .collect();
-                let lost: Vec<_> =
-                    entries(kind, &old).filter(|entry| !present.contains(&entry.reference())).collect();
-                let sections: Vec<String> = lost
-                    .iter()
-                    .map(|entry| {
-                        crate::document::splice::with_plain_line_ends(old[entry.range.clone()].trim_end()) + "\n"
-                    })
-                    .collect();
-                if !lost.is_empty() {
-                    let text = transaction.read_for_edit(&path, "")?;
-                    transaction.write(&path, entry_edit::add(kind, &text, &sections.join("\n---\n\n"))?)?;
-                }
-                Ok(lost.len())
-            });
-            match restored {
-                Ok(0) => {}
-                Ok(count) => notes.push(format!(
-                    "put back {} that the attempt had deleted",
-                    crate::text::count(count, kind.name())
-                )),
-                Err(error) => notes.push(format!("the attempt damaged {}: {}", store.name(&path), error.message)),
-            }
+    /// One commit on top of the checkpoint. The agent's own commits are kept as its second parent.
+    fn commit_attempt(&self, checkpoint: &str, head: &str, paths: &[&PathBuf]) -> Result<String> {
+        let tree = self.git.write_tree(checkpoint, &paths.iter().copied().cloned().collect::<Vec<_>>())?;
+        let mut arguments =
+            vec!["commit-tree", "--no-gpg-sign", "-m", "An attempt that ctx run shelved", "-p", checkpoint];
+        if head != checkpoint {
+            arguments.extend(["-p", head]);
         }
-        Ok(notes)
+        arguments.push(&tree);
+        self.git.call(&arguments).text()
     }
 }

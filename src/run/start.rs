@@ -67,6 +67,7 @@ impl<'a> Runner<'a> {
             known_entries: entry_ids(store),
             has_verified_hook_edits: false,
             is_gate_outdated: false,
+            owners_edits: Vec::new(),
             is_memory_ignored: Default::default(),
         })
     }
@@ -84,7 +85,11 @@ pub fn require_tasks(settings: &Settings) -> Result<Queue> {
         store.require_dir()?;
     }
     let queue = store.queue(settings.milestone.as_deref())?;
-    queue.plan.require_all_visible().map_err(|error| store.about_plan(error))?;
+    queue
+        .plan
+        .require_all_visible()
+        .and_then(|()| queue.require_checks_read())
+        .map_err(|error| store.about_plan(error))?;
     for path in store.documents() {
         let text = file::read(&path).ok().flatten().unwrap_or_default();
         crate::document::lines::refuse_conflicts(&text).map_err(|error| error.in_file(&store.name(&path)))?;

@@ -37,6 +37,10 @@ pub fn await_next_round(
         if interrupt::first().is_some() || control.is_asked(Request::Stop) || control.is_asked(Request::StopNow) {
             return Some(handoff::exit_of(Outcome::Interrupted));
         }
+        // What the owner changes during a pause is committed, as it is within a round.
+        if control.is_asked(Request::Pause) && !std::mem::replace(&mut config.commit_dirty, true) {
+            audience.notice("paused: edit and commit anything; `ctx resume` goes on");
+        }
         if Time::now() >= next && !control.is_asked(Request::Pause) {
             return None;
         }

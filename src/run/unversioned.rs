@@ -104,7 +104,7 @@ impl Runner<'_> {
         }
         self.log
             .warn(format!("these were ignored before, and are not committed: {}", some_paths(spared.iter(), 5)));
-        self.workspace.leave_alone(spared)?;
+        self.workspace.git.leave_alone(spared)?;
         self.workspace.snapshot()
     }
 }

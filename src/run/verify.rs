@@ -12,17 +12,6 @@ use crate::git::REFLOG_ACTION;
 use crate::journal::{Check, Event, Failure, FailureKind, Phase, Verifier};
 use crate::process::{Flow, Happening, Job};
 use crate::text::some_paths;
-use crate::text::{code_span, excerpt};
-
-fn failure_of(check: &Check) -> Option<Failure> {
-    let (kind, name) = match check.kind {
-        Verifier::Gate => (FailureKind::Gate, "the gate"),
-        Verifier::Until => (FailureKind::Until, "--until"),
-        _ => (FailureKind::Check, "the task's check"),
-    };
-    let summary = format!("{name} {} {}", code_span(&excerpt(&check.command, 300)), check.ending);
-    (!check.passed).then(|| Failure { kind, summary, output: check.output.clone() })
-}
 
 impl Runner<'_> {
     /// A job in the environment of the current task.
@@ -80,7 +69,8 @@ impl Runner<'_> {
         let Some(gate) = self.settings.gate.as_deref().filter(|_| self.log.state.gate == Gate::Unknown) else {
             return Ok(());
         };
-        if let Some(failure) = self.check_checkpoint(Verifier::Gate, gate, None)?.as_ref().and_then(failure_of) {
+        if let Some(failure) = self.check_checkpoint(Verifier::Gate, gate, None)?.as_ref().and_then(Check::failure)
+        {
             let rule = "It binds from its first pass, and at the end; tasks closed before that are provisional";
             self.log.warn(format!("the gate already fails: {}. {rule}", failure.summary));
         }
@@ -107,7 +97,7 @@ impl Runner<'_> {
                 seen.halted = true;
                 break;
             };
-            let failure = failure_of(&check);
+            let failure = check.failure();
             // A check that passed before the work says nothing about it.
             let is_evidence = *kind == Verifier::Gate || current.check_passed_before != Some(true);
             passed.extend((check.passed && is_evidence).then_some(*kind));
@@ -158,7 +148,7 @@ impl Runner<'_> {
             let Some(command) = command.filter(|_| failure.is_none()) else { continue };
             let task = self.log.state.current.clone();
             let Some(check) = self.check_checkpoint(kind, command, task.as_ref())? else { return Ok(()) };
-            failure = failure_of(&check);
+            failure = check.failure();
         }
         if let Some(tampering) = self.tampering() {
             return Err(Error::new(Kind::Tampered, tampering.summary)

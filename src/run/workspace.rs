@@ -35,9 +35,8 @@ pub struct Workspace {
     pub git: Git,
     pub roles: Roles,
     pub branch: Option<String>,
-    /// Files that were ignored until a rollback took their rule away. The list outlives the run.
+    /// As of the last snapshot.
     left_alone: BTreeSet<PathBuf>,
-    left_alone_list: PathBuf,
     /// What the checks wrote: as they left it, or `None` for a file that they made, whatever is in it now.
     written_by_checks: HashMap<PathBuf, Option<Option<u64>>>,
     /// The last snapshot, while only ctx's own writes to the memory can have followed it.
@@ -47,16 +46,9 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(settings: &Settings, git: Git) -> Workspace {
-        let left_alone_list = settings.store.private_dir().unwrap_or_default().join("left-alone");
-        let listed = std::fs::read(&left_alone_list).unwrap_or_default();
-        let left_alone = listed
-            .split(|&byte| byte == 0)
-            .filter(|name| !name.is_empty())
-            .map(|name| std::ffi::OsStr::from_bytes(name).into());
         let roles = Roles::of(settings, &git);
         Workspace {
-            left_alone: left_alone.collect(),
-            left_alone_list,
+            left_alone: git.left_alone(),
             roles,
             git,
             branch: None,
@@ -68,6 +60,7 @@ impl Workspace {
 
     pub fn snapshot(&mut self) -> Result<Snapshot> {
         let mut status = self.git.status()?;
+        self.left_alone = self.git.left_alone();
         let litter: Vec<PathBuf> = status
             .changes
             .iter()
@@ -115,7 +108,7 @@ impl Workspace {
     /// The id of the tree that a commit of everything would have now.
     pub fn work_tree_id(&mut self) -> Result<String> {
         let paths: Vec<PathBuf> = self.snapshot()?.status.changes.into_keys().collect();
-        self.git.write_tree(&paths, &[])
+        self.git.write_tree("HEAD", &paths)
     }
 
     pub fn is_litter(&self, path: &Path) -> bool {
@@ -129,20 +122,15 @@ impl Workspace {
             || self.left_alone.contains(path)
     }
 
-    pub fn leave_alone(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
-        self.left_alone.extend(paths);
-        self.left_alone.retain(|path| self.git.top.join(path).symlink_metadata().is_ok());
-        file::write_state(
-            &self.left_alone_list,
-            &crate::git::path_list(&self.left_alone.iter().cloned().collect::<Vec<_>>()),
-        )
-    }
-
     /// Everything that differs from `commit`, the litter aside.
     pub fn changes(&self, commit: &str, snapshot: &Snapshot) -> Result<BTreeMap<PathBuf, Change>> {
         let mut changes = self.git.changes_since(commit, &snapshot.status)?;
         changes.retain(|path, change| !(change.is_new() && self.is_litter(path)));
         Ok(changes)
+    }
+
+    pub fn work_since(&self, commit: &str, snapshot: &Snapshot) -> Result<BTreeSet<PathBuf>> {
+        Ok(self.changes(commit, snapshot)?.into_keys().filter(|path| self.is_work(path)).collect())
     }
 
     pub fn is_work(&self, path: &Path) -> bool {

@@ -11,7 +11,7 @@ pub use piece::Piece;
 
 use crate::document::marked::{self, Markers};
 use crate::error::{Error, Result};
-use crate::store::Store;
+use crate::store::{Store, file};
 use crate::template;
 
 pub const TOOLS: [&str; 8] =
@@ -115,9 +115,28 @@ pub enum Direction {
     Remove,
 }
 
+/// What became of one file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Created,
+    Updated,
+    Removed,
+    Unchanged,
+    /// It has a marked block that differs from ours, and stays.
+    OtherBlock,
+}
+
+/// The Go tool's hooks call commands that are gone, and so fail in every session.
+pub fn go_hooks(store: &Store) -> Option<Error> {
+    let has_hook =
+        |name: &&str| file::read_required(&store.root.join(name)).is_ok_and(|text| text.contains("ctx system "));
+    let name = [".claude/settings.json", ".claude/settings.local.json"].into_iter().find(has_hook)?;
+    Some(Error::environment(format!("{name} has hooks of the Go ctx")).hint("remove those that call `ctx system`"))
+}
+
 impl Recipe {
     /// All files or none. Returns each file with what became of it.
-    pub fn apply(&self, store: &Store, direction: Direction) -> Result<Vec<(&'static str, &str)>> {
+    pub fn apply(&self, store: &Store, direction: Direction) -> Result<Vec<(Outcome, &str)>> {
         store.transact(|transaction| {
             let mut outcomes = Vec::new();
             for (name, piece) in &self.pieces {
@@ -129,19 +148,21 @@ impl Recipe {
                     Error::environment(format!("cannot change {name}: {why}"))
                         .hint("nothing was written; `ctx setup TOOL` shows what to add by hand")
                 })?;
-                let verb = match &old {
-                    _ if new == text => "unchanged",
-                    None => "created",
-                    Some(_) if piece.is_husk(&new) && !path.is_symlink() => "removed",
-                    Some(_) => "updated",
+                let outcome = match &old {
+                    _ if new == text && piece.differs_in(text) => Outcome::OtherBlock,
+                    _ if new == text => Outcome::Unchanged,
+                    None => Outcome::Created,
+                    Some(_) if piece.is_husk(&new) && !path.is_symlink() => Outcome::Removed,
+                    Some(_) => Outcome::Updated,
                 };
-                match verb {
-                    "removed" => transaction
-                        .then(move || crate::store::file::remove_with_empty_folders(&store.root, name.as_ref())),
-                    "unchanged" => {}
-                    _ => transaction.write(&path, new)?,
+                match outcome {
+                    Outcome::Removed => {
+                        transaction.then(move || file::remove_with_empty_folders(&store.root, name.as_ref()))
+                    }
+                    Outcome::Created | Outcome::Updated => transaction.write(&path, new)?,
+                    Outcome::Unchanged | Outcome::OtherBlock => {}
                 }
-                outcomes.push((verb, name.as_str()));
+                outcomes.push((outcome, name.as_str()));
             }
             Ok(outcomes)
         })

@@ -104,6 +104,12 @@ impl Piece {
         }
     }
 
+    /// Whether the file has this block with other words in it.
+    pub fn differs_in(&self, old: &str) -> bool {
+        let Piece::Block { markers, text, .. } = self else { return false };
+        markers.content(old).is_some_and(|content| !content.split_whitespace().eq(text.split_whitespace()))
+    }
+
     /// Whether nothing of the user's is left in the file.
     pub fn is_husk(&self, text: &str) -> bool {
         let rest: String = text.split_whitespace().collect();

@@ -58,7 +58,7 @@ impl Transaction<'_> {
                 self.change_plan(update, origin, &stamp)?
             }
             Update::Document { name, section, text } => self.replace_document(*name, section.as_deref(), text)?,
-            Update::Handoff { text, topic } => self.hand_off(text, topic.as_deref(), &stamp)?,
+            Update::Handoff { text, topic } => self.hand_off(text, topic.as_deref(), origin, &stamp)?,
             Update::AddEntry(kind, entry) => self.add_entry(*kind, entry, origin, &stamp)?,
             Update::AddConvention { text, section } => self.add_convention(text, section.as_deref())?,
         };

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::update::Document;
+use super::update::{Document, Origin};
 use super::{Applied, SESSIONS, STATUS, Store, Transaction, file};
 use crate::clock::Time;
 use crate::document::escape;
@@ -69,7 +69,13 @@ impl Transaction<'_> {
     }
 
     /// Into the block in STATUS.md, and for good into `sessions/`.
-    pub(super) fn hand_off(&mut self, text: &str, topic: Option<&str>, stamp: &str) -> Result<Applied> {
+    pub(super) fn hand_off(
+        &mut self,
+        text: &str,
+        topic: Option<&str>,
+        origin: Origin,
+        stamp: &str,
+    ) -> Result<Applied> {
         let store = self.store;
         // It stays Markdown, unless it could end its block or hide what follows.
         let text = escape::clean(text).replace("<!--", "\\<!--") + "\n";
@@ -79,6 +85,13 @@ impl Transaction<'_> {
             text
         };
         let topic = topic.map(slug).filter(|topic| !topic.is_empty()).unwrap_or("handoff".into());
+        let saved = |path: &PathBuf, changed| Applied::new("saved", "handoff", "", &store.name(path), changed);
+        if origin == Origin::Replayable {
+            let holds_it = |path: &PathBuf| file::read_required(path).is_ok_and(|old| old.ends_with(&text));
+            if let Some(path) = file::files_in(&store.path(SESSIONS), ".md").into_iter().rfind(holds_it) {
+                return Ok(saved(&path, false));
+            }
+        }
         let path = file::unused(&store.plain_file(SESSIONS)?.join(format!("{stamp}-{topic}.md")));
         let status = store.plain_file(STATUS)?;
         let old = self.read_for_edit(&status, "# Status\n")?;
@@ -89,6 +102,6 @@ impl Transaction<'_> {
         let moment = Time::now().minute();
         self.write(&path, format!("# Handoff of {moment}\n\n{text}"))?;
         self.write(&status, HANDOFF.set(&old, &format!("**Handoff** of {moment}:\n\n{text}")))?;
-        Ok(Applied::new("saved", "handoff", "", &store.name(&path), true))
+        Ok(saved(&path, true))
     }
 }

@@ -24,7 +24,7 @@ pub fn apply_to_plan(
         Update::Import { markdown } => import(store, plan, markdown),
         _ => Err(Error::refused("this update is not about a task")),
     };
-    result.map_err(|error| store.about_plan(error))
+    result.map_err(|error| store.or_other_plan(store.about_plan(error)))
 }
 
 fn applied(action: &str, task: &Task, changed: bool) -> Applied {

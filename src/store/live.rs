@@ -12,6 +12,7 @@ use crate::error::{During, Result};
 
 const LOCK: &str = "run.lock";
 const OPEN_RUN: &str = "open-run.json";
+const LAST_PLAN: &str = "last-plan";
 const INBOX: &str = "inbox.jsonl";
 
 /// A run that is going on, or that the next `ctx run` will resume.
@@ -72,13 +73,22 @@ pub fn is_supervised(store: &Store) -> bool {
 pub fn set_open_run(store: &Store, run: Option<&OpenRun>) -> Result<()> {
     let Some(path) = path(store, OPEN_RUN) else { return Ok(()) };
     match run {
-        Some(run) => file::write_state(&path, &serde_json::to_vec(run).during("write", &path)?),
+        Some(run) => {
+            file::write_state(&path.with_file_name(LAST_PLAN), store.name(&run.plan).as_bytes())?;
+            file::write_state(&path, &serde_json::to_vec(run).during("write", &path)?)
+        }
         None => {
             _ = std::fs::remove_file(&path);
             clear_inbox(store);
             Ok(())
         }
     }
+}
+
+/// The task file of the latest run, if that is another one than the store's and is still there.
+pub fn other_plan(store: &Store) -> Option<PathBuf> {
+    let plan = store.root.join(std::fs::read_to_string(path(store, LAST_PLAN)?).ok()?);
+    (plan != store.plan && plan.is_file()).then_some(plan)
 }
 
 pub(super) fn send(store: &Store, message: &Message) -> Result<()> {

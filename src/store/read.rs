@@ -4,13 +4,16 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::file::{self, file_name, files_in, markdown_below};
+use super::live;
 use super::{ARCHIVE, CONVENTIONS, Store};
 use crate::document::entry::{self, Entry, EntryKind};
 use crate::document::lines::{refuse_conflicts, unclosed};
 use crate::document::plan::Plan;
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::{Task, starts_with_date};
+use crate::error::Kind;
 use crate::error::{Error, Result};
+use crate::text::shell_word;
 use crate::text::{count, slug};
 
 /// The entries of one kind in one file.
@@ -47,6 +50,30 @@ impl Store {
             file::read_required(&self.plan)?
         };
         self.parse_plan(text)
+    }
+
+    /// For an overview: a live run's task file, or the last run's where there are no other tasks.
+    pub fn with_plan_of_interest(self) -> Store {
+        let is_of_interest =
+            |_: &PathBuf| live::is_running(&self) || self.read_plan().is_ok_and(|plan| plan.tasks.is_empty());
+        match live::other_plan(&self).filter(is_of_interest) {
+            Some(plan) => Store { plan, ..self },
+            None => self,
+        }
+    }
+
+    /// For when tasks are looked for and not found.
+    pub fn other_plan_hint(&self) -> Option<String> {
+        let name = self.name(&live::other_plan(self)?);
+        Some(format!("the last run worked on {name}; add --plan {}", shell_word(&name)))
+    }
+
+    /// Says where else to look, if no task matched.
+    pub fn or_other_plan(&self, error: Error) -> Error {
+        match self.other_plan_hint().filter(|_| error.kind == Kind::NoSuchItem) {
+            Some(hint) => error.hint(hint),
+            None => error,
+        }
     }
 
     pub fn queue(&self, milestone: Option<&str>) -> Result<Queue> {
@@ -92,7 +119,8 @@ impl Store {
     pub fn why_nothing_is_next(&self, queue: &Queue) -> Result<String> {
         Ok(match self.standing(queue)? {
             Standing::Empty => {
-                format!("no tasks found in {}; a task is a line like `- [ ] Do this`", self.name(&self.plan))
+                let hint = self.other_plan_hint().unwrap_or("a task is a line like `- [ ] Do this`".into());
+                format!("no tasks found in {}; {hint}", self.name(&self.plan))
             }
             Standing::Finished => "every task is finished".into(),
             _ => format!("nothing is ready: {} blocked or waiting", count(queue.counts().unfinished(), "task")),

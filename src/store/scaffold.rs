@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Transaction;
 use crate::document::marked::Markers;
+use crate::document::splice::with_plain_line_ends;
 use crate::error::{During, Result};
 
 /// What became of one file.
@@ -17,6 +18,8 @@ pub enum Written {
     Merged,
     /// It differs from ours, and stays.
     Kept,
+    /// It has a marked block that differs from ours, and stays.
+    OtherBlock,
     Unchanged,
 }
 
@@ -26,7 +29,7 @@ impl fmt::Display for Written {
             Written::Created => "created",
             Written::Replaced(_) => "replaced",
             Written::Merged => "merged",
-            Written::Kept | Written::Unchanged => "kept",
+            Written::Kept | Written::OtherBlock | Written::Unchanged => "kept",
         })
     }
 }
@@ -62,8 +65,11 @@ impl Transaction<'_> {
     /// Adds a marked block to an existing file. A block that is already there may have been edited, and stays.
     pub fn merge_block(&mut self, path: &Path, markers: Markers, content: &str) -> Result<Written> {
         let existing = self.read_for_edit(path, "")?;
-        if markers.locate(&existing).is_some() || existing.contains(content.trim()) {
+        if with_plain_line_ends(&existing).contains(content.trim()) {
             return Ok(Written::Unchanged);
+        }
+        if markers.locate(&existing).is_some() {
+            return Ok(Written::OtherBlock);
         }
         self.write(path, markers.set(&existing, content))?;
         Ok(Written::Merged)

@@ -192,11 +192,11 @@ impl Update {
         Update::from_fields(tag.attribute("type").unwrap_or_default(), &tag.body, tag.attributes.clone())
     }
 
-    /// Whether it only adds text, so that applying it again can undo nothing.
-    pub fn is_addition(&self) -> bool {
+    /// Whether it leaves text by which a repeat knows itself, so that applying it again can undo nothing.
+    pub fn is_safe_to_repeat(&self) -> bool {
         match self {
-            Update::Task { change, .. } => change.state().is_none(),
-            Update::Document { .. } | Update::Handoff { .. } => false,
+            Update::Task { change, .. } => matches!(change, Change::Note(_) | Change::Block(_) | Change::Answer(_)),
+            Update::Document { .. } => false,
             _ => true,
         }
     }

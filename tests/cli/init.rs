@@ -97,3 +97,15 @@ fn settings_are_checked_and_the_go_tools_are_read() {
     project.write("p.md", "- [ ] from the plan\n");
     project.ctx("task next").ok().says("from the plan");
 }
+
+#[test]
+fn blocks_and_hooks_of_the_go_tool_are_pointed_out() {
+    let project = Project::empty();
+    project.write("PROMPT.md", "<!-- ctx:prompt -->\nOld\n<!-- ctx:prompt:end -->\n");
+    project.write("CLAUDE.md", "<!-- ctx:context -->\nOld\n<!-- ctx:end -->\n");
+    project.write(".claude/settings.local.json", r#"{"command": "ctx system check-context-size"}"#);
+    project.ctx("init --ralph --merge").ok().says("PROMPT.md keeps its ctx block").says("hooks of the Go ctx");
+    project.ctx("setup claude-code --write").ok().says("CLAUDE.md keeps its ctx block");
+    project.ctx("doctor").says("hooks of the Go ctx");
+    project.ctx("system check-context-size").exits(1).says("remove the hooks");
+}

@@ -10,6 +10,7 @@ mod recall;
 mod release;
 mod report;
 mod run_agents;
+mod run_owner;
 mod run_processes;
 mod run_tree;
 mod run_verdicts;

@@ -62,7 +62,7 @@ fn the_report_sets_claims_beside_what_was_verified() {
         "ctx task answer c",
         "claimed: done, 2 times; verified: by program (gate)",
         "Chosen alone",
-        "git diff --binary",
+        "git cherry-pick",
     ];
     assert!(places.map(|part| text.find(part).unwrap_or_else(|| panic!("{part}: {text}"))).is_sorted());
     project.sh("ctx task answer c yes && ctx report").ok().never_says("ctx task answer c");
@@ -117,7 +117,9 @@ fn sessions_are_listed_shown_and_pruned_only_on_request() {
         .says("── Transcript ──\nSYSTEM_CONVERGED");
     project.sh("ctx session prune && ctx session prune --all --dry-run").ok();
     assert_eq!(project.shelves().len(), 1);
-    project.ctx("session prune --all").ok();
+    project.ctx("session prune --all").ok().says("kept refs/ctx/");
+    project.ctx("report").ok().says("git cherry-pick");
+    project.sh("ctx task skip d && ctx session prune --all && ctx report").ok().never_says("git cherry-pick");
     assert!(project.shelves().is_empty());
     project.ctx("session show -i 3").exits(1).says("pruned");
     project.ctx("report --html ../page.html").ok();
@@ -150,4 +152,54 @@ fn browser_shows_hostile_text_as_text_with_no_error_and_no_request() {
     assert!(
         seen["text"].as_str().unwrap().contains(HOSTILE) && seen["title"].as_str().unwrap().starts_with("ctx run")
     );
+}
+
+#[test]
+fn diffs_cover_merges_renames_the_context_folder_and_work_beside_a_shelf() {
+    let agent = "case $N in
+        1) git mv old new; git commit -qm own; git checkout -qb side; echo 1 > tmp; git add tmp; git commit -qm side
+           git checkout -q main; git merge -q --no-ff --no-commit side; git rm -qf tmp; echo merged > x_test.py
+           echo layers >> .context/ARCHITECTURE.md; git add -A; git commit -qm merge; exit 3;;
+        *) echo shelved > late; echo SYSTEM_BLOCKED;; esac";
+    let project = Project::for_run("- [ ] a\n", agent);
+    project.write("old", "a line\n".repeat(50));
+    project.commit();
+    project.run("").exits(10);
+    let report = project.ctx("report 1 --json --html ../page.html").ok().json();
+    let files = report["tasks"][0]["files"].as_array().unwrap().iter();
+    assert_eq!(
+        json!(files.map(|file| json!([file["path"], file["added"], file["removed"]])).collect::<Vec<_>>()),
+        json!([[".context/ARCHITECTURE.md", 1, 0], ["old", 0, 0], ["new", 0, 0], ["x_test.py", 1, 0]])
+    );
+    let page = project.read("../page.html");
+    for part in ["+layers", "rename to new", "+merged", "+shelved", "the agent exited with 3"] {
+        assert!(page.contains(part), "{part}");
+    }
+}
+
+#[test]
+fn what_still_fails_at_the_end_needs_the_owner() {
+    for (flag, tasks) in [("--until", "- [ ] a\n"), ("--gate", "- [ ] a\n- [ ] b #blocked\n")] {
+        let project = Project::for_run(tasks, &format!("{WORK}; {CLAIM}"));
+        project.run(&format!("{flag} 'echo two fail; false' -n 1"));
+        project.ctx("report --html ../page.html").ok();
+        assert!(project.read("../page.html").contains("<pre>two fail</pre>"), "{flag}");
+        project.ctx("report").ok().says("Needs you\n  At the end").says("| two fail").says("To go on: ctx run");
+        assert!(!project.read(".context/STATUS.md").contains("nothing is left"));
+    }
+}
+
+#[test]
+fn a_resumed_run_admits_lost_spend_and_saves_notes_in_its_summary() {
+    let paid = r#"echo '{"type":"result","result":"SYSTEM_CONVERGED","total_cost_usd":2}'"#;
+    let project =
+        Project::for_run("- [ ] a\n- [ ] b\n", &format!("echo $N > work; [ $N != 2 ] || {{ {HOLD}; }}; {paid}"));
+    let run = project.start_run("");
+    project.await_file("../holding");
+    drop(run);
+    project.ctx("report").ok().says("cost at least $2.00");
+    project.run("--judge Good? --judge-cmd 'echo no' -n 1").exits(11);
+    project.sh("echo 'My notes' >> .context/sessions/*.md").ok();
+    project.run("").exits(10).says("the judge did not say yes").says("your version is saved as");
+    project.sh("grep -r 'My notes' .git/ctx/saved").ok();
 }

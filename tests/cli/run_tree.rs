@@ -74,7 +74,7 @@ fn a_failed_attempt_is_shelved_whole_and_the_memory_survives() {
 
     let note =
         project.ctx("task show a").ok().says("Tried X").says("the gate `ls old` exited").says("refs/ctx/").stdout;
-    project.sh(note.split('`').find(|part| part.starts_with("git diff")).unwrap()).ok();
+    project.sh(note.split('`').find(|part| part.starts_with("git cherry-pick")).unwrap()).ok();
     assert_eq!(
         (project.read("new/file"), project.read("loose"), project.exists("old")),
         ("2\n".into(), "loose\n".into(), false)

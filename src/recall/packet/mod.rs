@@ -6,7 +6,9 @@ use std::collections::HashSet;
 
 use crate::document::lines::without_comments;
 use crate::document::marked::HANDOFF;
+use crate::document::plan::Plan;
 use crate::document::queue::Queue;
+use crate::document::task::State;
 use crate::document::task::Task;
 use crate::error::Result;
 use crate::recall::corpus::{Corpus, Found, Kind};
@@ -76,6 +78,10 @@ impl Material {
             Subject::Words(words) => (words.trim().to_owned(), (*words).to_owned()),
             Subject::Nothing(why) => (format!("None: {why}."), String::new()),
         };
+        let mut handoff = below_title(HANDOFF.content(&status).unwrap_or(&status));
+        if let Subject::Task(queue, _) = subject {
+            handoff = without_answered(&handoff, &queue.plan);
+        }
         Ok(Material {
             constitution: below_title(&file::read(&store.path(CONSTITUTION))?.unwrap_or_default()),
             task_line: if let Subject::Task(queue, task) = subject {
@@ -83,7 +89,7 @@ impl Material {
             } else {
                 None
             },
-            handoff: below_title(HANDOFF.content(&status).unwrap_or(&status)),
+            handoff,
             read_order: store.documents().iter().map(|path| store.name(path)).collect(),
             task,
             query,
@@ -273,6 +279,24 @@ fn describe(queue: &Queue, task: &Task) -> String {
     );
     text.extend(plan.ancestors(task).map(|parent| format!(", part of \"{}\"", parent.title)));
     format!("{text}:\n\n{}", without_comments(plan.block(task)))
+}
+
+/// A handoff lists each question above the command that answers it. An agent must not take one for open that
+/// the owner has answered since.
+fn without_answered(handoff: &str, plan: &Plan) -> String {
+    let is_answered = |line: &str| {
+        let id = line.split_once("`ctx task answer ").and_then(|(_, rest)| rest.split(' ').next());
+        id.and_then(|id| plan.get(id)).is_some_and(|task| task.state != State::Blocked)
+    };
+    let mut kept: Vec<&str> = Vec::new();
+    for line in handoff.lines() {
+        if line.starts_with("  Reply with ") && is_answered(line) {
+            kept.pop();
+        } else {
+            kept.push(line);
+        }
+    }
+    kept.join("\n").trim_end().trim_end_matches("**Needs the owner:**").trim_end().to_owned()
 }
 
 fn untagged(text: &str) -> String {

@@ -114,7 +114,7 @@ impl State {
             }
             Event::Phase { phase, .. } => {
                 self.phase = Some(*phase);
-                if *phase == Phase::Paused {
+                if matches!(phase, Phase::Paused | Phase::Waiting) {
                     self.gate_is_fresh = false;
                     self.end_check = None;
                 }
