@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::escape;
-use super::lines::{Kind, Lines, list_item, unclosed};
+use super::inline::{self, STATE_TAGS};
+use super::lines::{Kind, Lines, checkbox, list_item, unclosed};
 use super::outline::content_end;
 use super::plan::Plan;
 use super::splice::{Splices, with_plain_line_ends};
-use super::task::{Priority, State, Task};
+use super::task::{Priority, State, Task, read_check};
 use crate::error::{Error, Result};
 use crate::text::{code_span, one_line};
 
@@ -223,6 +224,8 @@ impl Edit<'_> {
             if is_first && !before.ends_with('`') && text[tag.end..line_end].trim().is_empty() {
                 let previous_end = before.strip_suffix("\r\n").map_or(before.len() - 1, str::len);
                 self.splices.replace(if before.ends_with('>') { tag.clone() } else { previous_end..line_end }, "");
+            } else if is_first && !before.ends_with('`') && would_be_markup(&text[tag.end..line_end]) {
+                self.splices.replace(tag.clone(), "\\");
             } else {
                 self.splices.replace(if is_first { tag.start } else { before.len() }..tag.end, "");
             }
@@ -264,4 +267,20 @@ impl Edit<'_> {
     pub fn apply(&mut self) -> String {
         self.splices.apply()
     }
+}
+
+/// Whether the rest of a line would change the file's structure if the tags before it went.
+fn would_be_markup(rest: &str) -> bool {
+    let mut splices = Splices::new(rest);
+    for tag in inline::read(rest).tags.into_iter().filter(|tag| STATE_TAGS.iter().any(|name| tag.is(name))) {
+        splices.replace(tag.range, "");
+    }
+    Lines::new(&splices.apply()).any(|line| {
+        line.kind != Kind::Blank
+            && (line.kind != Kind::Text
+                || line.quoted
+                || line.body.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace)
+                || checkbox(line.body).is_some()
+                || read_check(line.body).is_some())
+    })
 }

@@ -71,6 +71,8 @@ pub struct Scanner {
     line: Vec<u8>,
     /// How much of `line` was already searched for tags.
     searched: usize,
+    /// Whether a tag was open at the start of `line`. Kept once part of it has been searched.
+    began_in_tag: bool,
     is_overlong: bool,
     recent: Vec<u8>,
     tag: Option<OpenTag>,
@@ -92,6 +94,7 @@ impl Scanner {
             at: Position::default(),
             line: Vec::new(),
             searched: 0,
+            began_in_tag: false,
             is_overlong: false,
             recent: Vec::new(),
             tag: None,
@@ -197,9 +200,15 @@ impl Scanner {
             self.is_overlong = true;
         } else if let Some(close) = memmem::rfind(&line[fresh..], CLOSE.as_bytes()) {
             // What starts like a fence or a marker can be judged only when the line has ended.
-            let opening = &line[..memmem::find(&line, OPEN.as_bytes()).unwrap_or(fresh + close)];
-            let is_undecided = [b"```", b"~~~", b"==="].iter().any(|start| memmem::find(opening, *start).is_some());
+            let opening =
+                &line[..memmem::find(&line, OPEN.as_bytes()).unwrap_or(fresh + close).min(SHORT_LINE_BYTES)];
+            let opening = String::from_utf8_lossy(opening);
+            let opening = printable(&opening);
+            let is_undecided = ["```", "~~~", "==="].iter().any(|start| opening.contains(start));
             if self.fence.is_none() && !is_undecided {
+                if self.searched == 0 {
+                    self.began_in_tag = self.tag.is_some();
+                }
                 self.search(&line[..fresh + close + CLOSE.len()], false);
             }
         }
@@ -225,7 +234,7 @@ impl Scanner {
         let text = printable(text.trim_end());
         let body = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').trim_end();
         let end = self.at.offset + line.trim_ascii_end().len() as u64;
-        let was_in_tag = self.tag.is_some() || self.searched > 0;
+        let was_in_tag = if self.searched > 0 { self.began_in_tag } else { self.tag.is_some() };
         let marker = line::marker(body);
 
         if marker.as_ref().is_some_and(|marker| *marker != Marker::UserLoopEnded) && self.searched == 0 {
