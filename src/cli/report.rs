@@ -7,8 +7,8 @@ use clap::Args;
 use super::context::{Context, JsonArg};
 use super::out;
 use crate::error::{Exit, Result};
-use crate::git::Git;
 use crate::journal::RunDir;
+use crate::journal::is_report_page;
 use crate::report::{html, run};
 use crate::store::{Store, file};
 use crate::text::without_tags;
@@ -55,18 +55,10 @@ pub fn write_page(store: &Store, run: &RunDir, path: &Path) -> Result<()> {
     if path.exists() && !path.is_file() {
         return file::append(path, &page);
     }
-    if let Some(other) = file::read_bytes(path)?
-        .filter(|old| !old.is_empty() && memchr::memmem::find(old, b"<title>ctx run ").is_none())
-    {
+    if let Some(other) = file::read_bytes(path)?.filter(|old| !old.is_empty() && !is_report_page(old)) {
         let saved = store.saved_path(path);
         file::write_state(&saved, &other)?;
         out::warning(format!("{} was no report of ours; it is saved as {}", path.display(), store.name(&saved)));
-    }
-    // Inside the work tree, a run would take the page for an agent's work.
-    if let Ok(git) = Git::open(&store.root)
-        && let Some(inside) = git.relative(path).filter(|inside| !inside.starts_with(".git"))
-    {
-        git.leave_alone([inside])?;
     }
     file::Staged::new(path, page.as_bytes())?.put_in_place()
 }

@@ -11,6 +11,7 @@ use super::run_lines;
 use super::{out, run_view};
 use crate::clock::parse_span;
 use crate::error::{Exit, Result};
+use crate::journal::Guards;
 use crate::run::settings::Settings;
 use crate::run::{self, preview};
 use crate::store::Store;
@@ -171,24 +172,23 @@ impl Run {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let location = context.with(&self.plan);
         let mut store = location.open_or_new()?;
-        self.checks.lay_over(&mut store);
+        overlay!(self.checks => store.config; timeout);
         let config = &mut store.config;
-        overlay!(self => config; milestone, goal, every, judge_cmd, retries, max_iterations, max_time, idle_timeout);
+        overlay!(self => config; milestone, goal, every, retries, max_iterations, max_time, idle_timeout);
         overlay!(self => config; max_cost, max_tokens, max_turns, commit_prefix, on_stop);
         config.prompt = self.prompt.map(|path| location.resolve(&path)).or(config.prompt.take());
-        // These add to the config, since a flag must not switch a guard off.
-        config.protect.extend(self.protect);
-        config.judge.extend(self.judge);
         config.limit_pattern.extend(self.limit_pattern);
         config.commit_dirty |= self.commit_dirty;
         let json = self.json || config.json;
         let verbose = self.verbose || config.verbose;
         let dry_run = self.dry_run || config.dry_run;
-        let mut settings = self.agent.settings(store, context)?;
-        settings.command = command_line();
-        for remark in settings.recall_guards() {
+        let CheckArgs { gate, until, .. } = self.checks;
+        let mut flags = Guards { gate, until, judge: self.judge, judge_cmd: self.judge_cmd, protect: self.protect };
+        for remark in flags.recall(&store) {
             out::warning(without_tags(&remark));
         }
+        flags.lay_over(&mut store.config);
+        let settings = Settings { command: command_line(), flags, ..self.agent.settings(store, context)? };
         if dry_run {
             return show_preview(&settings, json);
         }

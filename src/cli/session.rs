@@ -218,7 +218,11 @@ fn prune(store: &Store, age: Duration, dry_run: bool) -> Result<()> {
         }
         let verb = if dry_run { "would prune" } else { "pruned" };
         out::line(format!("{verb} {}: transcripts and {}", remains.run, count(remains.refs.len(), "shelved ref")));
-        out::lines(remains.needed.iter().map(|name| format!("kept {name}, since its task is not finished")));
+        out::lines(
+            remains.needed.iter().map(|name| {
+                format!("kept the attempt of an unfinished task; to drop it: git update-ref -d {name}")
+            }),
+        );
     }
     if old.is_empty() {
         out::line(format!("no ended run is older than {}; --all prunes them whatever their age", clock::span(age)));

@@ -73,7 +73,7 @@ impl Status {
             print_run(run);
         }
         if live::is_running(&store) && run.as_ref().is_some_and(|run| run.finish.is_some()) {
-            let is_paused = Control::of(&store).is_asked(Request::Pause);
+            let is_paused = Control::of(&store).is_asked(Request::Paused);
             out::labelled(out::GOOD, "Timer    ", if is_paused { "paused" } else { "waiting for its next round" });
         }
         print_milestones(&progress);

@@ -7,9 +7,8 @@ use clap::Args;
 use super::context::{Context, text_from};
 use super::out;
 use crate::error::{Error, Exit, Result};
-use crate::journal::{Phase, RunDir};
 use crate::run::control::{Control, Request};
-use crate::store::{Store, live};
+use crate::store::Store;
 
 /// End the run after this iteration
 #[derive(Debug, Args)]
@@ -66,10 +65,7 @@ impl Pause {
         let (store, control) = live_run(context)?;
         control.ask(Request::Pause)?;
         loop {
-            let open = live::open_run(&store).and_then(|open| RunDir::named(&store, &open.id).summary(&store).ok());
-            // Between the rounds of a timer, no run is going.
-            let phase = open.filter(|summary| summary.finish.is_none()).map(|summary| summary.now.phase);
-            if phase == Some(Some(Phase::Paused)) || (self.wait && phase.is_none()) {
+            if control.is_asked(Request::Paused) {
                 return done("the run is paused; edit and commit anything, then `ctx resume`");
             }
             if !self.wait {
@@ -86,7 +82,9 @@ impl Pause {
 pub fn resume(context: &Context) -> Result<Exit> {
     let (_, control) =
         live_run(context).map_err(|error| error.hint("`ctx run` takes up a run that was interrupted"))?;
-    done(if control.withdraw(Request::Pause) { "the run goes on" } else { "the run was not paused" })
+    let was_asked = control.withdraw(Request::Pause);
+    control.withdraw(Request::Paused);
+    done(if was_asked { "the run goes on" } else { "the run was not paused" })
 }
 
 impl Steer {

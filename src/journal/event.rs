@@ -119,15 +119,24 @@ pub struct Start {
     pub gate: Option<String>,
     pub until: Option<String>,
     pub judge: Vec<String>,
-    pub judge_cmd: Option<String>,
-    /// The patterns, where `protected` describes what they and the rest amount to.
-    pub protect: Vec<String>,
+    pub flags: Guards,
     pub limits: Limits,
     pub protected: Vec<String>,
     pub branch: Option<String>,
     pub checkpoint: String,
     /// The unfinished tasks in scope.
     pub tasks: Vec<Unfinished>,
+}
+
+/// The guards that came from flags, and so are in no file.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Guards {
+    pub gate: Option<String>,
+    pub until: Option<String>,
+    pub judge: Vec<String>,
+    pub judge_cmd: Option<String>,
+    pub protect: Vec<String>,
 }
 
 /// They count from each start, so a resumed run has them afresh.

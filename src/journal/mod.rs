@@ -20,6 +20,7 @@ use crate::store::{Store, file, live};
 use summary::Summary;
 
 pub const FORMAT: u32 = 1;
+pub const REPORT_HEAD_BYTES: usize = 1024;
 
 /// One run's folder in the git directory: its journal, prompts and transcripts.
 #[derive(Debug, Clone)]
@@ -106,11 +107,11 @@ impl RunDir {
         self.records().into_iter().flatten().any(|record| matches!(record.event, Event::IterationStarted { .. }))
     }
 
-    /// How it ended, and on which task file.
+    /// How it ended, and what it worked on.
     fn gist(&self) -> (Option<Outcome>, String) {
         self.records().into_iter().flatten().fold((None, String::new()), |(outcome, plan), record| {
             match record.event {
-                Event::Started(start) => (None, start.plan),
+                Event::Started(start) => (None, start.goal.unwrap_or(start.plan)),
                 Event::Finished(finish) => (Some(finish.outcome), plan),
                 _ => (outcome, plan),
             }
@@ -120,6 +121,11 @@ impl RunDir {
     fn journal_path(&self) -> PathBuf {
         self.path.join("journal.jsonl")
     }
+}
+
+/// Whether a file that starts like this was written by `ctx report --html`.
+pub fn is_report_page(start: &[u8]) -> bool {
+    memchr::memmem::find(&start[..start.len().min(REPORT_HEAD_BYTES)], b"<title>ctx run ").is_some()
 }
 
 /// What the names of a run's refs start with.

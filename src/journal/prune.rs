@@ -30,8 +30,12 @@ impl Remains {
             }
             let refs = git.refs_under(&super::run_refs(&run.id))?;
             let plan = summary.plan_now(store);
-            let unfinished =
-                summary.tasks.iter().filter(|task| plan.get(&task.id).is_some_and(|now| !now.state.is_finished()));
+            let archived = summary.store_of_plan(store).archived_tasks().unwrap_or_default();
+            // A task that cannot be found may have been reworded, or be on another branch.
+            let unfinished = summary.tasks.iter().filter(|task| {
+                let now = plan.get(&task.id).or(archived.iter().find(|old| old.id == task.id));
+                !now.map_or(task.state, |now| now.state).is_finished()
+            });
             let wanted: Vec<&str> =
                 unfinished.flat_map(|task| &task.shelves).map(|shelf| &*shelf.reference).collect();
             let (needed, refs) = refs.into_iter().partition(|name| wanted.contains(&name.as_str()));

@@ -43,7 +43,7 @@ impl Runner<'_> {
         let mut is_kept = true;
         if !paths.is_empty() {
             let message = format!("chore(ctx): {subject}\n\nCtx-Run: {}", self.log.run.id);
-            match self.workspace.commit(self.settings, &self.log.run, &Contents::Only(&paths), &message)? {
+            match self.commit_exactly(&paths, &status.head, &message)? {
                 Ok(()) => self.ledger.uncommitted.clear(),
                 Err(refusal) => {
                     is_kept = false;
@@ -56,6 +56,22 @@ impl Runner<'_> {
             self.log.emit(Event::Checkpoint { commit: status.head });
         }
         Ok(is_kept)
+    }
+
+    /// A hook may stage more, as `git add -u` does, and that must not be an agent's unverified edits.
+    fn commit_exactly(&mut self, paths: &[PathBuf], head: &str, message: &str) -> Result<Result<(), Failure>> {
+        let committed = self.workspace.commit(self.settings, &self.log.run, &Contents::Only(paths), message)?;
+        let has_attempt = self.log.state.current.as_ref().is_some_and(|current| current.unverified);
+        if committed.is_err() || !has_attempt || !self.workspace.has_hooks() {
+            return Ok(committed);
+        }
+        let git = &self.workspace.git;
+        let taken = git.call(&["diff", "--name-only", "--no-renames", "-z", head, "HEAD", "--"]).paths()?;
+        if taken.iter().all(|path| paths.contains(path)) {
+            return Ok(committed);
+        }
+        git.move_back(self.workspace.branch.as_deref(), head)?;
+        self.workspace.commit(self.settings, &self.log.run, &Contents::OnlyWithoutHooks(paths), message)
     }
 
     /// Before the owner gets the tree back: their commits must not land on top of unverified ones.

@@ -17,6 +17,8 @@ pub enum Contents<'a> {
     /// All but the litter, even if that is nothing.
     Everything,
     Only(&'a [PathBuf]),
+    /// The same, for paths that the hooks have already passed.
+    OnlyWithoutHooks(&'a [PathBuf]),
 }
 
 impl Workspace {
@@ -39,7 +41,10 @@ impl Workspace {
                 let litter = self.known_snapshot()?.litter;
                 self.git.stage_all(&litter)
             }
-            Contents::Only(paths) => {
+            Contents::Only(paths) | Contents::OnlyWithoutHooks(paths) => {
+                if matches!(contents, Contents::OnlyWithoutHooks(_)) {
+                    arguments.splice(1..1, ["-c", "core.hooksPath=/dev/null"]);
+                }
                 // Not `--literal-pathspecs`: hooks would inherit that, and it would break their own patterns.
                 arguments.extend(["--only", "--pathspec-from-file=-", "--pathspec-file-nul"]);
                 let literal: Vec<PathBuf> = paths

@@ -10,6 +10,8 @@ pub enum Request {
     Stop,
     StopNow,
     Pause,
+    /// The run's reply to `Pause`: no agent works, and none will start.
+    Paused,
 }
 
 pub struct Control {
@@ -42,9 +44,20 @@ impl Control {
         self.path(request).exists()
     }
 
+    /// For the run to ask where it can pause. Whether it has to; if so, the owner can see that it does.
+    pub fn holds(&self) -> bool {
+        let is_asked = self.is_asked(Request::Pause);
+        if is_asked {
+            _ = self.ask(Request::Paused);
+        } else {
+            self.withdraw(Request::Paused);
+        }
+        is_asked
+    }
+
     /// Requests to an earlier run do not bind a new one. Its owner's words are kept.
     pub fn reset(&self) {
-        for request in [Request::Stop, Request::StopNow, Request::Pause] {
+        for request in [Request::Stop, Request::StopNow, Request::Pause, Request::Paused] {
             self.withdraw(request);
         }
     }
@@ -64,6 +77,6 @@ impl Control {
     }
 
     fn path(&self, request: Request) -> PathBuf {
-        self.folder.join(["stop", "stop-now", "pause"][request as usize])
+        self.folder.join(["stop", "stop-now", "pause", "paused"][request as usize])
     }
 }

@@ -1,58 +1,84 @@
 //! A second `ctx run` is often typed from memory. A flag that is forgotten must not switch verification off.
 
-use super::settings::Settings;
-use crate::agent::session::Agent;
-use crate::journal::{RunDir, Start};
-use crate::store::live;
+use crate::journal::{Guards, Outcome, RunDir};
+use crate::store::config::Config;
+use crate::store::{Store, live};
 use crate::text::{code_span, excerpt};
 
-impl Settings {
-    /// A run that is resumed keeps each guard that is not given anew. Of a budget, and in a new run on the same
-    /// work, the owner is only told what is lacking. Returns what to say.
-    pub fn recall_guards(&mut self) -> Vec<String> {
-        let open = live::open_run(&self.store).map(|open| RunDir::named(&self.store, &open.id));
+impl Guards {
+    /// After a run on the same work that was cut short, takes over each of its guards that is not given anew.
+    /// After any other that left work, and of a budget, the owner is only told. Returns what to say.
+    pub fn recall(&mut self, store: &Store) -> Vec<String> {
+        let config = &store.config;
+        let open = live::open_run(store).map(|open| RunDir::named(store, &open.id));
         let is_resumed = open.is_some();
-        let earlier = open.or_else(|| RunDir::all(&self.store).pop()).and_then(|run| run.summary(&self.store).ok());
-        let is_same_work =
-            |start: &Start| start.plan == self.store.name(&self.store.plan) && start.goal == self.goal;
-        let Some(earlier) = earlier.filter(|run| run.left_work() && is_same_work(&run.start)) else {
+        let earlier = open.or_else(|| RunDir::all(store).pop()).and_then(|run| run.summary(store).ok());
+        let Some(earlier) = earlier.filter(|run| {
+            run.left_work() && run.start.plan == store.name(&store.plan) && run.start.goal == config.goal
+        }) else {
             return Vec::new();
         };
-
-        let Start { gate, until, judge, judge_cmd, protect, limits, .. } = earlier.start;
-        let gate = gate.filter(|_| self.gate.is_none());
-        let until = until.filter(|_| self.until.is_none());
-        let judge = if self.judge.is_empty() { judge } else { Vec::new() };
-        let protect = if self.protect.is_empty() { protect } else { Vec::new() };
-        let guards =
-            [("gate", gate.as_slice()), ("until", until.as_slice()), ("judge", &judge), ("protect", &protect)];
-        let guards = guards.into_iter().flat_map(|(flag, values)| {
-            values.iter().map(move |value| format!("--{flag} {}", code_span(&excerpt(value, 200))))
-        });
-        let (kept, mut lacking): (Vec<String>, Vec<String>) = guards.partition(|_| is_resumed);
+        let was_cut_short = is_resumed
+            || matches!(
+                earlier.outcome(),
+                Outcome::Interrupted | Outcome::Stopped | Outcome::Limit | Outcome::AgentUnavailable
+            );
+        let missing = earlier.start.flags.not_in(self);
+        let (kept, mut lacking): (Vec<String>, Vec<String>) = missing.spelt_out().partition(|_| was_cut_short);
+        let limits = earlier.start.limits;
         lacking
-            .extend(limits.max_cost.filter(|_| self.max_cost.is_none()).map(|most| format!("--max-cost {most}")));
+            .extend(limits.max_cost.filter(|_| config.max_cost.is_none()).map(|most| format!("--max-cost {most}")));
         lacking.extend(
-            limits.max_tokens.filter(|_| self.max_tokens.is_none()).map(|most| format!("--max-tokens {most}")),
+            limits.max_tokens.filter(|_| config.max_tokens.is_none()).map(|most| format!("--max-tokens {most}")),
         );
-        if is_resumed {
-            let config = &mut self.store.config;
-            if let Some(command) = judge_cmd.filter(|_| !judge.is_empty() && config.judge_cmd.is_none()) {
-                self.judge_agent = Agent::Command(command.clone());
-                config.judge_cmd = Some(command);
-            }
-            config.gate = config.gate.take().or(gate);
-            config.until = config.until.take().or(until);
-            config.judge.extend(judge);
-            config.protect.extend(protect);
+        if was_cut_short {
+            self.gate = self.gate.take().or(missing.gate);
+            self.until = self.until.take().or(missing.until);
+            self.judge_cmd = self.judge_cmd.take().or(missing.judge_cmd);
+            self.judge.extend(missing.judge);
+            self.protect.extend(missing.protect);
         }
         let remarks = [
             (!kept.is_empty()).then(|| {
-                format!("the run that is resumed keeps {}; give a flag anew to change it", kept.join(", "))
+                format!(
+                    "this keeps {} from the run that was cut short; give a flag anew to change it",
+                    kept.join(", ")
+                )
             }),
             (!lacking.is_empty())
                 .then(|| format!("the last run on this work had {}, and this one has not", lacking.join(", "))),
         ];
         remarks.into_iter().flatten().collect()
+    }
+
+    /// The lists add to the config's, since a flag must not switch a guard off.
+    pub fn lay_over(&self, config: &mut Config) {
+        config.gate = self.gate.clone().or(config.gate.take());
+        config.until = self.until.clone().or(config.until.take());
+        config.judge_cmd = self.judge_cmd.clone().or(config.judge_cmd.take());
+        config.judge.extend_from_slice(&self.judge);
+        config.protect.extend_from_slice(&self.protect);
+    }
+
+    fn not_in(self, given: &Guards) -> Guards {
+        Guards {
+            gate: self.gate.filter(|_| given.gate.is_none()),
+            until: self.until.filter(|_| given.until.is_none()),
+            judge_cmd: self.judge_cmd.filter(|_| given.judge_cmd.is_none() && given.judge.is_empty()),
+            judge: if given.judge.is_empty() { self.judge } else { Vec::new() },
+            protect: if given.protect.is_empty() { self.protect } else { Vec::new() },
+        }
+    }
+
+    fn spelt_out(&self) -> impl Iterator<Item = String> {
+        let flags = [
+            ("gate", self.gate.as_slice()),
+            ("until", self.until.as_slice()),
+            ("judge", &self.judge),
+            ("protect", &self.protect),
+        ];
+        flags.into_iter().flat_map(|(flag, values)| {
+            values.iter().map(move |value| format!("--{flag} {}", code_span(&excerpt(value, 200))))
+        })
     }
 }

@@ -6,6 +6,7 @@ use super::on_stop;
 use super::park::SETTLED_BY_OWNER;
 use super::policy::REPAIR;
 use super::protect::Copies;
+use super::workspace::Snapshot;
 use super::{Runner, preview};
 use crate::clock::Time;
 use crate::document::marked::HANDOFF;
@@ -47,7 +48,10 @@ impl Runner<'_> {
             left: Vec::new(),
             uncommitted: Vec::new(),
         };
-        let left = self.leave_task(&finish).and_then(|()| self.take_stock(&mut finish));
+        let left = match self.handed_over.clone() {
+            Some(before) => self.leave_tree_to_owner(&before, &mut finish),
+            None => self.leave_task(&finish).and_then(|()| self.take_stock(&mut finish)),
+        };
         self.warn_if_incomplete(left);
         let steering = self.return_steering(finish.resumable);
         self.warn_if_incomplete(steering);
@@ -56,7 +60,7 @@ impl Runner<'_> {
         summary.apply(&Record { event: Event::Finished(Box::new(finish.clone())), time: Time::now() });
         let page = markdown::page(&summary).unwrap_or_default();
         // A timer that finds nothing to do must not fill the history with summaries.
-        if self.settings.every.is_none() || !summary.iterations.is_empty() {
+        if self.handed_over.is_none() && (self.settings.every.is_none() || !summary.iterations.is_empty()) {
             let written = markdown::handoff(&summary).and_then(|block| self.write_down(&page, &block, outcome));
             self.warn_if_incomplete(written);
         }
@@ -87,7 +91,7 @@ impl Runner<'_> {
         }
         if !is_resumable {
             for text in self.log.state.steering.clone() {
-                self.log.warn(format!("the run ended before an agent could follow your message: {text}"));
+                self.log.warn(not_followed(&text));
             }
         }
         Ok(())
@@ -148,14 +152,27 @@ impl Runner<'_> {
         finish.resumable = current.is_some();
         if current.is_some_and(|current| current.unverified) {
             let changes = self.workspace.snapshot()?.status.changes.into_keys();
-            let edits: Vec<PathBuf> = changes
-                .filter(|path| !self.workspace.roles.is_memory(path) && !self.owners_edits.contains(path))
-                .collect();
-            let seals: String = edits.iter().map(|path| format!("{}\n", self.workspace.seal(path))).collect();
-            file::write_state(&self.log.run.path.join(super::resume::SEALS), seals.as_bytes())?;
-            finish.uncommitted = edits.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+            self.seal_edits(changes, finish)?;
         }
         Ok(())
+    }
+
+    /// The owner may be in the middle of anything, so no file is written and nothing is committed.
+    fn leave_tree_to_owner(&mut self, before: &Snapshot, finish: &mut Finish) -> Result<()> {
+        finish.left = preview::unfinished(self.settings, &self.ledger.queue()?);
+        let after = self.workspace.snapshot()?;
+        let touched: Vec<&PathBuf> = after.touched_since(before).collect();
+        let has_attempt = self.log.state.current.as_ref().is_some_and(|current| current.unverified);
+        let untouched = before.status.changes.keys().filter(|path| has_attempt && !touched.contains(path));
+        self.seal_edits(untouched.cloned(), finish)
+    }
+
+    /// Records which files are the agent's, for the run that resumes.
+    fn seal_edits(&self, changes: impl Iterator<Item = PathBuf>, finish: &mut Finish) -> Result<()> {
+        let edits: Vec<PathBuf> = changes.filter(|path| !self.workspace.roles.is_memory(path)).collect();
+        let seals: String = edits.iter().map(|path| format!("{}\n", self.workspace.seal(path))).collect();
+        finish.uncommitted = edits.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+        file::write_state(&self.log.run.path.join(super::resume::SEALS), seals.as_bytes())
     }
 
     fn write_down(&mut self, page: &str, block: &str, outcome: Outcome) -> Result<()> {
@@ -189,7 +206,7 @@ impl Runner<'_> {
         changes.retain(|path, _| {
             let is_fit = !path.ancestors().any(|above| junk.contains(above))
                 && !tampered.contains(&self.workspace.git.top.join(path));
-            is_settled && is_fit && !self.owners_edits.contains(path) && !self.workspace.is_work(path)
+            is_settled && is_fit && !self.workspace.is_work(path)
         });
         self.keep_books(
             &changes.into_keys().collect::<Vec<PathBuf>>(),
@@ -197,6 +214,10 @@ impl Runner<'_> {
         )?;
         status
     }
+}
+
+pub fn not_followed(message: &str) -> String {
+    format!("the run ended before an agent could follow your message: {message}")
 }
 
 pub fn outcome_of_refusal(error: &Error) -> Outcome {

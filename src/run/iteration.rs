@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::books;
 use super::close::Refusal;
+use super::erasure;
 use super::hear::{Words, remedy};
 use super::policy::{Current, Observation, REPAIR};
 use super::workspace::Snapshot;
@@ -84,8 +85,14 @@ impl Runner<'_> {
         let settled = self.ledger.settle(Some(&current.id), |_, _| {})?;
         self.log.reversals(settled.reversals);
         let snapshot = self.return_to_branch()?;
-        let has_moved = snapshot.status.head != before.status.head;
-        self.notice_erasures(|path| has_moved || snapshot.touched_since(before).any(|touched| touched == path));
+        let checkpoint = self.log.state.checkpoint.clone();
+        let changes = self.workspace.changes(&checkpoint, &snapshot)?;
+        let touched: BTreeSet<&PathBuf> = snapshot.touched_since(before).collect();
+        let news =
+            changes.keys().filter(|path| snapshot.status.head != before.status.head || touched.contains(path));
+        for event in erasure::notice(&self.settings.store, &self.workspace.git, &checkpoint, news) {
+            self.log.emit(event);
+        }
         self.note_new_entries(&snapshot, before);
 
         let workspace = &self.workspace;
@@ -212,9 +219,12 @@ impl Runner<'_> {
             },
             Verdict::Progress => refusal = self.commit_progress(current)?.err(),
             // The owner's tick stands either way; the agent's edits go with it only if they pass.
-            Verdict::Withdrawn if seen.unverified && seen.is_worth_checking(true) && seen.failure.is_none() => {
-                let is_done = self.ledger.plan.get(&current.id).is_some_and(|task| task.state == State::Done);
-                seen.unverified = !is_done || self.commit_progress(current)?.is_err();
+            Verdict::Withdrawn
+                if seen.has_passing_edits()
+                    && self.ledger.plan.get(&current.id).is_some_and(|task| task.state == State::Done) =>
+            {
+                refusal = self.commit_progress(current)?.err();
+                seen.unverified = refusal.is_some();
             }
             _ => {}
         }

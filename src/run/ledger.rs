@@ -13,7 +13,7 @@ use crate::document::task::{State, Task};
 use crate::error::Result;
 use crate::journal::RunDir;
 use crate::store::live::{self, Message};
-use crate::store::update::{Origin, Update};
+use crate::store::update::{Change, Origin, Update};
 use crate::store::{Store, Transaction, apply_to_plan, file};
 
 pub struct Ledger<'a> {
@@ -103,7 +103,7 @@ impl<'a> Ledger<'a> {
         let stamp = Time::now().stamp();
         let (plan, settled, owners) = store.transact(|transaction| {
             let (before, owners, mut settled) = self.take_messages(assigned, &stamp);
-            for update in self.uncommitted.iter().chain(&owners).filter(|update| update.is_safe_to_repeat()) {
+            for update in worth_repeating(&self.uncommitted.iter().chain(&owners).collect::<Vec<_>>()) {
                 _ = transaction.apply(update, Origin::Replayable);
             }
             let text = transaction.read(&store.plan).map(Option::unwrap_or_default);
@@ -179,11 +179,12 @@ impl<'a> Ledger<'a> {
         let reconciled = transaction.read(&store.plan).and_then(|text| {
             let mut now = store.parse_plan(text.unwrap_or_default().to_string())?;
             now.require_all_visible()?;
-            // What the owner finished stays finished, even if the agent has reset the tree since.
+            // What the owner finished or reopened stays so, even if the agent has reset the tree since.
             for update in self.uncommitted.iter().chain(owners) {
                 if let Update::Task { query, change } = update
                     && change.state().is_some_and(|state| {
-                        state.is_finished() && before.get(query).is_some_and(|task| task.state == state)
+                        (state.is_finished() || (*change == Change::Reopen && assigned != Some(query)))
+                            && before.get(query).is_some_and(|task| task.state == state)
                     })
                 {
                     now = self.replay(now, update, &stamp);
@@ -216,6 +217,22 @@ impl<'a> Ledger<'a> {
             }
         }
     }
+}
+
+/// A block that was lifted later is not among them.
+fn worth_repeating<'a>(updates: &[&'a Update]) -> Vec<&'a Update> {
+    let is_lifted = |at: usize| {
+        match updates[at] {
+        Update::Task { query, change: Change::Block(_) } => updates[at..].iter().any(|later| {
+            matches!(later, Update::Task { query: same, change: Change::Reopen | Change::Start } if same == query)
+        }),
+        _ => false,
+    }
+    };
+    (0..updates.len())
+        .filter(|&at| updates[at].is_safe_to_repeat() && !is_lifted(at))
+        .map(|at| updates[at])
+        .collect()
 }
 
 /// Box lines are accounted for by their ids, and finished tasks may have been archived.

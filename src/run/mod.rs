@@ -72,8 +72,8 @@ struct Runner<'a> {
     has_verified_hook_edits: bool,
     /// A hook's edits were committed after the gate last ran.
     is_gate_outdated: bool,
-    /// Files of the owner's that git refused to commit. No later run may take them for the agent's.
-    owners_edits: Vec<std::path::PathBuf>,
+    /// The tree as the owner found it, for as long as it is theirs.
+    handed_over: Option<workspace::Snapshot>,
     is_memory_ignored: std::cell::OnceCell<bool>,
 }
 
@@ -102,6 +102,7 @@ pub fn run(mut settings: Settings, audience: &mut dyn Audience) -> Result<Exit> 
             return Ok(handoff::exit_of(finish.outcome));
         };
         if let Some(exit) = timer::await_next_round(&mut settings, &finish, began.plus(every), &control, audience) {
+            control.take_steering(|text| audience.notice(&handoff::not_followed(&text)))?;
             return Ok(exit);
         }
         round.discard_if_empty();

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::close::Refusal;
 use super::control::{Control, Request};
 use super::policy::Observation;
 use super::protect::{Copies, Selection};
@@ -10,12 +11,13 @@ use super::{Runner, start};
 use crate::clock::Time;
 use crate::document::task::State;
 use crate::error::{Error, Result};
+use crate::journal::FailureKind;
 use crate::journal::{Event, Phase};
 use crate::text::some_paths;
 
 impl Runner<'_> {
     pub(super) fn pause(&mut self) -> Result<()> {
-        let before = self.hand_over(Phase::Paused, None, |control| control.is_asked(Request::Pause))?;
+        let before = self.hand_over(Phase::Paused, None, Control::holds)?;
         self.take_back(&before, "a pause")?;
         self.log.phase(Phase::Between);
         Ok(())
@@ -25,11 +27,21 @@ impl Runner<'_> {
         let goes_on = |control: &Control| Time::now() < until && !control.is_asked(Request::Pause);
         let before = self.hand_over(Phase::Waiting, Some(until), goes_on)?;
         let after = self.workspace.snapshot()?;
-        let is_untouched = (&after.status.head, &after.status.branch)
-            == (&before.status.head, &before.status.branch)
+        start::require_no_operation(&self.workspace.git)?;
+        // Unlike a resume, the end of a wait does not say that the owner is ready.
+        if after.status.branch != before.status.branch {
+            return Err(Error::environment("the branch was changed while the run waited")
+                .hint("switch back, then run again"));
+        }
+        let is_untouched = after.status.head == before.status.head
             && after.touched_since(&before).next().is_none()
-            && self.protected.changed().is_empty();
-        if is_untouched { Ok(()) } else { self.take_back(&before, "a wait") }
+            && self.protected.changed().is_empty()
+            && self.settings.store.read_plan().is_ok_and(|plan| plan.text == self.ledger.plan.text);
+        if is_untouched {
+            self.handed_over = None;
+            return Ok(());
+        }
+        self.take_back(&before, "a wait")
     }
 
     /// Returns the tree as the owner found it.
@@ -41,6 +53,7 @@ impl Runner<'_> {
     ) -> Result<Snapshot> {
         self.uncommit_unverified()?;
         let before = self.workspace.snapshot()?;
+        self.handed_over = Some(before.clone());
         self.log.emit(Event::Phase { phase, until });
         self.log.wait_while(goes_on);
         Ok(before)
@@ -48,6 +61,7 @@ impl Runner<'_> {
 
     /// Whatever changed since `before` is the owner's: the plan, the protected files and the tree.
     fn take_back(&mut self, before: &Snapshot, occasion: &str) -> Result<()> {
+        start::require_no_operation(&self.workspace.git)?;
         let settings = self.settings;
         self.ledger.trust()?;
         self.selection = Selection::of(settings, &self.workspace.git)?;
@@ -71,33 +85,37 @@ impl Runner<'_> {
                 some_paths(shared, 8)
             ));
         }
-        if !self.keep_books(&owners, &format!("the owner's changes during {occasion}"))? {
-            self.owners_edits = owners;
+        let is_only_memory = owners.iter().all(|path| self.workspace.roles.is_memory(path));
+        if !self.keep_books(&owners, &format!("the owner's changes during {occasion}"))? && !is_only_memory {
             return Err(
                 Error::environment("your changes could not be committed").hint("commit them, then run again")
             );
         }
+        self.handed_over = None;
         Ok(())
     }
 
     /// The owner has ticked the task between iterations, perhaps on the strength of the agent's edits. Those go
     /// with it if they pass.
     pub(super) fn keep_edits_of_ticked_task(&mut self) -> Result<()> {
-        let is_ticked = |id: &str| self.ledger.plan.get(id).is_some_and(|task| task.state == State::Done);
-        let current = self.log.state.current.clone();
         let Some(current) =
-            current.filter(|current| current.unverified && current.park.is_none() && is_ticked(&current.id))
+            self.log.state.current.clone().filter(|current| current.unverified && current.park.is_none())
         else {
             return Ok(());
         };
-        let snapshot = self.workspace.snapshot()?;
-        let work = self.workspace.work_since(&self.log.state.checkpoint, &snapshot)?;
-        let mut seen = Observation { unverified: !work.is_empty(), ..Observation::default() };
-        self.verify(&current, &mut seen, &work)?;
-        if seen.unverified && seen.is_worth_checking(true) && seen.failure.is_none() {
-            // If git refuses, they are shelved like edits that failed.
-            _ = self.commit_progress(&current)?;
+        let is_ticked = self.ledger.plan.get(&current.id).is_some_and(|task| task.state == State::Done);
+        if !is_ticked || current.last_failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Judge) {
+            return Ok(());
         }
-        Ok(())
+        self.has_verified_hook_edits = false;
+        loop {
+            let snapshot = self.workspace.snapshot()?;
+            let work = self.workspace.work_since(&self.log.state.checkpoint, &snapshot)?;
+            let mut seen = Observation { unverified: !work.is_empty(), ..Observation::default() };
+            self.verify(&current, &mut seen, &work)?;
+            if !seen.has_passing_edits() || !matches!(self.commit_progress(&current)?, Err(Refusal::HookEdited)) {
+                return Ok(());
+            }
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::books;
 use super::close;
+use super::erasure;
 use super::ledger::Ledger;
 use super::log::Audience;
 use super::policy::State;
@@ -82,6 +83,8 @@ impl Earlier {
         let changed = self.changed_protected(settings)?;
         let mut inheritance = Inheritance { run: Some(self.run.clone()), ..Inheritance::default() };
         inheritance.unfinished_edits = match &self.summary.finish {
+            // As after any pause, what the owner added to these is committed or shelved with the attempt.
+            Some(finish) if settings.follows_pause => finish.uncommitted.iter().map(PathBuf::from).collect(),
             Some(_) => self.untouched_edits(settings, workspace)?,
             None => self.recover(settings, workspace, &mut inheritance)?,
         };
@@ -182,6 +185,16 @@ impl Earlier {
             inheritance
                 .after_start
                 .extend(kept.map(|name| Event::Info { message: books::uncommitted_notice(&name) }));
+        }
+        if is_unverified {
+            let snapshot = workspace.snapshot()?;
+            let changed = snapshot.status.changes.keys();
+            inheritance.after_start.extend(erasure::notice(
+                &settings.store,
+                &workspace.git,
+                &snapshot.status.head,
+                changed,
+            ));
         }
         let was_between =
             state.current.is_none() && !matches!(state.phase, Some(Phase::Gate | Phase::Check | Phase::Until));

@@ -10,7 +10,7 @@ use crate::agent::tool::{Request, Tool};
 use crate::agent::trouble;
 use crate::clock::{self, Time};
 use crate::error::{Error, Kind, Result};
-use crate::journal::Limits;
+use crate::journal::{Guards, Limits};
 use crate::process::shell;
 use crate::store::config::Config;
 use crate::store::{Store, file};
@@ -34,6 +34,9 @@ pub struct Settings {
     pub deadline: Option<Time>,
     /// The command line, for the report to repeat.
     pub command: String,
+    pub flags: Guards,
+    /// This is a timer's round, and the owner has had the tree in a pause since the last one.
+    pub follows_pause: bool,
 }
 
 impl std::ops::Deref for Settings {
@@ -75,6 +78,8 @@ impl Settings {
             global,
             token_budget,
             command: String::new(),
+            flags: Guards::default(),
+            follows_pause: false,
         })
     }
 

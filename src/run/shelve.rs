@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::erasure::put_back_entries;
+use super::erasure;
 use super::workspace::Workspace;
-use crate::document::entry::EntryKind;
 use crate::error::{Error, Result};
 use crate::git::Change;
 use crate::journal::Shelf;
@@ -89,10 +88,11 @@ impl Workspace {
             ));
         }
         self.git.restore(&restored)?;
-        for kind in EntryKind::ALL {
-            let path = self.git.relative(&store.entry_path(kind)).filter(|path| changes.contains_key(path));
-            let old = path.and_then(|path| self.git.text_at(checkpoint, &path));
-            shelved.notes.extend(old.and_then(|old| put_back_entries(store, kind, &old)));
+        for name in changes.keys().filter(|name| erasure::kind_of(store, &self.git.top.join(name)).is_some()) {
+            let old = self.git.text_at(checkpoint, name);
+            shelved
+                .notes
+                .extend(old.and_then(|old| erasure::put_back_entries(store, &self.git.top.join(name), &old)));
         }
 
         // With the agent's ignore rules gone, what they hid shows up. It is neither ours to delete nor work.

@@ -67,7 +67,7 @@ impl<'a> Runner<'a> {
             known_entries: entry_ids(store),
             has_verified_hook_edits: false,
             is_gate_outdated: false,
-            owners_edits: Vec::new(),
+            handed_over: None,
             is_memory_ignored: Default::default(),
         })
     }
@@ -101,6 +101,14 @@ pub fn require_tasks(settings: &Settings) -> Result<Queue> {
     Ok(queue)
 }
 
+pub fn require_no_operation(git: &Git) -> Result<()> {
+    if let Some(operation) = git.unfinished_operation() {
+        return Err(Error::environment(format!("a git {operation} is in progress"))
+            .hint(format!("finish it, or run `git {operation} --abort`")));
+    }
+    Ok(())
+}
+
 pub fn entry_ids(store: &Store) -> HashSet<String> {
     let files = EntryKind::ALL.into_iter().flat_map(|kind| store.entries(kind).unwrap_or_default());
     files.flat_map(|file| file.entries).map(|entry| entry.id).collect()
@@ -113,10 +121,7 @@ fn first_checkpoint(
     run: &RunDir,
     inheritance: &Inheritance,
 ) -> Result<String> {
-    if let Some(operation) = workspace.git.unfinished_operation() {
-        return Err(Error::environment(format!("a git {operation} is in progress"))
-            .hint(format!("finish it, or run `git {operation} --abort`")));
-    }
+    require_no_operation(&workspace.git)?;
     let mut status = workspace.snapshot()?.status;
     workspace.branch = status.branch.clone();
     status.changes.retain(|path, _| !inheritance.unfinished_edits.contains(path));

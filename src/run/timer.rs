@@ -24,6 +24,7 @@ pub fn await_next_round(
     config.max_tokens = config.max_tokens.map(|most| most.saturating_sub(last.usage.tokens.unwrap_or(0)));
     // Later changes may be the owner's work in progress, which nobody agreed to commit.
     config.commit_dirty = false;
+    settings.follows_pause = false;
     if config.max_cost.is_some_and(|left| left <= 0.0) || config.max_tokens == Some(0) {
         audience.notice("the budget is spent, so the timer ends");
         return Some(Exit::Limit);
@@ -37,11 +38,14 @@ pub fn await_next_round(
         if interrupt::first().is_some() || control.is_asked(Request::Stop) || control.is_asked(Request::StopNow) {
             return Some(handoff::exit_of(Outcome::Interrupted));
         }
-        // What the owner changes during a pause is committed, as it is within a round.
-        if control.is_asked(Request::Pause) && !std::mem::replace(&mut config.commit_dirty, true) {
+        let is_paused = control.holds();
+        if is_paused && !settings.follows_pause {
+            // What the owner changes during a pause is committed, as it is within a round.
+            settings.follows_pause = true;
+            config.commit_dirty = true;
             audience.notice("paused: edit and commit anything; `ctx resume` goes on");
         }
-        if Time::now() >= next && !control.is_asked(Request::Pause) {
+        if Time::now() >= next && !is_paused {
             return None;
         }
         std::thread::sleep(Duration::from_millis(50));

@@ -1,6 +1,8 @@
 //! The work tree as a run sees it: which changes are the agent's work, and which are something else.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,7 @@ use super::settings::Settings;
 use crate::agent::LITTER_PREFIX;
 use crate::error::Result;
 use crate::git::{Change, Git, Status};
+use crate::journal::{self, REPORT_HEAD_BYTES};
 use crate::store::file;
 use crate::text::hash;
 
@@ -61,6 +64,11 @@ impl Workspace {
     pub fn snapshot(&mut self) -> Result<Snapshot> {
         let mut status = self.git.status()?;
         self.left_alone = self.git.left_alone();
+        if self.left_alone.iter().any(|path| self.git.top.join(path).symlink_metadata().is_err()) {
+            // A new file under an old name may be work.
+            self.git.leave_alone([])?;
+            self.left_alone = self.git.left_alone();
+        }
         let litter: Vec<PathBuf> = status
             .changes
             .iter()
@@ -120,6 +128,15 @@ impl Workspace {
                 && !name.starts_with(".aider.conf")
                 && name != ".aiderignore")
             || self.left_alone.contains(path)
+            || (name.ends_with(".html") && self.is_report_page(path))
+    }
+
+    fn is_report_page(&self, path: &Path) -> bool {
+        let path = self.git.top.join(path);
+        let mut start = Vec::new();
+        path.is_file()
+            && File::open(path).and_then(|file| file.take(REPORT_HEAD_BYTES as u64).read_to_end(&mut start)).is_ok()
+            && journal::is_report_page(&start)
     }
 
     /// Everything that differs from `commit`, the litter aside.

@@ -117,7 +117,8 @@ fn sessions_are_listed_shown_and_pruned_only_on_request() {
         .says("── Transcript ──\nSYSTEM_CONVERGED");
     project.sh("ctx session prune && ctx session prune --all --dry-run").ok();
     assert_eq!(project.shelves().len(), 1);
-    project.ctx("session prune --all").ok().says("kept refs/ctx/");
+    project.ctx("session prune --all").ok().says("kept the attempt");
+    project.sh("mv .context/TASKS.md .. && ctx session prune --all && mv ../TASKS.md .context").ok();
     project.ctx("report").ok().says("git cherry-pick");
     project.sh("ctx task skip d && ctx session prune --all && ctx report").ok().never_says("git cherry-pick");
     assert!(project.shelves().is_empty());

@@ -65,10 +65,12 @@ fn changes_during_a_wait_are_the_owners() {
 #[test]
 fn a_handoff_and_an_answer_outlast_an_agent_that_resets_the_tree() {
     let agent = format!("[ $N != 1 ] || {{ {HOLD}; git checkout -q .; git clean -fdq; }}; {WORK}; {CLAIM}");
-    let project = Project::for_run("- [ ] a\n- [ ] b #id:b #blocked\n", &agent);
+    let project =
+        Project::for_run("- [ ] a\n- [ ] b #id:b #blocked\n- [ ] c #id:c\n- [ ] d #id:d #blocked\n", &agent);
     let run = project.start_run("");
     project.await_file("../holding");
     project.sh("ctx session save 'Precious words' && ctx task answer b 'Use cents'").ok();
+    project.sh("ctx task block c hold && ctx task reopen c && ctx task reopen d").ok();
     project.write("../go", "");
     run.wait().ok();
     assert_eq!(project.git("grep -l Precious -- .context/sessions").lines().count(), 1);
@@ -84,6 +86,9 @@ fn a_report_written_into_the_project_is_no_work() {
     project.write("../go", "");
     run.wait().exits(10).says("says no change is needed");
     assert_eq!(project.git("status --porcelain"), "?? report.html");
+    project.agent(&format!("echo work > report.html; {CLAIM}"));
+    project.sh("ctx task reopen a && ctx run --agent-cmd agent").ok();
+    project.assert_clean();
 }
 
 #[test]
@@ -125,6 +130,7 @@ fn a_resumed_run_keeps_the_guards_that_are_not_given_again() {
         ONE,
         r#"touch bad; echo '{"type":"result","result":"SYSTEM_CONVERGED","total_cost_usd":1}'"#,
     );
+    project.append(".context/config.toml", "gate = 'true'\nprotect = 'loop.sh'\n");
     project.run("--gate 'test ! -f bad' --until false --protect PROMPT.md --max-cost 5 -n 1").exits(11);
     project.ctx("status").ok().says("to go on: ctx run --agent-cmd agent --gate 'test ! -f bad' --until false");
     project
@@ -175,8 +181,8 @@ fn a_timer_can_be_paused_between_rounds_and_its_empty_rounds_hide_no_report() {
     let before = rounds();
     project.sh("echo 1 > mine && ctx resume").ok();
     assert!(eventually(|| rounds() >= before + 3), "{}", run.output());
-    project.ctx("stop").ok();
-    run.wait();
+    project.sh("ctx pause --wait && ctx steer Unheard && ctx stop").ok();
+    run.wait().says("could follow your message: Unheard");
     assert_eq!(project.git("ls-files mine"), "mine");
     project.ctx("report").ok().says("1 of 1 tasks done");
     assert!(project.ctx("session list --json").ok().list().len() <= 3);
@@ -193,4 +199,81 @@ fn commands_point_to_the_plan_of_the_last_run() {
     project.ctx("task list").ok().says("add --plan fix.md");
     project.sh("ctx status | grep which && ctx projects | grep which").ok();
     assert!(project.read(".context/STATUS.md").contains("`ctx run --plan fix.md`"));
+}
+
+/// A run that waits for a usage limit, with an unverified edit to the tracked file `shared`.
+fn waiting() -> (Project, Running) {
+    let limited = "[ $N != 1 ] || { echo BAD >> shared; echo 'quota gone, retry in 1 hour'; exit 1; }";
+    let project = Project::for_run(ONE, &format!("{limited}; echo SYSTEM_BLOCKED"));
+    project.write("shared", "");
+    project.commit();
+    let run = project.start_run("");
+    run.await_text("waiting");
+    (project, run)
+}
+
+#[test]
+fn a_wait_that_ends_in_the_middle_of_the_owners_work_touches_nothing() {
+    let merge = "git checkout -qb side && echo 1 > f && git add f && git commit -qm side f && git checkout -q main \
+        && echo 2 > f && git add f && git commit -qm mine f && ! git merge side";
+    for (doing, why) in
+        [(merge, "a git merge is in progress"), ("git checkout -qb other", "the branch was changed")]
+    {
+        let (project, run) = waiting();
+        project.sh(doing).ok();
+        let state = || (project.files(), project.git("status"), project.git("rev-parse HEAD"));
+        let before = state();
+        project.ctx("pause").ok();
+        run.wait().exits(1).says(why);
+        assert!(state() == before, "{doing}");
+        project.sh("git merge --abort; git checkout -q main").ok();
+        project.run("").exits(10);
+        assert_eq!((project.read("shared"), project.exists("f")), (String::new(), doing == merge));
+    }
+}
+
+#[test]
+fn a_hook_that_stages_everything_commits_no_unverified_edit() {
+    let (project, run) = waiting();
+    project.script(".git/hooks/pre-commit", "git add -u");
+    project.sh("ctx add learning Mine && ctx stop").ok();
+    run.wait().exits(130);
+    assert_eq!(project.git("status --porcelain"), " M shared");
+    assert_eq!(project.git("show HEAD:shared"), "");
+}
+
+#[test]
+fn edits_that_fail_their_check_do_not_go_with_the_owners_tick() {
+    let (project, run) =
+        paused("- [ ] a #id:a\n  check: `test -f good`\n", &format!("touch bad; {CLAIM}"), "true", "");
+    project.sh("ctx complete a && ctx resume").ok();
+    run.wait().ok().says("shelved");
+    assert!(!project.exists("bad"));
+}
+
+#[test]
+fn a_pause_between_rounds_does_not_commit_a_rejected_attempt() {
+    let project = Project::for_run(ONE, &format!("echo BAD >> shared; {CLAIM}"));
+    let run = project.start_run("--gate '! grep -qs BAD shared' --retries 4 -n 1 --every 1s");
+    run.await_text("next run at");
+    project.sh("ctx pause --wait && echo mine | tee -a shared > other && ctx resume").ok();
+    run.await_text("needs you");
+    project.ctx("stop").ok();
+    run.wait();
+    assert_eq!(project.git("ls-files shared other"), "other");
+    assert!(project.git(&format!("show {}:shared", project.shelves()[0])).contains("mine"));
+}
+
+#[test]
+fn decisions_come_back_to_a_split_out_file_and_after_a_kill() {
+    let agent = format!("[ $N != 1 ] || {{ rm -r .context/decisions; : > {DECISIONS}; {HOLD}; }}; {WORK}; {CLAIM}");
+    let project = Project::for_run(ONE, &agent);
+    project.write(".context/decisions/auth.md", "# Auth\n\n## [2026-01-01] Keep JWT\n");
+    project.ctx("add decision 'Use cents'").ok();
+    let run = project.start_run("");
+    project.await_file("../holding");
+    drop(run);
+    project.run("").ok().says("put back 1 decision");
+    assert_eq!(project.titles("decision"), ["Use cents", "Keep JWT"]);
+    assert_eq!(project.read(".context/decisions/auth.md"), "# Auth\n\n## [2026-01-01] Keep JWT\n");
 }

@@ -85,7 +85,7 @@ fn a_failed_attempt_is_shelved_whole_and_the_memory_survives() {
 fn the_agents_own_commits_are_on_the_shelf() {
     let project = Project::for_run(ONE, &format!("echo $N > bad; git add bad; git commit -qm \"own $N\"; {CLAIM}"));
     project.run("--gate 'test ! -f bad'").exits(10);
-    assert!(project.git(&format!("log --format=%s {}", project.shelves()[0])).contains("own 2\nown 1"));
+    assert!(project.git(&format!("log --format=%s {}^2", project.shelves()[0])).contains("own 2\nown 1"));
     assert!(!project.git("log --format=%s").contains("own"));
 }
 

@@ -40,6 +40,13 @@ impl Observation {
         self.trouble.as_ref().filter(|trouble| !has_result(trouble))
     }
 
+    pub fn has_passing_edits(&self) -> bool {
+        self.unverified
+            && self.is_worth_checking(true)
+            && self.failure.is_none()
+            && !matches!(self.check, Some(Err(_)))
+    }
+
     /// Whether running the checks could change the verdict.
     pub fn is_worth_checking(&self, has_check: bool) -> bool {
         let is_settled =
