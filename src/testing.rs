@@ -8,7 +8,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
     let config = ProptestConfig { failure_persistence: None, ..ProptestConfig::with_cases(cases) };
     match config.rng_seed {
         RngSeed::Random => ProptestConfig { rng_seed: RngSeed::Fixed(1), ..config },
-        RngSeed::Fixed(_) => ProptestConfig { cases: cases * 20, ..config },
+        RngSeed::Fixed(_) => ProptestConfig { cases: cases * 20, max_global_rejects: cases * 20, ..config },
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::task::starts_with_date;
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -174,7 +175,9 @@ impl<'a> Lines<'a> {
             return Kind::Blank;
         }
         let item = list_item(line.body);
-        if item.is_some() || checkbox(line.body).is_some() {
+        // A task's note opens no item of its own, so that adding one changes the reading of no other line.
+        let is_note = self.item_indent.is_some() && line.indent > 0 && item.is_some_and(starts_with_date);
+        if (item.is_some() && !is_note) || checkbox(line.body).is_some() {
             self.item_indent = Some(line.indent);
         } else if line.indent == 0 {
             self.item_indent = None;
