@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use git2::{Delta, DiffFindOptions, DiffFormat, DiffOptions, Oid, Repository, Tree};
+use git2::{
+    Delta, DiffFindOptions, DiffFormat, DiffOptions, Index, IndexEntry, IndexTime, ObjectType, Oid, Repository,
+    Tree,
+};
 
 use crate::clock::Time;
 
@@ -67,17 +70,19 @@ pub struct Patches<'a> {
 
 impl Patches<'_> {
     /// The patch from one commit to another, and whether it was cut at `limit` bytes. Unless `paths` is empty
-    /// only those are compared, which saves libgit2 from walking every file of both trees.
+    /// only those are compared, so that the time does not grow with the repository.
     pub fn between(&mut self, (from, to): (&str, &str), paths: &[&str], limit: usize) -> Option<(String, bool)> {
         let read = |name: &str| self.repository.revparse_single(name).and_then(|object| object.peel_to_tree()).ok();
         let old = self.last.take().filter(|(name, _)| name == from).map(|(_, tree)| tree).or_else(|| read(from))?;
         let (_, new) = self.last.insert((to.to_owned(), read(to)?));
         let mut options = DiffOptions::new();
-        options.disable_pathspec_match(true).max_size(8 << 20);
-        for path in paths.iter().filter(|path| !path.contains('\0')) {
-            options.pathspec(path);
-        }
-        let mut diff = self.repository.diff_tree_to_tree(Some(&old), Some(new), Some(&mut options)).ok()?;
+        options.max_size(8 << 20);
+        let diff = if paths.is_empty() {
+            self.repository.diff_tree_to_tree(Some(&old), Some(new), Some(&mut options))
+        } else {
+            self.repository.diff_index_to_index(&pick(&old, paths)?, &pick(new, paths)?, Some(&mut options))
+        };
+        let mut diff = diff.ok()?;
         find_renames(&mut diff).ok()?;
         let mut patch = String::new();
         // Stopping early is reported as an error, and is none.
@@ -90,6 +95,34 @@ impl Patches<'_> {
         patch.truncate(patch.floor_char_boundary(limit));
         Some((patch, is_cut))
     }
+}
+
+/// Those of `paths` that are files in `tree`. Even with a pathspec, libgit2 would sort every folder on the way.
+fn pick(tree: &Tree, paths: &[&str]) -> Option<Index> {
+    let mut index = Index::new().ok()?;
+    for path in paths {
+        let Some(file) = tree.get_path(Path::new(path)).ok().filter(|file| file.kind() != Some(ObjectType::Tree))
+        else {
+            continue;
+        };
+        let never = IndexTime::new(0, 0);
+        let entry = IndexEntry {
+            path: path.as_bytes().to_vec(),
+            id: file.id(),
+            mode: file.filemode().cast_unsigned(),
+            ctime: never,
+            mtime: never,
+            dev: 0,
+            ino: 0,
+            uid: 0,
+            gid: 0,
+            file_size: 0,
+            flags: 0,
+            flags_extended: 0,
+        };
+        index.add(&entry).ok()?;
+    }
+    Some(index)
 }
 
 fn find_renames(diff: &mut git2::Diff) -> Result<(), git2::Error> {

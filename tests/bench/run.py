@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Every benchmark, on the release binary, as a Markdown table. docs/performance.md has the method.
 
-Usage: tests/bench/run.py [watch|follow|memory|backlog|overhead|reliability|report|flood]...
+Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|reliability|report|flood]...
 """
 
 from __future__ import annotations
@@ -210,7 +210,7 @@ def report() -> None:
         small.run(*with_tasks(small, 100, HONEST))
         large.run(*with_tasks(large, 1000, HONEST))
         for flags in ((), ("--html", "../report.html")):
-            times = medians(5, *(partial(project.seconds, CTX, "report", *flags) for project in (large, small)))
+            times = medians(11, *(partial(project.seconds, CTX, "report", *flags) for project in (large, small)))
             name = " ".join(("report", *flags[:1]))
             row(f"`{name}`, 1,000 iterations / 100", ratio(*times), "12x", large.megabytes(CTX, "report", *flags))
 
@@ -227,7 +227,7 @@ def flood() -> None:
 
 
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (watch, follow, memory, backlog, overhead, reliability, report, flood)}
+    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, reliability, report, flood)}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"unknown benchmarks: {', '.join(unknown)}\n{__doc__}")
     if not shutil.which("time"):

@@ -160,6 +160,7 @@ fn diffs_cover_merges_renames_the_context_folder_and_work_beside_a_shelf() {
     let agent = "case $N in
         1) git mv old new; git commit -qm own; git checkout -qb side; echo 1 > tmp; git add tmp; git commit -qm side
            git checkout -q main; git merge -q --no-ff --no-commit side; git rm -qf tmp; echo merged > x_test.py
+           chmod +x IMPLEMENTATION_PLAN.md; ln -s new link; head -c 9000000 /dev/zero | tr '\\0' x > huge
            echo layers >> .context/ARCHITECTURE.md; git add -A; git commit -qm merge; exit 3;;
         *) echo shelved > late; echo SYSTEM_BLOCKED;; esac";
     let project = Project::for_run("- [ ] a\n", agent);
@@ -170,10 +171,27 @@ fn diffs_cover_merges_renames_the_context_folder_and_work_beside_a_shelf() {
     let files = report["tasks"][0]["files"].as_array().unwrap().iter();
     assert_eq!(
         json!(files.map(|file| json!([file["path"], file["added"], file["removed"]])).collect::<Vec<_>>()),
-        json!([[".context/ARCHITECTURE.md", 1, 0], ["old", 0, 0], ["new", 0, 0], ["x_test.py", 1, 0]])
+        json!([
+            [".context/ARCHITECTURE.md", 1, 0],
+            ["IMPLEMENTATION_PLAN.md", 0, 0],
+            ["huge", 1, 0],
+            ["link", 1, 0],
+            ["old", 0, 0],
+            ["new", 0, 0],
+            ["x_test.py", 1, 0]
+        ])
     );
     let page = project.read("../page.html");
-    for part in ["+layers", "rename to new", "+merged", "+shelved", "the agent exited with 3"] {
+    for part in [
+        "+layers",
+        "new mode 100755",
+        "new file mode 120000",
+        "huge differ",
+        "rename to new",
+        "+merged",
+        "+shelved",
+        "the agent exited with 3",
+    ] {
         assert!(page.contains(part), "{part}");
     }
 }
