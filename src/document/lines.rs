@@ -136,11 +136,21 @@ pub struct Lines<'a> {
     item_indent: Option<usize>,
     /// The first fence that held boxes and then what can only be the start of another.
     pub runaway: Option<Hidden>,
+    /// The first fence or comment that was never closed, and ended with its list item.
+    pub cut_short: Option<Hidden>,
 }
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Self {
-        Lines { text, position: content_start(text), number: 0, hidden: None, item_indent: None, runaway: None }
+        Lines {
+            text,
+            position: content_start(text),
+            number: 0,
+            hidden: None,
+            item_indent: None,
+            runaway: None,
+            cut_short: None,
+        }
     }
 
     /// What is open at this point; after the last line, what was never closed.
@@ -169,6 +179,7 @@ impl<'a> Lines<'a> {
                 self.hidden.take_if(|_| closed);
                 return kind;
             }
+            self.cut_short = self.cut_short.or(self.hidden);
             self.hidden = None;
         }
         if line.body.is_empty() {

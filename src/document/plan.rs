@@ -20,6 +20,8 @@ pub struct Plan {
     pub unclosed: Option<Hidden>,
     /// A fence that lacks its end, and is closed only by the end of a later one.
     runaway: Option<Hidden>,
+    /// One that only the end of its list item closes, so that a new item can change what it hides.
+    pub(super) cut_short: Option<Hidden>,
     /// Lines that look as if they were meant to be read and are not, each with the reason.
     pub unread: Vec<(usize, Unread)>,
 }
@@ -41,8 +43,9 @@ impl Plan {
         }
         let unclosed = lines.hidden();
         let runaway = lines.runaway;
+        let cut_short = lines.cut_short;
         let (tasks, outline, unread) = reader.finish();
-        Ok(Plan { text, tasks, outline, unclosed, runaway, unread })
+        Ok(Plan { text, tasks, outline, unclosed, runaway, cut_short, unread })
     }
 
     /// Fails if tasks may be out of sight, in which case nothing can be called finished.

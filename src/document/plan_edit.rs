@@ -99,6 +99,20 @@ impl Plan {
     }
 
     pub(super) fn insert(&self, place: &Place, render: impl Fn(&str) -> String) -> Result<(String, usize)> {
+        let (text, at) = self.splice_in(place, render)?;
+        if let Some(hidden) = self.cut_short {
+            let added = text.len() - self.text.len();
+            let old = self.tasks.iter().map(|task| task.layout.block.start);
+            let new = Plan::parse(text.clone())?.tasks.into_iter().map(|task| task.layout.block.start);
+            let (own, others): (Vec<usize>, Vec<usize>) = new.partition(|start| (at..at + added).contains(start));
+            if own.is_empty() || !old.map(|start| if start < at { start } else { start + added }).eq(others) {
+                return Err(hidden.error("would hide other tasks once this one is added"));
+            }
+        }
+        Ok((text, at))
+    }
+
+    fn splice_in(&self, place: &Place, render: impl Fn(&str) -> String) -> Result<(String, usize)> {
         let mut splices = Splices::new(&self.text);
         let heading = match place {
             Place::Under(parent) => {
