@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{REFLOG_ACTION, fields, to_path};
+use super::{REFLOG_ACTION, paths_in};
 use crate::error::{Error, Result};
 
 pub struct Call {
@@ -84,6 +84,6 @@ impl Call {
 
     /// For a command that was given `-z`.
     pub fn paths(self) -> Result<Vec<PathBuf>> {
-        Ok(fields(&self.bytes()?).map(to_path).collect())
+        Ok(paths_in(&self.bytes()?).collect())
     }
 }

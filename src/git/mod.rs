@@ -3,7 +3,6 @@
 
 mod call;
 pub mod history;
-mod left_alone;
 mod rewind;
 mod status;
 
@@ -147,6 +146,10 @@ impl Git {
 
 pub fn path_list(paths: &[PathBuf]) -> Vec<u8> {
     paths.iter().flat_map(|path| path.as_os_str().as_bytes().iter().copied().chain([0])).collect()
+}
+
+pub fn paths_in(list: &[u8]) -> impl Iterator<Item = PathBuf> {
+    fields(list).map(to_path)
 }
 
 fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {

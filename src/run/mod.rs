@@ -17,6 +17,7 @@ pub mod job;
 mod judge;
 mod junk;
 mod ledger;
+mod left_alone;
 mod log;
 mod on_stop;
 mod owner;

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::{Git, fields, path_list, to_path};
-use crate::error::{During, Result};
+use crate::error::Result;
+use crate::git::{Git, path_list, paths_in};
+use crate::store::file;
 
 impl Git {
     pub fn left_alone(&self) -> BTreeSet<PathBuf> {
-        fields(&std::fs::read(self.left_alone_list()).unwrap_or_default()).map(to_path).collect()
+        paths_in(&std::fs::read(self.left_alone_list()).unwrap_or_default()).collect()
     }
 
     /// Files that have gone since they were listed are forgotten.
@@ -16,15 +17,7 @@ impl Git {
         let mut all = self.left_alone();
         all.retain(|path| self.top.join(path).symlink_metadata().is_ok());
         all.extend(paths);
-        let list = self.left_alone_list();
-        let write = || -> std::io::Result<()> {
-            let folder = list.with_file_name("");
-            std::fs::create_dir_all(&folder)?;
-            let temporary = tempfile::NamedTempFile::new_in(folder)?;
-            std::fs::write(&temporary, path_list(&Vec::from_iter(all)))?;
-            Ok(temporary.persist(&list).map(drop)?)
-        };
-        write().during("write", &list)
+        file::write_state(&self.left_alone_list(), &path_list(&Vec::from_iter(all)))
     }
 
     fn left_alone_list(&self) -> PathBuf {
