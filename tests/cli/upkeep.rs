@@ -155,6 +155,18 @@ fn a_reworded_task_that_was_finished_is_a_conflict_that_stops_work() {
 }
 
 #[test]
+fn a_merge_moves_no_tick_to_another_task() {
+    let project = Project::with_tasks("## API\n\n- [ ] Fix login #id:login\n\n## Web\n\n- [ ] Write tests\n");
+    project.sh("ctx setup git && git add -A && git commit -qm driver && git checkout -qb other").ok();
+    project
+        .sh("ctx complete login && ctx complete 'Write tests' && git commit -qam theirs && git checkout -q main")
+        .ok();
+    project.sh("ctx complete login && ctx task archive && ctx add task Billing --id billing --section API").ok();
+    project.sh("ctx add task 'Write tests' --section API && git add -A && git commit -qm ours && git merge -q --no-edit other").ok();
+    assert_eq!(project.states(), ["Billing=open", "Write tests=open", "Fix login=done", "Write tests=done"]);
+}
+
+#[test]
 fn a_clone_without_the_driver_gets_gits_own_merge() {
     let project = two_branches("ctx add task ours", "ctx add task theirs");
     project.sh("git clone -q . ../clone && cd ../clone && git merge origin/side").exits(1);

@@ -4,16 +4,19 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::Contents;
+use super::identity::{self, Identity};
 use crate::document::entry::entries;
 use crate::document::lines::{Kind, Lines, list_item};
 use crate::document::marked::HANDOFF;
 use crate::document::plan::Plan;
+use crate::document::task::State;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Role {
     Task {
-        is_finished: bool,
-        has_own_id: bool,
+        state: State,
+        /// It may not be the task of the base whose key it has.
+        is_guess: bool,
     },
     /// With its timestamp.
     Entry(String),
@@ -34,9 +37,10 @@ pub struct Block<'a> {
     pub text: &'a str,
 }
 
-/// The blocks, and what follows the last. `text` has `\n` line ends, and ends with one.
-pub fn split(contents: Contents, text: &str) -> (Vec<Block<'_>>, &str) {
-    let mut units = units(contents, text).into_iter().peekable();
+/// The blocks, and what follows the last. `text` has `\n` line ends, and ends with one. `base` is the text that
+/// it descends from, if it is not that text itself.
+pub fn split<'a>(contents: Contents, text: &'a str, base: Option<&str>) -> (Vec<Block<'a>>, &'a str) {
+    let mut units = units(contents, text, base).into_iter().peekable();
     let mut spans: Vec<(Range<usize>, String, Role, usize)> = Vec::new();
     // Whether the last span is text that the next line may continue.
     let mut is_open = false;
@@ -86,28 +90,25 @@ pub fn split(contents: Contents, text: &str) -> (Vec<Block<'_>>, &str) {
 const ITEM_DEPTH: usize = 10;
 
 /// The parts that have an identity beyond their text.
-fn units(contents: Contents, text: &str) -> Vec<(Range<usize>, String, Role, usize)> {
+fn units(contents: Contents, text: &str, base: Option<&str>) -> Vec<(Range<usize>, String, Role, usize)> {
     match contents {
         Contents::Tasks => {
-            let plan = Plan::parse(text.to_owned()).unwrap_or_default();
-            let tasks = plan.tasks.iter().map(|task| {
-                // A derived id tells twins apart only by their order, which the sides may not share.
-                let path = plan
-                    .ancestors(task)
-                    .fold(task.title.clone(), |path, parent| format!("{}\n{path}", parent.title));
-                let name = plan
-                    .tag(task, "id")
-                    .filter(|id| !id.starts_with('t') || id.len() != 7)
-                    .map_or(path, str::to_owned);
-                let role = Role::Task {
-                    is_finished: task.state.is_finished(),
-                    has_own_id: plan.tag(task, "id").is_some(),
+            let parse = |text: &str| Plan::parse(text.to_owned()).unwrap_or_default();
+            let plan = parse(text);
+            let identities = Identity::all(&plan);
+            let matches = base.map(|base| identity::matches(&Identity::all(&parse(base)), &identities));
+            let tasks = plan.tasks.iter().enumerate().map(|(index, task)| {
+                let (name, is_guess) = match matches.as_ref().map(|matches| matches[index]) {
+                    None => (format!("task {index}"), false),
+                    Some(Some(found)) => (format!("task {}", found.index), found.is_guess),
+                    Some(None) => (format!("new task {}", identities[index].name()), false),
                 };
+                let depth = ITEM_DEPTH + 2 * plan.ancestors(task).count();
                 (
                     task.layout.block.start..task.layout.own_end,
-                    format!("task {name}"),
-                    role,
-                    ITEM_DEPTH + 2 * plan.ancestors(task).count(),
+                    name,
+                    Role::Task { state: task.state, is_guess },
+                    depth,
                 )
             });
             tasks.collect()

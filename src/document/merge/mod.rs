@@ -2,6 +2,7 @@
 //! same text are a conflict, marked as git marks one.
 
 mod block;
+mod identity;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use super::entry::EntryKind;
 use super::index;
 use super::lines::content_start;
 use super::splice::{line_end, with_plain_line_ends};
+use super::task::State;
 use block::{Block, Role, split};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -66,6 +68,7 @@ pub fn merge(contents: Contents, base: &str, ours: &str, theirs: &str) -> Merged
 
 /// One version's blocks, with keys that agree with the base's.
 struct Side<'a> {
+    text: &'a str,
     blocks: Vec<Block<'a>>,
     tail: &'a str,
     /// For each key, the block's index and the key of the block that it belongs to.
@@ -74,7 +77,7 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn new(contents: Contents, text: &'a str, base: Option<&Side>) -> Self {
-        let (mut blocks, tail) = split(contents, text);
+        let (mut blocks, tail) = split(contents, text, base.map(|base| base.text));
         if let Some(base) = base {
             recognise_edited(&mut blocks, base);
         }
@@ -90,7 +93,7 @@ impl<'a> Side<'a> {
             above.push((block.depth, block.key.clone()));
             places.insert(block.key.clone(), (index, owner));
         }
-        Side { blocks, tail, places }
+        Side { text, blocks, tail, places }
     }
 
     fn get(&self, key: &str) -> Option<&Block<'a>> {
@@ -102,7 +105,7 @@ impl<'a> Side<'a> {
     }
 }
 
-/// An edit changes a block's key. It is recognised by standing where a block of the base has gone.
+/// An edit changes the key of any block but a task. It is recognised by standing where a block of the base has gone.
 fn recognise_edited(blocks: &mut [Block], base: &Side) {
     const MOST_CANDIDATES: usize = 16;
     let present: HashSet<String> = blocks.iter().map(|block| block.key.clone()).collect();
@@ -128,10 +131,7 @@ fn recognise_edited(blocks: &mut [Block], base: &Side) {
                         (Role::Entry(old_stamp), Role::Entry(stamp)) => {
                             old_stamp == stamp && (is_only_pair || are_alike(old.text, block.text))
                         }
-                        (Role::Task { is_finished: true, .. }, Role::Task { is_finished: false, .. }) => false,
-                        (Role::Task { .. }, Role::Task { .. }) | (Role::Text, Role::Text) => {
-                            is_only_pair || are_alike(old.text, block.text)
-                        }
+                        (Role::Text, Role::Text) => is_only_pair || are_alike(old.text, block.text),
                         _ => false,
                     }
             };
@@ -243,12 +243,17 @@ fn order<'s, 'a>(base: &Side, ours: &'s Side<'a>, theirs: &'s Side<'a>) -> Vec<(
 
 /// `None` if the block is deleted.
 fn combine(block: &Block, [base, ours, theirs]: [Option<&Block>; 3]) -> Option<Merged> {
+    if let (Some(base), Some(ours), Some(theirs)) = (base, ours, theirs)
+        && (would_carry_over_a_guess(base, ours, theirs) || would_carry_over_a_guess(base, theirs, ours))
+    {
+        return Some(Merged::conflict(ours.text, theirs.text));
+    }
     let [base, our_text, their_text] = [base, ours, theirs].map(|block| block.map(|block| block.text));
     let (Some(ours), Some(theirs)) = (our_text, their_text) else {
         return match base {
             Some(base) if base == block.text => None,
             // One side finished the task, and the other archived it.
-            Some(_) if !matches!(block.role, Role::Task { is_finished: true, .. }) => {
+            Some(_) if !matches!(block.role, Role::Task { state, .. } if state.is_finished()) => {
                 Some(Merged::conflict(our_text.unwrap_or_default(), their_text.unwrap_or_default()))
             }
             _ => Some(Merged::clean(block.text)),
@@ -258,7 +263,7 @@ fn combine(block: &Block, [base, ours, theirs]: [Option<&Block>; 3]) -> Option<M
         return Some(Merged::clean(only));
     }
     Some(match block.role {
-        Role::Task { has_own_id, .. } => task::merge(base, ours, theirs, has_own_id),
+        Role::Task { .. } => task::merge(base, ours, theirs),
         Role::Entry(_) if base.is_some() => merge_blocks(Contents::Prose, base.unwrap_or_default(), ours, theirs),
         // Two entries that happen to share their title and their second.
         Role::Entry(_) => Merged::clean(&format!("{ours}\n---\n\n{theirs}")),
@@ -268,6 +273,17 @@ fn combine(block: &Block, [base, ours, theirs]: [Option<&Block>; 3]) -> Option<M
         }
         Role::Handoff | Role::Text => Merged::conflict(ours, theirs),
     })
+}
+
+/// Whether `other` changed the state or the notes of a task that `guessed` may not be.
+fn would_carry_over_a_guess(base: &Block, guessed: &Block, other: &Block) -> bool {
+    fn progress<'a>(block: &Block<'a>) -> Option<(State, &'a str)> {
+        let Role::Task { state, .. } = block.role else { return None };
+        Some((state, block.text.split_once('\n')?.1))
+    }
+    matches!(guessed.role, Role::Task { is_guess: true, .. })
+        && progress(other) != progress(base)
+        && other.text != guessed.text
 }
 
 /// A handoff starts with the time at which it was written.

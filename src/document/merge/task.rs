@@ -24,7 +24,7 @@ fn take_apart(text: &str) -> Option<Parts> {
     Some(Parts { state: task.state, title: task.title.clone(), head: head.to_owned(), below: below.to_owned() })
 }
 
-pub fn merge(base: Option<&str>, ours: &str, theirs: &str, has_own_id: bool) -> Merged {
+pub fn merge(base: Option<&str>, ours: &str, theirs: &str) -> Merged {
     let merged = || {
         let base = base.and_then(take_apart);
         let ours = take_apart(ours)?;
@@ -36,10 +36,6 @@ pub fn merge(base: Option<&str>, ours: &str, theirs: &str, has_own_id: bool) -> 
         };
         let only_change = changed_side(base.as_ref().map(|base| &base.state), &ours.state, &theirs.state).copied();
         let state = only_change.or([ours.state, theirs.state].into_iter().max_by_key(rank))?;
-        // Without an id to vouch for it, a reworded task may be other work than what was finished.
-        if ours.title != theirs.title && state.is_finished() && ours.state != theirs.state && !has_own_id {
-            return None;
-        }
         let base_head = base.as_ref().map(|base| base.head.as_str());
         let head = match changed_side(base_head, &ours.head, &theirs.head) {
             Some(only) => only.to_owned(),

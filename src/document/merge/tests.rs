@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 
 use super::{Contents, merge};
@@ -29,6 +31,103 @@ fn edited(side: &str, edits: &[(u8, prop::sample::Index)]) -> Plan {
         };
         Plan::parse(text).unwrap()
     })
+}
+
+/// A task in a model of a plan. `identity` is in no text, but for the `#area` tag by which the test finds it again.
+#[derive(Debug, Clone)]
+struct Item {
+    identity: String,
+    title: &'static str,
+    has_id: bool,
+    section: usize,
+    mark: &'static str,
+    notes: Vec<String>,
+}
+
+/// Few titles, so that twins and near twins are common.
+const TITLES: [&str; 4] = ["Write tests", "Write docs", "Fix login", "Billing"];
+type Edit = (u8, prop::sample::Index, usize, bool);
+
+fn edits() -> impl Strategy<Value = Vec<Edit>> {
+    prop::collection::vec((0..8u8, any::<prop::sample::Index>(), 0..12usize, any::<bool>()), 0..5)
+}
+
+fn edit_items(side: &str, base: &[Item], edits: &[Edit]) -> Vec<Item> {
+    let mut items = base.to_vec();
+    for (number, (what, pick, choice, has_id)) in edits.iter().enumerate() {
+        let (title, section, word) = (TITLES[choice % 4], choice % 3, format!("{side}{number}"));
+        // Nothing could tell a task from one without an id that had its title and its place, so none is made.
+        let is_distinct = |items: &[Item], title, section| {
+            base.iter().chain(items).all(|item| (item.title, item.section) != (title, section))
+        };
+        let at = pick.index(items.len().max(1));
+        match what {
+            0 | 1 if *has_id || is_distinct(&items, title, section) => items.insert(
+                at,
+                Item { identity: word, title, has_id: *has_id, section, mark: "[ ]", notes: Vec::new() },
+            ),
+            _ if items.is_empty() => {}
+            2 => drop(items.remove(at)),
+            3 if items[at].has_id || is_distinct(&items, items[at].title, section) => items[at].section = section,
+            4 if items[at].has_id || is_distinct(&items, title, items[at].section) => items[at].title = title,
+            5 => items[at].mark = "[x]",
+            6 => items[at].notes.push(word),
+            7 if items[at].mark == "[ ]" => items[at].mark = "[ ] #blocked",
+            _ => {}
+        }
+    }
+    items
+}
+
+fn render(items: &[Item]) -> String {
+    let line = |item: &Item| {
+        let (mark, tag) = item.mark.split_at(3);
+        let id = if item.has_id { format!(" #id:{}", item.identity) } else { String::new() };
+        let notes: String = item.notes.iter().map(|note| format!("  - 2026-01-01 {note}\n")).collect();
+        format!("- {mark} {} #area:{}{id}{tag}\n{notes}", item.title, item.identity)
+    };
+    let section = |section| items.iter().filter(|item| item.section == section).map(line).collect::<String>();
+    (0..3).map(|number| format!("## Part {number}\n\n{}\n", section(number))).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded(3000))]
+
+    #[test]
+    fn a_tick_block_or_note_stays_with_its_task_or_the_merge_conflicts(
+        start in prop::collection::vec((0..2u8, any::<prop::sample::Index>(), 0..12usize, any::<bool>()), 1..6),
+        our_edits in edits(),
+        their_edits in edits(),
+    ) {
+        let base = edit_items("base", &[], &start);
+        let sides = [edit_items("ours", &base, &our_edits), edit_items("theirs", &base, &their_edits)];
+        let merged = merge(Contents::Tasks, &render(&base), &render(&sides[0]), &render(&sides[1]));
+        if !merged.is_clean {
+            let only_adds_and_marks = our_edits.iter().chain(&their_edits).all(|edit| ![2, 3, 4].contains(&edit.0));
+            let is_same_addition = sides[0].iter().any(|ours| sides[1].iter().any(|theirs| {
+                ours.identity != theirs.identity && (ours.title, ours.section) == (theirs.title, theirs.section)
+            }));
+            prop_assert!(!only_adds_and_marks || is_same_addition, "a needless conflict:\n{}", merged.text);
+            return Ok(());
+        }
+        let plan = Plan::parse(merged.text).unwrap();
+        // A task that was both reworded and moved may come out twice, once under each wording.
+        let mut found = BTreeSet::new();
+        for task in &plan.tasks {
+            let state = [State::Done, State::Blocked].contains(&task.state).then(|| task.state.name());
+            let facts = state.into_iter().chain(task.notes.iter().map(|note| &*note.text));
+            found.extend(facts.map(|fact| (plan.tag(task, "area").unwrap(), fact)));
+        }
+        let mut written = BTreeSet::new();
+        for item in sides.iter().flatten() {
+            let state = [("[x]", "done"), ("[ ] #blocked", "blocked")].into_iter().find(|(mark, _)| *mark == item.mark);
+            let facts = state.map(|(_, name)| name).into_iter().chain(item.notes.iter().map(String::as_str));
+            written.extend(facts.map(|fact| (&*item.identity, fact)));
+        }
+        prop_assert!(found.is_subset(&written), "{found:?} in\n{}", plan.text);
+        let is_outdone = |(identity, fact): &(&str, &str)| *fact == "blocked" && found.contains(&(*identity, "done"));
+        prop_assert!(written.difference(&found).all(is_outdone), "{written:?} in\n{}", plan.text);
+    }
 }
 
 proptest! {
@@ -110,6 +209,12 @@ fn order_twins_and_parents_survive() {
             "- [ ] a\n  - [ ] t\n- [ ] b\n  - [ ] t\n",
             "- [ ] a\n- [ ] b\n  - [x] t\n",
             "- [ ] a\n  - [ ] t\n- [ ] b\n  - [x] t\n",
+        ),
+        (
+            "## Old\n- [ ] a\n- [ ] b\n",
+            "## New\n- [ ] a\n- [ ] b\n",
+            "## Old\n- [ ] a\n- [x] b\n",
+            "## New\n- [ ] a\n- [x] b\n",
         ),
         ("- [ ] a\n- [x] p\n", "- [ ] a\n", "- [ ] a\n- [x] p\n  - [ ] kid\n", "- [ ] a\n- [x] p\n  - [ ] kid\n"),
     ];
