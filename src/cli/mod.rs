@@ -4,6 +4,7 @@ mod add;
 mod agent;
 mod archive;
 mod context;
+mod debug_log;
 mod demo;
 mod doctor;
 mod drift;
@@ -199,7 +200,8 @@ pub fn main() -> ExitCode {
     if cli.no_color {
         anstream::ColorChoice::Never.write_global();
     }
-    let result = Context::new(cli.context_dir).and_then(|context| cli.command.run(&context));
+    let context = debug_log::start().and_then(|()| Context::new(cli.context_dir));
+    let result = context.and_then(|context| cli.command.run(&context));
     let result = result.and_then(|exit| match out::stdout_failure() {
         Some(cause) if exit == Exit::Success && cause.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(Error::environment(format!("cannot write the output: {cause}")))
