@@ -11,7 +11,7 @@ use super::tool::{Request, Tool};
 use super::transcript::Transcript;
 use super::trouble::Trouble;
 use crate::error::Result;
-use crate::process::tree::Identity;
+use crate::process::tree::Roots;
 use crate::process::{Ending, Flow, Happening, Job, Program};
 use crate::protocol::Item;
 
@@ -37,7 +37,7 @@ impl Agent {
 
 /// What the caller hears of while the agent works.
 pub enum Heard<'a> {
-    Started(Identity),
+    Started(Roots),
     Said(Item),
     /// Readable output.
     Text(&'a [u8]),

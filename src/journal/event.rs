@@ -8,7 +8,7 @@ use crate::clock::Time;
 use crate::document::task::State;
 use crate::git::FileChange;
 use crate::process::Ending;
-use crate::process::tree::Identity;
+use crate::process::tree::Roots;
 use crate::store::Applied;
 use crate::text::{code_span, excerpt};
 
@@ -50,7 +50,7 @@ pub enum Event {
         phase: Phase,
         until: Option<Time>,
     },
-    Process(Identity),
+    Process(Roots),
     Activity {
         action: String,
         usage: Usage,

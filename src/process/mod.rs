@@ -3,6 +3,7 @@
 pub mod capture;
 pub mod interrupt;
 pub mod shell;
+mod supervisor;
 pub mod tree;
 
 use std::fs::File;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock;
 use crate::error::{During, Result};
 use crate::text::shell_word;
-use tree::{Identity, Tree};
+use tree::{Roots, Tree};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long output may stay open after the job has ended, held by a process that we cannot or must not end.
@@ -91,7 +92,7 @@ impl Ending {
 }
 
 pub enum Happening<'a> {
-    Started(Identity),
+    Started(Roots),
     Stdout(&'a [u8]),
     Stderr(&'a [u8]),
     /// Some time has passed.
@@ -108,7 +109,8 @@ enum Message {
     Stdout(Vec<u8>),
     Stderr(Vec<u8>),
     Closed,
-    Exited(Option<ExitStatus>),
+    /// With whether processes of the job may be left.
+    Exited(Option<ExitStatus>, bool),
 }
 
 struct Child<'a> {
@@ -116,6 +118,7 @@ struct Child<'a> {
     observe: &'a mut dyn FnMut(Happening) -> Flow,
     open_pipes: usize,
     ending: Option<Ending>,
+    has_leftovers: bool,
     last_output: Instant,
 }
 
@@ -123,19 +126,16 @@ impl Job {
     /// Runs to the end. The end of the process and the end of its output are separate events, and only the
     /// first is waited for without a deadline.
     pub fn run(&self, observe: &mut dyn FnMut(Happening) -> Flow) -> Result<Ending> {
-        let mut tree = Tree::new(&self.owner);
-        let mut process = self.command(&tree)?.spawn().during("start", self.name().as_ref())?;
-        let started = Instant::now();
-        let root = tree.grow_from(process.id());
+        let mark = tree::new_mark(&self.owner);
         // Bounded, so that a flood of output waits in the pipe and not in our memory.
         let (sender, messages) = sync_channel(16);
-        forward(process.stdout.take(), sender.clone(), Message::Stdout);
-        forward(process.stderr.take(), sender.clone(), Message::Stderr);
-        let exits = sender.clone();
-        std::thread::spawn(move || exits.send(Message::Exited(process.wait().ok())));
-        observe(Happening::Started(root));
+        let roots = self.spawn(self.command(&mark)?, sender.clone()).during("start", self.name().as_ref())?;
+        let started = Instant::now();
+        log::debug!("started {} as {}", self.program, roots.job.pid);
+        observe(Happening::Started(roots));
 
-        let mut child = Child { messages, observe, open_pipes: 2, ending: None, last_output: started };
+        let mut child =
+            Child { messages, observe, open_pipes: 2, ending: None, has_leftovers: true, last_output: started };
         let patience = if self.manner == Manner::Work { 0 } else { interrupt::count().max(1) };
         let ending = loop {
             let flow = child.pump(TICK);
@@ -150,8 +150,8 @@ impl Job {
                 None => {}
             }
         };
-        if child.ending.is_none() || (self.manner == Manner::Work && tree.may_have_members()) {
-            tree.end(&mut |span| child.pump_for(span));
+        if child.ending.is_none() || (self.manner == Manner::Work && child.has_leftovers) {
+            Tree::of_job(mark, roots).end(&mut |span| child.pump_for(span));
         }
         // What is left in the pipes is bounded, so only the time spent waiting counts.
         let mut deadline = Instant::now() + DRAIN;
@@ -160,8 +160,31 @@ impl Job {
             child.pump(TICK);
             deadline = deadline.max(child.last_output + DRAIN);
         }
-        tree::reap();
+        log::debug!("{} {}", roots.job.pid, ending.describe(self));
         Ok(ending)
+    }
+
+    /// Starts the process, and threads that report its output and its end. Each waits only for its own child.
+    fn spawn(&self, mut command: Command, sender: SyncSender<Message>) -> std::io::Result<Roots> {
+        let supervised = (self.manner == Manner::Work).then(|| supervisor::insert(&mut command)).transpose()?;
+        let mut process = command.spawn()?;
+        let mut reports = supervised.map(|(reports, _writer)| reports);
+        let roots = match &mut reports {
+            Some(reports) => Roots::of(reports.job_pid()?, Some(process.id())),
+            None => Roots::of(process.id(), None),
+        };
+        forward(process.stdout.take(), sender.clone(), Message::Stdout);
+        forward(process.stderr.take(), sender.clone(), Message::Stderr);
+        std::thread::spawn(move || {
+            // With no report, the supervisor was killed, and that is how the job counts as having ended.
+            let (status, has_leftovers) = match reports.and_then(|mut reports| reports.job_exit().ok()) {
+                Some((status, has_leftovers)) => (Some(status), has_leftovers),
+                None => (process.wait().ok(), true),
+            };
+            _ = sender.send(Message::Exited(status, has_leftovers));
+            process.wait()
+        });
+        Ok(roots)
     }
 
     fn name(&self) -> &str {
@@ -171,24 +194,34 @@ impl Job {
         }
     }
 
-    fn command(&self, tree: &Tree) -> Result<Command> {
+    fn command(&self, mark: &str) -> Result<Command> {
         let mut command = Command::new(self.name());
         match &self.program {
             Program::Shell(line) => command.arg("-c").arg(line),
             Program::Arguments(words) => command.args(words.iter().skip(1)),
         };
         let stdin = self.stdin.as_ref().map(|path| File::open(path).during("read", path)).transpose()?;
-        command
+        forget_repository(&mut command)
             .current_dir(&self.folder)
             .env("PWD", &self.folder)
             .envs(self.environment.iter().cloned())
-            .env(tree::MARK, tree.mark());
+            .env(tree::MARK, mark);
         command.stdin(stdin.map_or_else(Stdio::null, Stdio::from)).stdout(Stdio::piped()).stderr(Stdio::piped());
         // A session of its own keeps the child from our terminal, where it could only hang on a prompt.
         // SAFETY: setsid is a bare system call, which is safe between fork and exec.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
         Ok(command)
     }
+}
+
+/// git exports these to its hooks, to say which repository they are for. Left in place, they would point every
+/// git below us at that one. They are those of `git rev-parse --local-env-vars`, less the user's own config, and
+/// those that change what a ref or a pathspec means.
+pub fn forget_repository(command: &mut Command) -> &mut Command {
+    const VARIABLES: &str = "ALTERNATE_OBJECT_DIRECTORIES COMMON_DIR CONFIG DIR GRAFT_FILE IMPLICIT_WORK_TREE INDEX_FILE \
+        NO_REPLACE_OBJECTS OBJECT_DIRECTORY PREFIX REPLACE_REF_BASE SHALLOW_FILE WORK_TREE NAMESPACE QUARANTINE_PATH \
+        GLOB_PATHSPECS NOGLOB_PATHSPECS ICASE_PATHSPECS LITERAL_PATHSPECS";
+    VARIABLES.split(' ').fold(command, |command, name| command.env_remove(format!("GIT_{name}")))
 }
 
 impl Child<'_> {
@@ -200,7 +233,8 @@ impl Child<'_> {
                 self.open_pipes -= 1;
                 return Flow::Continue;
             }
-            Ok(Message::Exited(status)) => {
+            Ok(Message::Exited(status, has_leftovers)) => {
+                self.has_leftovers = has_leftovers;
                 let signal = status.and_then(|status| status.signal()).unwrap_or_default();
                 self.ending =
                     Some(status.and_then(|status| status.code()).map_or(Ending::Signalled(signal), Ending::Exited));
@@ -234,4 +268,42 @@ fn forward(pipe: Option<impl Read + Send + 'static>, sender: SyncSender<Message>
             }
         }
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn job(folder: &std::path::Path, line: &str) -> Job {
+        Job {
+            program: Program::Shell(line.into()),
+            folder: folder.to_owned(),
+            environment: Vec::new(),
+            stdin: None,
+            owner: "test".into(),
+            manner: Manner::Work,
+            timeout: Duration::from_secs(90),
+            idle_timeout: None,
+        }
+    }
+
+    #[test]
+    fn the_end_of_one_job_neither_signals_nor_reaps_another() {
+        let folder = tempfile::tempdir().unwrap();
+        let wait = |name: &str| format!("until [ -e {name} ]; do sleep 0.02; done");
+        let first = job(folder.path(), &format!("touch first; sleep 300 & {}; exit 3", wait("second")));
+        let helper = format!("( ({}; touch survived) & )", wait("ended"));
+        let second = job(folder.path(), &format!("{helper}; touch second; {}; exit 4", wait("survived")));
+        let endings = std::thread::scope(|scope| {
+            let first = scope.spawn(|| {
+                let ending = first.run(&mut |_| Flow::Continue);
+                File::create(folder.path().join("ended")).map(|_| ending)
+            });
+            while !folder.path().join("first").exists() {
+                std::thread::sleep(TICK);
+            }
+            [second.run(&mut |_| Flow::Continue).unwrap(), first.join().unwrap().unwrap().unwrap()]
+        });
+        assert_eq!(endings, [Ending::Exited(4), Ending::Exited(3)]);
+    }
 }

@@ -1,15 +1,15 @@
 //! Finding and ending everything that a job started.
 //!
-//! Agents put their tools in sessions of their own, so a signal to the group misses them. A process is ours if
-//! its environment has our mark, if it descends from one of ours, or if it is in the job's session. On Linux
-//! we also adopt orphans, which catches those that clear their environment and lose their parent. A bare pid
-//! is never trusted, since it may have been reused.
+//! Agents put their tools in sessions of their own, so a signal to the group misses them. A process is a job's
+//! if its environment has the job's mark, if it is in the job's session, or if it descends from such a process
+//! or from the job's supervisor. No job's search can find another's. A bare pid is never trusted, since it may
+//! have been reused.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Signal, WaitId, WaitIdOptions, WaitOptions};
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
@@ -26,47 +26,47 @@ pub struct Identity {
     pub started: u64,
 }
 
+impl Identity {
+    fn of(pid: u32) -> Identity {
+        let wanted = Pid::from_u32(pid);
+        let system = read_table(ProcessesToUpdate::Some(&[wanted]), ProcessRefreshKind::nothing());
+        system.and_then(|system| system.process(wanted).map(identity)).unwrap_or(Identity { pid, started: 0 })
+    }
+}
+
+/// The processes from which all of a job's can be found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Roots {
+    #[serde(flatten)]
+    pub job: Identity,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supervisor: Option<Identity>,
+}
+
+impl Roots {
+    pub(super) fn of(job: u32, supervisor: Option<u32>) -> Roots {
+        Roots { job: Identity::of(job), supervisor: supervisor.map(Identity::of) }
+    }
+}
+
+pub(super) fn new_mark(owner: &str) -> String {
+    static JOBS: AtomicU64 = AtomicU64::new(0);
+    format!("{owner}/{}.{}/", std::process::id(), JOBS.fetch_add(1, Ordering::Relaxed))
+}
+
 pub struct Tree {
     /// Members' marks start with this.
     mark: String,
-    root: Option<Identity>,
-    /// Whether our own children are members: false for another process's orphans.
-    adopts: bool,
-    /// Our descendants from before the job, such as a daemon that a commit started.
-    spared: HashSet<Identity>,
+    roots: Vec<Roots>,
+    /// The job ended a moment ago at most, so a session with its number is still its own.
+    is_recent: bool,
     /// Once found, a member stays one even if its parent dies.
     members: HashSet<Identity>,
 }
 
 impl Tree {
-    pub(super) fn new(owner: &str) -> Tree {
-        static JOBS: AtomicU64 = AtomicU64::new(0);
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-        let mark = format!("{owner}/{}.{}/", std::process::id(), JOBS.fetch_add(1, Ordering::Relaxed));
-        let mut tree = Tree { mark, root: None, adopts: true, spared: HashSet::new(), members: HashSet::new() };
-        reap();
-        if has_children() {
-            tree.find();
-            tree.spared = std::mem::take(&mut tree.members);
-        }
-        tree
-    }
-
-    pub(super) fn mark(&self) -> &str {
-        &self.mark
-    }
-
-    pub(super) fn grow_from(&mut self, pid: u32) -> Identity {
-        let wanted = Pid::from_u32(pid);
-        let system = read_table(ProcessesToUpdate::Some(&[wanted]), ProcessRefreshKind::nothing());
-        let found = system.and_then(|system| system.process(wanted).map(identity));
-        *self.root.insert(found.unwrap_or(Identity { pid, started: 0 }))
-    }
-
-    /// Where orphans are adopted, having no child settles it without reading the process table.
-    pub(super) fn may_have_members(&self) -> bool {
-        !cfg!(target_os = "linux") || has_children()
+    pub(super) fn of_job(mark: String, roots: Roots) -> Tree {
+        Tree { mark, roots: vec![roots], is_recent: true, members: HashSet::new() }
     }
 
     /// TERM, a grace period, then KILL. Another interrupt skips the wait. Returns how many there were.
@@ -99,7 +99,10 @@ impl Tree {
         let with_environment = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
         let Some(system) = read_table(ProcessesToUpdate::All, with_environment) else {
             // With no process table, only the job itself can be found.
-            return self.root.filter(|_| self.adopts && has_children()).into_iter().collect();
+            let jobs = self.roots.iter().map(|roots| roots.job).filter(|_| self.is_recent);
+            return jobs
+                .filter(|job| pid_of(*job).is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok()))
+                .collect();
         };
         let line = |pid: Pid| {
             std::iter::successors(system.process(pid), |process| system.process(process.parent()?)).take(4096)
@@ -107,14 +110,18 @@ impl Tree {
         let own_pid = Pid::from_u32(std::process::id());
         let own_line: HashSet<Pid> = line(own_pid).map(Process::pid).collect();
         // A session keeps its leader's pid from being reused, but only a live leader proves whose it is.
-        let root = self.root.filter(|root| {
-            system.process(Pid::from_u32(root.pid)).map_or(self.adopts, |now| identity(now) == *root)
-        });
+        let is_own_session = |job: &Identity| {
+            system.process(Pid::from_u32(job.pid)).map_or(self.is_recent, |now| identity(now) == *job)
+        };
+        let jobs = self.roots.iter().map(|roots| roots.job).filter(is_own_session);
+        let sessions: Vec<Pid> = jobs.map(|job| Pid::from_u32(job.pid)).collect();
+        let is_supervisor =
+            |process: &Process| self.roots.iter().any(|roots| roots.supervisor == Some(identity(process)));
         let marked = format!("{MARK}={}", self.mark);
         let is_source = |process: &Process| {
             self.members.contains(&identity(process))
-                || (self.adopts && process.parent() == Some(own_pid))
-                || root.is_some_and(|root| process.session_id() == Some(Pid::from_u32(root.pid)))
+                || is_supervisor(process)
+                || process.session_id().is_some_and(|session| sessions.contains(&session))
                 || process.environ().iter().any(|pair| pair.as_encoded_bytes().starts_with(marked.as_bytes()))
         };
         let sources: HashSet<Pid> = system
@@ -126,7 +133,9 @@ impl Tree {
         let is_member = |process: &&Process| {
             !matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
                 && line(process.pid()).any(|above| sources.contains(&above.pid()))
-                && !line(process.pid()).any(|above| self.spared.contains(&identity(above)))
+                && !own_line.contains(&process.pid())
+                // A supervisor ends by itself, after the last of them.
+                && !is_supervisor(process)
         };
         let alive: Vec<Identity> = system.processes().values().filter(is_member).map(identity).collect();
         self.members.extend(&alive);
@@ -134,15 +143,9 @@ impl Tree {
     }
 }
 
-/// Ends what a dead run left behind. `last_job` is the last process that it is known to have started.
-pub fn end_orphans(owner: &str, last_job: Option<Identity>) -> usize {
-    let mut tree = Tree {
-        mark: format!("{owner}/"),
-        root: last_job,
-        adopts: false,
-        spared: HashSet::new(),
-        members: HashSet::new(),
-    };
+/// Ends what a dead run left behind. `last_jobs` are those that it may not have seen the end of.
+pub fn end_orphans(owner: &str, last_jobs: Vec<Roots>) -> usize {
+    let mut tree = Tree { mark: format!("{owner}/"), roots: last_jobs, is_recent: false, members: HashSet::new() };
     tree.end(&mut std::thread::sleep)
 }
 
@@ -156,28 +159,22 @@ pub fn is_working_in(name: &str, folder: &std::path::Path) -> bool {
         .any(|process| process.name() == name && process.cwd().is_some_and(|cwd| cwd.starts_with(folder)))
 }
 
-/// Collects adopted orphans that have ended. Only when no other child is being waited for.
-pub(super) fn reap() {
-    while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
-}
-
 fn read_table(which: ProcessesToUpdate, what: ProcessRefreshKind) -> Option<System> {
     let mut system = System::new().ok()?;
     system.refresh_processes_specifics(which, true, what.without_tasks());
     Some(system)
 }
 
-fn has_children() -> bool {
-    rustix::process::waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)
-        .is_ok()
-}
-
 fn identity(process: &Process) -> Identity {
     Identity { pid: process.pid().as_u32(), started: process.start_time() }
 }
 
+fn pid_of(process: Identity) -> Option<rustix::process::Pid> {
+    i32::try_from(process.pid).ok().and_then(rustix::process::Pid::from_raw)
+}
+
 fn send(member: Identity, signal: Signal) {
-    let pid = i32::try_from(member.pid).ok().and_then(rustix::process::Pid::from_raw);
+    log::debug!("sending {signal:?} to {}", member.pid);
     // It may have ended since it was found.
-    _ = pid.map(|pid| rustix::process::kill_process(pid, signal));
+    _ = pid_of(member).map(|pid| rustix::process::kill_process(pid, signal));
 }

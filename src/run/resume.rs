@@ -53,7 +53,7 @@ pub fn find(settings: &Settings, git: &Git, audience: &mut dyn Audience) -> Resu
         summary.apply(&record);
     }
     if summary.finish.is_none() {
-        let orphans = tree::end_orphans(&run.id, state.last_job);
+        let orphans = tree::end_orphans(&run.id, state.last_job.into_iter().collect());
         if orphans > 0 {
             audience.notice(&format!("ended {} that run {} left behind", count(orphans, "process"), run.id));
         }

@@ -9,7 +9,7 @@ use crate::clock::Time;
 use crate::document::task::State as TaskState;
 use crate::journal::*;
 use crate::process::Ending;
-use crate::process::tree::Identity;
+use crate::process::tree::Roots;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Gate {
@@ -66,7 +66,7 @@ pub struct State {
     pub usage: Usage,
     pub steering: Vec<String>,
     pub phase: Option<Phase>,
-    pub last_job: Option<Identity>,
+    pub last_job: Option<Roots>,
     pub(super) idle_in_a_row: u32,
     pub(super) failed_in_a_row: u32,
     /// Refused in the last iteration, if that changed nothing.
