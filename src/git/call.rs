@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 
 use super::{REFLOG_ACTION, paths_in};
 use crate::error::{Error, Result};
+use crate::process::forget_repository;
+use crate::text::shell_word;
 
 pub struct Call {
     command: Command,
@@ -17,6 +19,7 @@ pub struct Call {
 impl Call {
     pub(super) fn new(folder: &Path, arguments: &[&str]) -> Call {
         let mut command = Command::new("git");
+        forget_repository(&mut command);
         // In a group of its own, Ctrl-C cannot stop git halfway through a change.
         command.current_dir(folder).args(arguments).process_group(0).stdin(Stdio::null());
         command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").envs([REFLOG_ACTION]);
@@ -48,9 +51,17 @@ impl Call {
             }
             self.command.output()
         };
-        run().map_err(|cause| {
+        let output = run().map_err(|cause| {
             Error::environment(format!("cannot run git: {cause}")).hint("install git 2.26 or later")
-        })
+        })?;
+        let words = || self.command.get_args().map(|word| shell_word(&word.to_string_lossy())).collect::<Vec<_>>();
+        log::debug!(
+            "git {}: {} {}",
+            words().join(" "),
+            output.status,
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
+        Ok(output)
     }
 
     pub fn bytes(mut self) -> Result<Vec<u8>> {

@@ -46,9 +46,10 @@ pub fn configure(git: &Git, direction: Direction) -> Result<()> {
 pub fn merge_files([base, ours, theirs]: [&Path; 3], name: &Path) -> Result<bool> {
     let read = |path: &Path| file::read(path).ok().flatten().filter(|text| refuse_conflicts(text).is_ok());
     let (Some(base_text), Some(our_text), Some(their_text)) = (read(base), read(ours), read(theirs)) else {
-        let status =
-            std::process::Command::new("git").args(["merge-file", "--"]).args([ours, base, theirs]).status();
-        return Ok(status.during("merge", name)?.success());
+        let here = Git { top: ".".into(), dirs: Vec::new() };
+        let output =
+            here.call(&["merge-file", "--"]).with(|command| command.args([ours, base, theirs])).output()?;
+        return Ok(output.status.success());
     };
     let merged = merge(contents(name, &[&our_text, &their_text]), &base_text, &our_text, &their_text);
     std::fs::write(ours, merged.text).during("write", ours).map(|()| merged.is_clean)

@@ -130,3 +130,16 @@ fn setup_leaves_alone_what_it_cannot_read_or_the_user_has_edited() {
     );
     assert_eq!(project.sh("CTX_RUN=x ctx agent --hook; cd .. && ctx agent --hook").ok().stdout, "");
 }
+
+#[test]
+fn a_sync_from_a_git_hook_stays_out_of_that_hooks_repository() {
+    let project = Project::with_tasks("- [ ] a\n");
+    project
+        .sh("git init -q --bare ../origin && git init -q --bare ../store && git remote add origin $OUT/origin")
+        .ok();
+    project.sh("git push -q origin main && ctx global sync $OUT/store && ctx add learning --global Private").ok();
+    project.script(".git/hooks/post-commit", "mkdir $OUT/once && ctx global sync");
+    project.sh("git worktree add -q ../linked -b side && git -C ../linked commit -qm next --allow-empty").ok();
+    assert_eq!(project.git("-C ../origin rev-parse main"), project.git("rev-parse main"));
+    assert!(project.git("-C ../store show main:LEARNINGS.md").contains("Private"));
+}
