@@ -124,3 +124,13 @@ pub fn shell_word(text: &str) -> String {
         !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./,:@+".contains(&byte));
     if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
 }
+
+/// A variant's name for people.
+pub fn words_of(variant: &impl serde::Serialize) -> String {
+    name_of(variant).replace('_', " ")
+}
+
+/// A variant's name in JSON.
+pub fn name_of(variant: &impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+}

@@ -348,13 +348,3 @@ pub struct Finish {
     /// Files with edits that are not verified.
     pub uncommitted: Vec<String>,
 }
-
-/// A variant's name for people.
-pub fn words_of(variant: &impl Serialize) -> String {
-    name_of(variant).replace('_', " ")
-}
-
-/// A variant's name in JSON.
-pub fn name_of(variant: &impl Serialize) -> String {
-    serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
-}

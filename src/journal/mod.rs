@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 
 pub use event::*;
 
+pub use crate::text::{name_of, words_of};
+
 use crate::clock::Time;
 use crate::error::{During, Error, Result};
 use crate::store::{Store, file, live};

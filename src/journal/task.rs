@@ -9,6 +9,7 @@ use super::spend::Spend;
 use crate::clock::{self};
 use crate::document::task::State;
 use crate::git::FileChange;
+use crate::text::name_of;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct TaskSummary {

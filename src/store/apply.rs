@@ -12,13 +12,31 @@ use super::{Store, Transaction, apply_to_plan};
 use crate::clock::Time;
 use crate::document::lines::refuse_conflicts;
 use crate::error::Result;
-use crate::text::excerpt;
+use crate::text::{excerpt, name_of};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Added,
+    Answered,
+    Archived,
+    Blocked,
+    /// Said to be complete during a run, which alone closes tasks.
+    Claimed,
+    Completed,
+    Imported,
+    Noted,
+    Reopened,
+    Saved,
+    Skipped,
+    Started,
+    Updated,
+}
 
 /// What an update did.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Applied {
-    /// A past participle: added, completed, noted and so on.
-    pub action: String,
+    pub action: Action,
     pub kind: String,
     pub id: String,
     pub title: String,
@@ -27,17 +45,23 @@ pub struct Applied {
 }
 
 impl Applied {
-    pub fn new(action: &str, kind: &str, id: &str, title: &str, changed: bool) -> Applied {
-        Applied { action: action.into(), kind: kind.into(), id: id.into(), title: title.into(), changed }
+    pub fn new(action: Action, kind: &str, id: &str, title: &str, changed: bool) -> Applied {
+        Applied { action, kind: kind.into(), id: id.into(), title: title.into(), changed }
     }
 }
 
 impl fmt::Display for Applied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let already = if self.changed { "" } else { "already " };
-        let caveat = if self.action == "claimed" { " (the run closes it once it is verified)" } else { "" };
+        let caveat = if self.action == Action::Claimed { " (the run closes it once it is verified)" } else { "" };
         let subject = format!("{} {}", self.kind, self.id);
-        write!(f, "{already}{} {}: {}{caveat}", self.action, subject.trim_end(), excerpt(&self.title, 200))
+        write!(
+            f,
+            "{already}{} {}: {}{caveat}",
+            name_of(&self.action),
+            subject.trim_end(),
+            excerpt(&self.title, 200)
+        )
     }
 }
 
@@ -83,7 +107,7 @@ impl Transaction<'_> {
         let (new, mut applied) = apply_to_plan(store, &plan, update, origin, stamp)?;
         let is_completion = matches!(update, Update::Task { change: Change::Complete, .. });
         if is_completion && applied.changed && origin != Origin::Owner && live::is_supervised(store) {
-            applied.action = "claimed".into();
+            applied.action = Action::Claimed;
             // The agent's own sandbox may hide the git directory, so its claim is the ticked box.
             if origin != Origin::Agent {
                 let id = applied.id.clone();

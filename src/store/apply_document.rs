@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::update::{Document, Origin};
-use super::{Applied, SESSIONS, STATUS, Store, Transaction, file};
+use super::{Action, Applied, SESSIONS, STATUS, Store, Transaction, file};
 use crate::clock::Time;
 use crate::document::escape;
 use crate::document::lines::{refuse_conflicts, unclosed};
@@ -65,7 +65,7 @@ impl Transaction<'_> {
             String::new()
         };
         self.write(&path, new)?;
-        Ok(Applied::new("updated", "document", "", &format!("{}{saved}", name.file_name()), is_changed))
+        Ok(Applied::new(Action::Updated, "document", "", &format!("{}{saved}", name.file_name()), is_changed))
     }
 
     /// Into the block in STATUS.md, and for good into `sessions/`.
@@ -85,7 +85,8 @@ impl Transaction<'_> {
             text
         };
         let topic = topic.map(slug).filter(|topic| !topic.is_empty()).unwrap_or("handoff".into());
-        let saved = |path: &PathBuf, changed| Applied::new("saved", "handoff", "", &store.name(path), changed);
+        let saved =
+            |path: &PathBuf, changed| Applied::new(Action::Saved, "handoff", "", &store.name(path), changed);
         if origin == Origin::Replayable {
             let holds_it = |path: &PathBuf| file::read_required(path).is_ok_and(|old| old.ends_with(&text));
             if let Some(path) = file::files_in(&store.path(SESSIONS), ".md").into_iter().rfind(holds_it) {

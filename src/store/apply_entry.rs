@@ -2,7 +2,7 @@
 
 use super::Applied;
 use super::update::Origin;
-use super::{CONVENTIONS, EntryFile, Transaction};
+use super::{Action, CONVENTIONS, EntryFile, Transaction};
 use crate::document::entry::{self, Entry, EntryKind};
 use crate::document::entry_edit::{self, NewEntry};
 use crate::document::{convention, escape};
@@ -20,7 +20,8 @@ impl Transaction<'_> {
         let store = self.store;
         let path = store.entry_path(kind);
         let text = self.read_for_edit(&path, &format!("# {}s\n", kind.label()))?;
-        let applied = |entry: &Entry, changed| Applied::new("added", kind.name(), &entry.id, &entry.title, changed);
+        let applied =
+            |entry: &Entry, changed| Applied::new(Action::Added, kind.name(), &entry.id, &entry.title, changed);
         let files = if new.supersedes.is_some() || self.may_hold_title(kind, &new.title())? {
             self.entries(kind)?
         } else {
@@ -95,7 +96,7 @@ impl Transaction<'_> {
         let item = convention::render(text);
         let (title, _) = escape::title_and_rest(text);
         let id = convention::conventions(&item).pop().map(|convention| convention.id).unwrap_or_default();
-        let mut applied = Applied::new("added", "convention", &id, &title, false);
+        let mut applied = Applied::new(Action::Added, "convention", &id, &title, false);
         let path = store.path(CONVENTIONS);
         for path in store.convention_paths().iter().chain([&path]) {
             let existing = self.read(path)?.unwrap_or_default();

@@ -1,7 +1,7 @@
 //! What each update means for a task file, and when it is a repeat.
 
 use super::update::{Change, Origin, Update};
-use super::{Applied, Store};
+use super::{Action, Applied, Store};
 use crate::document::escape;
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
@@ -27,7 +27,7 @@ pub fn apply_to_plan(
     result.map_err(|error| store.or_other_plan(store.about_plan(error)))
 }
 
-fn applied(action: &str, task: &Task, changed: bool) -> Applied {
+fn applied(action: Action, task: &Task, changed: bool) -> Applied {
     Applied::new(action, "task", &task.id, &task.title, changed)
 }
 
@@ -50,7 +50,7 @@ fn add(
             && (is_replayable || (!task.state.is_finished() && has_details(plan, task, new)))
     };
     if let Some(task) = twins.iter().find(repeats) {
-        return Ok((None, applied("added", task, false)));
+        return Ok((None, applied(Action::Added, task, false)));
     }
     let archives = if is_replayable || new.id.is_some() { store.archived_plans()? } else { Vec::new() };
     let archived = || archives.iter().flat_map(|archive| archive.tasks.iter().map(move |task| (archive, task)));
@@ -58,7 +58,7 @@ fn add(
         is_replayable && task.title == title && is_same(archive, task, new, parent.as_ref())
     };
     if let Some((_, task)) = archived().find(was_added) {
-        return Ok((None, applied("added", task, false)));
+        return Ok((None, applied(Action::Added, task, false)));
     }
     let holder = |id: &str| plan.get(id).or_else(|| archived().map(|(_, task)| task).find(|task| task.id == id));
     if let Some(taken) = new.id.as_deref().and_then(holder) {
@@ -84,14 +84,14 @@ fn add(
     let (id, is_written) =
         new.id.clone().map_or_else(|| plan.id_for(&title, |id| holder(id).is_some()), |id| (id, true));
     let (text, _) = plan.add(&NewTask { id: is_written.then(|| id.clone()), ..new.clone() }, &place, stamp)?;
-    Ok((Some(text), Applied::new("added", "task", &id, &title, true)))
+    Ok((Some(text), Applied::new(Action::Added, "task", &id, &title, true)))
 }
 
 fn import(store: &Store, plan: &Plan, markdown: &str) -> Result<(Option<String>, Applied)> {
     let other = Plan::parse(markdown.to_owned())?;
     let (text, added) = plan.import(&other, &store.archived_plans()?)?;
     let title = format!("{added} of {} added", other.tasks.len());
-    Ok(((added > 0).then_some(text), Applied::new("imported", "tasks", "", &title, added > 0)))
+    Ok(((added > 0).then_some(text), Applied::new(Action::Imported, "tasks", "", &title, added > 0)))
 }
 
 /// Whether a task with the same title also stands where `new` would, and says all that it says.
@@ -137,18 +137,18 @@ fn edit(
         Some(one_line(&escape::clean(text))).filter(|text| !text.is_empty()).map(|text| format!("{prefix}{text}"))
     };
     let (action, note) = match change {
-        Change::Complete => ("completed", None),
-        Change::Start => ("started", None),
-        Change::Reopen => ("reopened", None),
-        Change::Note(text) => ("noted", line("", text)),
-        Change::Block(reason) => ("blocked", line(BLOCKED_NOTE, or_no_reason(&escape::clean(reason)))),
-        Change::Answer(text) => ("answered", line(ANSWER_NOTE, text)),
-        Change::Skip(reason) => ("skipped", line("skipped: ", reason)),
+        Change::Complete => (Action::Completed, None),
+        Change::Start => (Action::Started, None),
+        Change::Reopen => (Action::Reopened, None),
+        Change::Note(text) => (Action::Noted, line("", text)),
+        Change::Block(reason) => (Action::Blocked, line(BLOCKED_NOTE, or_no_reason(&escape::clean(reason)))),
+        Change::Answer(text) => (Action::Answered, line(ANSWER_NOTE, text)),
+        Change::Skip(reason) => (Action::Skipped, line("skipped: ", reason)),
     };
     let task = match query::find(plan, query, rules, || store.archived_tasks())? {
         Found::InPlan(task) => task,
         Found::Archived(task) if is_replayable || *change == Change::Complete => {
-            return Ok((None, applied("archived", &task, false)));
+            return Ok((None, applied(Action::Archived, &task, false)));
         }
         Found::Archived(task) => {
             return Err(Error::refused(format!("\"{}\" is finished and archived", task.title))
@@ -160,7 +160,7 @@ fn edit(
         Change::Complete | Change::Block(_) if is_replayable && task.state.is_finished() => {
             return Ok((
                 None,
-                applied(if task.state == State::Done { "completed" } else { "skipped" }, task, false),
+                applied(if task.state == State::Done { Action::Completed } else { Action::Skipped }, task, false),
             ));
         }
         Change::Start | Change::Block(_) if task.state.is_finished() => {

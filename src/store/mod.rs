@@ -17,7 +17,7 @@ pub mod update;
 
 use std::path::{Path, PathBuf};
 
-pub use apply::Applied;
+pub use apply::{Action, Applied};
 pub use apply_task::apply_to_plan;
 pub use locate::Location;
 use locate::private_dir;
