@@ -6,6 +6,7 @@
 mod agent;
 mod cli;
 mod clock;
+mod demo;
 mod document;
 mod drift;
 mod error;
@@ -14,6 +15,7 @@ pub mod fuzzing;
 mod git;
 mod journal;
 mod mcp;
+mod planner;
 mod process;
 mod protocol;
 mod recall;

@@ -9,7 +9,7 @@ use super::event::Usage;
 use super::reading::Reading;
 use super::tool::{Request, Tool};
 use super::transcript::Transcript;
-use super::trouble::Trouble;
+use super::trouble::{Trouble, remedy};
 use crate::error::Result;
 use crate::process::tree::Roots;
 use crate::process::{Ending, Flow, Happening, Job, Program};
@@ -94,6 +94,10 @@ impl Session<'_> {
         reading.stream.finish();
         reading.digest(listen);
         transcript.finish();
-        Ok(reading.conclude(ending?, started.elapsed()))
+        let mut outcome = reading.conclude(ending?, started.elapsed());
+        if let Some(trouble) = &mut outcome.trouble {
+            trouble.message.push_str(&remedy(trouble.kind, self.agent.tool()));
+        }
+        Ok(outcome)
     }
 }

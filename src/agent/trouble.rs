@@ -7,6 +7,7 @@ use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::event::Fault;
+use super::tool::Tool;
 use crate::clock::Time;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,4 +119,19 @@ fn stated_reset(message: &str, now: Time) -> Option<Time> {
         humantime::parse_duration(&words).ok().map(|span| now.plus(span))
     };
     unix.or_else(span).filter(|reset| reset.since(now) < Duration::from_secs(32 * 86_400))
+}
+
+/// What the owner can do about trouble that waiting does not mend.
+pub fn remedy(kind: Kind, tool: Option<Tool>) -> String {
+    let advice = match kind {
+        Kind::LoggedOut => {
+            format!("log in: {}", tool.map_or("start the agent by hand to see how", |tool| tool.how_to_log_in))
+        }
+        Kind::OutOfCredit => "add credit, or ask whoever manages the account to lift the limit".into(),
+        Kind::Denied => {
+            tool.map_or("widen the agent's permissions in --agent-cmd", |tool| tool.how_to_permit).into()
+        }
+        Kind::UsageLimit | Kind::Overloaded | Kind::WillNotStart => return String::new(),
+    };
+    format!(". To go on, {advice}")
 }

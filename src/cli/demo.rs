@@ -5,7 +5,7 @@ use crate::error::{Exit, Result};
 use crate::journal::RunDir;
 use crate::recall::packet::DEFAULT_BUDGET;
 use crate::run::settings::Settings;
-use crate::run::{self, demo};
+use crate::{demo, run};
 
 pub fn run() -> Result<Exit> {
     let store = demo::prepare()?;

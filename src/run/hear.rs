@@ -6,7 +6,6 @@ use super::Runner;
 use super::ledger::refused_claim;
 use crate::agent::event::Usage;
 use crate::agent::session::{Heard, Outcome, Session};
-use crate::agent::trouble::Kind;
 use crate::clock;
 use crate::document::query::{self, Found, Rules};
 use crate::error::{Error, Result};
@@ -66,7 +65,7 @@ impl Runner<'_> {
         let mut words = Words::default();
         // A flood of actions must not flood the journal, yet the last one has to show.
         let (mut action, mut recorded_at): (Option<(String, Usage)>, Option<Instant>) = (None, None);
-        let mut outcome = session.run(&mut |heard| {
+        let outcome = session.run(&mut |heard| {
             match heard {
                 Heard::Started(process) => self.log.emit(Event::Process(process)),
                 Heard::Said(item) if is_worker => self.hear(item, &mut words),
@@ -94,9 +93,6 @@ impl Runner<'_> {
             duration_ms: clock::millis(outcome.duration),
             denials: outcome.denials.clone(),
         });
-        if let Some(trouble) = &mut outcome.trouble {
-            trouble.message.push_str(&remedy(trouble.kind, agent.tool()));
-        }
         Ok((outcome, words))
     }
 
@@ -180,19 +176,4 @@ impl Runner<'_> {
         }
         Ok(())
     }
-}
-
-/// What the owner can do about trouble that waiting does not mend.
-pub fn remedy(kind: Kind, tool: Option<crate::agent::tool::Tool>) -> String {
-    let advice = match kind {
-        Kind::LoggedOut => {
-            format!("log in: {}", tool.map_or("start the agent by hand to see how", |tool| tool.how_to_log_in))
-        }
-        Kind::OutOfCredit => "add credit, or ask whoever manages the account to lift the limit".into(),
-        Kind::Denied => {
-            tool.map_or("widen the agent's permissions in --agent-cmd", |tool| tool.how_to_permit).into()
-        }
-        Kind::UsageLimit | Kind::Overloaded | Kind::WillNotStart => return String::new(),
-    };
-    format!(". To go on, {advice}")
 }

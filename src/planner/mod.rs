@@ -5,9 +5,6 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::hear::remedy;
-use super::job;
-use super::settings::Settings;
 use crate::agent::event::Usage;
 use crate::agent::session::Session;
 use crate::document::lines::{Lines, fence, list_item};
@@ -17,6 +14,8 @@ use crate::document::task::{Priority, Task, read_check};
 use crate::error::{During, Error, Kind, Result};
 use crate::process::{Flow, interrupt};
 use crate::recall::packet::{Material, Subject};
+use crate::run::job;
+use crate::run::settings::Settings;
 use crate::store::update::{Change, Origin, Secrets, Update};
 use crate::store::{Applied, Store, file};
 use crate::template;
@@ -68,7 +67,7 @@ impl Planner<'_> {
         let outcome = session.run(&mut |_| Flow::Continue)?;
         self.usage = self.usage.plus(outcome.usage);
         if let Some(trouble) = outcome.trouble {
-            return Err(Error::new(Kind::AgentUnavailable, trouble.message + &remedy(trouble.kind, agent.tool())));
+            return Err(Error::new(Kind::AgentUnavailable, trouble.message));
         }
         if let Some(mishap) = outcome.mishap.or(interrupt::first().map(|_| "it was interrupted".into())) {
             return Err(Error::environment(format!("there is no plan: {mishap}")));
