@@ -8,7 +8,7 @@ use super::context::{Context, text_from};
 use super::out;
 use crate::error::{Error, Exit, Result};
 use crate::run::control::{Control, Request};
-use crate::store::Store;
+use crate::store::{Store, live};
 
 /// End the run after this iteration
 #[derive(Debug, Args)]
@@ -89,7 +89,12 @@ pub fn resume(context: &Context) -> Result<Exit> {
 
 impl Steer {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (_, control) = live_run(context)?;
+        let (store, control) = live_run(context)?;
+        if let Some(run) = live::open_run(&store).filter(|run| store.dir.is_dir() && !run.concerns(&store)) {
+            let theirs = run.store(&store)?.root;
+            return Err(Error::refused("the run in this work tree belongs to another project")
+                .hint(format!("steer it from {}", theirs.display())));
+        }
         let text = crate::document::escape::clean(&text_from(&self.text, None)?);
         if text.is_empty() {
             return Err(Error::usage("the message is empty"));

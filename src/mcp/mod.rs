@@ -65,7 +65,7 @@ impl Scope {
             (Scope::Hosted(home), name) => (home.open_project(name.unwrap_or_default())?, None),
         };
         // Agents start their servers with a cleaned environment, in which the run's CTX_PLAN is missing.
-        if let Some(run) = live::open_run(&store).filter(|_| live::is_running(&store)) {
+        if let Some(run) = live::open_run(&store).filter(|run| run.concerns(&store) && live::is_running(&store)) {
             store.plan = run.plan;
         }
         Ok((store, global))

@@ -66,7 +66,7 @@ impl Runner<'_> {
         }
         self.log.emit(Event::Finished(Box::new(finish.clone())));
         if !finish.resumable {
-            _ = live::set_open_run(&self.settings.store, None);
+            live::clear_open_run(&self.settings.store);
             Copies::discard(&self.log.run);
         }
         // Last, so that a `ctx report` in it finds the run ended.

@@ -147,7 +147,8 @@ impl<'a> Ledger<'a> {
             match message {
                 Message::Claim { id } if assigned == Some(&id) => settled.claimed = true,
                 Message::Claim { id } => settled.reversals.push(refused_claim(plan.get(&id), &id)),
-                Message::Owner { plan: path, update } if update.concerns_plan() && path != self.store.plan => {}
+                Message::Owner { plan: path, update }
+                    if update.concerns_plan() && self.store.absolute(&path) != self.store.plan => {}
                 Message::Owner { update, .. } => {
                     plan = self.replay(plan, &update, stamp);
                     owners.push(update);

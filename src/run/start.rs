@@ -17,7 +17,7 @@ use crate::document::queue::{Queue, Standing};
 use crate::error::{Error, Result};
 use crate::git::Git;
 use crate::journal::{Event, RunDir};
-use crate::store::live::{self, OpenRun};
+use crate::store::live;
 use crate::store::{Store, file};
 use crate::text::some_paths;
 
@@ -42,7 +42,7 @@ impl<'a> Runner<'a> {
         let protected = Copies::take(&selection.files, &run)?;
         let ledger = Ledger::trusting(store, &run)?;
         let mut log = Log::open(run, Control::of(store), audience)?;
-        live::set_open_run(store, Some(&OpenRun { id: log.run.id.clone(), plan: store.plan.clone() }))?;
+        live::set_open_run(store, &log.run.id)?;
 
         let mut start = preview::describe(settings, &queue, &selection, &workspace.git);
         start.run = log.run.id.clone();

@@ -61,7 +61,7 @@ impl Runner<'_> {
         let Some(before) = &keepsakes.other_plan else { return Ok(()) };
         let path = store.path(TASKS);
         let reversals = store.transact(|transaction| {
-            let is_owners = live::inbox(store).iter().any(|message| matches!(message, Message::Owner { plan, update } if *plan == path && update.concerns_plan()));
+            let is_owners = live::inbox(store).iter().any(|message| matches!(message, Message::Owner { plan, update } if store.absolute(plan) == path && update.concerns_plan()));
             let text = transaction.read(&path)?.unwrap_or_default();
             if is_owners || *text == before.text {
                 return Ok(Vec::new());

@@ -86,12 +86,12 @@ impl Transaction<'_> {
             Update::AddEntry(kind, entry) => self.add_entry(*kind, entry, origin, &stamp)?,
             Update::AddConvention { text, section } => self.add_convention(text, section.as_deref())?,
         };
-        if origin == Origin::Owner && live::has_open_run(store) {
+        if origin == Origin::Owner && live::open_run(store).is_some_and(|run| run.concerns(store)) {
             let update = match update.clone() {
                 Update::Task { change, .. } => Update::Task { query: applied.id.clone(), change },
                 other => other,
             };
-            self.then(move || live::send(store, &Message::Owner { plan: store.plan.clone(), update }));
+            self.then(move || live::send(store, &Message::Owner { plan: store.portable(&store.plan), update }));
         }
         Ok(applied)
     }

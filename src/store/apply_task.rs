@@ -1,7 +1,7 @@
 //! What each update means for a task file, and when it is a repeat.
 
 use super::update::{Change, Origin, Update};
-use super::{Action, Applied, Store};
+use super::{Action, Applied, Store, live};
 use crate::document::escape;
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
@@ -162,6 +162,10 @@ fn edit(
                 None,
                 applied(if task.state == State::Done { Action::Completed } else { Action::Skipped }, task, false),
             ));
+        }
+        // During a run a tick may be only a claim, or a commit under way, and the owner's block comes first.
+        Change::Block(_) if task.state == State::Done && origin == Origin::Owner && live::is_open(store) => {
+            Some(State::Blocked)
         }
         Change::Start | Change::Block(_) if task.state.is_finished() => {
             return Err(Error::refused(format!("\"{}\" is {}", task.title, task.state.name())).hint(format!(

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::update::Update;
-use super::{Store, file};
+use super::{Location, Store, file};
 use crate::error::{During, Result};
 
 const LOCK: &str = "run.lock";
@@ -20,13 +20,31 @@ const INBOX: &str = "inbox.jsonl";
 pub struct OpenRun {
     pub id: String,
     pub plan: PathBuf,
+    /// Its context folder. The first release did not record it.
+    dir: Option<PathBuf>,
+}
+
+impl OpenRun {
+    /// One work tree can hold several projects, and a run belongs to one of them.
+    pub fn concerns(&self, store: &Store) -> bool {
+        self.plan == store.plan || self.dir.as_ref().is_none_or(|dir| *dir == store.dir)
+    }
+
+    /// The store that it works on.
+    pub fn store(&self, near: &Store) -> Result<Store> {
+        let store = match self.dir.as_ref().filter(|dir| **dir != near.dir) {
+            Some(dir) => Location { context_dir: Some(dir.clone()), ..Location::at(&near.root) }.open_here()?,
+            None => near.clone(),
+        };
+        Ok(Store { plan: self.plan.clone(), ..store })
+    }
 }
 
 /// Sent and received under the store's lock, so the run sees a change to a file together with its message.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    /// The owner made this change, so it stands.
+    /// The owner made this change, so it stands. `plan` is as `Store::portable` gives it.
     Owner { plan: PathBuf, update: Update },
     /// Someone other than the owner says that this task is done.
     Claim { id: String },
@@ -58,31 +76,31 @@ pub fn is_running(store: &Store) -> bool {
 }
 
 pub fn open_run(store: &Store) -> Option<OpenRun> {
-    serde_json::from_slice(&std::fs::read(path(store, OPEN_RUN)?).ok()?).ok()
+    let run: OpenRun = serde_json::from_slice(&std::fs::read(path(store, OPEN_RUN)?).ok()?).ok()?;
+    Some(OpenRun { plan: store.absolute(&run.plan), dir: run.dir.map(|dir| store.absolute(&dir)), ..run })
 }
 
-pub fn has_open_run(store: &Store) -> bool {
-    open_run(store).is_some()
+/// Whether a run on this task file is going on, or can be resumed.
+pub fn is_open(store: &Store) -> bool {
+    open_run(store).is_some_and(|run| run.plan == store.plan)
 }
 
 /// Whether a live run decides what is done in this task file.
 pub fn is_supervised(store: &Store) -> bool {
-    open_run(store).is_some_and(|run| run.plan == store.plan) && is_running(store)
+    is_open(store) && is_running(store)
 }
 
-pub fn set_open_run(store: &Store, run: Option<&OpenRun>) -> Result<()> {
+pub fn set_open_run(store: &Store, id: &str) -> Result<()> {
     let Some(path) = path(store, OPEN_RUN) else { return Ok(()) };
-    match run {
-        Some(run) => {
-            file::write_state(&path.with_file_name(LAST_PLAN), store.name(&run.plan).as_bytes())?;
-            file::write_state(&path, &serde_json::to_vec(run).during("write", &path)?)
-        }
-        None => {
-            _ = std::fs::remove_file(&path);
-            clear_inbox(store);
-            Ok(())
-        }
-    }
+    let run =
+        OpenRun { id: id.to_owned(), plan: store.portable(&store.plan), dir: Some(store.portable(&store.dir)) };
+    file::write_state(&path.with_file_name(LAST_PLAN), store.name(&store.plan).as_bytes())?;
+    file::write_state(&path, &serde_json::to_vec(&run).during("write", &path)?)
+}
+
+pub fn clear_open_run(store: &Store) {
+    _ = path(store, OPEN_RUN).map(std::fs::remove_file);
+    clear_inbox(store);
 }
 
 /// The task file of the latest run, if that is another one than the store's and is still there.
@@ -93,7 +111,8 @@ pub fn other_plan(store: &Store) -> Option<PathBuf> {
 
 pub(super) fn send(store: &Store, message: &Message) -> Result<()> {
     let Some(path) = path(store, INBOX) else { return Ok(()) };
-    file::append(&path, &(serde_json::to_string(message).during("write", &path)? + "\n"))
+    // The first line end parts it from a message that a full disk cut short.
+    file::append(&path, &format!("\n{}\n", serde_json::to_string(message).during("write", &path)?))
 }
 
 pub fn inbox(store: &Store) -> Vec<Message> {

@@ -50,7 +50,7 @@ impl Location {
         let dir = self.resolve(dir);
         let root = match dir.parent() {
             Some(parent) if dir.ends_with(DIR_NAME) => parent,
-            _ => self.cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&self.cwd),
+            _ => work_tree_top(&self.cwd).unwrap_or(&self.cwd),
         };
         self.store(root, dir.clone(), Config::of_go_tool(root)?)
     }
@@ -96,9 +96,13 @@ pub fn private_dir(folder: &Path) -> Option<PathBuf> {
     git_dir_above(folder).map(|dir| dir.join("ctx"))
 }
 
+pub fn work_tree_top(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|folder| folder.join(".git").exists())
+}
+
 /// The git directory of the work tree that holds `folder`; a linked worktree has its own.
 fn git_dir_above(folder: &Path) -> Option<PathBuf> {
-    let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
+    let top = work_tree_top(folder)?;
     let dot_git = top.join(".git");
     if dot_git.is_dir() {
         return Some(dot_git);

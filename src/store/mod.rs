@@ -7,6 +7,7 @@ mod apply_task;
 pub mod config;
 pub mod file;
 pub mod home;
+pub mod left_alone;
 pub mod live;
 mod locate;
 mod read;
@@ -20,7 +21,7 @@ use std::path::{Path, PathBuf};
 pub use apply::{Action, Applied};
 pub use apply_task::apply_to_plan;
 pub use locate::Location;
-use locate::private_dir;
+use locate::{private_dir, work_tree_top};
 pub use read::EntryFile;
 pub use tidy::Archived;
 pub use transaction::Transaction;
@@ -85,6 +86,16 @@ impl Store {
     /// ctx's folder inside the git directory of this work tree: never committed, and safe from `git clean`.
     pub fn private_dir(&self) -> Option<PathBuf> {
         private_dir(&self.root)
+    }
+
+    /// `path` as state files hold it: relative to the top of the work tree, which may be renamed or moved.
+    pub fn portable(&self, path: &Path) -> PathBuf {
+        work_tree_top(&self.root).and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path).to_owned()
+    }
+
+    /// The reverse of `portable`.
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        work_tree_top(&self.root).unwrap_or(&self.root).join(path)
     }
 
     /// A free name for a copy of `path` that ctx is about to replace.

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::Store;
 use super::file::{self, MAX_FILE_BYTES, Staged, TEMPORARY_PREFIX};
+use super::{Store, left_alone, live};
 use crate::clock::Time;
 use crate::error::{During, Error, Result};
 
@@ -136,6 +136,11 @@ impl<'a> Transaction<'a> {
             }
         }
         staged.into_iter().try_for_each(Staged::put_in_place)?;
+        // A run in another project of this work tree must neither commit these nor roll them back.
+        if !changed.is_empty() && live::open_run(self.store).is_some_and(|run| !run.concerns(self.store)) {
+            let paths: Vec<PathBuf> = changed.iter().map(|(draft, _)| self.store.portable(&draft.path)).collect();
+            left_alone::change(self.store, &paths, &[])?;
+        }
         self.after_commit.into_iter().try_for_each(|action| action())?;
         Ok(true)
     }
