@@ -24,7 +24,7 @@ pub fn prepare() -> Result<Store> {
         .during("create", Path::new("a temporary folder"))?
         .keep();
     let folder = folder.canonicalize().during("open", &folder)?;
-    let git = Git { top: folder.clone(), dirs: Vec::new() };
+    let git = Git::at(&folder);
     git.call(&["init", "-q"]).run()?;
     // The user's identity, signing and hooks are for their own repositories.
     for setting in [

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::aider;
 use super::event::{Event, Fault, Usage};
-use super::session::{Heard, Outcome, Session};
+use super::session::{Outcome, Session, SessionEvent};
 use super::stream::Stream;
 use super::trouble::{self, Kind, Trouble};
 use crate::clock::Time;
@@ -55,9 +55,9 @@ impl<'a> Reading<'a> {
         }
     }
 
-    pub fn digest(&mut self, listen: &mut dyn FnMut(Heard) -> Flow) -> Flow {
+    pub fn digest(&mut self, listen: &mut dyn FnMut(SessionEvent) -> Flow) -> Flow {
         let mut output = self.stream.take();
-        listen(Heard::Text(&output.readable));
+        listen(SessionEvent::Text(&output.readable));
         let mut action = None;
         if !self.stream.is_structured() {
             self.said.push(&output.readable);
@@ -67,10 +67,10 @@ impl<'a> Reading<'a> {
             action = self.take(event).or(action);
         }
         for finding in output.findings {
-            listen(Heard::Said(finding.item));
+            listen(SessionEvent::Said(finding.item));
         }
         if let Some(action) = action {
-            listen(Heard::Action(&action, self.usage));
+            listen(SessionEvent::Action(&action, self.usage));
         }
         self.check_limits();
         if self.cut_short.is_some() && self.ended_at.is_none() { Flow::Dismiss } else { Flow::Continue }

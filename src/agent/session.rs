@@ -12,7 +12,7 @@ use super::transcript::Transcript;
 use super::trouble::{Trouble, remedy};
 use crate::error::Result;
 use crate::process::tree::Roots;
-use crate::process::{Ending, Flow, Happening, Job, Program};
+use crate::process::{Ending, Flow, Job, ProcessEvent, Program};
 use crate::protocol::Item;
 
 #[derive(Debug, Clone)]
@@ -36,7 +36,7 @@ impl Agent {
 }
 
 /// What the caller hears of while the agent works.
-pub enum Heard<'a> {
+pub enum SessionEvent<'a> {
     Started(Roots),
     Said(Item),
     /// Readable output.
@@ -69,27 +69,27 @@ pub struct Outcome {
 }
 
 impl Session<'_> {
-    pub fn run(mut self, listen: &mut dyn FnMut(Heard) -> Flow) -> Result<Outcome> {
+    pub fn run(mut self, listen: &mut dyn FnMut(SessionEvent) -> Flow) -> Result<Outcome> {
         self.job.program = self.agent.program(&self.request);
         let variables = self.agent.tool().map(|tool| (tool.environment)(&self.request)).unwrap_or_default();
         self.job.environment.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
         let mut transcript = Transcript::create(self.transcript)?;
         let mut reading = Reading::new(&self);
         let started = Instant::now();
-        let ending = self.job.run(&mut |happening| match happening {
-            Happening::Started(process) => listen(Heard::Started(process)),
-            Happening::Stdout(bytes) => {
+        let ending = self.job.run(&mut |event| match event {
+            ProcessEvent::Started(process) => listen(SessionEvent::Started(process)),
+            ProcessEvent::Stdout(bytes) => {
                 transcript.push(bytes);
                 reading.stream.feed(bytes);
                 reading.digest(listen)
             }
-            Happening::Stderr(bytes) => {
+            ProcessEvent::Stderr(bytes) => {
                 transcript.push(bytes);
                 reading.stderr.push(bytes);
                 Flow::Continue
             }
-            Happening::Tick if reading.is_overdue() => Flow::Dismiss,
-            Happening::Tick => listen(Heard::Tick),
+            ProcessEvent::Tick if reading.is_overdue() => Flow::Dismiss,
+            ProcessEvent::Tick => listen(SessionEvent::Tick),
         });
         reading.stream.finish();
         reading.digest(listen);

@@ -62,11 +62,7 @@ impl Context {
 
     /// Whose word a command is. A run marks the environment of everything that it starts.
     pub fn origin(&self) -> Origin {
-        if variable("CTX_RUN").or_else(|| variable(&format!("{}CTX_RUN", crate::agent::PASSED_PREFIX))).is_some() {
-            Origin::Agent
-        } else {
-            Origin::Owner
-        }
+        if crate::run::env::is_inside_run() { Origin::Agent } else { Origin::Owner }
     }
 }
 

@@ -1,11 +1,12 @@
 //! `ctx demo`
 
 use super::{out, run_view};
+use crate::demo;
 use crate::error::{Exit, Result};
 use crate::journal::RunDir;
 use crate::recall::packet::DEFAULT_BUDGET;
+use crate::run;
 use crate::run::settings::Settings;
-use crate::{demo, run};
 
 pub fn run() -> Result<Exit> {
     let store = demo::prepare()?;

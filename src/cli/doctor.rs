@@ -14,7 +14,7 @@ use crate::document::queue::Standing;
 use crate::error::{Error, Exit, Result};
 use crate::git::Git;
 use crate::process::capture::Capture;
-use crate::process::{Ending, Flow, Happening, Job, Manner, Program, shell};
+use crate::process::{Ending, Flow, Job, Manner, ProcessEvent, Program, shell};
 use crate::run::settings::command_problems;
 use crate::store::Store;
 use crate::text::{count, excerpt};
@@ -171,8 +171,8 @@ fn version(program: &str, folder: &Path) -> Result<String> {
         idle_timeout: None,
     };
     let mut output = Capture::new(400, 0);
-    let ending = job.run(&mut |happening| {
-        if let Happening::Stdout(bytes) = happening {
+    let ending = job.run(&mut |event| {
+        if let ProcessEvent::Stdout(bytes) = event {
             output.push(bytes);
         }
         Flow::Continue

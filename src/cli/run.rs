@@ -11,9 +11,9 @@ use super::run_lines;
 use super::{out, run_view};
 use crate::clock::parse_span;
 use crate::error::{Exit, Result};
-use crate::journal::Guards;
-use crate::run::settings::Settings;
-use crate::run::{self, preview};
+use crate::journal::{Guards, Outcome};
+use crate::run::settings::{Settings, recall};
+use crate::run::{self, preflight};
 use crate::store::Store;
 use crate::text::shell_word;
 use crate::text::without_tags;
@@ -184,17 +184,17 @@ impl Run {
         let dry_run = self.dry_run || config.dry_run;
         let CheckArgs { gate, until, .. } = self.checks;
         let mut flags = Guards { gate, until, judge: self.judge, judge_cmd: self.judge_cmd, protect: self.protect };
-        for remark in flags.recall(&store) {
+        for remark in recall::recall(&mut flags, &store) {
             out::warning(without_tags(&remark));
         }
-        flags.lay_over(&mut store.config);
+        recall::lay_over(&flags, &mut store.config);
         let settings = Settings { command: command_line(), flags, ..self.agent.settings(store, context)? };
         if dry_run {
             return show_preview(&settings, json);
         }
         let result = run::run(settings, &mut run_view::View::new(json, verbose));
         if let Some(error) = result.as_ref().err().filter(|_| json) {
-            let outcome = run::outcome_of_refusal(error);
+            let outcome = Outcome::of_error(error);
             out::json(
                 &json!({ "event": "finished", "outcome": outcome, "iterations": 0, "exit": error.exit().code(), "reason": error.message }),
             );
@@ -210,7 +210,7 @@ fn command_line() -> String {
 }
 
 fn show_preview(settings: &Settings, json: bool) -> Result<Exit> {
-    let preview = preview::preview(settings)?;
+    let preview = preflight::preview(settings)?;
     if json {
         out::json(
             &json!({ "event": "dry_run", "start": preview.start, "order": preview.order, "remarks": preview.remarks, "prompt": preview.prompt }),

@@ -63,7 +63,7 @@ pub fn describe(event: &Event, summary: &Summary) -> Vec<Line> {
         Event::EndChecked { failure: Some(failure) } => {
             Some(line(out::NOTE, "not yet", with_output(&failure.summary, &failure.output)))
         }
-        Event::Phase { phase: Phase::Waiting, until: Some(until) } => Some(line(
+        Event::Phase { phase: Phase::Waiting, until: Some(until), .. } => Some(line(
             out::NOTE,
             "waiting",
             format!("until {} ({})", until.brief(), clock::span(until.since(Time::now()))),
@@ -139,6 +139,11 @@ fn describe_iteration(assessment: &Assessment) -> Option<Line> {
         Verdict::Unfinished => line(out::NOTE, "not yet", failure?).detail(),
         Verdict::Progress => line(out::FAINT, "progress", format!("committed; the task goes on{mishap}")).detail(),
         Verdict::Idle => line(out::NOTE, "idle", "the agent changed nothing, and claimed nothing"),
+        Verdict::Void if assessment.disturbed => line(
+            out::NOTE,
+            "not yet",
+            "the files were changed under the agent, as by a stash or a reset, so it goes again",
+        ),
         Verdict::Void => {
             let trouble = assessment.trouble.as_ref()?;
             let what =

@@ -7,7 +7,7 @@ use super::out;
 use super::run_lines::{Line, describe, line};
 use crate::journal::Record;
 use crate::journal::summary::Summary;
-use crate::run::Audience;
+use crate::run::Reporter;
 use crate::text::without_tags;
 
 pub struct View {
@@ -35,13 +35,17 @@ impl View {
     }
 }
 
-impl Audience for View {
+impl Reporter for View {
     fn event(&mut self, record: &Record, summary: &Summary) {
         if self.json {
             return out::json(record);
         }
         self.tick(summary);
         self.print(&describe(&record.event, summary));
+    }
+
+    fn wants_text(&self) -> bool {
+        self.agent_line.is_some()
     }
 
     fn text(&mut self, bytes: &[u8]) {

@@ -11,7 +11,7 @@ use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
 use crate::journal::{Verifier, name_of};
 use crate::process::{Flow, interrupt};
-use crate::run::job;
+use crate::run::{env, run_check};
 
 /// Run the checks by hand
 ///
@@ -63,9 +63,10 @@ impl Verify {
         let mut results = Vec::new();
         let mut exit = Exit::Success;
         for (kind, command, task) in checks {
-            let job =
-                job::for_task(&store, "verify", command, task.map_or(("", ""), |task| (&task.id, &task.title)), 1);
-            let Some(check) = job::run_check(kind, &job, &mut |_| Flow::Continue)? else {
+            let mut job = env::in_project(&store, "verify", command);
+            job.environment
+                .extend(task.map_or(env::of_task("", "", 1), |task| env::of_task(&task.id, &task.title, 1)));
+            let Some(check) = run_check(kind, &job, &mut |_| Flow::Continue)? else {
                 return Ok(Exit::Signal(interrupt::first().unwrap_or(2)));
             };
             let what = task

@@ -58,7 +58,12 @@ impl Project<'_> {
         let ignored = self
             .git
             .iter()
-            .flat_map(|git| git.ignored_now(&asked).unwrap_or_default().into_iter().map(|path| git.top.join(path)))
+            .flat_map(|git| {
+                crate::git::ignore::ignored(git, &asked)
+                    .unwrap_or_default()
+                    .into_iter()
+                    .map(|path| git.top.join(path))
+            })
             .collect::<HashSet<_>>();
         issues.retain(|issue| issue.path.as_ref().is_none_or(|path| !ignored.contains(&store.root.join(path))));
         issues

@@ -2,13 +2,13 @@
 
 use std::io::{Seek, Write};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use super::{REFLOG_ACTION, paths_in};
+use super::{Git, paths_in, reflog};
 use crate::error::{Error, Result};
 use crate::process::forget_repository;
-use crate::text::shell_word;
+use crate::text::{clip, shell_word};
 
 pub struct Call {
     command: Command,
@@ -17,12 +17,13 @@ pub struct Call {
 }
 
 impl Call {
-    pub(super) fn new(folder: &Path, arguments: &[&str]) -> Call {
+    pub(super) fn new(git: &Git, arguments: &[&str]) -> Call {
         let mut command = Command::new("git");
         forget_repository(&mut command);
         // In a group of its own, Ctrl-C cannot stop git halfway through a change.
-        command.current_dir(folder).args(arguments).process_group(0).stdin(Stdio::null());
-        command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").envs([REFLOG_ACTION]);
+        command.current_dir(&git.top).args(arguments).process_group(0).stdin(Stdio::null());
+        command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").env(reflog::VARIABLE, reflog::BY_CTX);
+        command.envs(git.environment.iter().cloned());
         Call {
             command,
             name: format!("git {}", arguments.iter().find(|word| !word.starts_with('-')).unwrap_or(&"")),
@@ -65,24 +66,34 @@ impl Call {
     }
 
     pub fn bytes(mut self) -> Result<Vec<u8>> {
+        let mut output = self.output()?;
         // Editors run git in the background, and hold its lock for an instant.
-        for patience in (0..20).rev() {
-            let output = self.output()?;
-            if output.status.success() {
-                return Ok(output.stdout);
-            }
-            let said =
-                String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
-            if patience == 0 || !said.contains("index.lock': File exists") {
-                return Err(Error::environment(format!(
-                    "{} failed: {}",
-                    self.name,
-                    crate::text::clip(said.trim(), 2000)
-                )));
+        for _ in 0..20 {
+            if output.status.success()
+                || !String::from_utf8_lossy(&output.stderr).contains("index.lock': File exists")
+            {
+                break;
             }
             std::thread::sleep(std::time::Duration::from_millis(50));
+            output = self.output()?;
         }
-        Ok(Vec::new())
+        self.require_success(output)
+    }
+
+    /// For a command that answers "no" by exiting with 1, which gives `None`. Any other failure is an error.
+    pub fn answer(mut self) -> Result<Option<Vec<u8>>> {
+        let output = self.output()?;
+        if output.status.code() == Some(1) { Ok(None) } else { self.require_success(output).map(Some) }
+    }
+
+    fn require_success(&self, output: std::process::Output) -> Result<Vec<u8>> {
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let said = String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
+        let said =
+            if said.trim().is_empty() { output.status.to_string() } else { clip(said.trim(), 2000).into_owned() };
+        Err(Error::environment(format!("{} failed: {said}", self.name)))
     }
 
     pub fn run(self) -> Result<()> {

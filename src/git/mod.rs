@@ -2,8 +2,12 @@
 //! sparse checkouts behave as they do for the user. `history` only reads, through libgit2.
 
 mod call;
+pub mod diff;
 pub mod history;
-mod rewind;
+mod id;
+pub mod ignore;
+mod index;
+pub mod reflog;
 mod status;
 
 use std::ffi::OsStr;
@@ -11,12 +15,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use call::Call;
-pub use status::{Change, FileChange, Status};
+pub use diff::FileChange;
+pub use id::{CommitId, TreeId};
+pub use index::Index;
+pub use status::{Change, Status};
 
 use crate::error::{During, Error, Result};
-
-/// Marks, in the reflog, what a run or its agent did to HEAD.
-pub const REFLOG_ACTION: (&str, &str) = ("GIT_REFLOG_ACTION", "ctx-run");
 
 /// One work tree. Paths that go in and come out are relative to `top`.
 #[derive(Debug, Clone)]
@@ -24,12 +28,20 @@ pub struct Git {
     pub top: PathBuf,
     /// Its own git directory, and the one that it shares with other work trees if that differs.
     pub dirs: Vec<PathBuf>,
+    /// Further variables for git, and so for its hooks.
+    pub environment: Vec<(String, String)>,
 }
 
 impl Git {
+    /// For a repository with its git directory in the usual place, or one that is yet to be made.
+    pub fn at(top: &Path) -> Git {
+        Git { top: top.to_owned(), dirs: vec![top.join(".git")], environment: Vec::new() }
+    }
+
     pub fn open(folder: &Path) -> Result<Git> {
-        let here = Git { top: folder.to_owned(), dirs: Vec::new() };
-        let found = here.call(&["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir"]).bytes();
+        let found = Git::at(folder)
+            .call(&["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir"])
+            .bytes();
         let found = found.map_err(|error| match error.message.contains("not a git repository") {
             true => Error::environment(format!("{} is not in a git repository", folder.display()))
                 .hint("run `git init`"),
@@ -40,11 +52,15 @@ impl Git {
         let top = paths.next().ok_or("it has no work tree").during("use", folder)?;
         let mut dirs: Vec<PathBuf> = paths.collect();
         dirs.dedup();
-        Ok(Git { top, dirs })
+        Ok(Git { dirs, ..Git::at(&top) })
     }
 
     pub fn call(&self, arguments: &[&str]) -> Call {
-        Call::new(&self.top, arguments)
+        Call::new(self, arguments)
+    }
+
+    pub fn own_dir(&self) -> &Path {
+        self.dirs.first().unwrap_or(&self.top)
     }
 
     /// `None` for a path outside the work tree.
@@ -52,8 +68,32 @@ impl Git {
         path.strip_prefix(&self.top).ok().map(Path::to_owned)
     }
 
-    pub fn has_ref(&self, name: &str) -> bool {
-        self.call(&["show-ref", "--quiet", "--verify", name]).run().is_ok()
+    /// `None` if nothing has that name.
+    pub fn commit_named(&self, name: &str) -> Result<Option<CommitId>> {
+        let id = self.call(&["rev-parse", "--quiet", "--verify", &format!("{name}^{{commit}}")]).answer()?;
+        Ok(id.map(|id| CommitId::new(String::from_utf8_lossy(&id).trim())))
+    }
+
+    pub fn is_ancestor(&self, commit: &str, of: &str) -> Result<bool> {
+        Ok(commit == of || self.call(&["merge-base", "--is-ancestor", commit, of]).answer()?.is_some())
+    }
+
+    /// Points a new ref at `commit`, and returns its name: `name`, with a number added if that is taken.
+    pub fn keep(&self, name: &str, commit: &str) -> Result<String> {
+        let taken = self.refs_under(&format!("{name}*"))?;
+        let mut names = std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}-{number}")));
+        let name = names.find(|name| !taken.contains(name)).unwrap_or_default();
+        self.call(&["update-ref", &name, commit, ""]).run().map(|()| name)
+    }
+
+    /// Fails, and changes nothing, unless the ref still points at `from`.
+    pub fn move_ref(&self, name: &str, from: &CommitId, to: &CommitId) -> Result<()> {
+        self.call(&["update-ref", "--create-reflog", "-m", reflog::BY_CTX, name, to, from]).run()
+    }
+
+    /// `None` if the setting is not there.
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        Ok(self.call(&["config", "--bool", "--get", key]).answer()?.map(|value| value.starts_with(b"true")))
     }
 
     pub fn refs_under(&self, prefix: &str) -> Result<Vec<String>> {
@@ -64,25 +104,33 @@ impl Git {
         ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"]
             .iter()
             .try_for_each(|name| self.call(&["var", name]).bytes().map(drop))
-            .map_err(|_| {
-                Error::environment("git does not know who you are, so it cannot commit")
+            .map_err(|cause| {
+                let said = cause.message.lines().last().unwrap_or_default();
+                Error::environment(format!("git does not know who you are, so it cannot commit ({said})"))
                     .hint("git config user.name \"Your Name\" && git config user.email you@example.com")
             })
     }
 
     /// A merge, rebase or the like that has not been finished.
-    pub fn unfinished_operation(&self) -> Option<&'static str> {
-        const SIGNS: [(&str, &str); 5] = [
-            ("rebase-merge", "rebase"),
-            ("rebase-apply", "rebase"),
-            ("MERGE_HEAD", "merge"),
-            ("CHERRY_PICK_HEAD", "cherry-pick"),
-            ("REVERT_HEAD", "revert"),
-        ];
-        SIGNS
-            .iter()
-            .find(|(name, _)| self.dirs.first().is_some_and(|dir| dir.join(name).exists()))
-            .map(|(_, what)| *what)
+    pub fn unfinished_operation(&self) -> Result<Option<&'static str>> {
+        const FOLDERS: [(&str, &str); 3] =
+            [("rebase-apply/applying", "am"), ("rebase-merge", "rebase"), ("rebase-apply", "rebase")];
+        const REFS: [(&str, &str); 3] =
+            [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")];
+        if let Some((_, operation)) = FOLDERS.iter().find(|(name, _)| self.own_dir().join(name).exists()) {
+            return Ok(Some(operation));
+        }
+        // Under reftable these are not files.
+        let names = REFS.map(|(name, _)| format!("{name}\n")).concat();
+        let answers = self.call(&["cat-file", "--batch-check=%(objecttype)"]).input(names.into_bytes()).text()?;
+        Ok(answers.lines().zip(REFS).find(|(answer, _)| *answer == "commit").map(|(_, (_, operation))| operation))
+    }
+
+    pub fn require_no_operation(&self) -> Result<()> {
+        self.unfinished_operation()?.map_or(Ok(()), |operation| {
+            Err(Error::environment(format!("a git {operation} is in progress"))
+                .hint(format!("finish it, or run `git {operation} --abort`")))
+        })
     }
 
     /// Tracked files, and untracked ones that are not ignored.
@@ -90,57 +138,53 @@ impl Git {
         self.call(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).paths()
     }
 
-    /// A file as it is in a commit.
-    pub fn file_at(&self, commit: &str, path: &Path) -> Option<Vec<u8>> {
-        let mut name = std::ffi::OsString::from(format!("{commit}:"));
-        name.push(path);
-        self.call(&["cat-file", "blob"]).with(|command| command.arg(name)).bytes().ok()
-    }
-
-    pub fn text_at(&self, commit: &str, path: &Path) -> Option<String> {
-        String::from_utf8(self.file_at(commit, path)?).ok()
-    }
-
-    /// Stages every change but those to `except`.
-    pub fn stage_all(&self, except: &[PathBuf]) -> Result<()> {
-        let excluded =
-            except.iter().map(|path| [b":(exclude,literal)", path.as_os_str().as_bytes(), b"\0"].concat());
-        let input = std::iter::once(b".\0".to_vec()).chain(excluded).flatten().collect();
-        self.call(&["add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"]).input(input).run()
-    }
-
-    /// Stages these paths as they are, present or not.
-    pub fn stage(&self, paths: &[PathBuf]) -> Result<()> {
-        let (present, gone): (Vec<_>, Vec<_>) =
-            paths.iter().cloned().partition(|path| self.top.join(path).symlink_metadata().is_ok());
-        self.on_paths(&["add", "--force"], &present)?;
-        self.untrack(&gone)
-    }
-
-    pub fn untrack(&self, paths: &[PathBuf]) -> Result<()> {
-        self.on_paths(&["rm", "-q", "-r", "--force", "--cached", "--ignore-unmatch"], paths)
-    }
-
-    fn on_paths(&self, arguments: &[&str], paths: &[PathBuf]) -> Result<()> {
-        if paths.is_empty() {
-            return Ok(());
+    /// A file as it is in a commit; `None` if the commit has no such file.
+    pub fn file_at(&self, commit: &str, path: &Path) -> Result<Option<Vec<u8>>> {
+        let listing = self
+            .call(&["--literal-pathspecs", "ls-tree", commit, "--"])
+            .with(|command| command.arg(path))
+            .text()?;
+        match listing.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, "blob", id, ..] => self.call(&["cat-file", "blob", id]).bytes().map(Some),
+            _ => Ok(None),
         }
-        let arguments =
-            [&["--literal-pathspecs"], arguments, &["--pathspec-from-file=-", "--pathspec-file-nul"]].concat();
-        self.call(&arguments).input(path_list(paths)).run()
     }
 
-    /// Removes the lock of a git that was killed. True if there was one. A lock that may be in use stays.
-    pub fn clear_stale_lock(&self) -> bool {
-        let Some(lock) = self.dirs.first().map(|dir| dir.join("index.lock")) else { return false };
-        // A git at work lets go of it within a moment.
+    pub fn text_at(&self, commit: &str, path: &Path) -> Result<Option<String>> {
+        Ok(self.file_at(commit, path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// Removes the locks of a git that was killed, and returns their names. Locks that may be in use stay.
+    pub fn clear_stale_locks(&self) -> Result<Vec<String>> {
+        let locks_in = |dir: &PathBuf| {
+            let top = walkdir::WalkDir::new(dir).max_depth(1).into_iter();
+            let refs = ["refs", "reftable"].into_iter().flat_map(|name| walkdir::WalkDir::new(dir.join(name)));
+            let paths = top.chain(refs).flatten().map(|entry| entry.into_path());
+            paths.filter(|path| path.extension().is_some_and(|extension| extension == "lock")).collect::<Vec<_>>()
+        };
+        let mut locks: Vec<PathBuf> = self.dirs.iter().flat_map(locks_in).collect();
+        // The other work trees of the repository have their own index and HEAD, but share its refs.
+        locks.retain(|lock| {
+            lock.starts_with(self.own_dir()) || !(lock.ends_with("index.lock") || lock.ends_with("HEAD.lock"))
+        });
+        // A git at work lets go of them within a moment.
         for _ in 0..50 {
-            if !lock.exists() {
-                return false;
+            locks.retain(|lock| lock.exists());
+            if locks.is_empty() {
+                return Ok(Vec::new());
             }
             std::thread::sleep(std::time::Duration::from_millis(20));
         }
-        !crate::process::tree::is_working_in("git", &self.top) && std::fs::remove_file(lock).is_ok()
+        let listing = self.call(&["worktree", "list", "--porcelain"]).text()?;
+        let work_trees = listing.lines().filter_map(|line| line.strip_prefix("worktree ")).map(PathBuf::from);
+        if crate::process::tree::is_working_in("git", &work_trees.chain([self.top.clone()]).collect::<Vec<_>>()) {
+            return Ok(Vec::new());
+        }
+        let remove = |lock: &PathBuf| {
+            let name = lock.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            std::fs::remove_file(lock).during("remove", lock).map(|()| name)
+        };
+        locks.iter().map(remove).collect()
     }
 }
 
@@ -148,7 +192,7 @@ pub fn path_list(paths: &[PathBuf]) -> Vec<u8> {
     paths.iter().flat_map(|path| path.as_os_str().as_bytes().iter().copied().chain([0])).collect()
 }
 
-pub fn paths_in(list: &[u8]) -> impl Iterator<Item = PathBuf> {
+fn paths_in(list: &[u8]) -> impl Iterator<Item = PathBuf> {
     fields(list).map(to_path)
 }
 

@@ -2,13 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::TaskId;
 use crate::agent::event::Usage;
 use crate::agent::trouble::Trouble;
 use crate::clock::Time;
 use crate::document::task::State;
-use crate::git::FileChange;
-use crate::process::Ending;
+use crate::error::{Error, Exit};
+use crate::git::{CommitId, FileChange, TreeId};
 use crate::process::tree::Roots;
+use crate::process::{Ending, interrupt};
 use crate::store::Applied;
 use crate::text::{code_span, excerpt};
 
@@ -16,6 +18,9 @@ use crate::text::{code_span, excerpt};
 pub struct Record {
     #[serde(flatten)]
     pub event: Event,
+    /// The task that it is about. The first release named it only on `iteration_started` and `committed`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskId>,
     pub time: Time,
 }
 
@@ -32,16 +37,18 @@ pub enum Event {
     },
     /// The owner's own changes were accepted; no rollback goes behind this commit.
     Checkpoint {
-        commit: String,
+        commit: CommitId,
+        /// Unverified commits of the agent's, on top of which the owner has committed.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        buried: Vec<CommitId>,
     },
     TaskStarted {
-        id: String,
+        id: TaskId,
         title: String,
         check_passed_before: Option<bool>,
     },
     IterationStarted {
         iteration: u32,
-        task: String,
         attempt: u32,
         finished: usize,
         total: usize,
@@ -49,6 +56,9 @@ pub enum Event {
     Phase {
         phase: Phase,
         until: Option<Time>,
+        /// What is being checked or committed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tree: Option<TreeId>,
     },
     Process(Roots),
     Activity {
@@ -80,10 +90,11 @@ pub enum Event {
         passed: bool,
         reason: String,
     },
+    /// The attempt is fit to be committed.
+    Accepted,
     Committed {
-        task: String,
-        from: String,
-        commits: Vec<String>,
+        from: CommitId,
+        commits: Vec<CommitId>,
         files: Vec<FileChange>,
     },
     IterationEnded(Box<Assessment>),
@@ -123,7 +134,7 @@ pub struct Start {
     pub limits: Limits,
     pub protected: Vec<String>,
     pub branch: Option<String>,
-    pub checkpoint: String,
+    pub checkpoint: CommitId,
     /// The unfinished tasks in scope.
     pub tasks: Vec<Unfinished>,
 }
@@ -202,6 +213,9 @@ pub struct Check {
     /// Only if it failed.
     pub output: String,
     pub duration_ms: u64,
+    /// What it was started on, in a run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<TreeId>,
 }
 
 impl Check {
@@ -240,7 +254,13 @@ pub struct Failure {
     pub output: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+impl Failure {
+    pub fn new(kind: FailureKind, summary: impl Into<String>) -> Failure {
+        Failure { kind, summary: summary.into(), output: String::new() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// Verified and closed.
@@ -256,10 +276,11 @@ pub enum Verdict {
     Withdrawn,
     Tampered,
     /// The agent could not work, or was stopped. It costs neither an attempt nor an iteration.
+    #[default]
     Void,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Assessment {
     pub verdict: Verdict,
     pub claimed: bool,
@@ -272,11 +293,14 @@ pub struct Assessment {
     pub reason: Option<String>,
     pub trouble: Option<Trouble>,
     pub denials: Vec<String>,
+    /// It is void because something else changed the work tree under the agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub disturbed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskEnd {
-    pub id: String,
+    pub id: TaskId,
     pub title: String,
     pub state: State,
     pub verified_by: Vec<Verifier>,
@@ -290,9 +314,9 @@ pub struct TaskEnd {
 }
 
 impl TaskEnd {
-    pub fn new(id: &str, title: &str, state: State) -> TaskEnd {
+    pub fn new(id: &TaskId, title: &str, state: State) -> TaskEnd {
         TaskEnd {
-            id: id.to_owned(),
+            id: id.clone(),
             title: title.to_owned(),
             state,
             verified_by: Vec::new(),
@@ -310,7 +334,7 @@ pub struct Shelf {
     #[serde(rename = "ref")]
     pub reference: String,
     /// The checkpoint that it started from.
-    pub base: String,
+    pub base: CommitId,
     /// The command that brings its edits back.
     pub restore: String,
 }
@@ -334,6 +358,29 @@ pub enum Outcome {
     Crashed,
 }
 
+impl Outcome {
+    pub fn exit(self) -> Exit {
+        match self {
+            Outcome::Converged => Exit::Success,
+            Outcome::Blocked => Exit::Blocked,
+            Outcome::Limit => Exit::Limit,
+            Outcome::Stalled => Exit::Stalled,
+            Outcome::Tampered => Exit::Tampered,
+            Outcome::AgentUnavailable => Exit::AgentUnavailable,
+            // `ctx stop` is Ctrl-C from another terminal.
+            Outcome::Interrupted | Outcome::Stopped => Exit::Signal(interrupt::first().unwrap_or(2)),
+            Outcome::Error | Outcome::Running | Outcome::Crashed => Exit::Error,
+        }
+    }
+
+    pub fn of_error(error: &Error) -> Outcome {
+        let named = [Outcome::Tampered, Outcome::AgentUnavailable]
+            .into_iter()
+            .find(|outcome| outcome.exit() == error.exit());
+        named.unwrap_or(Outcome::Error)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finish {
     pub outcome: Outcome,
@@ -347,4 +394,7 @@ pub struct Finish {
     pub left: Vec<Unfinished>,
     /// Files with edits that are not verified.
     pub uncommitted: Vec<String>,
+    /// It could not put the task file and the branch in order, so the run that resumes it does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
 }

@@ -6,6 +6,7 @@ pub mod prune;
 pub mod spend;
 pub mod summary;
 pub mod task;
+mod task_id;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
@@ -13,6 +14,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 pub use event::*;
+pub use task_id::TaskId;
 
 pub use crate::text::{name_of, words_of};
 
@@ -71,26 +73,41 @@ impl RunDir {
     }
 
     /// A line that was cut off by a crash is passed over.
-    pub fn records(&self) -> Result<impl Iterator<Item = Record> + use<>> {
+    fn records(&self) -> Result<impl Iterator<Item = Record> + use<>> {
+        Ok(self.lines()?.filter_map(|line| serde_json::from_slice(&line).ok()))
+    }
+
+    fn lines(&self) -> Result<impl Iterator<Item = Vec<u8>> + use<>> {
         let path = self.journal_path();
-        let lines = BufReader::new(File::open(&path).during("read", &path)?)
-            .split(b'\n')
-            .map_while(std::result::Result::ok);
-        Ok(lines.filter_map(|line| serde_json::from_slice(&line).ok()))
+        Ok(BufReader::new(File::open(&path).during("read", &path)?).split(b'\n').map_while(std::result::Result::ok))
+    }
+
+    pub fn has_journal(&self) -> bool {
+        self.journal_path().exists()
+    }
+
+    /// Hands over each record, and refuses a journal that this version could misread.
+    pub fn replay(&self, mut apply: impl FnMut(&Record)) -> Result<()> {
+        for line in self.lines()? {
+            let record = serde_json::from_slice::<Record>(&line);
+            // A later format may have changed any other key of this event.
+            if !record.as_ref().is_ok_and(|record| !matches!(record.event, Event::Started(_)))
+                && let Ok(event) = serde_json::from_slice::<serde_json::Value>(&line)
+                && let Some(format) = event["format"].as_u64().filter(|format| *format > u64::from(FORMAT))
+            {
+                let problem = format!("run {} was recorded by a newer ctx, in format {format}", self.id);
+                return Err(
+                    Error::environment(problem).hint(format!("upgrade ctx; this one reads format {FORMAT}"))
+                );
+            }
+            record.iter().for_each(&mut apply);
+        }
+        Ok(())
     }
 
     pub fn summary(&self, store: &Store) -> Result<Summary> {
         let mut summary = Summary::default();
-        for record in self.records()? {
-            if let Event::Started(start) = &record.event
-                && start.format > FORMAT
-            {
-                return Err(
-                    Error::environment(format!("run {} was recorded by a newer ctx", self.id)).hint("upgrade ctx")
-                );
-            }
-            summary.apply(&record);
-        }
+        self.replay(|record| summary.apply(record))?;
         let is_alive = live::open_run(store).is_some_and(|open| open.id == self.id) && live::is_running(store);
         if !is_alive {
             summary.mark_dead();
@@ -140,22 +157,29 @@ fn runs(store: &Store) -> PathBuf {
 }
 
 pub struct Writer {
-    file: File,
-    path: PathBuf,
+    run: RunDir,
+    /// Opened by the first write, and again after one that failed, which may have left half a line.
+    file: Option<File>,
 }
 
 impl Writer {
-    pub fn open(run: &RunDir) -> Result<Writer> {
-        file::create_dir(&run.path.join("iterations"))?;
-        let path = run.journal_path();
-        let mut file = File::options().create(true).append(true).read(true).open(&path).during("open", &path)?;
-        end_last_line(&mut file, &path)?;
-        Ok(Writer { file, path })
+    pub fn new(run: &RunDir) -> Writer {
+        Writer { run: run.clone(), file: None }
     }
 
     pub fn write(&mut self, record: &Record) -> Result<()> {
-        let line = serde_json::to_string(record).during("write", &self.path)? + "\n";
-        self.file.write_all(line.as_bytes()).during("write", &self.path)
+        let path = self.run.journal_path();
+        let mut file = self.file.take().map_or_else(|| self.open(&path), Ok)?;
+        let line = serde_json::to_string(record).during("write", &path)? + "\n";
+        file.write_all(line.as_bytes()).during("write", &path)?;
+        self.file = Some(file);
+        Ok(())
+    }
+
+    fn open(&self, path: &Path) -> Result<File> {
+        file::create_dir(&self.run.path.join("iterations"))?;
+        let mut file = File::options().create(true).append(true).read(true).open(path).during("open", path)?;
+        end_last_line(&mut file, path).map(|()| file)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::agent::event::Usage;
 use crate::clock::{self, Time};
 use crate::document::plan::Plan;
 use crate::document::task::State;
-use crate::git::FileChange;
+use crate::git::{CommitId, FileChange};
 use crate::store::Store;
 
 #[derive(Debug, Clone, Serialize)]
@@ -87,7 +87,8 @@ impl Summary {
             Event::Warning { message } => self.warnings.push(message.clone()),
             Event::Reversal { message } => self.reversals.push(message.clone()),
             Event::TaskStarted { id, title, .. } => self.task_mut(id, title).state = State::InProgress,
-            Event::IterationStarted { iteration, task, attempt, finished, total } => {
+            Event::IterationStarted { iteration, attempt, finished, total } => {
+                let task = record.task.as_deref().unwrap_or_default();
                 let title = self.task_mut(task, "").title.clone();
                 self.now = Now {
                     task: Some(title),
@@ -101,7 +102,7 @@ impl Summary {
                 let started = record.time;
                 self.iterations.push(IterationSummary {
                     iteration,
-                    task: task.clone(),
+                    task: task.to_owned(),
                     attempt,
                     started,
                     duration_ms: 0,
@@ -109,7 +110,7 @@ impl Summary {
                     spend: Spend::default(),
                 });
             }
-            Event::Phase { phase, until } => {
+            Event::Phase { phase, until, .. } => {
                 self.now.phase = Some(*phase);
                 self.now.until = *until;
                 self.is_session_open = matches!(phase, Phase::Agent | Phase::Judge);
@@ -124,7 +125,9 @@ impl Summary {
                 list.push(Recorded { id: id.clone(), title: title.clone() });
             }
             Event::AgentEnded { usage, .. } => self.spent(*usage),
-            Event::Committed { task, from, commits, files } => self.committed(task, from, commits, files),
+            Event::Committed { from, commits, files } => {
+                self.committed(record.task.as_deref().unwrap_or_default(), from, commits, files)
+            }
             Event::IterationEnded(assessment) => self.assessed(assessment),
             Event::TaskEnded(end) => {
                 if end.state == State::Done && end.reason.is_none() {
@@ -200,11 +203,11 @@ impl Summary {
         }
     }
 
-    fn committed(&mut self, task: &str, from: &str, commits: &[String], files: &[FileChange]) {
+    fn committed(&mut self, task: &str, from: &CommitId, commits: &[CommitId], files: &[FileChange]) {
         let Some(&index) = self.index.get(task) else { return };
         let task = &mut self.tasks[index];
         task.commits.extend_from_slice(commits);
-        task.spans.extend(commits.last().map(|to| (from.to_owned(), to.clone())));
+        task.spans.extend(commits.last().map(|to| (from.clone(), to.clone())));
         let earlier = task.files.len();
         for file in files {
             match task.files[..earlier].iter_mut().find(|known| known.path == file.path) {

@@ -8,7 +8,7 @@ use super::event::*;
 use super::spend::Spend;
 use crate::clock::{self};
 use crate::document::task::State;
-use crate::git::FileChange;
+use crate::git::{CommitId, FileChange};
 use crate::text::name_of;
 
 #[derive(Debug, Clone, Serialize)]
@@ -17,7 +17,7 @@ pub struct TaskSummary {
     pub title: String,
     pub state: State,
     pub attempts: u32,
-    pub commits: Vec<String>,
+    pub commits: Vec<CommitId>,
     /// How often the agent said that it was done.
     pub claims: u32,
     pub failures: Vec<Failure>,
@@ -34,7 +34,7 @@ pub struct TaskSummary {
     pub spend: Spend,
     /// The commits before and after each piece of verified work.
     #[serde(skip)]
-    pub spans: Vec<(String, String)>,
+    pub spans: Vec<(CommitId, CommitId)>,
 }
 
 impl TaskSummary {

@@ -14,7 +14,7 @@ use crate::document::task::{Priority, Task, read_check};
 use crate::error::{During, Error, Kind, Result};
 use crate::process::{Flow, interrupt};
 use crate::recall::packet::{Material, Subject};
-use crate::run::job;
+use crate::run::env;
 use crate::run::settings::Settings;
 use crate::store::update::{Change, Origin, Secrets, Update};
 use crate::store::{Applied, Store, file};
@@ -50,8 +50,8 @@ impl Planner<'_> {
         let transcript = scratch.path().join("transcript.log");
         file::append(&prompt, &template::render("run/planner.md", values)?)?;
 
-        let mut job = job::in_project(&settings.store, "plan", "");
-        job.environment.push(("CTX_ROLE".into(), "planner".into()));
+        let mut job = env::in_project(&settings.store, "plan", "");
+        job.environment.extend(env::of_planner());
         job.stdin = Some(prompt);
         job.idle_timeout = Some(settings.idle_timeout());
         let agent = &settings.agent;

@@ -91,7 +91,7 @@ impl Ending {
     }
 }
 
-pub enum Happening<'a> {
+pub enum ProcessEvent<'a> {
     Started(Roots),
     Stdout(&'a [u8]),
     Stderr(&'a [u8]),
@@ -115,7 +115,7 @@ enum Message {
 
 struct Child<'a> {
     messages: Receiver<Message>,
-    observe: &'a mut dyn FnMut(Happening) -> Flow,
+    observe: &'a mut dyn FnMut(ProcessEvent) -> Flow,
     open_pipes: usize,
     ending: Option<Ending>,
     has_leftovers: bool,
@@ -125,14 +125,14 @@ struct Child<'a> {
 impl Job {
     /// Runs to the end. The end of the process and the end of its output are separate events, and only the
     /// first is waited for without a deadline.
-    pub fn run(&self, observe: &mut dyn FnMut(Happening) -> Flow) -> Result<Ending> {
+    pub fn run(&self, observe: &mut dyn FnMut(ProcessEvent) -> Flow) -> Result<Ending> {
         let mark = tree::new_mark(&self.owner);
         // Bounded, so that a flood of output waits in the pipe and not in our memory.
         let (sender, messages) = sync_channel(16);
         let roots = self.spawn(self.command(&mark)?, sender.clone()).during("start", self.name().as_ref())?;
         let started = Instant::now();
         log::debug!("started {} as {}", self.program, roots.job.pid);
-        observe(Happening::Started(roots));
+        observe(ProcessEvent::Started(roots));
 
         let mut child =
             Child { messages, observe, open_pipes: 2, ending: None, has_leftovers: true, last_output: started };
@@ -227,8 +227,8 @@ pub fn forget_repository(command: &mut Command) -> &mut Command {
 impl Child<'_> {
     fn pump(&mut self, wait: Duration) -> Flow {
         let flow = match self.messages.recv_timeout(wait) {
-            Ok(Message::Stdout(bytes)) => (self.observe)(Happening::Stdout(&bytes)),
-            Ok(Message::Stderr(bytes)) => (self.observe)(Happening::Stderr(&bytes)),
+            Ok(Message::Stdout(bytes)) => (self.observe)(ProcessEvent::Stdout(&bytes)),
+            Ok(Message::Stderr(bytes)) => (self.observe)(ProcessEvent::Stderr(&bytes)),
             Ok(Message::Closed) => {
                 self.open_pipes -= 1;
                 return Flow::Continue;
@@ -241,11 +241,11 @@ impl Child<'_> {
                 return Flow::Continue;
             }
             Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => {
-                return (self.observe)(Happening::Tick);
+                return (self.observe)(ProcessEvent::Tick);
             }
         };
         self.last_output = Instant::now();
-        if flow == Flow::Dismiss { flow } else { (self.observe)(Happening::Tick) }
+        if flow == Flow::Dismiss { flow } else { (self.observe)(ProcessEvent::Tick) }
     }
 
     fn pump_for(&mut self, span: Duration) {

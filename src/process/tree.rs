@@ -149,14 +149,15 @@ pub fn end_orphans(owner: &str, last_jobs: Vec<Roots>) -> usize {
     tree.end(&mut std::thread::sleep)
 }
 
-/// Whether a process of this name works in or below `folder`.
-pub fn is_working_in(name: &str, folder: &std::path::Path) -> bool {
+/// Whether a process of this name works in or below one of `folders`.
+pub fn is_working_in(name: &str, folders: &[std::path::PathBuf]) -> bool {
     let with_folder = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
     let Some(system) = read_table(ProcessesToUpdate::All, with_folder) else { return true };
-    system
-        .processes()
-        .values()
-        .any(|process| process.name() == name && process.cwd().is_some_and(|cwd| cwd.starts_with(folder)))
+    system.processes().values().any(|process| {
+        process.name() == name
+            && process.status() != ProcessStatus::Zombie
+            && process.cwd().is_some_and(|cwd| folders.iter().any(|folder| cwd.starts_with(folder)))
+    })
 }
 
 fn read_table(which: ProcessesToUpdate, what: ProcessRefreshKind) -> Option<System> {

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::run::Report;
 use crate::error::Result;
-use crate::git::FileChange;
 use crate::git::history::{History, Patches};
+use crate::git::{CommitId, FileChange};
 use crate::journal::name_of;
 use crate::journal::spend::dollars;
 use crate::journal::summary::Summary;
@@ -25,7 +25,7 @@ pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<Strin
     let mut patches = history.as_ref().map(History::patches);
     let mut room = ALL_DIFFS_BYTES;
     let mut details = |task: &TaskSummary| {
-        let mut diff = |spans: &[(String, String)], files: &[FileChange]| {
+        let mut diff = |spans: &[(CommitId, CommitId)], files: &[FileChange]| {
             let (text, note) = match &mut patches {
                 _ if spans.is_empty() => (String::new(), None),
                 Ok(patches) => diff(patches, spans, files, &mut room),
@@ -34,7 +34,8 @@ pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<Strin
             json!({ "lines": classify(&text), "note": note })
         };
         let committed = diff(if task.files.is_empty() { &[] } else { &task.spans }, &task.files);
-        let shelved = task.shelves.iter().map(|shelf| diff(&[(shelf.base.clone(), shelf.reference.clone())], &[]));
+        let shelved =
+            task.shelves.iter().map(|shelf| diff(&[(shelf.base.clone(), CommitId::new(&shelf.reference))], &[]));
         json!({ "committed": committed, "shelved": shelved.collect::<Vec<_>>(), "reason": task.reason.as_deref().map(markdown) })
     };
     let values = json!({
@@ -50,7 +51,7 @@ pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<Strin
 /// Of `files`, or else of all; and what to say if that is not all of it.
 fn diff(
     patches: &mut Patches,
-    spans: &[(String, String)],
+    spans: &[(CommitId, CommitId)],
     files: &[FileChange],
     room: &mut usize,
 ) -> (String, Option<String>) {
@@ -67,9 +68,7 @@ fn diff(
         };
         *room -= patch.len();
         text.push_str(&patch);
-        note = note.or(is_cut.then(|| {
-            format!("The diff is cut here. All of it: git diff {} {to}", &from[..from.floor_char_boundary(12)])
-        }));
+        note = note.or(is_cut.then(|| format!("The diff is cut here. All of it: git diff {from:.12} {to}")));
     }
     (text, note)
 }

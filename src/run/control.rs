@@ -68,9 +68,9 @@ impl Control {
     }
 
     /// Hands over each message, oldest first, and removes it only afterwards.
-    pub fn take_steering(&self, mut take: impl FnMut(String)) -> Result<()> {
+    pub fn take_steering(&self, mut take: impl FnMut(String) -> Result<()>) -> Result<()> {
         for path in file::files_in(&self.folder, ".steer") {
-            take(file::read_required(&path)?);
+            take(file::read_required(&path)?)?;
             std::fs::remove_file(&path).during("remove", &path)?;
         }
         Ok(())
@@ -79,4 +79,8 @@ impl Control {
     fn path(&self, request: Request) -> PathBuf {
         self.folder.join(["stop", "stop-now", "pause", "paused"][request as usize])
     }
+}
+
+pub fn not_followed(message: &str) -> String {
+    format!("the run ended before an agent could follow your message: {message}")
 }

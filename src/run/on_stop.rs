@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::handoff::outcome_of_refusal;
-use super::job;
-use super::log::Audience;
+use super::env;
+use super::reporter::Reporter;
 use super::settings::Settings;
+use super::verify::run_check;
 use crate::error::Error;
-use crate::journal::{Outcome, Verifier, name_of};
+use crate::journal::{Outcome, Verifier};
 use crate::process::{Flow, Job, Manner};
 use crate::store::file;
 use crate::text::excerpt;
@@ -15,11 +15,11 @@ use crate::text::excerpt;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A run that could not start has ended too, and its owner may be waiting for word.
-pub fn announce_refusal(settings: &Settings, error: &Error, audience: &mut dyn Audience) {
+pub fn announce_refusal(settings: &Settings, error: &Error, reporter: &mut dyn Reporter) {
     let page = format!("The run did not start: {error}\n");
-    let problem = announce(settings, (outcome_of_refusal(error), error.exit().code(), &error.message), &[], &page);
+    let problem = announce(settings, (Outcome::of_error(error), error.exit().code(), &error.message), None, &page);
     if let Some(problem) = problem {
-        audience.notice(&problem);
+        reporter.notice(&problem);
     }
 }
 
@@ -27,7 +27,7 @@ pub fn announce_refusal(settings: &Settings, error: &Error, audience: &mut dyn A
 pub fn announce(
     settings: &Settings,
     (outcome, exit, reason): (Outcome, u8, &str),
-    variables: &[(&str, String)],
+    run: Option<(&str, u32)>,
     page: &str,
 ) -> Option<String> {
     let line = settings.on_stop.as_ref()?;
@@ -40,12 +40,10 @@ pub fn announce(
         stdin: Some(input.path().to_owned()),
         manner: Manner::Errand,
         timeout: TIMEOUT,
-        ..job::in_project(&settings.store, "on-stop", line)
+        ..env::in_project(&settings.store, "on-stop", line)
     };
-    let own =
-        [("CTX_OUTCOME", name_of(&outcome)), ("CTX_EXIT", exit.to_string()), ("CTX_REASON", excerpt(reason, 2000))];
-    job.environment.extend(own.iter().chain(variables).map(|(name, value)| ((*name).to_owned(), value.clone())));
-    match job::run_check(Verifier::Check, &job, &mut |_| Flow::Continue) {
+    job.environment.extend(env::of_ending(outcome, exit, reason, run));
+    match run_check(Verifier::Check, &job, &mut |_| Flow::Continue) {
         Ok(check) => check
             .filter(|check| !check.passed)
             .map(|check| format!("--on-stop {}: {}", check.ending, excerpt(&check.output, 300))),

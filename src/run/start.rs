@@ -1,157 +1,161 @@
-//! Before the first iteration: what must be true, and the first checkpoint.
+//! From the command line to the first step: recovery, what must hold, and the first checkpoint.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::commit::Contents;
-use super::control::Control;
-use super::ledger::Ledger;
-use super::log::{Audience, Log};
-use super::protect::{Copies, Selection};
-use super::resume::{self, Inheritance};
-use super::settings::{Settings, command_problems};
-use super::workspace::Workspace;
-use super::{Runner, preview};
-use crate::document::entry::EntryKind;
-use crate::document::queue::{Queue, Standing};
+use super::checkout::{Checkout, Head, ProtectedPaths, Scanner, Snapshot, Writer};
+use super::integrate::git_commit::{Contents, git_commit};
+use super::integrate::{self, message};
+use super::recorder::Recorder;
+use super::recover::{self, Inheritance};
+use super::reporter::Reporter;
+use super::settings::Settings;
+use super::tasks::TaskList;
+use super::workspace::{Guards, Workspace};
+use super::{env, preflight, seals};
 use crate::error::{Error, Result};
-use crate::git::Git;
-use crate::journal::{Event, RunDir};
-use crate::store::live;
-use crate::store::{Store, file};
+use crate::git::{Git, Index};
+use crate::journal::{Event, Failure, FailureKind, RunDir, Start};
+use crate::store::{file, live};
 use crate::text::some_paths;
 
-impl<'a> Runner<'a> {
-    pub(super) fn start(settings: &'a Settings, git: Git, audience: &'a mut dyn Audience) -> Result<Self> {
-        let store = &settings.store;
-        let mut workspace = Workspace::new(settings, git);
-        // First of all, so that no refusal below leaves an old agent editing.
-        let earlier = resume::find(settings, &workspace.git, audience)?;
-        workspace.git.require_identity()?;
-        settings.require_agent()?;
-        require_commands(store)?;
-        let selection = Selection::of(settings, &workspace.git)?;
-        let own_prompt = settings.read_prompt()?;
-        let inheritance =
-            earlier.map(|earlier| earlier.inherit(settings, &mut workspace)).transpose()?.unwrap_or_default();
-        let queue = require_tasks(settings)?;
+const FIRST_CHECKPOINT: &str = "checkpoint before the run";
 
-        let run = inheritance.run.clone().unwrap_or_else(|| RunDir::fresh(store));
-        let checkpoint = first_checkpoint(settings, &mut workspace, &run, &inheritance)?;
-        file::create_dir(&store.dir)?;
-        let protected = Copies::take(&selection.files, &run)?;
-        let ledger = Ledger::trusting(store, &run)?;
-        let mut log = Log::open(run, Control::of(store), audience)?;
-        live::set_open_run(store, &log.run.id)?;
-
-        let mut start = preview::describe(settings, &queue, &selection, &workspace.git);
-        start.run = log.run.id.clone();
-        start.resumed = inheritance.run.is_some();
-        start.checkpoint = checkpoint;
-        start.branch = workspace.branch.clone();
-        inheritance.before_start.into_iter().for_each(|event| log.emit(event));
-        log.emit(Event::Started(Box::new(start)));
-        inheritance
-            .after_start
-            .into_iter()
-            .chain(preview::remarks(settings, &queue, &selection))
-            .for_each(|event| log.emit(event));
-        Ok(Runner {
-            settings,
-            log,
-            workspace,
-            ledger,
-            selection,
-            protected,
-            own_prompt,
-            known_entries: entry_ids(store),
-            has_verified_hook_edits: false,
-            is_gate_outdated: false,
-            handed_over: None,
-            is_memory_ignored: Default::default(),
-        })
-    }
-}
-
-pub fn require_commands(store: &Store) -> Result<()> {
-    command_problems(store).pop().map_or(Ok(()), |problem| {
-        Err(Error::environment(problem).hint("commands run with sh, in the project's folder"))
-    })
-}
-
-pub fn require_tasks(settings: &Settings) -> Result<Queue> {
+pub fn start<'a>(
+    settings: &'a Settings,
+    git: &Git,
+    reporter: &'a mut dyn Reporter,
+) -> Result<(Recorder<'a>, Workspace)> {
     let store = &settings.store;
-    if store.uses_own_plan() && settings.goal.is_none() {
-        store.require_dir()?;
+    // First of all, so that no refusal below leaves an old agent editing.
+    let inheritance =
+        recover::recover(settings, &Git { environment: env::of_run("recovery"), ..git.clone() }, reporter)?;
+    git.require_identity()?;
+    settings.require_agent()?;
+    preflight::require_commands(settings)?;
+    ProtectedPaths::of(settings, git)?;
+    settings.read_prompt()?;
+    preflight::require_tasks(settings)?;
+    git.require_no_operation()?;
+
+    let run = inheritance.run.clone().unwrap_or_else(|| RunDir::fresh(store));
+    let git = Git { environment: env::of_run(&run.id), ..git.clone() };
+    let mut checkout = Checkout::new(Scanner::new(settings, git.clone())?, Head::default());
+    let before = checkout.files.scan()?;
+    let owners = owners_changes(settings, &checkout.files, &before, &inheritance)?;
+    file::create_dir(&store.dir)?;
+    let mut tasks = TaskList::open(store, &run)?;
+    tasks.keep_in_scope(inheritance.scope.clone());
+    let mut recorder = Recorder::open(settings, run.clone(), reporter)?;
+    if let Some(refusal) = first_checkpoint(&mut recorder, &mut checkout, &before, &owners)? {
+        if inheritance.run.is_none() {
+            live::clear_open_run(store);
+            run.discard_if_empty();
+        }
+        return Err(Error::environment(format!(
+            "cannot make the first checkpoint: {}\n{}",
+            refusal.summary, refusal.output
+        ))
+        .hint("commit the changes yourself"));
     }
-    let queue = store.queue(settings.milestone.as_deref())?;
-    queue
-        .plan
-        .require_all_visible()
-        .and_then(|()| queue.require_checks_read())
-        .map_err(|error| store.about_plan(error))?;
-    for path in store.documents() {
-        let text = file::read(&path).ok().flatten().unwrap_or_default();
-        crate::document::lines::refuse_conflicts(&text).map_err(|error| error.in_file(&store.name(&path)))?;
+    checkout.adopt()?;
+    if let Some(task) = recorder.state().tasks().next().filter(|task| task.unverified) {
+        checkout.open_attempt(&task.buried);
     }
-    if settings.goal.is_none() && queue.standing()? == Standing::Empty {
-        return Err(Error::refused(store.why_nothing_is_next(&queue)?)
-            .hint("add one with `ctx add task \"TEXT\"`, or run with --goal and --until"));
-    }
-    Ok(queue)
+    let guards = Guards::take(settings, &git, &run)?;
+
+    let queue = tasks.queue()?;
+    let start = Start {
+        run: run.id.clone(),
+        resumed: inheritance.run.is_some(),
+        checkpoint: checkout.checkpoint().clone(),
+        branch: checkout.head().branch().map(str::to_owned),
+        ..preflight::describe(settings, &queue, &guards.protected, &git)
+    };
+    recorder.emit(None, Event::Started(Box::new(start)));
+    seals::remove(&run);
+    preflight::remarks(settings, &queue, &guards.protected)
+        .into_iter()
+        .for_each(|event| recorder.emit(None, event));
+    Ok((recorder, Workspace { checkout, tasks, guards }))
 }
 
-pub fn require_no_operation(git: &Git) -> Result<()> {
-    if let Some(operation) = git.unfinished_operation() {
-        return Err(Error::environment(format!("a git {operation} is in progress"))
-            .hint(format!("finish it, or run `git {operation} --abort`")));
-    }
-    Ok(())
-}
-
-pub fn entry_ids(store: &Store) -> HashSet<String> {
-    let files = EntryKind::ALL.into_iter().flat_map(|kind| store.entries(kind).unwrap_or_default());
-    files.flat_map(|file| file.entries).map(|entry| entry.id).collect()
-}
-
-/// Commits what is the owner's, so that no rollback can touch it, and returns HEAD.
-fn first_checkpoint(
+/// The changes that the first checkpoint takes. Fails if the owner has to deal with some of them first.
+fn owners_changes(
     settings: &Settings,
-    workspace: &mut Workspace,
-    run: &RunDir,
+    files: &Scanner,
+    snapshot: &Snapshot,
     inheritance: &Inheritance,
-) -> Result<String> {
-    require_no_operation(&workspace.git)?;
-    let mut status = workspace.snapshot()?.status;
-    workspace.branch = status.branch.clone();
-    status.changes.retain(|path, _| !inheritance.unfinished_edits.contains(path));
-    let foreign = some_paths(status.changes.keys().filter(|path| !workspace.roles.is_own(path)), 12);
+) -> Result<Vec<PathBuf>> {
+    let mut changes = snapshot.status.changes.clone();
+    changes.retain(|path, _| {
+        !inheritance.unfinished_edits.contains(path)
+            && (settings.commit_dirty || files.roles.is_own(path) || files.is_foreign(path))
+    });
+    let foreign = some_paths(changes.keys().filter(|path| files.is_foreign(path)), 12);
     if !foreign.is_empty() && !settings.commit_dirty {
         return Err(Error::environment(format!(
             "there are uncommitted changes, which a rollback could take for the agent's: {foreign}"
         ))
         .hint("commit, stash or ignore them, or pass --commit-dirty to commit them first"));
     }
-    if let Some(path) = status.dirty_submodules.iter().find(|path| status.changes.contains_key(*path)) {
+    if let Some(path) = snapshot.status.dirty_submodules.iter().find(|path| changes.contains_key(*path)) {
         return Err(Error::environment(format!("the submodule {} has uncommitted changes", path.display()))
             .hint("commit them inside it"));
     }
-    let junk = some_paths(workspace.junk(&status.changes), 12);
-    if !junk.is_empty() {
-        return Err(
-            Error::environment(format!("these should not be committed: {junk}")).hint("add them to .gitignore")
-        );
+    let forbidden = some_paths(files.forbidden(&changes), 12);
+    if !forbidden.is_empty() {
+        return Err(Error::environment(format!("these should not be committed: {forbidden}"))
+            .hint("add them to .gitignore"));
     }
-    if status.changes.is_empty() && !status.head.is_empty() {
-        return Ok(status.head);
+    Ok(changes.into_keys().collect())
+}
+
+/// Commits what is the owner's, so that no rollback can touch it. Returns git's or a hook's refusal, if there is one.
+fn first_checkpoint(
+    recorder: &mut Recorder,
+    checkout: &mut Checkout,
+    before: &Snapshot,
+    owners: &[PathBuf],
+) -> Result<Option<Failure>> {
+    if owners.is_empty() && before.status.head.is_some() {
+        return Ok(None);
     }
-    let paths: Vec<PathBuf> = status.changes.into_keys().collect();
-    let contents =
-        if inheritance.unfinished_edits.is_empty() { Contents::Everything } else { Contents::Only(&paths) };
-    let message = format!("chore(ctx): checkpoint before the run\n\nCtx-Run: {}", run.id);
-    workspace.commit(settings, run, &contents, &message)?.map_err(|refusal| {
-        Error::environment(format!("cannot make the first checkpoint: {}\n{}", refusal.summary, refusal.output))
-            .hint("commit the changes yourself")
-    })?;
-    Ok(workspace.snapshot()?.status.head)
+    // The agent's edits, and whatever else is not the owner's, must stay out even if a hook stages them.
+    let has_staged_others = before.excluded.values().any(|change| *change == crate::git::Change::Added);
+    if (owners.len() < before.status.changes.len() || has_staged_others)
+        && before.status.head.is_some()
+        && recorder.run().has_journal()
+    {
+        checkout.adopt()?;
+        return recorder
+            .supervise(None, |context| integrate::commit_paths(context, checkout, owners, FIRST_CHECKPOINT, true));
+    }
+    let (store, run) = (&recorder.settings().store, recorder.run());
+    let message = message::chore(&run.id, FIRST_CHECKPOINT);
+    let mut before = before.clone();
+    let mut refusal = None;
+    // A formatter refuses once, having mended the files.
+    for _ in 0..2 {
+        let index = Index::of(checkout.git());
+        let excluded: Vec<PathBuf> = before.excluded.keys().filter(|_| has_staged_others).cloned().collect();
+        if let Err(error) = index.update(owners).and_then(|()| index.remove(&excluded)) {
+            return Ok(Some(Failure {
+                output: error.message,
+                ..Failure::new(FailureKind::Hook, "git could not stage the changes")
+            }));
+        }
+        refusal = git_commit(store, run, checkout.git(), Contents::Index, &message)?;
+        let after = checkout.files.scan_files()?;
+        let mut touched = after.touched_since(&before);
+        if refusal.is_none() {
+            touched
+                .retain(|path| after.status.changes.contains_key(path) && !checkout.files.roles.is_context(path));
+            checkout.files.byproducts.note(&touched, &before, &after, Writer::Hooks)?;
+        }
+        if refusal.is_none() || touched.is_empty() {
+            break;
+        }
+        before = after;
+    }
+    Ok(refusal)
 }

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use super::control::{Control, Request};
-use super::handoff;
-use super::log::Audience;
+use super::reporter::Reporter;
 use super::settings::Settings;
 use crate::clock::{self, Time};
 use crate::error::Exit;
@@ -17,7 +16,7 @@ pub fn await_next_round(
     last: &Finish,
     next: Time,
     control: &Control,
-    audience: &mut dyn Audience,
+    reporter: &mut dyn Reporter,
 ) -> Option<Exit> {
     let config = &mut settings.store.config;
     config.max_cost = config.max_cost.map(|most| most - last.usage.cost_usd.unwrap_or(0.0));
@@ -26,24 +25,24 @@ pub fn await_next_round(
     config.commit_dirty = false;
     settings.follows_pause = false;
     if config.max_cost.is_some_and(|left| left <= 0.0) || config.max_tokens == Some(0) {
-        audience.notice("the budget is spent, so the timer ends");
+        reporter.notice("the budget is spent, so the timer ends");
         return Some(Exit::Limit);
     }
     if settings.deadline.is_some_and(|deadline| next.max(Time::now()) >= deadline) {
-        audience.notice("the timer has expired");
-        return Some(handoff::exit_of(last.outcome));
+        reporter.notice("the timer has expired");
+        return Some(last.outcome.exit());
     }
-    audience.notice(&format!("next run at {}, in {}", next.brief(), clock::span(next.since(Time::now()))));
+    reporter.notice(&format!("next run at {}, in {}", next.brief(), clock::span(next.since(Time::now()))));
     loop {
         if interrupt::first().is_some() || control.is_asked(Request::Stop) || control.is_asked(Request::StopNow) {
-            return Some(handoff::exit_of(Outcome::Interrupted));
+            return Some(Outcome::Interrupted.exit());
         }
         let is_paused = control.holds();
         if is_paused && !settings.follows_pause {
             // What the owner changes during a pause is committed, as it is within a round.
             settings.follows_pause = true;
             config.commit_dirty = true;
-            audience.notice("paused: edit and commit anything; `ctx resume` goes on");
+            reporter.notice("paused: edit and commit anything; `ctx resume` goes on");
         }
         if Time::now() >= next && !is_paused {
             return None;

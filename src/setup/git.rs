@@ -28,7 +28,12 @@ pub fn recipe(store: &Store) -> Recipe {
 
 pub fn configure(git: &Git, direction: Direction) -> Result<()> {
     if direction == Direction::Remove {
-        return git.call(&["config", "--local", "--remove-section", "merge.ctx"]).output().map(drop);
+        let is_there = git.call(&["config", "--local", "--get-regexp", r"^merge\.ctx\."]).answer()?.is_some();
+        return if is_there {
+            git.call(&["config", "--local", "--remove-section", "merge.ctx"]).run()
+        } else {
+            Ok(())
+        };
     }
     // If ctx is gone, git's own merge steps in. A driver that fails to start would leave our side alone, with
     // no markers to show that theirs is missing.
@@ -46,9 +51,10 @@ pub fn configure(git: &Git, direction: Direction) -> Result<()> {
 pub fn merge_files([base, ours, theirs]: [&Path; 3], name: &Path) -> Result<bool> {
     let read = |path: &Path| file::read(path).ok().flatten().filter(|text| refuse_conflicts(text).is_ok());
     let (Some(base_text), Some(our_text), Some(their_text)) = (read(base), read(ours), read(theirs)) else {
-        let here = Git { top: ".".into(), dirs: Vec::new() };
-        let output =
-            here.call(&["merge-file", "--"]).with(|command| command.args([ours, base, theirs])).output()?;
+        let output = Git::at(".".as_ref())
+            .call(&["merge-file", "--"])
+            .with(|command| command.args([ours, base, theirs]))
+            .output()?;
         return Ok(output.status.success());
     };
     let merged = merge(contents(name, &[&our_text, &their_text]), &base_text, &our_text, &their_text);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Direction, Piece};
 use crate::document::lines::refuse_conflicts;
 use crate::error::{Error, Result};
-use crate::git::{Call, Git};
+use crate::git::{Call, Git, Status};
 use crate::store::home::{Home, PROJECTS};
 use crate::store::{Store, file};
 
@@ -19,7 +19,7 @@ const MAX_TRIES: u64 = 12;
 pub fn sync(home: &Home, remote: Option<&str>) -> Result<String> {
     let store = home.created_store()?;
     let git = prepare(&store, remote)?;
-    let Ok(remote) = git.call(&["remote", "get-url", "origin"]).text() else {
+    let Some(remote) = remote_url(&git)? else {
         commit(&store, &git, None)?;
         return Err(Error::refused("the personal store is committed, but there is no remote to sync with")
             .hint("ctx global sync URL"));
@@ -28,7 +28,7 @@ pub fn sync(home: &Home, remote: Option<&str>) -> Result<String> {
     let mut tries = 0;
     loop {
         over_network(&git, &["fetch", "--quiet", "--prune", "origin"]).run()?;
-        let exists = git.has_ref(&theirs);
+        let exists = git.commit_named(&theirs)?.is_some();
         commit(&store, &git, exists.then_some(&theirs))?;
         tries += 1;
         match over_network(&git, &["push", "--quiet", "origin", &format!("HEAD:refs/heads/{BRANCH}")]).run() {
@@ -51,6 +51,11 @@ pub fn sync(home: &Home, remote: Option<&str>) -> Result<String> {
     }
 }
 
+fn remote_url(git: &Git) -> Result<Option<String>> {
+    let url = git.call(&["config", "--get", "remote.origin.url"]).answer()?;
+    Ok(url.map(|url| String::from_utf8_lossy(&url).trim_end().to_owned()))
+}
+
 fn prepare(store: &Store, remote: Option<&str>) -> Result<Git> {
     let mut recipe = super::git::recipe(store);
     let private = [format!("/{PROJECTS}"), format!("{}*", file::TEMPORARY_PREFIX)];
@@ -58,7 +63,7 @@ fn prepare(store: &Store, remote: Option<&str>) -> Result<Git> {
     recipe.apply(store, Direction::Add)?;
 
     let _lock = store.lock()?;
-    let git = Git { top: store.dir.clone(), dirs: vec![store.path(".git")] };
+    let git = Git::at(&store.dir);
     if !store.path(".git").exists() {
         git.call(&["init", "--quiet"]).run()?;
         git.call(&["symbolic-ref", "HEAD", &format!("refs/heads/{BRANCH}")]).run()?;
@@ -69,7 +74,7 @@ fn prepare(store: &Store, remote: Option<&str>) -> Result<Git> {
     }
     super::git::configure(&git, Direction::Add)?;
     if let Some(remote) = remote.filter(|remote| *remote != "origin") {
-        let verb = if git.call(&["remote", "get-url", "origin"]).run().is_ok() { "set-url" } else { "add" };
+        let verb = if remote_url(&git)?.is_some() { "set-url" } else { "add" };
         git.call(&["remote", verb, "--", "origin", remote]).run()?;
     }
     Ok(git)
@@ -85,8 +90,8 @@ fn commit(store: &Store, git: &Git, merge: Option<&String>) -> Result<()> {
         file::markdown_below(&store.dir).iter().try_for_each(check)
     };
     require_resolved()?;
-    if !git.status()?.changes.is_empty() || git.unfinished_operation().is_some() {
-        git.stage_all(&[])?;
+    if !Status::read(git)?.changes.is_empty() || git.unfinished_operation()?.is_some() {
+        git.call(&["add", "--all"]).run()?;
         git.call(&["commit", "--quiet", "-m", "Update the personal store"]).run()?;
     }
     let Some(theirs) = merge else { return Ok(()) };

@@ -28,8 +28,13 @@ pub struct Transaction<'a> {
 
 impl Store {
     /// Runs `edit` under the lock and writes what it changed. It may run more than once.
-    pub fn transact<'a, T>(&'a self, mut edit: impl FnMut(&mut Transaction<'a>) -> Result<T>) -> Result<T> {
+    pub fn transact<'a, T>(&'a self, edit: impl FnMut(&mut Transaction<'a>) -> Result<T>) -> Result<T> {
         let _locks = self.lock()?;
+        self.transact_locked(edit)
+    }
+
+    /// The same, for a caller that holds the lock.
+    pub fn transact_locked<'a, T>(&'a self, mut edit: impl FnMut(&mut Transaction<'a>) -> Result<T>) -> Result<T> {
         for _ in 0..MAX_TRIES {
             let mut transaction = self.draft();
             let result = edit(&mut transaction)?;

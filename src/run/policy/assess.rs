@@ -1,8 +1,8 @@
 //! What an iteration amounts to, given what was seen of it.
 
-use super::{REPAIR, State};
+use super::Assignment;
 use crate::agent::trouble::{Kind, Trouble};
-use crate::journal::{Assessment, Failure, FailureKind, Verdict};
+use crate::journal::{Assessment, Failure, FailureKind, TaskId, Verdict};
 
 #[derive(Debug, Clone, Default)]
 pub struct Observation {
@@ -14,6 +14,8 @@ pub struct Observation {
     pub tampered: Option<Failure>,
     /// The run was stopped before the verification was complete.
     pub halted: bool,
+    /// Something else changed the tree under the agent, so its claim may be about work that is gone.
+    pub disturbed: bool,
     pub trouble: Option<Trouble>,
     pub mishap: Option<String>,
     pub denials: Vec<String>,
@@ -23,6 +25,8 @@ pub struct Observation {
     pub has_work: bool,
     /// Outside the memory, since the last checkpoint.
     pub unverified: bool,
+    /// Files that are no work, such as a coverage report, would be committed too.
+    pub has_byproducts: bool,
     pub has_open_subtasks: bool,
     pub has_done_subtasks: bool,
     /// Of the tree, the gate, the judge or a commit hook.
@@ -51,47 +55,48 @@ impl Observation {
     pub fn is_worth_checking(&self, has_check: bool) -> bool {
         let is_settled =
             self.tampered.is_some() || self.halted || self.blocked.is_some() || self.voiding_trouble().is_some();
-        !is_settled && (self.claimed || self.unverified || has_check)
+        !is_settled
+            && (has_check || !self.disturbed)
+            && (self.claimed || self.unverified || has_check || (self.changed && self.has_byproducts))
     }
-}
 
-impl State {
-    pub fn assess(&self, seen: &Observation) -> Assessment {
-        let (verdict, failure, trouble) = self.decide(seen);
+    pub fn assess(&self, assignment: &Assignment) -> Assessment {
+        let (verdict, failure, trouble) = self.decide(assignment);
         Assessment {
             verdict,
-            claimed: seen.claimed,
-            changed: seen.changed,
-            unverified: seen.unverified && !matches!(verdict, Verdict::Done | Verdict::Progress),
+            claimed: self.claimed,
+            changed: self.changed,
+            unverified: self.unverified && !matches!(verdict, Verdict::Done | Verdict::Progress),
             failure,
-            reason: if verdict == Verdict::Blocked { seen.blocked.clone() } else { seen.mishap.clone() },
+            reason: if verdict == Verdict::Blocked { self.blocked.clone() } else { self.mishap.clone() },
             trouble,
-            denials: seen.denials.clone(),
+            denials: self.denials.clone(),
+            disturbed: self.disturbed && verdict == Verdict::Void,
         }
     }
 
-    fn decide(&self, seen: &Observation) -> (Verdict, Option<Failure>, Option<Trouble>) {
+    fn decide(&self, assignment: &Assignment) -> (Verdict, Option<Failure>, Option<Trouble>) {
         let plain = |verdict| (verdict, None, None);
         let failed = |failure: &Failure| (Verdict::Failed, Some(failure.clone()), None);
-        let can_close =
-            self.current.as_ref().is_some_and(|current| current.id != REPAIR) && !seen.has_open_subtasks;
-        let failed_before = self.current.as_ref().is_some_and(|current| current.check_passed_before == Some(false));
-        let is_proved = failed_before && seen.check == Some(Ok(()));
-        let is_borne_out = is_proved || (seen.claimed && (seen.has_work || seen.has_done_subtasks));
-        let failing_check = seen.check.as_ref().and_then(|check| check.as_ref().err());
+        let can_close = assignment.task.id != TaskId::Until && !self.has_open_subtasks;
+        let failed_before = assignment.task.check_passed_before == Some(false);
+        let is_proved = failed_before && self.check == Some(Ok(()));
+        let is_borne_out =
+            is_proved || (self.claimed && !self.disturbed && (self.has_work || self.has_done_subtasks));
+        let failing_check = self.check.as_ref().and_then(|check| check.as_ref().err());
         let repeated_denial =
-            seen.denials.iter().find(|call| !seen.changed && self.fruitless_denials.contains(call));
+            self.denials.iter().find(|call| !self.changed && assignment.fruitless_denials.contains(call));
 
-        if let Some(failure) = &seen.tampered {
+        if let Some(failure) = &self.tampered {
             return (Verdict::Tampered, Some(failure.clone()), None);
         }
-        if seen.withdrawn {
+        if self.withdrawn {
             return plain(Verdict::Withdrawn);
         }
-        if seen.halted || seen.voiding_trouble().is_some() {
-            return (Verdict::Void, None, seen.voiding_trouble().filter(|_| !seen.halted).cloned());
+        if self.halted || self.voiding_trouble().is_some() {
+            return (Verdict::Void, None, self.voiding_trouble().filter(|_| !self.halted).cloned());
         }
-        if can_close && is_borne_out && seen.blocked.is_none() && seen.failure.is_none() && failing_check.is_none()
+        if can_close && is_borne_out && self.blocked.is_none() && self.failure.is_none() && failing_check.is_none()
         {
             return plain(Verdict::Done);
         }
@@ -99,25 +104,26 @@ impl State {
             let message = format!("it was refused the same thing twice, and made no progress: {call}");
             return (Verdict::Void, None, Some(Trouble { kind: Kind::Denied, message, resets: None }));
         }
-        if seen.blocked.is_some() {
+        if self.blocked.is_some() {
             return plain(Verdict::Blocked);
         }
-        let claimed = seen.claimed && can_close;
-        match (&seen.failure, failing_check, &seen.mishap) {
+        if self.disturbed {
+            return plain(Verdict::Void);
+        }
+        let claimed = self.claimed && can_close;
+        match (&self.failure, failing_check, &self.mishap) {
             (Some(failure), ..) => failed(failure),
-            (None, Some(failure), _) if claimed || (seen.unverified && !seen.changed) => failed(failure),
+            (None, Some(failure), _) if claimed || (self.unverified && !self.changed) => failed(failure),
             // Work that is under way cannot be expected to pass its own check yet, nor can it be committed.
-            (None, Some(failure), _) if seen.unverified && can_close => {
+            (None, Some(failure), _) if self.unverified && can_close => {
                 (Verdict::Unfinished, Some(failure.clone()), None)
             }
-            _ if claimed => {
-                let summary = "it changed nothing outside the memory, and no check proves its claim".into();
-                failed(&Failure { kind: FailureKind::NoChange, summary, output: String::new() })
-            }
-            _ if seen.changed || seen.unverified => plain(Verdict::Progress),
-            (.., Some(mishap)) => {
-                failed(&Failure { kind: FailureKind::Agent, summary: mishap.clone(), output: String::new() })
-            }
+            _ if claimed => failed(&Failure::new(
+                FailureKind::NoChange,
+                "it changed nothing outside the memory, and no check proves its claim",
+            )),
+            _ if self.changed || self.unverified => plain(Verdict::Progress),
+            (.., Some(mishap)) => failed(&Failure::new(FailureKind::Agent, mishap)),
             _ => plain(Verdict::Idle),
         }
     }

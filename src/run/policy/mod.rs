@@ -1,148 +1,236 @@
-//! What to do next. Pure: the state is a fold of the journal, and the driver supplies the rest as values.
+//! What to do next. Pure: the state is a fold of the journal, and the dispatcher supplies the rest as values.
 
 mod assess;
+mod backoff;
 mod state;
+mod task_run;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 pub use assess::Observation;
-pub use state::{Current, Gate, Park, State};
+pub use state::{Assignment, Gate, RunState};
+pub use task_run::{Park, Stage, TaskRun};
 
 use crate::clock::Time;
 use crate::document::queue::Standing;
-use crate::document::task::State as TaskState;
-use crate::journal::spend::dollars;
-use crate::journal::{FailureKind, Outcome};
+use crate::document::task::State;
+use crate::journal::{FailureKind, Outcome, TaskId};
 
-/// The id under which work on `--goal`, or on failing final checks, is recorded.
-pub const REPAIR: &str = "(until)";
-/// Iterations on one task, however well they go.
-const MAX_ITERATIONS_A_TASK: u32 = 5;
-/// Idle iterations, or failed tasks, in a row.
-const STALL: u32 = 3;
-
-/// What the driver sees between iterations.
+/// What the dispatcher sees between steps.
 #[derive(Debug, Clone)]
 pub struct View {
     pub standing: Standing,
-    pub next: Option<String>,
-    /// The current task's state and whether it is ready; `None` if it is not in the file.
-    pub current: Option<(TaskState, bool)>,
+    /// Tasks that can be started, the most urgent first.
+    pub ready: Vec<TaskId>,
+    /// For each task under way that is in the file: its state there, and whether it is ready.
+    pub in_file: BTreeMap<TaskId, (State, bool)>,
     /// Some task is blocked as "says no change is needed".
     pub has_unchanged_claims: bool,
+    pub workers: usize,
+    /// The steps that have begun and not ended.
+    pub running: Vec<Step>,
     pub now: Time,
     /// A reason to stop at once.
     pub halt: Option<(Outcome, String)>,
     /// `ctx stop` asks for no further iteration.
     pub is_stop_asked: bool,
+    pub is_pause_asked: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
-    Start(String),
-    Iterate,
-    Park(Park),
-    /// Put the current task back in the queue; nothing of it is unverified.
-    Release,
-    /// Run the gate and `--until` on the checkpoint.
+    /// Learn whether the gate passes before any work.
+    OpenGate,
+    Start(TaskId),
+    Attempt(TaskId),
+    Land(TaskId),
+    /// The owner has ticked the task. Commit the agent's edits if they pass, and then park it.
+    Salvage(TaskId),
+    Park(TaskId, Park),
+    /// Put the task back in the queue; nothing of it is unverified.
+    Release(TaskId),
+    /// Run the gate and `--until` on what is committed.
     CheckEnd,
     /// `--until` passes, which bears out the tasks that needed no change.
     CloseUnchanged,
     Wait(Time),
+    Pause,
     Stop(Outcome, String),
 }
 
-impl State {
-    pub fn next(&self, view: &View) -> Step {
-        match (self.next_if_undisturbed(view), view.halt.clone()) {
-            (step @ (Step::Park(_) | Step::Stop(Outcome::Converged | Outcome::Tampered, _)), _) | (step, None) => {
-                step
-            }
+impl Step {
+    /// `None` for a step of the whole run, which runs alone.
+    pub fn task(&self) -> Option<&TaskId> {
+        match self {
+            Step::Start(id)
+            | Step::Attempt(id)
+            | Step::Land(id)
+            | Step::Salvage(id)
+            | Step::Park(id, _)
+            | Step::Release(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// Whether it is the integrator's, which does one at a time.
+    fn integrates(&self) -> bool {
+        matches!(self, Step::Land(_) | Step::Salvage(_) | Step::Park(..) | Step::Release(_))
+    }
+}
+
+/// The steps to begin now. There are none only while some are running.
+pub fn next(state: &RunState, view: &View) -> Vec<Step> {
+    let mut scheduler = Scheduler { state, view, running: view.running.clone() };
+    while let Some(step) = scheduler.next_step() {
+        scheduler.running.push(step);
+    }
+    scheduler.running.split_off(view.running.len())
+}
+
+struct Scheduler<'a> {
+    state: &'a RunState,
+    view: &'a View,
+    /// With the steps chosen so far.
+    running: Vec<Step>,
+}
+
+impl Scheduler<'_> {
+    fn next_step(&self) -> Option<Step> {
+        if self.running.iter().any(|step| step.task().is_none()) {
+            return None;
+        }
+        // An attempt that has its verdict is dealt with first, whatever else is asked.
+        let settling = self.waiting_tasks().find_map(|task| self.settling_step(task));
+        if settling.is_some() && !self.running.iter().any(Step::integrates) {
+            return settling;
+        }
+        let wish = match self.state.halt() {
+            Some((outcome, reason)) => Step::Stop(*outcome, reason.clone()),
+            None => self.wish()?,
+        };
+        let step = match (wish, self.view.halt.clone()) {
+            (step @ Step::Stop(Outcome::Converged | Outcome::Tampered, _), _) => step,
             (_, Some((outcome, reason))) => Step::Stop(outcome, reason),
+            (step @ Step::Stop(..), None) => step,
+            _ if self.view.is_pause_asked && !self.view.is_stop_asked => Step::Pause,
+            (step, None) => step,
+        };
+        let may_begin = match &step {
+            Step::Start(_) | Step::Attempt(_) => true,
+            Step::Release(_) => !self.running.iter().any(Step::integrates),
+            _ => self.running.is_empty(),
+        };
+        may_begin.then_some(step)
+    }
+
+    fn is_running(&self, id: &TaskId) -> bool {
+        self.running.iter().any(|step| step.task() == Some(id))
+    }
+
+    fn waiting_tasks(&self) -> impl Iterator<Item = &TaskRun> {
+        self.state.tasks().filter(|task| !self.is_running(&task.id))
+    }
+
+    fn settling_step(&self, task: &TaskRun) -> Option<Step> {
+        let id = task.id.clone();
+        let was_judged = task.last_failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Judge);
+        match (&task.stage, self.view.in_file.get(&id).map(|(state, _)| *state)) {
+            (Stage::Landing, _) => Some(Step::Land(id)),
+            (Stage::Parking(park), _) => Some(Step::Park(id, park.clone())),
+            (_, Some(State::Open | State::InProgress)) => None,
+            _ if id == TaskId::Until => None,
+            (_, Some(State::Done)) if task.unverified && !was_judged => Some(Step::Salvage(id)),
+            _ => Some(Step::Park(id, Park::Withdrawn)),
         }
     }
 
-    fn next_if_undisturbed(&self, view: &View) -> Step {
-        if let Some(park) = self.current.as_ref().and_then(|current| current.park.clone()) {
-            return Step::Park(park);
+    /// What the run would do if nobody had asked it to stop or pause.
+    fn wish(&self) -> Option<Step> {
+        // With unverified edits in the tree, a failing gate would be taken for one that failed before the work.
+        let is_clean = self.state.tasks().all(|task| !task.unverified);
+        if self.state.start().gate.is_some() && *self.state.gate() == Gate::Unknown && is_clean {
+            return Some(Step::OpenGate);
         }
-        if let Some((outcome, reason)) = self.halt.clone() {
-            return Step::Stop(outcome, reason);
+        if let Some(task) = self.waiting_tasks().find(|task| self.settling_step(task).is_none()) {
+            return Some(self.go_on_with(task));
         }
-        match &self.current {
-            Some(current) if current.id == REPAIR && !current.unverified => match view.standing {
-                Standing::Finished => self.finish_or(Step::Iterate, view),
-                _ => Step::Release,
-            },
-            Some(current) if current.id != REPAIR => match view.current {
-                None | Some((TaskState::Done | TaskState::Skipped | TaskState::Blocked, _)) => {
-                    Step::Park(Park::Withdrawn)
-                }
-                Some((_, false)) if !current.unverified => Step::Release,
-                Some(_) => self.within_limits(Step::Iterate, view),
-            },
-            Some(_) => self.within_limits(Step::Iterate, view),
-            None => self.between_tasks(view),
+        let starting = self.running.iter().filter(|step| matches!(step, Step::Start(_))).count();
+        let under_way = self.state.tasks().count() + starting;
+        let next = self.view.ready.iter().find(|id| self.state.task(id).is_none() && !self.is_running(id));
+        match next {
+            _ if under_way == 0 => Some(self.between_tasks(next)),
+            Some(id) if under_way < self.view.workers && !self.state.is_failing() => {
+                Some(self.within_limits(Step::Start(id.clone())))
+            }
+            _ => None,
         }
     }
 
-    fn between_tasks(&self, view: &View) -> Step {
-        let until_can_settle = self.has_until && view.has_unchanged_claims;
-        let is_failing = self.failed_in_a_row >= STALL;
-        match (&view.next, view.standing, &self.end_check) {
-            (_, Standing::Finished, _) => self.finish_or(Step::Start(REPAIR.into()), view),
+    fn go_on_with(&self, task: &TaskRun) -> Step {
+        let attempt = Step::Attempt(task.id.clone());
+        match &task.id {
+            _ if task.unverified => self.within_limits(attempt),
+            TaskId::Until if self.view.standing == Standing::Finished => self.finish_or(attempt),
+            id if self.view.in_file.get(id).is_some_and(|(_, is_ready)| *is_ready) => self.within_limits(attempt),
+            id => Step::Release(id.clone()),
+        }
+    }
+
+    fn between_tasks(&self, next: Option<&TaskId>) -> Step {
+        let until_can_settle = self.state.start().until.is_some() && self.view.has_unchanged_claims;
+        let is_failing = self.state.is_failing();
+        match (next, self.view.standing, self.state.end_check()) {
+            (_, Standing::Finished, _) => self.finish_or(Step::Start(TaskId::Until)),
             (next, _, None) if until_can_settle && (is_failing || next.is_none()) => Step::CheckEnd,
             (None, _, Some(Ok(()))) if until_can_settle => Step::CloseUnchanged,
-            _ if is_failing => self.stalled_on_failures(),
-            (Some(id), ..) => self.within_limits(Step::Start(id.clone()), view),
+            _ if is_failing => stalled_on_failures(),
+            (Some(id), ..) => self.within_limits(Step::Start(id.clone())),
             (None, Standing::Empty, _) => Step::Stop(Outcome::Error, "no tasks are left in the task file".into()),
             (None, ..) => Step::Stop(Outcome::Blocked, "what is left needs a person".into()),
         }
     }
 
     /// Every task is finished; only the final checks can say that the run is.
-    fn finish_or(&self, repair: Step, view: &View) -> Step {
-        match &self.end_check {
+    fn finish_or(&self, repair: Step) -> Step {
+        let start = self.state.start();
+        let why_converged = match (&start.goal, &start.until) {
+            (Some(_), _) => "--until passes",
+            (None, Some(_)) => "every task is finished, and --until passes",
+            (None, None) => "every task is finished",
+        };
+        match self.state.end_check() {
             None => Step::CheckEnd,
-            Some(Ok(())) => Step::Stop(Outcome::Converged, self.why_converged()),
-            Some(Err(_)) if self.failed_in_a_row >= STALL => self.stalled_on_failures(),
-            Some(Err(_)) => self.within_limits(repair, view),
+            Some(Ok(())) => Step::Stop(Outcome::Converged, why_converged.into()),
+            Some(Err(_)) if self.state.is_failing() => stalled_on_failures(),
+            Some(Err(_)) => self.within_limits(repair),
         }
     }
 
-    fn why_converged(&self) -> String {
-        match (self.has_goal, self.has_until) {
-            (true, _) => "--until passes",
-            (false, true) => "every task is finished, and --until passes",
-            (false, false) => "every task is finished",
-        }
-        .into()
-    }
-
-    fn stalled_on_failures(&self) -> Step {
-        Step::Stop(Outcome::Stalled, "three tasks in a row failed".into())
-    }
-
-    fn within_limits(&self, work: Step, view: &View) -> Step {
-        let limits = &self.limits;
-        let still_failing = match &self.end_check {
+    fn within_limits(&self, work: Step) -> Step {
+        let (state, limits) = (self.state, &self.state.start().limits);
+        let still_failing = match state.end_check() {
             Some(Err(failure)) if matches!(failure.kind, FailureKind::Until | FailureKind::Gate) => {
                 format!("; {}", failure.summary)
             }
             _ => String::new(),
         };
         let stop = |outcome, reason: String| Step::Stop(outcome, reason + &still_failing);
-        let wait = self.wait_until.filter(|until| *until > view.now);
-        if self.idle_in_a_row >= STALL {
+        let is_attempting =
+            |task: &&TaskRun| task.is_in_iteration() || self.running.contains(&Step::Attempt(task.id.clone()));
+        let begun = state.iterations() as usize + state.tasks().filter(is_attempting).count();
+        let wait = state.wait_until().filter(|until| *until > self.view.now);
+        if state.is_idling() {
             stop(Outcome::Stalled, "three iterations in a row changed nothing".into())
-        } else if view.is_stop_asked {
+        } else if self.view.is_stop_asked {
             stop(Outcome::Stopped, "`ctx stop` asked for it".into())
-        } else if limits.max_iterations > 0 && self.iterations >= limits.max_iterations {
+        } else if limits.max_iterations > 0 && begun >= limits.max_iterations as usize {
             stop(Outcome::Limit, format!("--max-iterations {} was reached", limits.max_iterations))
-        } else if let Some(reason) = self.spent_budget() {
+        } else if let Some(reason) = state.spent_budget() {
             stop(Outcome::Limit, reason)
-        } else if let Some(reason) = self.unkeepable_budget.clone() {
-            Step::Stop(Outcome::Error, reason)
+        } else if let Some(reason) = state.unkeepable_budget() {
+            Step::Stop(Outcome::Error, reason.clone())
         } else if let Some(until) = wait.filter(|until| limits.deadline.is_some_and(|deadline| *until >= deadline))
         {
             stop(
@@ -153,11 +241,8 @@ impl State {
             wait.map_or(work, Step::Wait)
         }
     }
+}
 
-    pub fn spent_budget(&self) -> Option<String> {
-        let cost = self.limits.max_cost.zip(self.usage.cost_usd).filter(|(most, spent)| spent >= most);
-        let tokens = self.limits.max_tokens.zip(self.usage.tokens).filter(|(most, spent)| spent >= most);
-        (cost.map(|(most, spent)| format!("--max-cost {} was reached: {} spent", dollars(most), dollars(spent))))
-            .or(tokens.map(|(most, spent)| format!("--max-tokens {most} was reached: {spent} used")))
-    }
+fn stalled_on_failures() -> Step {
+    Step::Stop(Outcome::Stalled, "three tasks in a row failed".into())
 }

@@ -1,15 +1,20 @@
-//! What the policy remembers, folded from the journal. That is why a killed run resumes with nothing lost.
+//! What the policy remembers of a run, folded from the journal. That is why a killed run resumes with nothing lost.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use super::{MAX_ITERATIONS_A_TASK, REPAIR};
+use super::backoff::Backoff;
+use super::task_run::{Park, Stage, TaskRun};
 use crate::agent::event::Usage;
-use crate::agent::trouble::{Kind, Trouble};
 use crate::clock::Time;
-use crate::document::task::State as TaskState;
+use crate::document::task::State;
+use crate::git::{CommitId, TreeId};
+use crate::journal::spend::dollars;
 use crate::journal::*;
 use crate::process::Ending;
 use crate::process::tree::Roots;
+
+/// Idle iterations, failed tasks, or disturbed iterations, in a row.
+const STALL: u32 = 3;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Gate {
@@ -21,210 +26,193 @@ pub enum Gate {
     Binding,
 }
 
-/// Why a task leaves the queue without being done.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Park {
-    Failed(Failure),
-    Question(String),
-    TooLong,
-    Withdrawn,
-    Tampered(Failure),
+/// What is left of the run's limits on spending.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Budget {
+    pub cost: Option<f64>,
+    pub tokens: Option<u64>,
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct Current {
-    pub id: String,
-    pub title: String,
-    /// The checkpoint at which the task began.
-    pub base: String,
-    pub check_passed_before: Option<bool>,
-    pub attempts: u32,
-    pub failures: u32,
-    pub last_failure: Option<Failure>,
-    pub last_mishap: Option<String>,
-    pub was_interrupted: bool,
-    /// The tree may hold work that has not been verified.
-    pub unverified: bool,
-    pub park: Option<Park>,
+impl Budget {
+    pub fn spend(&mut self, usage: Usage) {
+        self.cost = self.cost.map(|left| left - usage.cost_usd.unwrap_or(0.0));
+        self.tokens = self.tokens.map(|left| left.saturating_sub(usage.tokens.unwrap_or(0)));
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.cost.is_some_and(|left| left <= 0.0) || self.tokens == Some(0)
+    }
 }
 
+/// All that a worker is told of the run.
 #[derive(Debug, Clone, Default)]
-pub struct State {
-    pub limits: Limits,
-    pub has_until: bool,
-    pub has_goal: bool,
-    pub checkpoint: String,
-    pub current: Option<Current>,
+pub struct Assignment {
+    pub task: TaskRun,
     pub gate: Gate,
-    /// The gate has passed on the tree as it is now.
-    pub gate_is_fresh: bool,
-    pub end_check: Option<Result<(), Failure>>,
-    /// The number of the last iteration, counting void ones and earlier starts.
-    pub last_iteration: u32,
-    /// Those that count against the limit.
-    pub iterations: u32,
-    pub usage: Usage,
+    pub end_failure: Option<Failure>,
     pub steering: Vec<String>,
-    pub phase: Option<Phase>,
-    pub last_job: Option<Roots>,
-    pub(super) idle_in_a_row: u32,
-    pub(super) failed_in_a_row: u32,
-    /// Refused in the last iteration, if that changed nothing.
-    pub(super) fruitless_denials: Vec<String>,
-    pub(super) wait_until: Option<Time>,
-    pub(super) halt: Option<(Outcome, String)>,
-    pub(super) unkeepable_budget: Option<String>,
-    gate_command: Option<String>,
-    troubles_in_a_row: u32,
-    last_trouble: Option<Kind>,
+    pub budget: Budget,
+    /// Tool calls that were refused in the last iteration, if that changed nothing.
+    pub fruitless_denials: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct RunState {
+    start: Start,
+    checkpoint: CommitId,
+    tasks: BTreeMap<TaskId, TaskRun>,
+    gate: Gate,
+    /// The tree on which the gate last ran, if it passed.
+    gate_passed_on: Option<TreeId>,
+    end_check: Option<Result<(), Failure>>,
+    /// Counting void ones and earlier starts.
+    last_iteration: u32,
+    /// Those that count against the limit.
+    iterations: u32,
+    usage: Usage,
+    /// Each message, with the iteration that was last given it.
+    steering: Vec<(String, Option<u32>)>,
+    phase: Option<(Phase, Option<TreeId>)>,
+    last_job: Option<Roots>,
+    idle_in_a_row: u32,
+    failed_in_a_row: u32,
+    fruitless_denials: Vec<String>,
+    backoff: Backoff,
+    halt: Option<(Outcome, String)>,
     /// What the last session that ran to its end did not report.
     unreported: Option<String>,
-    in_iteration: bool,
+    unkeepable_budget: Option<String>,
 }
 
-impl State {
+impl RunState {
     pub fn apply(&mut self, record: &Record) {
+        // The first release had one task at a time, and named it on few events.
+        let id =
+            record.task.clone().or_else(|| self.tasks.keys().next().filter(|_| self.tasks.len() == 1).cloned());
+        let task = id.as_ref().and_then(|id| self.tasks.get_mut(id));
+        let was_in_iteration = task.as_ref().is_some_and(|task| task.is_in_iteration());
+        let task = task.map(|task| {
+            task.apply(&record.event, self.start.limits.retries);
+            (task.iteration, task.gate_passed, task.disturbances)
+        });
+        let (iteration, gate_passed, disturbances) = task.unwrap_or_default();
         match &record.event {
             Event::Started(start) => self.begin(start),
-            Event::Checkpoint { commit } => {
-                self.accept_checkpoint(commit);
+            Event::Checkpoint { commit, buried } => {
+                self.accept_checkpoint(commit, buried);
                 self.end_check = None;
             }
             Event::TaskStarted { id, title, check_passed_before } => {
-                let id = id.clone();
-                let title = title.clone();
-                let base = self.checkpoint.clone();
-                self.current = Some(Current {
-                    id,
+                let (title, base) = (title.clone(), self.checkpoint.clone());
+                let task = TaskRun {
+                    id: id.clone(),
                     title,
                     base,
                     check_passed_before: *check_passed_before,
-                    ..Current::default()
-                });
+                    ..TaskRun::default()
+                };
+                self.tasks.insert(id.clone(), task);
             }
             Event::IterationStarted { iteration, .. } => {
                 self.last_iteration = *iteration;
-                self.in_iteration = true;
-                self.gate_is_fresh = false;
-                // Until it has ended, anything may be in the tree.
-                if let Some(current) = &mut self.current {
-                    current.unverified = true;
-                    current.was_interrupted = true;
-                }
+                self.steering.iter_mut().for_each(|(_, given_to)| *given_to = Some(*iteration));
             }
-            Event::Phase { phase, .. } => {
-                self.phase = Some(*phase);
+            Event::Phase { phase, tree, .. } => {
+                self.phase = Some((*phase, tree.clone()));
+                // The owner may have changed what git does not see, such as the installed packages.
                 if matches!(phase, Phase::Paused | Phase::Waiting) {
-                    self.gate_is_fresh = false;
+                    self.gate_passed_on = None;
                     self.end_check = None;
                 }
             }
-            Event::Process(process) => self.last_job = Some(*process),
+            Event::Process(roots) => self.last_job = Some(*roots),
             Event::AgentEnded { usage, ending, .. } => self.spent(*usage, *ending),
-            Event::Checked(check) if check.kind == Verifier::Gate => self.gate_ran(check),
+            Event::Checked(check) if check.kind == Verifier::Gate => {
+                self.gate_passed_on = check.tree.clone().filter(|_| check.passed);
+                // A pass inside an iteration binds only once it is committed: the attempt may yet be rolled back.
+                if self.gate != Gate::Binding && !was_in_iteration {
+                    self.gate =
+                        if check.passed { Gate::Binding } else { Gate::AlreadyFailing(check.output.clone()) };
+                }
+            }
             Event::Committed { commits, .. } => {
                 self.checkpoint = commits.last().unwrap_or(&self.checkpoint).clone();
-                if self.gate_is_fresh {
+                self.end_check = None;
+                if gate_passed {
                     self.gate = Gate::Binding;
                 }
             }
-            Event::IterationEnded(assessment) => self.assessed(assessment, record.time),
+            Event::IterationEnded(assessment) => {
+                self.assessed(assessment, iteration, record.time);
+                if disturbances >= STALL {
+                    let reason = "three times in a row, something else changed the work tree under the agent";
+                    self.halt = Some((Outcome::Error, reason.into()));
+                }
+            }
             Event::TaskEnded(end) => self.task_ended(end),
             Event::EndChecked { failure } => {
+                self.phase = None;
                 self.end_check = Some(failure.clone().map_or(Ok(()), Err));
                 if failure.is_none() {
                     self.failed_in_a_row = 0;
                 }
             }
-            Event::Steered { text } => self.steering.push(text.clone()),
+            Event::Steered { text } => self.steering.push((text.clone(), None)),
             _ => {}
         }
     }
 
-    /// A resumed run keeps its task and what is known of its gate. Everything else starts afresh.
+    /// A resumed run keeps its tasks and what is known of its gate. Everything else starts afresh.
     fn begin(&mut self, start: &Start) {
-        self.accept_checkpoint(&start.checkpoint);
+        self.accept_checkpoint(&start.checkpoint, &[]);
+        self.tasks.values_mut().for_each(TaskRun::restart);
         let old = std::mem::take(self);
-        *self = State {
-            limits: start.limits.clone(),
-            has_until: start.until.is_some(),
-            has_goal: start.goal.is_some(),
-            gate: if old.gate_command == start.gate { old.gate } else { Gate::Unknown },
-            gate_command: start.gate.clone(),
+        *self = RunState {
+            gate: if old.start.gate == start.gate { old.gate } else { Gate::Unknown },
+            start: Start { tasks: Vec::new(), ..start.clone() },
             checkpoint: old.checkpoint,
-            current: old.current,
+            tasks: old.tasks,
             last_iteration: old.last_iteration,
             steering: old.steering,
-            ..State::default()
+            ..RunState::default()
         };
     }
 
-    /// What the owner or the bookkeeping committed is not the task's work.
-    fn accept_checkpoint(&mut self, commit: &str) {
-        if let Some(current) = self.current.as_mut().filter(|current| current.base == self.checkpoint) {
-            current.base = commit.to_owned();
+    /// What the owner or the bookkeeping committed is not a task's work.
+    fn accept_checkpoint(&mut self, commit: &CommitId, buried: &[CommitId]) {
+        for task in self.tasks.values_mut() {
+            task.buried.extend_from_slice(buried);
+            if task.base == self.checkpoint && task.buried.is_empty() {
+                task.base = commit.clone();
+            }
         }
-        self.checkpoint = commit.to_owned();
+        self.checkpoint = commit.clone();
     }
 
     fn spent(&mut self, usage: Usage, ending: Ending) {
         self.usage = self.usage.plus(usage);
+        let limits = &self.start.limits;
         self.unreported = match ending {
-            Ending::Exited(0) if self.limits.max_cost.is_some() && usage.cost_usd.is_none() => {
+            Ending::Exited(0) if limits.max_cost.is_some() && usage.cost_usd.is_none() => {
                 Some("the agent does not report cost, so --max-cost cannot be kept; use --max-tokens or --max-iterations".into())
             }
-            Ending::Exited(0) if self.limits.max_tokens.is_some() && usage.tokens.is_none() => {
+            Ending::Exited(0) if limits.max_tokens.is_some() && usage.tokens.is_none() => {
                 Some("the agent does not report tokens, so --max-tokens cannot be kept; use --max-iterations or --max-time".into())
             }
             _ => self.unreported.take(),
         };
     }
 
-    /// A pass inside an iteration binds only once it is committed: the attempt may yet be rolled back.
-    fn gate_ran(&mut self, check: &Check) {
-        self.gate_is_fresh = check.passed;
-        if self.gate != Gate::Binding && !self.in_iteration {
-            self.gate = if check.passed { Gate::Binding } else { Gate::AlreadyFailing(check.output.clone()) };
-        }
-    }
-
-    fn assessed(&mut self, assessment: &Assessment, now: Time) {
-        self.in_iteration = false;
+    fn assessed(&mut self, assessment: &Assessment, iteration: u32, now: Time) {
         self.end_check = None;
-        // A closing commit's phase lasts until the task has ended, so that a kill in between is mended.
-        self.phase.take_if(|_| assessment.verdict != Verdict::Done);
+        self.phase = None;
         let unreported = self.unreported.take();
-        let Some(current) = &mut self.current else { return };
-        current.unverified = assessment.unverified;
         if assessment.verdict == Verdict::Void {
-            current.was_interrupted = assessment.unverified;
-            if let Some(trouble) = &assessment.trouble {
-                self.troubled(trouble, now);
+            if let Some(trouble) = assessment.trouble.as_ref().filter(|trouble| !self.backoff.failed(trouble, now))
+            {
+                self.halt = Some((Outcome::AgentUnavailable, trouble.message.clone()));
             }
             return;
-        }
-        let repeats_no_change = [&current.last_failure, &assessment.failure]
-            .iter()
-            .all(|failure| failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::NoChange));
-        current.attempts += 1;
-        current.failures += u32::from(assessment.verdict == Verdict::Failed);
-        current.last_failure = assessment.failure.clone();
-        current.last_mishap = assessment.reason.clone();
-        current.was_interrupted = false;
-        let is_last = current.id != REPAIR && current.attempts >= MAX_ITERATIONS_A_TASK;
-        current.park = match (assessment.verdict, assessment.failure.clone()) {
-            (Verdict::Tampered, Some(failure)) => Some(Park::Tampered(failure)),
-            (Verdict::Failed, Some(failure)) if repeats_no_change || current.failures > self.limits.retries => {
-                Some(Park::Failed(failure))
-            }
-            (Verdict::Unfinished, Some(failure)) if is_last => Some(Park::Failed(failure)),
-            (Verdict::Progress | Verdict::Idle, _) if is_last => Some(Park::TooLong),
-            (Verdict::Blocked, _) => Some(Park::Question(assessment.reason.clone().unwrap_or_default())),
-            (Verdict::Withdrawn, _) => Some(Park::Withdrawn),
-            _ => None,
-        };
-        if assessment.verdict == Verdict::Progress {
-            current.failures = 0;
         }
         let is_idle = !assessment.changed
             && matches!(assessment.verdict, Verdict::Idle | Verdict::Failed | Verdict::Progress);
@@ -232,48 +220,122 @@ impl State {
         self.fruitless_denials = if assessment.changed { Vec::new() } else { assessment.denials.clone() };
         self.unkeepable_budget = self.unkeepable_budget.take().or(unreported);
         self.iterations += 1;
-        self.troubles_in_a_row = 0;
-        self.steering.clear();
-    }
-
-    /// Every kind is bounded, and so are kinds that take turns.
-    fn troubled(&mut self, trouble: &Trouble, now: Time) {
-        const MOST_IN_A_ROW: u32 = 100;
-        let is_same_kind = self.last_trouble.replace(trouble.kind) == Some(trouble.kind);
-        self.troubles_in_a_row += 1;
-        let times = self.troubles_in_a_row;
-        let pause = |first: u64, factor: u64, longest: u64| {
-            Some(now.plus(Duration::from_secs(first.saturating_mul(factor.saturating_pow(times - 1)).min(longest))))
-        };
-        self.wait_until = match trouble.kind {
-            _ if times >= MOST_IN_A_ROW => None,
-            Kind::UsageLimit => trouble
-                .resets
-                .filter(|resets| *resets > now)
-                .map(|resets| resets.plus(Duration::from_secs(1)))
-                .or(pause(5, 3, 900)),
-            Kind::Overloaded if times < 8 || !is_same_kind => pause(2, 2, 120),
-            Kind::WillNotStart if times < 3 || !is_same_kind => pause(1, 2, 60),
-            _ => None,
-        };
-        if self.wait_until.is_none() {
-            self.halt = Some((Outcome::AgentUnavailable, trouble.message.clone()));
-        }
+        self.backoff.succeeded();
+        self.steering.retain(|(_, given_to)| *given_to != Some(iteration));
     }
 
     fn task_ended(&mut self, end: &TaskEnd) {
-        let park = self.current.take_if(|current| current.id == end.id).and_then(|current| current.park);
-        self.gate_is_fresh &= end.state == TaskState::Done && end.shelf.is_none();
         self.phase = None;
         match (end.failure, end.state) {
             (Some(_), _) => (self.failed_in_a_row, self.idle_in_a_row) = (self.failed_in_a_row + 1, 0),
-            (None, TaskState::Done) => self.failed_in_a_row = 0,
+            (None, State::Done) => self.failed_in_a_row = 0,
             _ => {}
         }
-        match park {
-            Some(Park::Tampered(failure)) => self.halt = Some((Outcome::Tampered, failure.summary)),
-            Some(Park::Question(reason)) if end.id == REPAIR => self.halt = Some((Outcome::Blocked, reason)),
+        match self.tasks.remove(&end.id).map(|task| task.stage) {
+            Some(Stage::Parking(Park::Tampered(failure))) => self.halt = Some((Outcome::Tampered, failure.summary)),
+            Some(Stage::Parking(Park::Question(reason))) if end.id == TaskId::Until => {
+                self.halt = Some((Outcome::Blocked, reason))
+            }
             _ => {}
+        }
+    }
+
+    /// The latest start, without its list of tasks.
+    pub fn start(&self) -> &Start {
+        &self.start
+    }
+
+    pub fn checkpoint(&self) -> &CommitId {
+        &self.checkpoint
+    }
+
+    pub fn task(&self, id: &TaskId) -> Option<&TaskRun> {
+        self.tasks.get(id)
+    }
+
+    /// Those that are under way.
+    pub fn tasks(&self) -> impl Iterator<Item = &TaskRun> {
+        self.tasks.values()
+    }
+
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    pub fn gate_passed_on(&self) -> Option<&TreeId> {
+        self.gate_passed_on.as_ref()
+    }
+
+    /// The result of the final checks, if nothing has happened since.
+    pub fn end_check(&self) -> Option<&Result<(), Failure>> {
+        self.end_check.as_ref()
+    }
+
+    pub fn last_iteration(&self) -> u32 {
+        self.last_iteration
+    }
+
+    pub fn iterations(&self) -> u32 {
+        self.iterations
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// The owner's messages that no agent has followed to its end.
+    pub fn steering(&self) -> Vec<String> {
+        self.steering.iter().map(|(text, _)| text.clone()).collect()
+    }
+
+    /// The phase that is going on, with the tree that it began on.
+    pub fn phase(&self) -> Option<&(Phase, Option<TreeId>)> {
+        self.phase.as_ref()
+    }
+
+    /// The jobs that may still be running.
+    pub fn last_jobs(&self) -> Vec<Roots> {
+        self.tasks().filter_map(|task| task.last_job).chain(self.last_job).collect()
+    }
+
+    pub fn halt(&self) -> Option<&(Outcome, String)> {
+        self.halt.as_ref()
+    }
+
+    pub fn is_idling(&self) -> bool {
+        self.idle_in_a_row >= STALL
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.failed_in_a_row >= STALL
+    }
+
+    pub fn wait_until(&self) -> Option<Time> {
+        self.backoff.until()
+    }
+
+    pub fn unkeepable_budget(&self) -> Option<&String> {
+        self.unkeepable_budget.as_ref()
+    }
+
+    pub fn spent_budget(&self) -> Option<String> {
+        let limits = &self.start.limits;
+        let cost = limits.max_cost.zip(self.usage.cost_usd).filter(|(most, spent)| spent >= most);
+        let tokens = limits.max_tokens.zip(self.usage.tokens).filter(|(most, spent)| spent >= most);
+        (cost.map(|(most, spent)| format!("--max-cost {} was reached: {} spent", dollars(most), dollars(spent))))
+            .or(tokens.map(|(most, spent)| format!("--max-tokens {most} was reached: {spent} used")))
+    }
+
+    pub fn assignment(&self, id: &TaskId) -> Assignment {
+        let mut budget = Budget { cost: self.start.limits.max_cost, tokens: self.start.limits.max_tokens };
+        budget.spend(self.usage);
+        Assignment {
+            task: self.task(id).cloned().unwrap_or_default(),
+            gate: self.gate.clone(),
+            end_failure: self.end_check.clone().and_then(Result::err),
+            steering: self.steering(),
+            budget,
+            fruitless_denials: self.fruitless_denials.clone(),
         }
     }
 }

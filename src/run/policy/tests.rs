@@ -1,11 +1,16 @@
-//! The policy against a model of the world, driven by arbitrary agents.
+//! The policy against a model of the world: arbitrary agents, several workers whose steps end in any order, and kills.
+
+use std::collections::HashMap;
 
 use proptest::prelude::*;
 
 use super::*;
 use crate::agent::trouble::{Kind, Trouble};
+use crate::git::CommitId;
 use crate::journal::*;
 use crate::testing::seeded;
+
+const MAX_ITERATIONS: u32 = 20;
 
 /// One iteration: what the agent says, and what is true.
 #[derive(Debug, Clone)]
@@ -15,156 +20,206 @@ struct Behaviour {
     blocks: bool,
     tampers: bool,
     adds_task: bool,
+    is_disturbed: bool,
     gate_passes: bool,
     check_passes: bool,
     until_passes: bool,
     trouble: Option<Kind>,
 }
 
-fn behaviour() -> impl Strategy<Value = Behaviour> {
-    let odds = prop::bool::weighted;
-    let kinds =
-        prop::sample::select(&[Kind::UsageLimit, Kind::Overloaded, Kind::WillNotStart, Kind::LoggedOut][..]);
-    (
-        odds(0.7),
-        odds(0.7),
-        odds(0.05),
-        odds(0.02),
-        odds(0.1),
-        odds(0.8),
-        odds(0.7),
-        odds(0.6),
-        prop::option::weighted(0.1, kinds),
-    )
-        .prop_map(
-            |(claims, edits, blocks, tampers, adds_task, gate_passes, check_passes, until_passes, trouble)| {
-                Behaviour {
-                    claims,
-                    edits,
-                    blocks,
-                    tampers,
-                    adds_task,
-                    gate_passes,
-                    check_passes,
-                    until_passes,
-                    trouble,
-                }
-            },
-        )
+prop_compose! {
+    fn behaviour()(
+        odds in [0.7, 0.7, 0.05, 0.02, 0.1, 0.05, 0.8, 0.7, 0.6].map(prop::bool::weighted),
+        trouble in prop::option::weighted(0.1, prop::sample::select(&[Kind::UsageLimit, Kind::Overloaded, Kind::WillNotStart, Kind::LoggedOut][..])),
+    ) -> Behaviour {
+        let [claims, edits, blocks, tampers, adds_task, is_disturbed, gate_passes, check_passes, until_passes] = odds;
+        Behaviour { claims, edits, blocks, tampers, adds_task, is_disturbed, gate_passes, check_passes, until_passes, trouble }
+    }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Task {
     /// Whether its check passes before any work, if it has one.
     check: Option<bool>,
-    state: TaskState,
+    state: Option<State>,
     says_no_change: bool,
-    has_work: bool,
+    has_committed_work: bool,
+    has_edits: bool,
     is_verified: bool,
 }
 
+#[derive(Default)]
 struct World {
-    state: State,
-    tasks: Vec<Task>,
+    state: RunState,
+    start: Start,
+    tasks: BTreeMap<TaskId, Task>,
+    running: Vec<(Step, Assignment)>,
+    accepted: HashMap<TaskId, (Assessment, Behaviour)>,
+    workers: usize,
     now: Time,
-    unverified: bool,
     until_passes: bool,
+    /// The gate has passed on something that is committed.
+    gate_binds: bool,
 }
 
 fn failure(kind: FailureKind) -> Failure {
-    Failure { kind, summary: String::new(), output: String::new() }
+    Failure::new(kind, "")
+}
+
+fn gate(passed: bool) -> Event {
+    let (command, ending, output) = Default::default();
+    Event::Checked(Check { kind: Verifier::Gate, command, passed, ending, output, duration_ms: 0, tree: None })
 }
 
 impl World {
-    fn emit(&mut self, event: Event) {
-        self.state.apply(&Record { event, time: self.now });
+    fn emit(&mut self, task: Option<&TaskId>, event: Event) {
+        self.state.apply(&Record { event, task: task.cloned(), time: self.now });
     }
 
-    fn current(&self) -> Option<usize> {
-        self.state.current.as_ref()?.id.parse().ok()
+    fn add_task(&mut self, check: Option<bool>) {
+        let id = format!("{:03}", self.tasks.len()).into();
+        self.tasks.insert(id, Task { check, state: Some(State::Open), ..Task::default() });
+    }
+
+    /// Also after a kill, which loses all that is not in the journal or the tree.
+    fn restart(&mut self) {
+        self.running.clear();
+        self.accepted.clear();
+        self.emit(None, Event::Started(Box::new(self.start.clone())));
     }
 
     fn view(&self) -> View {
-        let next = self.tasks.iter().position(|task| task.state == TaskState::Open);
-        let left = if self.tasks.iter().all(|task| task.state == TaskState::Done) {
-            Standing::Finished
-        } else {
-            Standing::Blocked
-        };
+        let in_file = || self.tasks.iter().filter_map(|(id, task)| Some((id.clone(), task.state?)));
+        let ready: Vec<TaskId> = in_file().filter(|(_, state)| *state == State::Open).map(|(id, _)| id).collect();
+        let left =
+            if in_file().all(|(_, state)| state == State::Done) { Standing::Finished } else { Standing::Blocked };
         View {
-            standing: next.map_or(left, |_| Standing::Ready),
-            next: next.map(|index| index.to_string()),
-            current: self.current().map(|index| (self.tasks[index].state, true)),
-            has_unchanged_claims: self.tasks.iter().any(|task| task.says_no_change),
+            standing: if ready.is_empty() { left } else { Standing::Ready },
+            ready,
+            in_file: in_file().map(|(id, state)| (id, (state, true))).collect(),
+            has_unchanged_claims: self.tasks.values().any(|task| task.says_no_change),
+            workers: self.workers,
+            running: self.running.iter().map(|(step, _)| step.clone()).collect(),
             now: self.now,
             halt: None,
             is_stop_asked: false,
+            is_pause_asked: false,
         }
     }
 
-    fn end_task(&mut self, state: TaskState, failure: Option<FailureKind>) {
-        if let Some(index) = self.current() {
-            (self.tasks[index].state, self.tasks[index].says_no_change) =
-                (state, failure == Some(FailureKind::NoChange));
+    fn begin(&mut self, step: Step) {
+        let others = || self.running.iter().map(|(other, _)| other);
+        assert!(
+            others().all(|other| other.task().is_some() && step.task().is_some() && other.task() != step.task())
+        );
+        assert!(!step.integrates() || !others().any(Step::integrates), "two steps move the branch at once");
+        let assignment = step.task().map(|id| self.state.assignment(id)).unwrap_or_default();
+        if let Step::Attempt(id) = &step {
+            let iteration = self.state.last_iteration() + 1;
+            self.emit(Some(id), Event::IterationStarted { iteration, attempt: 0, finished: 0, total: 0 });
         }
-        let id = self.state.current.as_ref().unwrap().id.clone();
-        let end = TaskEnd {
-            id,
-            title: String::new(),
-            state,
-            verified_by: Vec::new(),
-            provisional: false,
-            reason: None,
-            failure,
-            shelf: None,
-        };
-        self.emit(Event::TaskEnded(Box::new(end)));
-        self.unverified = false;
+        self.running.push((step, assignment));
+        assert!(self.state.tasks().count() <= self.workers);
     }
 
-    fn iterate(&mut self, agent: &Behaviour) {
-        self.emit(Event::IterationStarted { iteration: 0, task: String::new(), attempt: 0, finished: 0, total: 0 });
-        let task = self.current().map(|index| self.tasks[index].clone());
-        self.unverified |= agent.edits;
+    fn end(&mut self, step: Step, assignment: &Assignment, agent: &Behaviour) {
+        match step {
+            Step::OpenGate => {
+                self.gate_binds |= agent.gate_passes;
+                self.emit(None, gate(agent.gate_passes));
+            }
+            Step::Start(id) => {
+                let check_passed_before = self.tasks.entry(id.clone()).or_default().check;
+                self.emit(
+                    Some(&id),
+                    Event::TaskStarted { id: id.clone(), title: String::new(), check_passed_before },
+                );
+            }
+            Step::Attempt(id) => self.attempt(&id, assignment, agent),
+            Step::Land(id) => self.land(&id),
+            Step::Park(id, Park::Failed(failure)) => self.end_task(&id, State::Blocked, Some(failure.kind)),
+            Step::Park(id, _) | Step::Salvage(id) => self.end_task(&id, State::Blocked, None),
+            Step::Release(id) => self.end_task(&id, State::Open, None),
+            Step::CheckEnd => {
+                let fails = self.start.until.is_some() && !self.until_passes;
+                self.emit(None, Event::EndChecked { failure: fails.then(|| failure(FailureKind::Until)) });
+            }
+            Step::CloseUnchanged => {
+                for task in self.tasks.values_mut().filter(|task| task.says_no_change) {
+                    (task.state, task.says_no_change) = (Some(State::Done), false);
+                    task.is_verified = self.start.until.is_some() && self.until_passes;
+                }
+            }
+            Step::Wait(until) => self.now = until,
+            Step::Pause | Step::Stop(..) => unreachable!(),
+        }
+    }
+
+    fn attempt(&mut self, id: &TaskId, assignment: &Assignment, agent: &Behaviour) {
+        self.tasks.get_mut(id).unwrap().has_edits |= agent.edits;
+        let task = self.tasks[id].clone();
         let mut seen = Observation {
             claimed: agent.claims,
             blocked: agent.blocks.then(String::new),
             tampered: agent.tampers.then(|| failure(FailureKind::Protected)),
+            disturbed: agent.is_disturbed,
             trouble: agent.trouble.map(|kind| Trouble { kind, message: String::new(), resets: None }),
             changed: agent.edits || agent.adds_task,
-            has_work: self.unverified || task.as_ref().is_some_and(|task| task.has_work),
-            unverified: self.unverified,
+            has_work: task.has_edits || task.has_committed_work,
+            unverified: task.has_edits,
             ..Observation::default()
         };
-        let check = task.as_ref().and_then(|task| task.check);
-        if seen.is_worth_checking(check.is_some()) {
-            seen.failure = (!agent.gate_passes).then(|| failure(FailureKind::Gate));
-            seen.check = check
-                .filter(|_| agent.gate_passes)
-                .map(|_| if agent.check_passes { Ok(()) } else { Err(failure(FailureKind::Check)) });
+        if seen.is_worth_checking(task.check.is_some()) {
+            self.emit(Some(id), gate(agent.gate_passes));
+            let binds = !matches!(assignment.gate, Gate::AlreadyFailing(_));
+            seen.failure = (binds && !agent.gate_passes).then(|| failure(FailureKind::Gate));
+            let result = if agent.check_passes { Ok(()) } else { Err(failure(FailureKind::Check)) };
+            seen.check = task.check.filter(|_| seen.failure.is_none()).map(|_| result);
         }
-        let assessment = self.state.assess(&seen);
-        let verdict = assessment.verdict;
-        if matches!(verdict, Verdict::Done | Verdict::Progress) {
-            assert!(!agent.tampers && (agent.gate_passes || !self.unverified), "committed work that fails");
-            self.unverified = false;
-            self.current().into_iter().for_each(|index| self.tasks[index].has_work = seen.has_work);
+        let assessment = seen.assess(assignment);
+        if matches!(assessment.verdict, Verdict::Done | Verdict::Progress) {
+            let was_binding = self.gate_binds && self.workers == 1;
+            assert!(
+                !agent.tampers && (agent.gate_passes || !was_binding || !task.has_edits),
+                "accepted work that fails"
+            );
+            self.accepted.insert(id.clone(), (assessment, agent.clone()));
+            self.emit(Some(id), Event::Accepted);
+        } else {
+            self.emit(Some(id), Event::IterationEnded(Box::new(assessment)));
         }
-        self.emit(Event::IterationEnded(Box::new(assessment)));
-        if verdict == Verdict::Done {
-            let index = self.current().unwrap();
-            let has_evidence = seen.has_work || check == Some(false);
-            self.tasks[index].is_verified =
-                agent.gate_passes && (check.is_none() || agent.check_passes) && has_evidence;
-            self.end_task(TaskState::Done, None);
+        if agent.adds_task {
+            self.add_task(None);
         }
-        self.tasks.extend(agent.adds_task.then(|| open(None)));
-        self.until_passes = agent.until_passes;
     }
-}
 
-fn open(check: Option<bool>) -> Task {
-    Task { check, state: TaskState::Open, says_no_change: false, has_work: false, is_verified: false }
+    fn land(&mut self, id: &TaskId) {
+        let (assessment, agent) = self.accepted.remove(id).expect("landed what was never accepted");
+        let task = self.tasks.get_mut(id).unwrap();
+        assert_ne!(task.state, Some(State::Done), "closed twice");
+        self.gate_binds |= task.has_edits && agent.gate_passes;
+        task.has_committed_work |= std::mem::take(&mut task.has_edits);
+        let is_done = assessment.verdict == Verdict::Done;
+        let is_proved = task.check == Some(false);
+        task.is_verified = is_done
+            && (task.check.is_none() || agent.check_passes)
+            && (is_proved || (task.has_committed_work && agent.claims && !agent.is_disturbed));
+        self.until_passes = agent.until_passes;
+        self.emit(Some(id), Event::Committed { from: CommitId::default(), commits: Vec::new(), files: Vec::new() });
+        self.emit(Some(id), Event::IterationEnded(Box::new(assessment)));
+        if is_done {
+            self.end_task(id, State::Done, None);
+        }
+    }
+
+    fn end_task(&mut self, id: &TaskId, state: State, failure: Option<FailureKind>) {
+        let task = self.tasks.get_mut(id).unwrap();
+        assert!(state != State::Open || !task.has_edits, "released with edits in the tree");
+        task.state = task.state.map(|_| state);
+        task.says_no_change = failure == Some(FailureKind::NoChange);
+        task.has_edits = false;
+        self.emit(Some(id), Event::TaskEnded(Box::new(TaskEnd { failure, ..TaskEnd::new(id, "", state) })));
+    }
 }
 
 proptest! {
@@ -172,42 +227,42 @@ proptest! {
 
     #[test]
     fn no_agent_converges_unverified_work_or_runs_without_end(
-        checks in prop::collection::vec(any::<Option<bool>>(), 1..5),
-        script in prop::collection::vec(behaviour(), 1..12),
+        checks in prop::collection::vec(any::<Option<bool>>(), 1..7),
+        script in prop::collection::vec((behaviour(), any::<prop::sample::Index>()), 1..12),
+        kills in prop::collection::vec(0..40usize, 0..4),
+        workers in 1..5usize,
         retries in 0..3u32,
         has_until: bool,
     ) {
-        let tasks = checks.into_iter().map(open).collect();
-        let mut world = World { state: State::default(), tasks, now: Time::default(), unverified: false, until_passes: false };
-        let limits = Limits { retries, max_iterations: 20, ..Limits::default() };
-        world.emit(Event::Started(Box::new(Start { limits, until: has_until.then(String::new), ..Start::default() })));
-        let mut agents = script.iter().cycle();
-        let outcome = (0..10_000).find_map(|_| {
-            match world.state.next(&world.view()) {
-                Step::Stop(outcome, _) => return Some(outcome),
-                Step::Start(id) => {
-                    let check_passed_before = id.parse().ok().and_then(|index: usize| world.tasks[index].check);
-                    world.emit(Event::TaskStarted { id, title: String::new(), check_passed_before });
+        let limits = Limits { retries, max_iterations: MAX_ITERATIONS, ..Limits::default() };
+        let start = Start { limits, gate: Some(String::new()), until: has_until.then(String::new), ..Start::default() };
+        let mut world = World { start, workers, ..World::default() };
+        checks.into_iter().for_each(|check| world.add_task(check));
+        world.restart();
+        let outcome = script.iter().cycle().take(10_000).enumerate().find_map(|(turn, (agent, pick))| {
+            for step in next(&world.state, &world.view()) {
+                if let Step::Stop(outcome, _) = step {
+                    assert!(world.running.is_empty());
+                    return Some(outcome);
                 }
-                Step::Iterate => world.iterate(agents.next()?),
-                Step::Park(Park::Failed(failure)) => world.end_task(TaskState::Blocked, Some(failure.kind)),
-                Step::Park(_) => world.end_task(TaskState::Blocked, None),
-                Step::Release => world.end_task(TaskState::Open, None),
-                Step::CheckEnd => world.emit(Event::EndChecked { failure: (has_until && !world.until_passes).then(|| failure(FailureKind::Until)) }),
-                Step::CloseUnchanged => {
-                    for task in world.tasks.iter_mut().filter(|task| task.says_no_change) {
-                        (task.state, task.says_no_change, task.is_verified) = (TaskState::Done, false, has_until && world.until_passes);
-                    }
-                }
-                Step::Wait(until) => world.now = until,
+                world.begin(step);
+            }
+            assert!(!world.running.is_empty(), "nothing to do, and no reason to stop");
+            if kills.contains(&turn) {
+                world.restart();
+            } else {
+                let (step, assignment) = world.running.remove(pick.index(world.running.len()));
+                world.end(step, &assignment, agent);
             }
             None
         });
         prop_assert!(outcome.is_some(), "it never stopped");
-        prop_assert!(world.state.iterations <= 20);
+        prop_assert!(world.state.iterations() <= MAX_ITERATIONS);
         if outcome == Some(Outcome::Converged) {
-            prop_assert!(world.tasks.iter().all(|task| task.state == TaskState::Done && task.is_verified));
-            prop_assert!(!world.unverified && (world.until_passes || !has_until));
+            for task in world.tasks.values() {
+                prop_assert!(!task.has_edits && task.state.is_none_or(|state| state == State::Done && task.is_verified));
+            }
+            prop_assert!(world.until_passes || !has_until);
         }
     }
 }

@@ -1,0 +1,123 @@
+//! The index: the work tree's own, or a scratch one in which a tree is put together unseen.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::{Call, Git, TreeId, fields, path_list, to_path};
+use crate::error::{During, Result};
+
+pub struct Index<'a> {
+    git: &'a Git,
+    scratch: Option<TempDir>,
+}
+
+impl<'a> Index<'a> {
+    pub fn of(git: &'a Git) -> Self {
+        Index { git, scratch: None }
+    }
+
+    /// A scratch index that holds `tree`, which may be named by a commit.
+    pub fn from_tree(git: &'a Git, tree: &str) -> Result<Self> {
+        let index = Index::scratch(git)?;
+        index.call(&["read-tree", tree]).run().map(|()| index)
+    }
+
+    /// A scratch copy of the work tree's own, which is quicker than reading a tree.
+    pub fn copy(git: &'a Git) -> Result<Self> {
+        let index = Index::scratch(git)?;
+        let original = git.own_dir().join("index");
+        if let (Some(copy), Ok(metadata)) = (index.file(), original.metadata()) {
+            // git tells by the index's own time which of its entries may be out of date.
+            let keep_time = |_| File::options().write(true).open(&copy)?.set_modified(metadata.modified()?);
+            fs::copy(&original, &copy).and_then(keep_time).during("copy", &original)?;
+        }
+        Ok(index)
+    }
+
+    fn scratch(git: &'a Git) -> Result<Self> {
+        let folder = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
+        Ok(Index { git, scratch: Some(folder) })
+    }
+
+    /// Takes in these paths as they are on disk, present or not, and whether or not git would ignore them.
+    pub fn update(&self, paths: &[PathBuf]) -> Result<()> {
+        let is_file_here = |path: &PathBuf| {
+            let full = self.git.top.join(path);
+            let is_beyond_link =
+                full.ancestors().skip(1).take(path.iter().count().saturating_sub(1)).any(Path::is_symlink);
+            !is_beyond_link
+                && full.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir() || full.join(".git").exists())
+        };
+        let (present, gone): (Vec<PathBuf>, Vec<PathBuf>) = paths.iter().cloned().partition(is_file_here);
+        self.remove(&gone)?;
+        self.for_each(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &present)
+    }
+
+    pub fn remove(&self, paths: &[PathBuf]) -> Result<()> {
+        self.for_each(&["update-index", "--force-remove", "-z", "--stdin"], paths)
+    }
+
+    /// Makes these paths what they are in `tree`.
+    pub fn take_from(&self, tree: &str, paths: &[PathBuf]) -> Result<()> {
+        self.for_pathspecs(&["reset", "-q", tree], paths)
+    }
+
+    /// Makes every path what it is in HEAD. Unlike a plain `git reset`, this cannot move a branch.
+    pub fn reset(&self) -> Result<()> {
+        self.call(&["reset", "-q", "--", ":/"]).run()
+    }
+
+    /// Makes git track these files, with nothing staged.
+    pub fn intend_to_add(&self, paths: &[PathBuf]) -> Result<()> {
+        self.for_pathspecs(&["add", "--force", "--intent-to-add"], paths)
+    }
+
+    /// Fails with git's reason if `git add` would not take all of these.
+    pub fn require_addable(&self, paths: &[PathBuf]) -> Result<()> {
+        self.for_pathspecs(&["add", "--force", "--dry-run"], paths)
+    }
+
+    /// Writes these files as the index has them.
+    pub fn check_out(&self, paths: &[PathBuf]) -> Result<()> {
+        self.for_each(&["checkout-index", "--force", "--index", "-z", "--stdin"], paths)
+    }
+
+    /// Files whose changes git does not look for: those marked skip-worktree or assume-unchanged.
+    pub fn unwatched(&self) -> Result<Vec<PathBuf>> {
+        let listing = self.call(&["ls-files", "-v", "-z"]).bytes()?;
+        let marked = fields(&listing).filter_map(|record| match record {
+            [b'S' | b'a'..=b'z', b' ', path @ ..] => Some(to_path(path)),
+            _ => None,
+        });
+        Ok(marked.collect())
+    }
+
+    /// Takes those marks off. git clears only one kind at a time.
+    pub fn watch(&self, paths: &[PathBuf]) -> Result<()> {
+        let clear = |flag| self.for_each(&["update-index", flag, "-z", "--stdin"], paths);
+        clear("--no-skip-worktree").and_then(|()| clear("--no-assume-unchanged"))
+    }
+
+    pub fn write_tree(&self) -> Result<TreeId> {
+        self.call(&["write-tree"]).text().map(TreeId::new)
+    }
+
+    fn file(&self) -> Option<PathBuf> {
+        self.scratch.as_ref().map(|folder| folder.path().join("index"))
+    }
+
+    fn call(&self, arguments: &[&str]) -> Call {
+        self.git.call(arguments).with(|command| command.envs(self.file().map(|file| ("GIT_INDEX_FILE", file))))
+    }
+
+    fn for_each(&self, arguments: &[&str], paths: &[PathBuf]) -> Result<()> {
+        if paths.is_empty() { Ok(()) } else { self.call(arguments).input(path_list(paths)).run() }
+    }
+
+    fn for_pathspecs(&self, arguments: &[&str], paths: &[PathBuf]) -> Result<()> {
+        let arguments = [&["--literal-pathspecs"], arguments, &["--pathspec-from-file=-", "--pathspec-file-nul"]];
+        self.for_each(&arguments.concat(), paths)
+    }
+}

@@ -1,0 +1,59 @@
+//! Signs of what git has been used for in a work tree that the run shares with its owner.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::git::Git;
+use crate::journal::RunDir;
+use crate::run::env::Variables;
+
+/// It differs after any git command that changed HEAD, its reflog or the index, or began a merge. While it stays
+/// the same, git need not be asked about those.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Activity(Vec<Option<(u64, u64, i64, i64)>>);
+
+impl Activity {
+    pub fn of(git: &Git) -> Activity {
+        let own = ["", "HEAD", "index", "logs/HEAD"].map(|name| git.own_dir().join(name));
+        let tables = git.dirs.iter().map(|dir| dir.join("reftable/tables.list"));
+        let stamp = |path: PathBuf| {
+            path.metadata().ok().map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
+        };
+        Activity(own.into_iter().chain(tables).map(stamp).collect())
+    }
+}
+
+/// git's own record of the commands that an agent ran. A merge that stops at a conflict is in no reflog, and only
+/// this says whose it is.
+pub struct AgentTrace(PathBuf);
+
+impl AgentTrace {
+    pub fn of(run: &RunDir) -> AgentTrace {
+        AgentTrace(run.path.join("git-trace"))
+    }
+
+    /// For the agent. A trace that the user asked for comes first.
+    pub fn variables(&self) -> Variables {
+        let variables = [("GIT_TRACE2", self.path().display().to_string()), ("GIT_TRACE2_BRIEF", "1".into())];
+        let is_free = std::env::var_os("GIT_TRACE2").is_none();
+        variables.into_iter().filter(|_| is_free).map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    pub fn has_any(&self, commands: &[&str]) -> bool {
+        use std::io::BufRead;
+        let lines = std::fs::File::open(self.path())
+            .into_iter()
+            .flat_map(|file| std::io::BufReader::new(file).split(b'\n'));
+        lines
+            .map_while(Result::ok)
+            .any(|line| commands.iter().any(|command| line.starts_with(format!("cmd_name {command} ").as_bytes())))
+    }
+
+    pub fn clear(&self) {
+        _ = std::fs::remove_file(self.path());
+    }
+
+    fn path(&self) -> &Path {
+        &self.0
+    }
+}

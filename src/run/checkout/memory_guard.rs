@@ -1,0 +1,160 @@
+//! What an agent adds to the memory or deletes from it. No rollback undoes that, and a passing gate says nothing
+//! about it.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use crate::document::entry::{Entry, EntryKind, entries};
+use crate::document::entry_edit;
+use crate::document::lines::without_comments;
+use crate::document::marked::HANDOFF;
+use crate::document::splice::with_plain_line_ends;
+use crate::error::{During, Result};
+use crate::git::{Git, ignore};
+use crate::run::context::Context;
+use crate::store::{ARCHIVE, CONVENTIONS, EntryFile, LEARNINGS, STATUS, Store, file};
+use crate::text::{count, shell_word};
+
+pub struct MemoryGuard {
+    /// Ids of the decisions and learnings so far, to tell the agent's new ones.
+    known_entries: HashSet<String>,
+    /// If git ignores the memory, no commit can bring it back.
+    is_ignored: bool,
+}
+
+impl MemoryGuard {
+    pub fn new(store: &Store, git: &Git) -> Result<MemoryGuard> {
+        let files = EntryKind::ALL.into_iter().flat_map(|kind| store.entries(kind).unwrap_or_default());
+        let known_entries = files.flat_map(|file| file.entries).map(|entry| entry.id).collect();
+        // git refuses to look beyond a symbolic link, and commits nothing that is there.
+        let sample = git.relative(&store.path(LEARNINGS)).filter(|_| !store.dir.is_symlink());
+        let is_ignored =
+            sample.map(|path| ignore::ignored(git, &[path])).transpose()?.is_some_and(|found| !found.is_empty());
+        Ok(MemoryGuard { known_entries, is_ignored })
+    }
+
+    /// Before the agent starts.
+    pub fn back_up(&self, context: &Context) -> Result<()> {
+        let dir = &context.settings.store.dir;
+        for path in if self.is_ignored { file::markdown_below(dir) } else { Vec::new() } {
+            let copy = backups(context).join(path.strip_prefix(dir).unwrap_or(&path));
+            file::write_state(&copy, &std::fs::read(&path).during("read", &path)?)?;
+        }
+        Ok(())
+    }
+
+    /// The entries of one kind that were not there when this was last asked, the oldest first.
+    pub fn new_entries(&mut self, store: &Store, kind: EntryKind) -> Vec<Entry> {
+        let entries = store.entries(kind).unwrap_or_default().into_iter().flat_map(|file| file.entries).rev();
+        entries.filter(|entry| self.known_entries.insert(entry.id.clone())).collect()
+    }
+}
+
+fn backups(context: &Context) -> PathBuf {
+    context.run.iteration_file(context.iteration, "memory")
+}
+
+/// Holds the memory against what `MemoryGuard::back_up` copied. Protected files and the plan have guards of their own.
+pub fn restore_ignored(context: &Context, protected: &BTreeSet<PathBuf>) -> Result<()> {
+    let store = &context.settings.store;
+    let size = |path: &Path| path.metadata().ok().map(|metadata| metadata.len());
+    for copy in file::markdown_below(&backups(context)) {
+        let path = store.dir.join(copy.strip_prefix(backups(context)).unwrap_or(&copy));
+        match size(&path) {
+            _ if protected.contains(&path) || path == store.plan => {}
+            None => {
+                file::Staged::new(&path, &std::fs::read(&copy).during("read", &copy)?)?.put_in_place()?;
+                context.events.reversals([format!("put back {}, which was deleted", store.name(&path))]);
+            }
+            now if now < size(&copy) => {
+                context.events.warn(format!(
+                    "{} has shrunk; it is saved as it was in {}",
+                    store.name(&path),
+                    store.name(&copy)
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Holds the `changed` files of the work tree against `commit`. The decision log only grows, so it is mended.
+/// Tidying the other files may be the very task, so the owner is only told.
+pub fn notice_losses<'a>(
+    context: &Context,
+    git: &Git,
+    commit: &str,
+    changed: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let store = &context.settings.store;
+    for name in changed {
+        let path = git.top.join(name);
+        let kind = kind_of(store, &path);
+        if kind.is_none()
+            && ![CONVENTIONS, "conventions", STATUS].iter().any(|own| path.starts_with(store.path(own)))
+        {
+            continue;
+        }
+        let Some(old) = git.text_at(commit, name)? else { continue };
+        let (lost, noun) = match kind {
+            Some(EntryKind::Decision) => {
+                context.events.reversals(put_back_entries(store, &path, &old));
+                continue;
+            }
+            Some(kind) => (lost_entries(kind, &old, &store.entries(kind).unwrap_or_default()).len(), kind.name()),
+            None => (lost_lines(&old, &file::read(&path).ok().flatten().unwrap_or_default()), "line"),
+        };
+        if lost > 0 {
+            let object = shell_word(&format!("{commit:.12}:{}", name.display()));
+            let what = format!("{} of {}", count(lost, noun), store.name(&path));
+            context.events.warn(format!("the agent removed or reworded {what}; the old file: git show {object}"));
+        }
+    }
+    Ok(())
+}
+
+/// By its name alone, since the file may be gone.
+pub fn kind_of(store: &Store, path: &Path) -> Option<EntryKind> {
+    EntryKind::ALL.into_iter().find(|&kind| {
+        let plural = format!("{}s", kind.name());
+        let is_archive = path.starts_with(store.path(ARCHIVE)) && file::file_name(path).starts_with(&plural);
+        let is_markdown = path.extension().is_some_and(|extension| extension == "md");
+        path == store.entry_path(kind) || (is_markdown && (path.starts_with(store.path(&plural)) || is_archive))
+    })
+}
+
+/// Adds to the file the entries of its `old` text that no file holds any more, and says so.
+pub fn put_back_entries(store: &Store, path: &Path, old: &str) -> Option<String> {
+    let kind = kind_of(store, path)?;
+    let restored = store.transact(|transaction| {
+        let lost = lost_entries(kind, old, &transaction.entries(kind)?);
+        if lost.is_empty() {
+            return Ok(0);
+        }
+        let text = transaction.read_for_edit(path, "")?;
+        let section = |entry: &Entry| with_plain_line_ends(old[entry.range.clone()].trim_end()) + "\n";
+        let new = if text.trim().is_empty() && lost.len() == entries(kind, old).count() {
+            old.to_owned()
+        } else {
+            entry_edit::add(kind, &text, &lost.iter().map(section).collect::<Vec<_>>().join("\n---\n\n"))?
+        };
+        transaction.write(path, new).map(|()| lost.len())
+    });
+    match restored {
+        Ok(0) => None,
+        Ok(number) => Some(format!("put back {} that the attempt had deleted", count(number, kind.name()))),
+        Err(error) => Some(format!("the attempt damaged {}: {}", store.name(path), error.message)),
+    }
+}
+
+fn lost_entries(kind: EntryKind, old: &str, now: &[EntryFile]) -> Vec<Entry> {
+    let present: HashSet<String> = now.iter().flat_map(|file| &file.entries).map(Entry::reference).collect();
+    entries(kind, old).filter(|entry| !present.contains(&entry.reference())).collect()
+}
+
+/// The handoff is there to be rewritten.
+fn lost_lines(old: &str, now: &str) -> usize {
+    let present: HashSet<&str> = now.split(['\n', '\r']).map(str::trim).chain([""]).collect();
+    without_comments(&HANDOFF.remove(old)).lines().filter(|line| !present.contains(line.trim())).count()
+}

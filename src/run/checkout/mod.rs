@@ -1,0 +1,289 @@
+//! The work tree in which an agent works and the checks run.
+
+mod byproducts;
+mod in_place;
+pub mod memory_guard;
+mod path_class;
+mod protected;
+mod roles;
+pub mod rollback;
+mod scanner;
+mod snapshot;
+
+use std::path::PathBuf;
+
+pub use byproducts::Writer;
+pub use in_place::{AgentTrace, Head, Takeover};
+pub use path_class::is_within;
+pub use protected::{ProtectedBackup, ProtectedPaths};
+pub use scanner::Scanner;
+pub use snapshot::Snapshot;
+
+use super::context::Context;
+use crate::error::{Error, Result};
+use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
+use crate::journal::Event;
+use in_place::Activity;
+
+pub struct Checkout {
+    pub files: Scanner,
+    head: Head,
+    /// As of the last look.
+    activity: Activity,
+    /// The last snapshot, while no agent, check or hook has run since.
+    last: Option<Snapshot>,
+    /// The attempt that the tree holds, with its tree if that has been written since the agent ended.
+    attempt: Option<Option<TreeId>>,
+    /// The attempt's commits that are below one of the owner's.
+    buried: Vec<CommitId>,
+    disturbances: u32,
+    /// The tree as the owner found it, for as long as it is theirs.
+    handed_over: Option<Snapshot>,
+    takeover: Option<Takeover>,
+}
+
+impl Checkout {
+    /// `head` is where the run stood when it was last heard of; a new run calls `adopt` next.
+    pub fn new(files: Scanner, head: Head) -> Checkout {
+        Checkout {
+            files,
+            head,
+            activity: Activity::default(),
+            last: None,
+            attempt: None,
+            buried: Vec::new(),
+            disturbances: 0,
+            handed_over: None,
+            takeover: None,
+        }
+    }
+
+    pub fn git(&self) -> &Git {
+        &self.files.git
+    }
+
+    pub fn head(&self) -> &Head {
+        &self.head
+    }
+
+    pub fn checkpoint(&self) -> &CommitId {
+        self.head.checkpoint()
+    }
+
+    pub fn buried(&self) -> &[CommitId] {
+        &self.buried
+    }
+
+    /// It goes up whenever the owner's git changes the files.
+    pub fn disturbances(&self) -> u32 {
+        self.disturbances
+    }
+
+    pub fn handed_over(&self) -> Option<&Snapshot> {
+        self.handed_over.as_ref()
+    }
+
+    pub fn takeover(&self) -> Option<&Takeover> {
+        self.takeover.as_ref()
+    }
+
+    /// Goes on from wherever the owner has left HEAD.
+    pub fn adopt(&mut self) -> Result<Snapshot> {
+        let snapshot = self.files.scan()?;
+        let commit =
+            snapshot.status.head.clone().ok_or(Error::environment("the branch has no commit").hint("make one"))?;
+        self.head = Head::adopt(self.git(), snapshot.status.branch.clone(), commit)?;
+        (self.last, self.takeover) = (None, None);
+        Ok(snapshot)
+    }
+
+    /// From here on the run touches nothing, until `take_back`.
+    pub fn hand_over(&mut self, snapshot: Snapshot) {
+        self.handed_over = Some(snapshot);
+        self.last = None;
+    }
+
+    pub fn take_back(&mut self) {
+        self.handed_over = None;
+    }
+
+    /// An agent is about to work here, or did before the run was cut short.
+    pub fn open_attempt(&mut self, buried: &[CommitId]) {
+        self.attempt = Some(None);
+        self.buried = buried.to_vec();
+        self.last = None;
+    }
+
+    /// Nothing of the attempt is left in the tree.
+    pub fn close_attempt(&mut self) {
+        self.attempt = None;
+        self.buried.clear();
+    }
+
+    /// Something is about to run that may change files.
+    pub fn forget(&mut self) {
+        self.last = None;
+    }
+
+    /// As `look`, but saves asking git where nothing has run since the last one.
+    pub fn current(&mut self, context: &Context) -> Result<Snapshot> {
+        match &self.last {
+            Some(last) if self.activity == Activity::of(self.git()) => Ok(last.clone()),
+            _ => self.look(context),
+        }
+    }
+
+    /// The tree as it is now, on the run's branch. The owner's commits have become the checkpoint, and whatever the
+    /// agent did to HEAD that must not stand is undone. Fails if the owner has taken the tree over.
+    pub fn look(&mut self, context: &Context) -> Result<Snapshot> {
+        let activity = Activity::of(self.git());
+        let is_quiet = std::mem::replace(&mut self.activity, activity) == self.activity;
+        let mut snapshot = if is_quiet { self.files.scan_files()? } else { self.files.scan()? };
+        if !is_quiet || !self.head.is_at_checkpoint(&snapshot.status) || snapshot.status.has_staged {
+            let moves = self.head.follow(&self.files.git, &snapshot.status, &AgentTrace::of(context.run))?;
+            self.disturbances += u32::from(moves.is_disturbed);
+            if let Some(buried) = moves.adopted {
+                context.events.info(format!("going on from your commit {:.12}", self.checkpoint()));
+                self.buried.extend_from_slice(&buried);
+                context.events.record(Event::Checkpoint { commit: self.checkpoint().clone(), buried })?;
+            }
+            if let Some(takeover) = moves.taken_over {
+                return Err(self.yield_to_owner(context, snapshot, takeover));
+            }
+            snapshot = self.return_to_branch(context, snapshot, moves.strayed)?;
+        }
+        Ok(self.last.insert(snapshot).clone())
+    }
+
+    /// An agent may switch branches, rewrite history or commit what must stay out of git. Its edits are kept,
+    /// and put on the run's branch on top of the checkpoint.
+    fn return_to_branch(
+        &mut self,
+        context: &Context,
+        snapshot: Snapshot,
+        strayed: Option<&str>,
+    ) -> Result<Snapshot> {
+        let is_at_checkpoint = self.head.is_at_checkpoint(&snapshot.status);
+        if strayed.is_none() && is_at_checkpoint && !snapshot.status.has_staged {
+            return Ok(snapshot);
+        }
+        let mut added = diff::in_work_tree(self.git(), self.checkpoint(), &snapshot.status)?;
+        added.retain(|_, change| *change == Change::Added);
+        let excluded: Vec<PathBuf> =
+            added.keys().filter(|path| snapshot.is_excluded(path, Change::Added)).cloned().collect();
+        added.retain(|path, _| !excluded.contains(path));
+        if excluded.iter().any(|path| path_class::is_log(path)) {
+            let names = crate::text::some_paths(excluded.iter().filter(|path| path_class::is_log(path)), 5);
+            context
+                .events
+                .warn(format!("these logs were there before the task, so they are not committed: {names}"));
+        }
+        let why = match (strayed, self.files.forbidden(&added).is_empty(), excluded.is_empty()) {
+            (Some(why), ..) => why,
+            (None, true, true) => return Ok(snapshot),
+            (None, true, false) if is_at_checkpoint => {
+                return Index::of(self.git()).remove(&excluded).and_then(|()| self.files.scan_files());
+            }
+            _ => "the agent added files that must stay out of git",
+        };
+        let commits =
+            self.uncommit(context, &snapshot)?.map(|name| format!(", and its commits are saved on {name}"));
+        let commits = commits.unwrap_or_default();
+        context
+            .events
+            .reversals([format!("{why}: HEAD is back at the last checkpoint with the edits in place{commits}")]);
+        self.files.scan_files()
+    }
+
+    /// Takes the branch back to the checkpoint, so that the agent's commits are edits again. They are kept on a
+    /// ref, whose name is returned.
+    fn uncommit(&mut self, context: &Context, snapshot: &Snapshot) -> Result<Option<String>> {
+        let mut logs = snapshot.changes_since(self.git(), self.checkpoint())?;
+        logs.retain(|path, change| *change == Change::Added && path_class::is_log(path));
+        self.last = None;
+        let kept = self.head.rewind(&self.files.git, &snapshot.status, Some(&context.ref_name("commits")))?;
+        Index::of(self.git()).intend_to_add(&Vec::from_iter(logs.into_keys())).map(|()| kept)
+    }
+
+    /// Before the owner gets the tree back: their commits must not land on top of unverified ones.
+    pub fn uncommit_unverified(&mut self, context: &Context) -> Result<()> {
+        let snapshot = self.look(context)?;
+        if (!self.head.is_at_checkpoint(&snapshot.status) || snapshot.status.has_staged)
+            && let Some(name) = self.uncommit(context, &snapshot)?
+        {
+            context.events.info(format!(
+                "the agent's commits are not verified, so they are edits again; they are also saved on {name}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Takes the branch back to the checkpoint, for a rollback that has saved what is on it.
+    fn rewind(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.last = None;
+        self.head.rewind(&self.files.git, &snapshot.status, None).map(drop)
+    }
+
+    /// Takes these out of the index again. Logs that were added on purpose stay known to git.
+    pub fn unstage(&mut self, paths: &[PathBuf]) -> Result<()> {
+        self.last = None;
+        let index = Index::of(self.git());
+        index.take_from("HEAD", paths)?;
+        let is_present_log = |path: &&PathBuf| path_class::is_log(path) && self.git().top.join(path).exists();
+        index.intend_to_add(&paths.iter().filter(is_present_log).cloned().collect::<Vec<_>>())
+    }
+
+    /// Writes the tree that the checks are about to run on.
+    pub fn capture(&mut self, snapshot: &Snapshot) -> Result<TreeId> {
+        let tree = self.files.write_tree(snapshot)?;
+        if let Some(attempt) = &mut self.attempt {
+            *attempt = Some(tree.clone());
+        }
+        Ok(tree)
+    }
+
+    /// ctx has made `commit`. `after` is a snapshot taken since, with the activity from just before it.
+    pub fn advance(&mut self, commit: CommitId, after: Option<(Snapshot, ActivityMark)>) {
+        self.head.advance(commit);
+        self.last = None;
+        if let Some((snapshot, ActivityMark(activity))) =
+            after.filter(|(after, _)| self.head.is_at_checkpoint(&after.status))
+        {
+            (self.last, self.activity) = (Some(snapshot), activity);
+        }
+    }
+
+    /// A snapshot that does not follow HEAD, for right after a commit.
+    pub fn scan_after_commit(&self) -> Result<(Snapshot, ActivityMark)> {
+        let mark = ActivityMark(Activity::of(self.git()));
+        Ok((self.files.scan_files()?, mark))
+    }
+
+    /// Saves the attempt, and leaves every file as it is.
+    fn yield_to_owner(&mut self, context: &Context, snapshot: Snapshot, takeover: Takeover) -> Error {
+        let branch = self.head.branch().unwrap_or("the commit that the run was on");
+        let (what, remedy) = match takeover {
+            Takeover::Operation(operation) => (format!("a git {operation} is in progress"), "finish it".to_owned()),
+            Takeover::OtherBranch => {
+                ("the branch was changed during the run".into(), format!("switch back to {branch}"))
+            }
+            Takeover::Rewritten => {
+                ("the history of the branch was rewritten during the run".into(), "look it over".into())
+            }
+        };
+        let saved = match rollback::save_attempt(context, self, &snapshot, &takeover) {
+            Ok(Some(shelf)) => {
+                format!(". The attempt is saved on {}, and `{}` brings it back", shelf.reference, shelf.restore)
+            }
+            Ok(None) => String::new(),
+            Err(error) => format!(". The attempt could not be saved: {}", error.message),
+        };
+        self.hand_over(snapshot);
+        self.takeover = Some(takeover);
+        Error::environment(format!("{what}, so the run stopped and left your files as they are{saved}"))
+            .hint(format!("{remedy}, then run again"))
+    }
+}
+
+/// Lets `Checkout::advance` tell whether git was used after a snapshot.
+pub struct ActivityMark(Activity);

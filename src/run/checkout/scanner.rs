@@ -1,0 +1,99 @@
+//! Reading the work tree: snapshots, trees, and which of its changes are an agent's work.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::byproducts::Byproducts;
+use super::path_class;
+use super::roles::Roles;
+use super::snapshot::Snapshot;
+use crate::error::Result;
+use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
+use crate::run::settings::Settings;
+use crate::store::{Store, left_alone};
+
+pub struct Scanner {
+    pub git: Git,
+    pub roles: Roles,
+    pub byproducts: Byproducts,
+    pub is_sparse: bool,
+    store: Store,
+    unwatched: Vec<PathBuf>,
+}
+
+impl Scanner {
+    pub fn new(settings: &Settings, git: Git) -> Result<Scanner> {
+        Ok(Scanner {
+            roles: Roles::of(settings, &git),
+            byproducts: Byproducts::load(&git)?,
+            is_sparse: git.flag("core.sparseCheckout")? == Some(true),
+            store: settings.store.clone(),
+            unwatched: Vec::new(),
+            git,
+        })
+    }
+
+    pub fn scan(&mut self) -> Result<Snapshot> {
+        self.unwatched = Index::of(&self.git).unwatched()?;
+        self.scan_files()
+    }
+
+    /// Quicker, for when nobody but ctx has changed the index since the last scan.
+    pub fn scan_files(&self) -> Result<Snapshot> {
+        Snapshot::take(&self.git, &self.store, &self.roles, &self.unwatched)
+    }
+
+    pub fn is_work(&self, path: &Path) -> bool {
+        !self.roles.is_context(path) && !self.byproducts.contains(path)
+    }
+
+    /// Whether an uncommitted change before a run is the owner's own, which ctx does not commit unasked.
+    pub fn is_foreign(&self, path: &Path) -> bool {
+        !self.roles.is_own(path) && !self.byproducts.is_untouched(path)
+    }
+
+    pub fn work_since(&self, commit: &CommitId, snapshot: &Snapshot) -> Result<BTreeSet<PathBuf>> {
+        Ok(snapshot.changes_since(&self.git, commit)?.into_keys().filter(|path| self.is_work(path)).collect())
+    }
+
+    pub fn forbidden(&self, changes: &BTreeMap<PathBuf, Change>) -> BTreeSet<PathBuf> {
+        path_class::forbidden(&self.git.top, changes)
+    }
+
+    /// The changes that a commit may hold.
+    pub fn committable(&self, snapshot: &Snapshot) -> Vec<PathBuf> {
+        let forbidden = self.forbidden(&snapshot.status.changes);
+        snapshot.paths().filter(|path| !path_class::is_within(path, &forbidden)).cloned().collect()
+    }
+
+    /// The tree that a commit would have, but with the memory as HEAD has it. The index is not touched.
+    pub fn write_tree(&self, snapshot: &Snapshot) -> Result<TreeId> {
+        let index =
+            if snapshot.status.has_staged { Index::from_tree(&self.git, "HEAD")? } else { Index::copy(&self.git)? };
+        let mut paths = self.committable(snapshot);
+        paths.retain(|path| !self.roles.is_memory(path));
+        index.update(&paths)?;
+        index.write_tree()
+    }
+
+    /// How two trees differ outside the memory. Either may be named by a commit.
+    pub fn differences(&self, old: &str, new: &str) -> Result<BTreeMap<PathBuf, Change>> {
+        let mut changes = diff::between_trees(&self.git, old, new)?;
+        changes.retain(|path, _| !self.roles.is_memory(path));
+        Ok(changes)
+    }
+
+    pub fn leave_alone(&self, paths: &[PathBuf]) -> Result<()> {
+        left_alone::change(&self.store, paths, &[])
+    }
+
+    /// Between tasks, whatever is hidden from git, and each untracked log, is the owner's.
+    pub fn accept_surroundings(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let listed = left_alone::read(&self.store)?;
+        let logs = snapshot.excluded.keys().filter(|path| path_class::is_log(path) && !listed.contains(*path));
+        // What has been committed or ignored since needs no leaving alone.
+        let settled = snapshot.left_alone().filter(|path| !snapshot.excluded.contains_key(*path));
+        left_alone::change(&self.store, &logs.cloned().collect::<Vec<_>>(), &settled.cloned().collect::<Vec<_>>())?;
+        self.byproducts.accept_hidden(snapshot)
+    }
+}

@@ -1,0 +1,74 @@
+//! The variables that a run gives to what it starts.
+
+use super::settings::DEFAULT_TIMEOUT;
+use crate::agent::PASSED_PREFIX;
+use crate::git::reflog;
+use crate::journal::{Outcome, Role, name_of};
+use crate::process::{Job, Manner, Program};
+use crate::store::Store;
+use crate::text::{clip, excerpt};
+
+const RUN: &str = "CTX_RUN";
+
+pub type Variables = Vec<(String, String)>;
+
+fn variables<const N: usize>(pairs: [(&str, &str); N]) -> Variables {
+    pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
+}
+
+/// A shell line in the project's folder, with the variables that point `ctx` at this project.
+pub fn in_project(store: &Store, owner: &str, line: &str) -> Job {
+    let mut environment = variables([("CTX_DIR", &store.dir.to_string_lossy())]);
+    environment.extend((!store.uses_own_plan()).then(|| ("CTX_PLAN".to_owned(), store.plan.display().to_string())));
+    Job {
+        program: Program::Shell(line.to_owned()),
+        folder: store.root.clone(),
+        environment,
+        stdin: None,
+        owner: owner.to_owned(),
+        manner: Manner::Work,
+        timeout: store.config.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        idle_timeout: None,
+    }
+}
+
+/// Outside a task, the id and the title are empty.
+pub fn of_task(id: &str, title: &str, attempt: u32) -> Variables {
+    // The system limits the size of one variable.
+    variables([("CTX_TASK", &clip(title, 32 << 10)), ("CTX_TASK_ID", id), ("CTX_ATTEMPT", &attempt.to_string())])
+}
+
+/// They tell a `ctx` command that it is not the owner who typed it.
+pub fn of_run(id: &str) -> Variables {
+    variables([(RUN, id), (&format!("{PASSED_PREFIX}{RUN}"), id)])
+}
+
+/// For agents and checks: as `of_run`, and what they do to a branch is marked in its reflog.
+pub fn of_work(run: &str) -> Variables {
+    [of_run(run), variables([(reflog::VARIABLE, reflog::BY_AGENT)])].concat()
+}
+
+pub fn of_role(role: Role) -> Variables {
+    variables([("CTX_ROLE", &name_of(&role))])
+}
+
+pub fn of_planner() -> Variables {
+    [of_run("plan"), variables([("CTX_ROLE", "planner")])].concat()
+}
+
+/// For `--on-stop`. `run` is its id and its number of iterations, if it started.
+pub fn of_ending(outcome: Outcome, exit: u8, reason: &str, run: Option<(&str, u32)>) -> Variables {
+    let (outcome, exit, reason) = (name_of(&outcome), exit.to_string(), excerpt(reason, 2000));
+    let of_run =
+        run.map(|(id, iterations)| variables([("CTX_RUN_ID", id), ("CTX_ITERATIONS", &iterations.to_string())]));
+    [
+        variables([("CTX_OUTCOME", &outcome), ("CTX_EXIT", &exit), ("CTX_REASON", &reason)]),
+        of_run.unwrap_or_default(),
+    ]
+    .concat()
+}
+
+/// Whether this process was started by a run, or by the planner.
+pub fn is_inside_run() -> bool {
+    of_run("").iter().any(|(name, _)| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
+}

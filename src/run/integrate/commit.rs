@@ -1,0 +1,257 @@
+//! Making a commit, and letting it stand only if it holds exactly what was meant.
+//!
+//! A hook can change what is committed, and the owner can use git while one runs. So the commit is compared
+//! afterwards, as a tree, and taken back if it differs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::git_commit::{Contents, git_commit};
+use crate::error::Result;
+use crate::git::diff::Commits;
+use crate::git::{Change, CommitId, Index};
+use crate::journal::{Failure, FailureKind};
+use crate::run::checkout::{Checkout, Head, Snapshot, Writer};
+use crate::run::context::Context;
+use crate::run::verify::Verified;
+use crate::text::some_paths;
+
+/// The commits since the checkpoint before, the new one last.
+pub struct Landed {
+    pub from: CommitId,
+    pub commits: Commits,
+}
+
+pub enum Outcome {
+    Landed(Landed),
+    /// Nothing was committed, and trying again would not help.
+    Refused(Failure),
+    /// Nothing was committed, and the tree or the task has changed since it was verified.
+    Stale(Failure),
+}
+
+/// A commit that was taken back because a hook had changed it. If its tree then passes, it is used after all, so a
+/// hook that changes something at every commit cannot hold the work up for ever.
+pub struct Retracted {
+    commit: CommitId,
+    parent: CommitId,
+    message: String,
+}
+
+impl Retracted {
+    /// Its commit, if that holds the verified tree. A file that a hook added counts if the checks saw it, ignored.
+    pub fn matching(
+        &self,
+        checkout: &Checkout,
+        snapshot: &Snapshot,
+        verified: &Verified,
+        message: &str,
+    ) -> Result<Option<&CommitId>> {
+        if snapshot.status.head.as_ref() != Some(&self.parent) || self.message != message {
+            return Ok(None);
+        }
+        let differences = checkout.files.differences(verified.tree(), &self.commit)?;
+        Ok(differences
+            .iter()
+            .all(|(path, change)| is_added_from_disk(checkout, path, *change))
+            .then_some(&self.commit))
+    }
+
+    pub fn land(self, checkout: &mut Checkout) -> Result<Outcome> {
+        let from = checkout.checkpoint().clone();
+        checkout.head().fast_forward(checkout.git(), &self.parent, &self.commit)?;
+        let commits = Commits::between(checkout.git(), &from, &self.commit)?;
+        checkout.advance(self.commit, None);
+        Ok(Outcome::Landed(Landed { from, commits }))
+    }
+}
+
+fn is_added_from_disk(checkout: &Checkout, path: &std::path::Path, change: Change) -> bool {
+    change == Change::Added && checkout.git().top.join(path).symlink_metadata().is_ok()
+}
+
+/// The agent's uncommitted files, which stay its work even if a hook reformats them.
+fn dirty_work(checkout: &Checkout, snapshot: &Snapshot) -> BTreeSet<PathBuf> {
+    snapshot.paths().filter(|path| checkout.files.is_work(path)).cloned().collect()
+}
+
+/// What became of one `git commit`.
+enum Made {
+    Stands(Landed),
+    Refused(Failure),
+    /// With what was wrong with it.
+    Retracted(CommitId, BTreeMap<PathBuf, Change>),
+}
+
+/// Says which paths of a commit are not as they were meant, or `None` if the commit is no longer wanted at all.
+/// It is also given the files that changed on disk meanwhile.
+type Inspect<'a> = &'a dyn Fn(&Checkout, &str, &BTreeSet<PathBuf>) -> Result<Option<BTreeMap<PathBuf, Change>>>;
+
+pub struct Committer<'a> {
+    pub context: &'a Context<'a>,
+    pub checkout: &'a mut Checkout,
+    pub message: &'a str,
+}
+
+impl Committer<'_> {
+    /// Commits the verified tree, with the memory as it is. `is_vetoed` is asked once the hooks have run.
+    pub fn verified(
+        &mut self,
+        verified: &Verified,
+        is_vetoed: &dyn Fn() -> Result<bool>,
+        retracted: &mut Option<Retracted>,
+    ) -> Result<Outcome> {
+        let before = self.checkout.current(self.context)?;
+        let mut paths = self.checkout.files.committable(&before);
+        let index = Index::of(self.checkout.git());
+        let staged = (if before.status.has_staged { index.reset() } else { Ok(()) })
+            .and_then(|()| index.update(&paths))
+            .and_then(|()| index.take_from(verified.tree(), verified.outputs()));
+        if let Err(error) = staged {
+            self.checkout.forget();
+            return Ok(Outcome::Refused(Failure {
+                output: error.message,
+                ..Failure::new(FailureKind::Hook, "git could not stage the changes")
+            }));
+        }
+        // A hook that reformats the work without staging it gets one chance to have that committed.
+        let work = retracted.is_none().then(|| dirty_work(self.checkout, &before));
+        let inspect = |checkout: &Checkout, commit: &str, touched: &BTreeSet<PathBuf>| {
+            let mut wrong = checkout.files.differences(verified.tree(), commit)?;
+            wrong.extend(
+                work.iter()
+                    .flat_map(|work| work.intersection(touched))
+                    .map(|path| (path.clone(), Change::Modified)),
+            );
+            Ok((!is_vetoed()?).then_some(wrong))
+        };
+        paths.extend_from_slice(verified.outputs());
+        let (failure, wrong) = match self.commit(&before, Contents::Index, &inspect)? {
+            Made::Stands(landed) => return Ok(Outcome::Landed(landed)),
+            Made::Refused(failure) => (failure, None),
+            Made::Retracted(commit, wrong) => {
+                let parent = before.status.head.clone().unwrap_or_default();
+                *retracted = Some(Retracted { commit, parent, message: self.message.to_owned() });
+                paths.extend(wrong.keys().cloned());
+                let summary =
+                    format!("a commit hook unstaged or changed what was verified: {}", some_paths(wrong.keys(), 8));
+                (Failure::new(FailureKind::Hook, summary), Some(wrong))
+            }
+        };
+        self.checkout.unstage(&paths)?;
+        let after = self.checkout.look(self.context)?;
+        let files = &self.checkout.files;
+        let is_on_disk = |(path, change): (&PathBuf, &Change)| {
+            is_added_from_disk(self.checkout, path, *change) || files.byproducts.is_output(path)
+        };
+        let has_changed = !verified.is_about(self.checkout)
+            || after.touched_since(&before).iter().any(|path| !files.roles.is_memory(path))
+            || wrong.is_some_and(|wrong| wrong.iter().all(is_on_disk))
+            || !files
+                .differences(verified.tree(), &files.write_tree(&after)?)?
+                .keys()
+                .all(|path| verified.outputs().contains(path));
+        Ok(if has_changed { Outcome::Stale(failure) } else { Outcome::Refused(failure) })
+    }
+
+    /// Commits the memory and `also`, and nothing else. `None` if none of that has changed.
+    pub fn memory(&mut self, also: &[PathBuf], mut with_hooks: bool) -> Result<Option<Outcome>> {
+        let mut refusal = None;
+        // A formatter refuses once, having mended the files. A hook that stages more is then left out.
+        for _ in 0..3 {
+            let before = self.checkout.look(self.context)?;
+            let roles = &self.checkout.files.roles;
+            let paths: Vec<PathBuf> =
+                before.paths().filter(|path| roles.is_memory(path) || also.contains(path)).cloned().collect();
+            let Some(parent) = before.status.head.clone().filter(|_| !paths.is_empty()) else { return Ok(None) };
+            if let Err(error) = Index::of(self.checkout.git()).update(&paths) {
+                return Ok(Some(Outcome::Refused(Failure::new(FailureKind::Hook, error.message))));
+            }
+            let inspect = |checkout: &Checkout, commit: &str, _: &BTreeSet<PathBuf>| {
+                let mut changes = checkout.files.differences(&parent, commit)?;
+                changes.retain(|path, _| !paths.contains(path));
+                Ok(Some(changes))
+            };
+            let contents = if with_hooks { Contents::Only(&paths) } else { Contents::OnlyWithoutHooks(&paths) };
+            let failure = match self.commit(&before, contents, &inspect)? {
+                Made::Stands(landed) => {
+                    // git gives hooks a temporary index, so what they staged is missing from the real one.
+                    let after = self.checkout.current(self.context)?;
+                    if after.status.has_staged {
+                        let roles = &self.checkout.files.roles;
+                        let own = after.paths().filter(|path| roles.is_memory(path) || paths.contains(path));
+                        self.checkout.unstage(&own.cloned().collect::<Vec<_>>())?;
+                    }
+                    return Ok(Some(Outcome::Landed(landed)));
+                }
+                Made::Refused(failure) => {
+                    self.checkout.unstage(&paths)?;
+                    let touched = self.checkout.look(self.context)?.touched_since(&before);
+                    if !paths.iter().any(|path| touched.contains(path)) {
+                        return Ok(Some(Outcome::Refused(failure)));
+                    }
+                    failure
+                }
+                Made::Retracted(_, extra) => {
+                    with_hooks = false;
+                    self.checkout.unstage(&paths)?;
+                    let made_by_hook = extra.keys().filter(|path| !before.status.changes.contains_key(*path));
+                    self.checkout.files.byproducts.note_hook_output(made_by_hook)?;
+                    Failure::new(
+                        FailureKind::Hook,
+                        format!("a commit hook staged more: {}", some_paths(extra.keys(), 8)),
+                    )
+                }
+            };
+            refusal = Some(Outcome::Refused(failure));
+        }
+        Ok(refusal)
+    }
+
+    fn commit(&mut self, before: &Snapshot, contents: Contents, inspect: Inspect) -> Result<Made> {
+        let Committer { context, checkout, .. } = self;
+        let (from, parent) = (checkout.checkpoint().clone(), before.status.head.clone().unwrap_or_default());
+        let work = dirty_work(checkout, before);
+        checkout.forget();
+        checkout.files.byproducts.watch();
+        let refusal = git_commit(&context.settings.store, context.run, checkout.git(), contents, self.message)?;
+        let (after, mark) = checkout.scan_after_commit()?;
+        let is_on_branch = after.status.branch == before.status.branch;
+        let mut touched = after.touched_since(before);
+        touched.retain(|path| is_on_branch && !checkout.files.roles.is_context(path));
+        checkout.files.byproducts.note(&(&touched - &work), before, &after, Writer::Hooks)?;
+        // An interrupted post-commit hook fails the command, although the commit is made.
+        if let Some(refusal) = refusal.clone().filter(|_| after.status.head == before.status.head) {
+            return Ok(Made::Refused(refusal));
+        }
+        let git = checkout.git();
+        let mut commit = after.status.head.clone().unwrap_or_default();
+        let mut commits = if is_on_branch { Commits::between(git, &from, &commit)? } else { Commits::default() };
+        let is_plain = refusal.is_none()
+            && commits.ids.last().is_some()
+            && *commits.ids.iter().nth_back(1).unwrap_or(&from) == parent;
+        let is_right = |commit: &str| {
+            inspect(checkout, commit, &touched).map(|wrong| wrong.is_some_and(|wrong| wrong.is_empty()))
+        };
+        if !(is_plain && is_right(&commit)?) {
+            let Some((own, previous)) = Head::own_commit(git, &parent)? else {
+                let unknown = || Failure::new(FailureKind::Hook, "the branch was moved while the commit was made");
+                return Ok(Made::Refused(refusal.unwrap_or_else(unknown)));
+            };
+            let is_on_tip = checkout.head().tip(git)?.map_or(Ok(false), |tip| git.is_ancestor(&own, &tip))?;
+            if !(is_on_tip && previous == parent && is_right(&own)?) {
+                log::debug!("taking back {own}");
+                let wrong = inspect(checkout, &own, &touched)?.unwrap_or_default();
+                checkout.head().retract(git, &after.status, &own, &previous)?;
+                return Ok(Made::Retracted(own, wrong));
+            }
+            (commits, commit) = (Commits::between(git, &from, &own)?, own);
+        }
+        commits.files.retain(|file| !checkout.files.roles.is_memory(file.path.as_ref()));
+        // What is committed is work no longer.
+        touched.retain(|path| commits.files.iter().any(|file| *path == *file.path));
+        checkout.files.byproducts.note(&touched, before, &after, Writer::Hooks)?;
+        checkout.advance(commit, Some((after, mark)));
+        Ok(Made::Stands(Landed { from, commits }))
+    }
+}

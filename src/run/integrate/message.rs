@@ -1,0 +1,49 @@
+//! The messages of a run's commits, and reading a closing one back.
+
+use crate::document::task::State;
+use crate::journal::{TaskEnd, Verifier, name_of};
+use crate::run::context::Context;
+use crate::run::policy::TaskRun;
+use crate::text::excerpt;
+
+const PROVISIONAL: &str = "Ctx-Provisional: the gate has not passed yet";
+
+pub fn closing(context: &Context, end: &TaskEnd) -> String {
+    let evidence: Vec<String> = end.verified_by.iter().map(name_of).collect();
+    let evidence = if evidence.is_empty() { "nothing".into() } else { evidence.join(", ") };
+    let provisional = if end.provisional { format!("\n{PROVISIONAL}") } else { String::new() };
+    format!("{}{}{evidence}{provisional}", subject(context, &end.title), closing_trailers(&end.id, &context.run.id))
+}
+
+pub fn progress(context: &Context, task: &TaskRun) -> String {
+    format!(
+        "{} (in progress)\n\nCtx-Progress: {}\nCtx-Run: {}",
+        subject(context, &task.title),
+        &*task.id,
+        context.run.id
+    )
+}
+
+pub fn chore(run: &str, subject: &str) -> String {
+    format!("chore(ctx): {subject}\n\nCtx-Run: {run}")
+}
+
+/// How the task ended, if `message` is that of its closing commit.
+pub fn read_closing(message: &str, task: &TaskRun, run: &str) -> Option<TaskEnd> {
+    let evidence = message.split_once(&closing_trailers(&task.id, run))?.1.lines().next()?;
+    let verified_by =
+        [Verifier::Gate, Verifier::Check, Verifier::Judge].into_iter().filter(|by| evidence.contains(&name_of(by)));
+    Some(TaskEnd {
+        verified_by: verified_by.collect(),
+        provisional: message.contains(PROVISIONAL),
+        ..TaskEnd::new(&task.id, &task.title, State::Done)
+    })
+}
+
+fn subject(context: &Context, title: &str) -> String {
+    format!("{}{}", context.settings.commit_prefix.as_deref().unwrap_or_default(), excerpt(title, 200))
+}
+
+fn closing_trailers(task: &str, run: &str) -> String {
+    format!("\n\nCtx-Task: {task}\nCtx-Run: {run}\nCtx-Verified-By: ")
+}

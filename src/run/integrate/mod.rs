@@ -1,0 +1,239 @@
+//! The integrator. It alone moves the branch forward, and closes or parks tasks.
+
+mod commit;
+pub mod git_commit;
+pub mod message;
+mod park;
+
+use std::path::PathBuf;
+
+pub use park::{SETTLED_BY_OWNER, park, release};
+
+use super::checkout::{Checkout, rollback};
+use super::context::Context;
+use super::policy::{Assignment, Gate, TaskRun};
+use super::tasks::says_no_change;
+use super::verify::{self, Attempt, Verified};
+use super::workspace::Workspace;
+use crate::document::queue::Queue;
+use crate::document::task::State;
+use crate::error::Result;
+use crate::git::TreeId;
+use crate::journal::{Event, Failure, FailureKind, Phase, TaskEnd, TaskId, Verdict, Verifier};
+use commit::{Committer, Landed, Outcome, Retracted};
+
+/// How often a commit is tried while hooks or the owner keep changing the tree.
+const MAX_COMMITS: usize = 3;
+
+/// Commits an accepted attempt, and returns the task's end if that closes it. If nothing can be committed, the
+/// attempt says why.
+pub fn land(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<Option<TaskEnd>> {
+    let id = attempt.assignment.task.id.clone();
+    let mut retracted = None;
+    let mut failure =
+        Failure::new(FailureKind::Tree, "the work tree kept changing between the checks and the commit");
+    for round in 0..MAX_COMMITS {
+        if round > 0 && attempt.is_accepted() {
+            context.events.info("the tree changed after it was verified, so it is verified again");
+            verify::verify(context, workspace, attempt)?;
+        }
+        workspace.checkout.current(context)?;
+        if !attempt.is_accepted() {
+            return Ok(None);
+        }
+        let Some(verified) = attempt.verified.clone().filter(|verified| verified.is_about(&workspace.checkout))
+        else {
+            continue;
+        };
+        let end = (attempt.verdict() == Verdict::Done).then(|| task_end(context, attempt, &verified));
+        match commit_attempt(context, workspace, attempt, (&verified, end.as_ref()), &mut retracted)? {
+            Outcome::Landed(Landed { from, commits }) => {
+                workspace.checkout.close_attempt();
+                workspace.tasks.committed()?;
+                context.events.record(Event::Committed { from, commits: commits.ids, files: commits.files })?;
+                attempt.seen.unverified &= !attempt.seen.withdrawn;
+                return Ok(end);
+            }
+            Outcome::Stale(why) => failure = why,
+            Outcome::Refused(why) => {
+                failure = why;
+                attempt.seen.failure = Some(failure.clone());
+                attempt.seen.halted = context.events.is_cancelled();
+            }
+        }
+        let synced = workspace.sync(context, Some(&id))?;
+        attempt.note_plan(workspace.tasks.plan(), &synced);
+    }
+    attempt.seen.failure = Some(failure);
+    Ok(None)
+}
+
+fn task_end(context: &Context, attempt: &Attempt, verified: &Verified) -> TaskEnd {
+    let Assignment { task, gate, .. } = &attempt.assignment;
+    // A check that passed before the work says nothing about it.
+    let is_evidence = |kind: &Verifier| *kind == Verifier::Gate || task.check_passed_before != Some(true);
+    let judge = (!context.settings.judge.is_empty()).then_some(Verifier::Judge);
+    TaskEnd {
+        verified_by: verified.passed().iter().copied().filter(is_evidence).chain(judge).collect(),
+        provisional: matches!(gate, Gate::AlreadyFailing(_)) && !verified.passed().contains(&Verifier::Gate),
+        ..TaskEnd::new(&task.id, &task.title, State::Done)
+    }
+}
+
+/// With `end`, the commit also ticks the task.
+fn commit_attempt(
+    context: &Context,
+    workspace: &mut Workspace,
+    attempt: &Attempt,
+    (verified, end): (&Verified, Option<&TaskEnd>),
+    retracted: &mut Option<Retracted>,
+) -> Result<Outcome> {
+    let Workspace { checkout, tasks, .. } = workspace;
+    let task = &attempt.assignment.task;
+    let message = end.map_or_else(|| message::progress(context, task), |end| message::closing(context, end));
+    let snapshot = checkout.current(context)?;
+    let reused =
+        retracted.as_ref().map(|old| old.matching(checkout, &snapshot, verified, &message)).transpose()?.flatten();
+    let reused = reused.map(|commit| TreeId::new(&**commit));
+    if end.is_some() {
+        context.events.phase(Phase::Commit, Some(reused.as_ref().unwrap_or(verified.tree())))?;
+        tasks.begin_closing(&context.events, &task.id)?;
+        if !tasks.is_closing() {
+            return Ok(Outcome::Stale(Failure::new(
+                FailureKind::Tree,
+                "the task changed while it was being closed",
+            )));
+        }
+    }
+    if let Some(old) = retracted.take().filter(|_| reused.is_some()) {
+        return old.land(checkout);
+    }
+    // The snapshot may be older than the latest changes to the memory.
+    if tasks.has_pending_entries()
+        || checkout.files.roles.plan.as_ref().is_some_and(|plan| !snapshot.status.changes.contains_key(plan))
+    {
+        checkout.forget();
+    }
+    let is_vetoed = || tasks.is_vetoed(&task.id);
+    Committer { context, checkout, message: &message }.verified(verified, &is_vetoed, retracted)
+}
+
+/// The owner has ticked the task between iterations, perhaps on the strength of the agent's edits. Those go with
+/// it if they pass.
+pub fn salvage(context: &Context, workspace: &mut Workspace, assignment: Assignment) -> Result<()> {
+    workspace.checkout.open_attempt(&assignment.task.buried);
+    let synced = workspace.sync(context, Some(&assignment.task.id))?;
+    let snapshot = workspace.checkout.current(context)?;
+    let mut attempt = Attempt::new(assignment, &workspace.checkout, &snapshot, workspace.checkout.disturbances())?;
+    attempt.note_plan(workspace.tasks.plan(), &synced);
+    verify::verify(context, workspace, &mut attempt)?;
+    land(context, workspace, &mut attempt).map(drop)
+}
+
+/// Runs the final checks, and commits whatever they needed to pass that is not committed yet.
+pub fn check_end(
+    context: &Context,
+    workspace: &mut Workspace,
+    task: Option<&TaskRun>,
+    gate_passed_on: Option<&TreeId>,
+) -> Result<()> {
+    rollback::put_back(context, &mut workspace.checkout, |checkout, path| {
+        checkout.files.byproducts.is_unstable_output(path)
+    })?;
+    let message = message::chore(&context.run.id, "files that changed while checks or hooks ran");
+    let mut retracted: Option<Retracted> = None;
+    let mut failure = None;
+    for _ in 0..MAX_COMMITS {
+        let verified = match verify::final_checks(context, workspace, task, gate_passed_on)? {
+            None => return Ok(()),
+            Some(Err(failure)) => return context.events.record(Event::EndChecked { failure: Some(failure) }),
+            Some(Ok(verified)) => verified,
+        };
+        let checkout = &mut workspace.checkout;
+        if checkout.files.differences(checkout.checkpoint(), verified.tree())?.is_empty() {
+            return context.events.record(Event::EndChecked { failure: None });
+        }
+        let snapshot = checkout.current(context)?;
+        let outcome = match retracted.take() {
+            Some(old) if old.matching(checkout, &snapshot, &verified, &message)?.is_some() => old.land(checkout)?,
+            _ => Committer { context, checkout, message: &message }.verified(
+                &verified,
+                &|| Ok(false),
+                &mut retracted,
+            )?,
+        };
+        match outcome {
+            Outcome::Landed(_) => {
+                context
+                    .events
+                    .record(Event::Checkpoint { commit: checkout.checkpoint().clone(), buried: Vec::new() })?;
+                return context.events.record(Event::EndChecked { failure: None });
+            }
+            Outcome::Refused(why) => return context.events.record(Event::EndChecked { failure: Some(why) }),
+            Outcome::Stale(why) => failure = Some(why),
+        }
+    }
+    context.events.record(Event::EndChecked { failure })
+}
+
+/// For work that only `--until` can vouch for.
+pub fn closed_by_until(id: &TaskId, title: &str) -> Event {
+    Event::TaskEnded(Box::new(TaskEnd {
+        verified_by: vec![Verifier::Until],
+        ..TaskEnd::new(id, title, State::Done)
+    }))
+}
+
+pub fn close_unchanged(context: &Context, workspace: &mut Workspace, queue: &Queue) -> Result<()> {
+    let note = ["closed with no change, since --until passes".to_owned()];
+    for task in queue.tasks().filter(|task| says_no_change(task)) {
+        if workspace.tasks.transition(&context.events, &task.id, State::Blocked, State::Done, &note)? {
+            context.events.record(closed_by_until(&task.id.clone().into(), &task.title))?;
+        }
+    }
+    commit_memory(context, workspace, &[], "close the tasks that needed no change").map(drop)
+}
+
+/// Commits the memory and `also`, and makes that the checkpoint. HEAD must hold no unverified commit.
+/// A refusal is only a warning, and gives false: the files are safe on disk.
+pub fn commit_memory(
+    context: &Context,
+    workspace: &mut Workspace,
+    also: &[PathBuf],
+    subject: &str,
+) -> Result<bool> {
+    let Workspace { checkout, tasks, .. } = workspace;
+    let mut refusal = commit_paths(context, checkout, also, subject, true)?;
+    if refusal.is_none() {
+        tasks.committed()?;
+    }
+    // A hook is not the owner, and what it ticked must not be left for the next run to believe.
+    checkout.current(context)?;
+    let committed = tasks.plan().text.clone();
+    if tasks.sync(&context.events, None)?.has_reversals && tasks.plan().text == committed && refusal.is_none() {
+        refusal = commit_paths(context, checkout, &[], "undo what a hook did to the tasks", false)?;
+    }
+    if let Some(refusal) = &refusal {
+        context.events.warn(format!("the context is not committed: {}", park::with_last_words(refusal)));
+    }
+    Ok(refusal.is_none())
+}
+
+/// Returns git's or a hook's refusal, if there is one.
+pub fn commit_paths(
+    context: &Context,
+    checkout: &mut Checkout,
+    also: &[PathBuf],
+    subject: &str,
+    with_hooks: bool,
+) -> Result<Option<Failure>> {
+    let message = message::chore(&context.run.id, subject);
+    match (Committer { context, checkout, message: &message }).memory(also, with_hooks)? {
+        None => Ok(None),
+        Some(Outcome::Refused(failure) | Outcome::Stale(failure)) => Ok(Some(failure)),
+        Some(Outcome::Landed(_)) => context
+            .events
+            .record(Event::Checkpoint { commit: checkout.checkpoint().clone(), buried: Vec::new() })
+            .map(|()| None),
+    }
+}

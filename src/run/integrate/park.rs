@@ -1,0 +1,133 @@
+//! How a task leaves the run without being done: parked for the owner, or put back in the queue.
+
+use super::commit_memory;
+use crate::document::secret::redact;
+use crate::document::task::{BLOCKED_NOTE, State, or_no_reason};
+use crate::error::{Error, Result};
+use crate::journal::{Event, Failure, FailureKind, TaskEnd, TaskId};
+use crate::run::checkout::rollback;
+use crate::run::context::Context;
+use crate::run::policy::{Park, TaskRun};
+use crate::run::tasks::NO_CHANGE;
+use crate::run::workspace::Workspace;
+use crate::store::{Store, answer_command};
+use crate::text::{code_span, excerpt, shell_word, slug, some_paths};
+
+pub const SETTLED_BY_OWNER: &str = "the owner settled it during the run";
+
+/// Shelves what is not verified, and blocks the task with all that the owner needs to go on.
+pub fn park(context: &Context, workspace: &mut Workspace, task: &TaskRun, park: &Park) -> Result<()> {
+    let Workspace { checkout, tasks, guards } = workspace;
+    let store = &context.settings.store;
+    let name = Some(slug(&task.id)).filter(|id| id.is_ascii() && !id.is_empty()).unwrap_or("task".into());
+    let shelf = rollback::shelve(context, checkout, &context.ref_name(&name))?;
+    if matches!(park, Park::Tampered(_)) {
+        let hidden = checkout.current(context)?.hidden;
+        let is_committed = |path: &std::path::Path| match checkout
+            .git()
+            .relative(path)
+            .filter(|path| !hidden.contains_key(path))
+        {
+            Some(path) => Ok(checkout.git().file_at(checkout.checkpoint(), &path)?.is_some()),
+            None => Ok(false),
+        };
+        context.events.reversals(guards.backup.restore(&context.aside(), is_committed)?);
+        checkout.forget();
+    }
+    let buried = checkout.buried().to_vec();
+    checkout.close_attempt();
+
+    let mut end = TaskEnd { shelf, ..TaskEnd::new(&task.id, &task.title, State::Open) };
+    // The owner may settle the task at any moment, and then that stands.
+    loop {
+        let in_file = tasks.plan().get(&task.id).filter(|_| task.id != TaskId::Until);
+        let from = in_file.map(|task| task.state);
+        let has_reason =
+            in_file.is_some_and(|task| task.state == State::Blocked && task.blocked_reason().is_some());
+        let park = if from.is_some_and(State::is_finished) { &Park::Withdrawn } else { park };
+        let reason;
+        (end.state, end.failure, reason) = match park {
+            Park::Withdrawn => (from.unwrap_or(State::Skipped), None, SETTLED_BY_OWNER.into()),
+            Park::Tampered(failure) => {
+                (from.filter(|_| has_reason).unwrap_or(State::Open), None, failure.summary.clone())
+            }
+            Park::Question(reason) => (State::Blocked, None, or_no_reason(reason).into()),
+            Park::TooLong => (
+                State::Blocked,
+                Some(FailureKind::Agent),
+                "not finished in five iterations; `ctx plan --split` can make it smaller".into(),
+            ),
+            Park::Failed(failure) => (State::Blocked, Some(failure.kind), why_it_failed(store, task, failure)),
+        };
+        let reason = end.reason.insert(excerpt(&redact(&reason), 1500));
+        let first_note = match park {
+            Park::Withdrawn => None,
+            Park::Tampered(_) => Some(format!("rolled back, since {reason}")),
+            _ => (!has_reason).then(|| format!("{BLOCKED_NOTE}{reason}")),
+        };
+        let notes: Vec<String> = first_note.into_iter().chain(shelf_note(store, &end)).collect();
+        if from.map_or(Ok(true), |from| tasks.transition(&context.events, &task.id, from, end.state, &notes))? {
+            break;
+        }
+    }
+    commit_memory(context, workspace, &[], &format!("park {}", excerpt(&task.title, 100)))?;
+    if task.id == TaskId::Until {
+        end.state = State::Open;
+    }
+    context.events.record(Event::TaskEnded(Box::new(end)))?;
+
+    // Later tasks would be built on, and checked against, what could not be rolled back.
+    if !buried.is_empty() {
+        let ids: Vec<String> = buried.iter().rev().map(|commit| format!("{commit:.12}")).collect();
+        return Err(Error::environment(
+            "the agent's unverified commits are below one of yours, so they stay on the branch",
+        )
+        .hint(format!("undo them with `git revert {}`, then run again", ids.join(" "))));
+    }
+    let snapshot = workspace.checkout.current(context)?;
+    let hidden = workspace.checkout.files.byproducts.hidden_work(&snapshot);
+    if !hidden.is_empty() {
+        let names = some_paths(hidden.keys(), 8);
+        return Err(Error::environment(format!(
+            "the agent changed files that git does not watch, and ctx cannot roll them back: {names}"
+        ))
+        .hint("put them right, then run again"));
+    }
+    Ok(())
+}
+
+fn why_it_failed(store: &Store, task: &TaskRun, failure: &Failure) -> String {
+    if failure.kind != FailureKind::NoChange {
+        return with_last_words(failure);
+    }
+    format!(
+        "{NO_CHANGE}; if that is so, {}",
+        code_span(&format!("ctx complete {}{}", shell_word(&task.id), store.plan_flag()))
+    )
+}
+
+fn shelf_note(store: &Store, end: &TaskEnd) -> Option<String> {
+    let shelf = end.shelf.as_ref()?;
+    let again = code_span(&answer_command(&end.id, &store.plan_flag()));
+    let again = if end.state == State::Blocked { format!("; to try again, {again}") } else { String::new() };
+    Some(format!(
+        "the attempt is saved on {}, and {} brings it back{again}",
+        shelf.reference,
+        code_span(&shelf.restore)
+    ))
+}
+
+pub fn with_last_words(failure: &Failure) -> String {
+    let output = redact(&failure.output);
+    let last = excerpt(&output[output.ceil_char_boundary(output.len().saturating_sub(240))..], 300);
+    if last.is_empty() { failure.summary.clone() } else { format!("{}: {last}", failure.summary) }
+}
+
+pub fn release(context: &Context, workspace: &mut Workspace, task: &TaskRun) -> Result<()> {
+    workspace.checkout.current(context)?;
+    workspace.checkout.close_attempt();
+    if workspace.tasks.state_of(&task.id) == Some(State::InProgress) {
+        workspace.tasks.transition(&context.events, &task.id, State::InProgress, State::Open, &[])?;
+    }
+    context.events.record(Event::TaskEnded(Box::new(TaskEnd::new(&task.id, &task.title, State::Open))))
+}

@@ -1,0 +1,164 @@
+//! What must hold before a run starts, what it says about itself then, and `--dry-run`.
+
+use super::checkout::{ProtectedPaths, Scanner};
+use super::policy::{Assignment, TaskRun};
+use super::settings::{Settings, command_problems};
+use super::worker::prompt;
+use crate::document::lines::refuse_conflicts;
+use crate::document::plan::Plan;
+use crate::document::queue::{Queue, Standing};
+use crate::document::task::State as TaskState;
+use crate::error::{Error, Result};
+use crate::git::Git;
+use crate::journal::{Event, FORMAT, Start, TaskId, Unfinished};
+use crate::store::file;
+use crate::text::count;
+use crate::text::some_paths;
+
+pub struct Preview {
+    pub start: Start,
+    pub remarks: Vec<Event>,
+    /// Ids, in the order in which they would be done if all went well.
+    pub order: Vec<String>,
+    pub prompt: Option<String>,
+}
+
+/// Executes nothing and writes nothing.
+pub fn preview(settings: &Settings) -> Result<Preview> {
+    let git = Git::open(&settings.store.root)?;
+    require_commands(settings)?;
+    let queue = require_tasks(settings)?;
+    let protected = ProtectedPaths::of(settings, &git)?;
+    let mut remarks = remarks(settings, &queue, &protected);
+    let mut files = Scanner::new(settings, git)?;
+    let snapshot = files.scan()?;
+    let foreign = some_paths(snapshot.paths().filter(|path| files.is_foreign(path)), 12);
+    let obstacles = [
+        settings.require_agent().err().map(|error| error.message),
+        (!foreign.is_empty() && !settings.commit_dirty)
+            .then(|| format!("a run would refuse these uncommitted changes: {foreign}")),
+    ];
+    remarks.extend(obstacles.into_iter().flatten().map(|message| Event::Warning { message }));
+
+    let first =
+        if settings.goal.is_some() { Some(TaskId::Until) } else { queue.next().map(|task| task.id.clone().into()) };
+    let assignment =
+        first.map(|id| Assignment { task: TaskRun { id, ..TaskRun::default() }, ..Assignment::default() });
+    let render = |assignment| prompt::render(settings, &settings.read_prompt()?, &protected, &queue, &assignment);
+    let prompt = assignment.map(render).transpose()?;
+    Ok(Preview {
+        start: describe(settings, &queue, &protected, &files.git),
+        remarks,
+        order: order(settings, &queue)?,
+        prompt,
+    })
+}
+
+pub fn require_commands(settings: &Settings) -> Result<()> {
+    command_problems(&settings.store).pop().map_or(Ok(()), |problem| {
+        Err(Error::environment(problem).hint("commands run with sh, in the project's folder"))
+    })
+}
+
+pub fn require_tasks(settings: &Settings) -> Result<Queue> {
+    let store = &settings.store;
+    if store.uses_own_plan() && settings.goal.is_none() {
+        store.require_dir()?;
+    }
+    let queue = store.queue(settings.milestone.as_deref())?;
+    queue
+        .plan
+        .require_all_visible()
+        .and_then(|()| queue.require_checks_read())
+        .map_err(|error| store.about_plan(error))?;
+    for path in store.documents() {
+        let text = file::read(&path).ok().flatten().unwrap_or_default();
+        refuse_conflicts(&text).map_err(|error| error.in_file(&store.name(&path)))?;
+    }
+    if settings.goal.is_none() && queue.standing()? == Standing::Empty {
+        return Err(Error::refused(store.why_nothing_is_next(&queue)?)
+            .hint("add one with `ctx add task \"TEXT\"`, or run with --goal and --until"));
+    }
+    Ok(queue)
+}
+
+/// Only the first hundred tasks are listed.
+fn order(settings: &Settings, queue: &Queue) -> Result<Vec<String>> {
+    let mut queue = queue.clone();
+    let mut order = Vec::new();
+    while let Some(task) = queue.next().filter(|_| order.len() < 100 && settings.goal.is_none()) {
+        order.push(task.id.clone());
+        let plan = Plan::parse(queue.plan.edit().state(task, TaskState::Done).apply())?;
+        queue = settings.store.queue_of(plan, settings.milestone.as_deref(), &Default::default())?;
+    }
+    Ok(order)
+}
+
+pub(super) fn unfinished(settings: &Settings, queue: &Queue) -> Vec<Unfinished> {
+    let tasks = queue.tasks().filter(|task| !task.state.is_finished() && settings.goal.is_none());
+    tasks
+        .map(|task| Unfinished {
+            id: task.id.clone(),
+            title: task.title.clone(),
+            state: task.state,
+            reason: queue.obstacle(task),
+        })
+        .collect()
+}
+
+pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &ProtectedPaths, git: &Git) -> Start {
+    let store = &settings.store;
+    let tasks = unfinished(settings, queue);
+    Start {
+        format: FORMAT,
+        pid: std::process::id(),
+        agent: settings.agent.program(&settings.request(&git.dirs)).to_string(),
+        plan: store.name(&store.plan),
+        plan_flag: store.plan_flag(),
+        milestone: settings.milestone.clone(),
+        goal: settings.goal.clone(),
+        gate: settings.gate.clone(),
+        until: settings.until.clone(),
+        judge: settings.judge.clone(),
+        flags: settings.flags.clone(),
+        command: settings.command.clone(),
+        limits: settings.limits(tasks.len()),
+        protected: protected.description.clone(),
+        tasks,
+        ..Start::default()
+    }
+}
+
+pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedPaths) -> Vec<Event> {
+    let mut infos = Vec::new();
+    let mut warnings = [settings.store.plan_warnings(queue), protected.warnings.clone()].concat();
+    if let Some(tool) = settings.agent.tool() {
+        infos.extend(
+            settings
+                .is_agent_guessed
+                .then(|| format!("using {}, the first agent on PATH; --tool chooses another", tool.name)),
+        );
+        let own = if settings.agent_args.is_empty() { "" } else { ", unless your own arguments say otherwise" };
+        infos.push(format!("{} may: {}{own}", tool.name, tool.grants));
+    }
+    let billing = settings.agent.tool().map_or(&["ANTHROPIC_API_KEY"][..], |tool| tool.billing_variables);
+    let set = billing.iter().filter(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
+    warnings.extend(
+        set.map(|name| format!("{name} is set, so the agent may bill that account and not a subscription")),
+    );
+    if settings.agent.tool().is_none() && settings.model.is_some() {
+        warnings.push("--model has no effect with --agent-cmd; name the model in that command".into());
+    }
+    if settings.gate.is_none() && settings.until.is_none() && settings.judge.is_empty() {
+        let unchecked = queue.tasks().filter(|task| !task.state.is_finished() && task.check.is_none()).count();
+        warnings.extend((unchecked > 0).then(|| {
+            format!("nothing verifies the work on {}: any change with a claim closes it. Give --gate, --until or a check", count(unchecked, "task"))
+        }));
+    }
+    infos.push("edits made during an iteration count as the agent's; `ctx pause` first to make your own".into());
+    infos
+        .into_iter()
+        .map(|message| Event::Info { message })
+        .chain(warnings.into_iter().map(|message| Event::Warning { message }))
+        .collect()
+}

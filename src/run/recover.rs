@@ -1,0 +1,221 @@
+//! Taking up a run that was interrupted or killed.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::checkout::{AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, Writer, memory_guard};
+use super::context::Context;
+use super::integrate::message;
+use super::policy::{RunState, Stage, TaskRun};
+use super::recorder::Recorder;
+use super::reporter::Reporter;
+use super::seals;
+use super::settings::Settings;
+use super::tasks::{TaskList, other_plan};
+use crate::document::plan::Plan;
+use crate::document::task::State;
+use crate::error::{Error, Kind, Result};
+use crate::git::diff::Commits;
+use crate::git::{CommitId, Git};
+use crate::journal::{Assessment, Event, Finish, Outcome, Phase, RunDir, Verdict};
+use crate::process::tree;
+use crate::store::{Store, live};
+use crate::text::{count, some_of};
+
+/// What the new start takes over from the run before it.
+#[derive(Default)]
+pub struct Inheritance {
+    /// The run to go on with.
+    pub run: Option<RunDir>,
+    /// The agent's, so neither refused nor committed.
+    pub unfinished_edits: BTreeSet<PathBuf>,
+    /// The tasks that were in its milestone, wherever its agent has moved them.
+    pub scope: Vec<String>,
+}
+
+/// Ends what the open run left running, and does what it had no time for. That is so even if other work is asked
+/// for now: what its agent did unseen must not stand.
+pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Result<Inheritance> {
+    let Some(open) = live::open_run(&wanted.store) else { return Ok(Inheritance::default()) };
+    let settings = Settings { store: open.store(&wanted.store)?, ..wanted.clone() };
+    let mut recorder = Recorder::open(&settings, RunDir::named(&wanted.store, &open.id), reporter)?;
+    let (state, finish, run) =
+        (recorder.state().clone(), recorder.summary().finish.clone(), recorder.run().clone());
+    let orphans = if finish.is_none() { tree::end_orphans(&run.id, state.last_jobs()) } else { 0 };
+    if orphans > 0 {
+        recorder.notice(&format!("ended {} that run {} left behind", count(orphans, "process"), run.id));
+    }
+    for lock in git.clear_stale_locks()? {
+        recorder.notice(&format!("removed the {lock} of a git that was killed"));
+    }
+    if state.start().run.is_empty() || finish.as_ref().is_some_and(|finish| !finish.resumable) {
+        return Ok(Inheritance::default());
+    }
+    let changed_protected = changed_protected(wanted, &run, finish.as_ref())?;
+
+    let head = Head::recorded(state.start().branch.clone(), state.checkpoint().clone());
+    let mut checkout = Checkout::new(Scanner::new(&settings, git.clone())?, head);
+    let is_owners_time = matches!(state.phase(), Some((Phase::Paused | Phase::Waiting, _)));
+    let is_sudden = finish.as_ref().map_or(!is_owners_time, |finish| finish.incomplete);
+    let task = state.tasks().next();
+    if is_sudden {
+        recorder.supervise(task.map(|task| &task.id), |context| put_in_order(context, &mut checkout, &state))?;
+    }
+    if open.plan != wanted.store.plan || state.start().goal != wanted.goal {
+        state.steering().iter().for_each(|text| recorder.notice(&super::control::not_followed(text)));
+        return Ok(Inheritance::default());
+    }
+
+    let snapshot = checkout.files.scan()?;
+    let task = recorder.state().tasks().next();
+    // What the owner has edited since, or taken over by finishing the task, is theirs and is never rolled back.
+    let plan = settings.store.read_plan()?;
+    let is_ticked = task.and_then(|task| plan.get(&task.id)).is_some_and(|task| task.state == State::Done);
+    let sealed = if finish.is_some() || is_owners_time { seals::unbroken(&run, &snapshot)? } else { None };
+    let mut edits = match (&finish, sealed) {
+        // As after any pause, what the owner added to these is committed or shelved with the attempt.
+        (Some(finish), _) if wanted.follows_pause => finish.uncommitted.iter().map(PathBuf::from).collect(),
+        (Some(_), Some(_)) if is_ticked => BTreeSet::new(),
+        (_, Some(sealed)) => sealed,
+        _ if task.is_some_and(|task| task.unverified) && checkout.takeover() != Some(&Takeover::OtherBranch) => {
+            snapshot.paths().filter(|path| !checkout.files.roles.is_memory(path)).cloned().collect()
+        }
+        _ => BTreeSet::new(),
+    };
+    changed_protected.iter().filter_map(|path| git.relative(path)).for_each(|path| _ = edits.remove(&path));
+    let keeps_scope = is_sudden && state.start().milestone == wanted.milestone;
+    let scope = recorder.summary().tasks.iter().filter(|_| keeps_scope).map(|task| task.id.clone()).collect();
+    Ok(Inheritance { run: Some(run), unfinished_edits: edits, scope })
+}
+
+/// After a sudden end, nobody can tell whether the agent or the owner changed them.
+fn changed_protected(settings: &Settings, run: &RunDir, finish: Option<&Finish>) -> Result<Vec<PathBuf>> {
+    let changed = ProtectedBackup::load(&settings.store, run)?.changed();
+    let was_sudden = finish.is_none_or(|finish| finish.outcome == Outcome::Interrupted || finish.incomplete);
+    if changed.is_empty() || settings.commit_dirty || !was_sudden {
+        return Ok(changed);
+    }
+    let names = some_of(changed.iter().map(|path| settings.store.name(path)), 12);
+    Err(Error::new(
+        Kind::Tampered,
+        format!("protected files differ from when run {} was interrupted: {names}", run.id),
+    )
+    .hint("nothing was touched; restore them, or if the changes are yours, accept them with --commit-dirty"))
+}
+
+fn put_in_order(context: &Context, checkout: &mut Checkout, state: &RunState) -> Result<()> {
+    let store = &context.settings.store;
+    let mut tasks = TaskList::recover(store, context.run)?;
+    let task = state.tasks().next();
+    let is_closed = task.map_or(Ok(false), |task| finish_closing(context, checkout, &mut tasks, task))?;
+    let task = task.filter(|_| !is_closed);
+    if let Some(task) = task.filter(|task| task.unverified) {
+        checkout.open_attempt(&task.buried);
+    }
+    let assigned = task.map(|task| &*task.id);
+    let found = checkout.look(context);
+    match checkout.takeover() {
+        None => drop(found?),
+        Some(Takeover::Operation(_)) => return found.map(drop),
+        // The run goes on from where the owner is now.
+        Some(_) if plan_at(checkout, store, "HEAD")?.text == plan_at(checkout, store, state.checkpoint())?.text => {
+            return tasks.sync(&context.events, assigned).map(drop);
+        }
+        Some(_) => return tasks.withdraw_claims(&context.events, assigned, &plan_at(checkout, store, "HEAD")?),
+    }
+    AgentTrace::of(context.run).clear();
+    if task.is_some_and(TaskRun::is_in_iteration) {
+        memory_guard::restore_ignored(context, &BTreeSet::new())?;
+        other_plan::reconcile(context)?;
+    }
+    if store.dir.exists() || store.plan.exists() {
+        tasks.sync(&context.events, assigned)?;
+    }
+    let status = checkout.current(context)?.status;
+    if !checkout.head().is_at_checkpoint(&status) || task.is_some_and(|task| task.unverified) {
+        checkout.uncommit_unverified(context)?;
+        let snapshot = checkout.current(context)?;
+        memory_guard::notice_losses(context, checkout.git(), checkout.checkpoint(), snapshot.paths())?;
+    }
+    if let Some((_, Some(tree))) = state.phase().filter(|_| !is_closed) {
+        note_what_checks_wrote(context, checkout, tree, state.checkpoint())?;
+    }
+    Ok(())
+}
+
+/// The task file in a commit; empty if it has none that can be read.
+pub fn plan_at(checkout: &Checkout, store: &Store, commit: &str) -> Result<Plan> {
+    let path = checkout
+        .git()
+        .relative(&store.plan)
+        .filter(|_| checkout.git().commit_named(commit).is_ok_and(|id| id.is_some()));
+    let text = path.map(|path| checkout.git().text_at(commit, &path)).transpose()?.flatten();
+    Ok(text.and_then(|text| Plan::parse(text).ok()).unwrap_or_default())
+}
+
+/// Checks were running on `tree`, so whatever differs from it now is not the agent's work.
+fn note_what_checks_wrote(
+    context: &Context,
+    checkout: &mut Checkout,
+    tree: &str,
+    checkpoint: &CommitId,
+) -> Result<()> {
+    let snapshot = checkout.current(context)?;
+    let files = &checkout.files;
+    // Nothing refers to the tree, so `git gc` may have removed it.
+    if checkout.git().call(&["cat-file", "-e", tree]).answer()?.is_none() {
+        return Ok(());
+    }
+    let work = files.differences(checkpoint, tree)?;
+    let is_news = |path: &PathBuf| {
+        snapshot.status.changes.contains_key(path)
+            && !files.roles.is_context(path)
+            && !files.byproducts.is_untouched(path)
+            && (!work.contains_key(path) || files.byproducts.is_known(path))
+    };
+    let changed = files.differences(tree, &files.write_tree(&snapshot)?)?.into_keys().filter(is_news).collect();
+    checkout.files.byproducts.note(&changed, &snapshot.without_changes(), &snapshot, Writer::SomeChecks)
+}
+
+/// For a task whose closing was cut short. It is closed if its commit was made and holds the verified tree; if not,
+/// its tick is only a claim. Returns whether it is closed.
+pub fn finish_closing(
+    context: &Context,
+    checkout: &mut Checkout,
+    tasks: &mut TaskList,
+    task: &TaskRun,
+) -> Result<bool> {
+    if !task.is_closing {
+        return Ok(false);
+    }
+    let git = checkout.git();
+    let range = format!("{}..{}", task.base, checkout.head().tip(git)?.as_ref().unwrap_or(&task.base));
+    let log = git.call(&["log", "-z", "--no-show-signature", "--format=%H %B", &range, "--"]).text()?;
+    let mut commits = log.split('\0').filter_map(|commit| commit.split_once(' '));
+    let closing = commits
+        .find_map(|(id, text)| Some((CommitId::new(id), message::read_closing(text, task, &context.run.id)?)));
+    let mut closed = None;
+    if let Some((commit, end)) = closing {
+        let is_recorded = git.is_ancestor(&commit, checkout.checkpoint())?;
+        let is_verified = task.closing_tree.as_ref().map_or(Ok(is_recorded), |tree| {
+            checkout.files.differences(tree, &commit).map(|wrong| wrong.is_empty())
+        })?;
+        closed =
+            (is_verified && (is_recorded || !tasks.is_vetoed(&task.id)?)).then_some((commit, end, is_recorded));
+    }
+    tasks.assume(&task.id, closed.is_some())?;
+    let Some((commit, end, is_recorded)) = closed else { return Ok(false) };
+    if !is_recorded {
+        let from = checkout.checkpoint().clone();
+        let mut commits = Commits::between(git, &from, &commit)?;
+        commits.files.retain(|file| !checkout.files.roles.is_memory(file.path.as_ref()));
+        checkout.advance(commit, None);
+        context.events.record(Event::Committed { from, commits: commits.ids, files: commits.files })?;
+    }
+    if task.stage != Stage::Closed {
+        let assessment =
+            Assessment { verdict: Verdict::Done, claimed: true, changed: true, ..Assessment::default() };
+        context.events.record(Event::IterationEnded(Box::new(assessment)))?;
+    }
+    context.events.record(Event::TaskEnded(Box::new(end))).map(|()| true)
+}

@@ -1,0 +1,30 @@
+//! Which uncommitted files were the agent's when the owner got the tree, and how each stood then.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::checkout::Snapshot;
+use crate::error::Result;
+use crate::journal::RunDir;
+use crate::store::file;
+
+fn path(run: &RunDir) -> PathBuf {
+    run.path.join("edits")
+}
+
+pub fn write(run: &RunDir, snapshot: &Snapshot, edits: &[PathBuf]) -> Result<()> {
+    let seals: String = edits.iter().map(|path| format!("{}\n", snapshot.seal(path))).collect();
+    file::write_state(&path(run), seals.as_bytes())
+}
+
+/// The sealed files that nobody has touched since; `None` if nothing was sealed.
+pub fn unbroken(run: &RunDir, snapshot: &Snapshot) -> Result<Option<BTreeSet<PathBuf>>> {
+    let Some(text) = file::read(&path(run))? else { return Ok(None) };
+    let seals: BTreeSet<u64> = text.lines().filter_map(|seal| seal.parse().ok()).collect();
+    Ok(Some(snapshot.paths().filter(|path| seals.contains(&snapshot.seal(path))).cloned().collect()))
+}
+
+/// The run has the tree again.
+pub fn remove(run: &RunDir) {
+    _ = std::fs::remove_file(path(run));
+}

@@ -1,0 +1,81 @@
+//! Running one agent, as a worker or as a judge.
+
+use std::time::{Duration, Instant};
+
+use super::checkout::{AgentTrace, Checkout};
+use super::context::Context;
+use super::env;
+use super::policy::Assignment;
+use crate::agent::event::Usage;
+use crate::agent::session::{Outcome, Session, SessionEvent};
+use crate::clock;
+use crate::error::Result;
+use crate::journal::{Event, Phase, Role};
+use crate::process::Flow;
+use crate::protocol::Item;
+use crate::store::file;
+
+/// A flood of actions must not flood the journal.
+const ACTION_INTERVAL: Duration = Duration::from_millis(500);
+
+/// `on_item` gets each tag and signal. What the agent spends comes off the assignment's budget.
+pub fn run_agent(
+    context: &Context,
+    checkout: &mut Checkout,
+    assignment: &mut Assignment,
+    (role, prompt): (Role, &str),
+    on_item: &mut dyn FnMut(Item),
+) -> Result<Outcome> {
+    let Context { settings, events, .. } = context;
+    let (prefix, phase, agent, mut request) = match role {
+        Role::Worker => ("", Phase::Agent, &settings.agent, settings.request(&checkout.git().dirs)),
+        Role::Judge => ("judge-", Phase::Judge, &settings.judge_agent, settings.read_only_request()),
+    };
+    let path =
+        |name: &str| file::unused(&context.run.iteration_file(context.iteration, &format!("{prefix}{name}")));
+    let (prompt_path, transcript) = (path("prompt.md"), path("transcript.log"));
+    file::append(&prompt_path, prompt)?;
+
+    request.max_cost = assignment.budget.cost;
+    let mut job = context.job("", Some(&assignment.task));
+    job.environment.extend(env::of_role(role).into_iter().chain(AgentTrace::of(context.run).variables()));
+    job.stdin = Some(prompt_path);
+    job.idle_timeout = Some(settings.idle_timeout());
+    let max_tokens = assignment.budget.tokens;
+    let session = Session {
+        agent,
+        request,
+        job,
+        transcript: &transcript,
+        max_tokens,
+        limit_patterns: &settings.limit_patterns,
+    };
+
+    events.phase(phase, None)?;
+    checkout.forget();
+    let (mut action, mut recorded_at): (Option<(String, Usage)>, Option<Instant>) = (None, None);
+    let outcome = session.run(&mut |event| {
+        match event {
+            SessionEvent::Started(roots) => events.emit(Event::Process(roots)),
+            SessionEvent::Said(item) => on_item(item),
+            SessionEvent::Text(bytes) => events.text(bytes),
+            SessionEvent::Action(text, usage) => action = Some((text.to_owned(), usage)),
+            SessionEvent::Tick => {
+                if let Some((action, usage)) =
+                    action.take_if(|_| recorded_at.is_none_or(|at| at.elapsed() >= ACTION_INTERVAL))
+                {
+                    recorded_at = Some(Instant::now());
+                    events.emit(Event::Activity { action, usage });
+                }
+                return events.flow();
+            }
+        }
+        Flow::Continue
+    })?;
+    events.text(b"\n");
+    let Outcome { ending, usage, .. } = outcome;
+    assignment.budget.spend(usage);
+    let duration_ms = clock::millis(outcome.duration);
+    events.emit(Event::AgentEnded { role, ending, usage, duration_ms, denials: outcome.denials.clone() });
+    Ok(outcome)
+}

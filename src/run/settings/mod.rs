@@ -1,0 +1,172 @@
+//! Flags, config and defaults, resolved once into a value that the rest of the run trusts.
+
+pub mod recall;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use regex::Regex;
+
+use crate::agent::session::Agent;
+use crate::agent::tool::{Request, Tool};
+use crate::agent::trouble;
+use crate::clock::{self, Time};
+use crate::error::{Error, Kind, Result};
+use crate::journal::{Guards, Limits};
+use crate::process::shell;
+use crate::store::config::Config;
+use crate::store::{Store, file};
+use crate::text::shell_word;
+
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+const TIMER_EXPIRY: Duration = Duration::from_secs(7 * 86_400);
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// Its `config` has the flags laid over it.
+    pub store: Store,
+    pub global: Option<Store>,
+    pub token_budget: usize,
+    pub agent: Agent,
+    pub judge_agent: Agent,
+    /// Whether the agent is simply the first one on PATH.
+    pub is_agent_guessed: bool,
+    pub limit_patterns: Vec<Regex>,
+    pub deadline: Option<Time>,
+    /// The command line, for the report to repeat.
+    pub command: String,
+    pub flags: Guards,
+    /// This is a timer's round, and the owner has had the tree in a pause since the last one.
+    pub follows_pause: bool,
+}
+
+impl std::ops::Deref for Settings {
+    type Target = Config;
+
+    fn deref(&self) -> &Config {
+        &self.store.config
+    }
+}
+
+impl Settings {
+    pub fn resolve(store: Store, global: Option<Store>, token_budget: usize) -> Result<Settings> {
+        let config = &store.config;
+        if config.goal.is_some() && config.until.is_none() {
+            return Err(Error::usage("--goal needs --until, since only a command can say that a goal is reached"));
+        }
+        if config.max_cost.is_some_and(|cost| !(cost.is_finite() && cost > 0.0))
+            || config.max_tokens == Some(0)
+            || config.max_turns == Some(0)
+        {
+            return Err(Error::usage("--max-cost, --max-tokens and --max-turns must be more than zero"));
+        }
+        let agent = choose_agent(&store)?;
+        if let Some(tool) = agent.tool().filter(|tool| config.max_cost.is_some() && !tool.reports_cost) {
+            return Err(Error::usage(format!("{} does not report cost, so --max-cost cannot be kept", tool.name))
+                .hint("use --max-tokens"));
+        }
+        let pattern = |text: &String| {
+            trouble::pattern(text)
+                .map_err(|cause| Error::usage(format!("--limit-pattern is not a regular expression: {cause}")))
+        };
+        Ok(Settings {
+            is_agent_guessed: config.tool.is_none() && config.agent_cmd.is_none(),
+            judge_agent: config.judge_cmd.clone().map_or_else(|| agent.clone(), Agent::Command),
+            limit_patterns: config.limit_pattern.iter().map(pattern).collect::<Result<_>>()?,
+            deadline: config.max_time.or(config.every.map(|_| TIMER_EXPIRY)).map(|span| Time::now().plus(span)),
+            agent,
+            store,
+            global,
+            token_budget,
+            command: String::new(),
+            flags: Guards::default(),
+            follows_pause: false,
+        })
+    }
+
+    pub fn limits(&self, open_tasks: usize) -> Limits {
+        Limits {
+            retries: self.retries.unwrap_or(1),
+            max_iterations: self
+                .max_iterations
+                .unwrap_or(u32::try_from(open_tasks * 3).unwrap_or(u32::MAX).max(20)),
+            deadline: self.deadline,
+            timeout_ms: clock::millis(self.timeout.unwrap_or(DEFAULT_TIMEOUT)),
+            idle_timeout_ms: clock::millis(self.idle_timeout()),
+            max_cost: self.max_cost,
+            max_tokens: self.max_tokens,
+            max_turns: self.max_turns,
+        }
+    }
+
+    pub fn idle_timeout(&self) -> Duration {
+        self.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT)
+    }
+
+    pub fn prompt_path(&self) -> PathBuf {
+        self.store.root.join(self.prompt.as_deref().unwrap_or("PROMPT.md".as_ref()))
+    }
+
+    /// The user's own prompt. Only one that was named has to exist.
+    pub fn read_prompt(&self) -> Result<String> {
+        let path = self.prompt_path();
+        if self.prompt.is_some() { file::read_required(&path) } else { Ok(file::read(&path)?.unwrap_or_default()) }
+    }
+
+    pub fn request(&self, git_dirs: &[PathBuf]) -> Request {
+        Request {
+            model: self.model.clone(),
+            max_turns: self.max_turns,
+            max_cost: self.max_cost,
+            git_dirs: git_dirs.iter().map(|dir| dir.display().to_string()).collect(),
+            extra: self.agent_args.clone(),
+            ..Request::default()
+        }
+    }
+
+    /// The user's arguments are left out: they may widen the permissions.
+    pub fn read_only_request(&self) -> Request {
+        Request { read_only: true, extra: Vec::new(), ..self.request(&[]) }
+    }
+
+    pub fn require_agent(&self) -> Result<()> {
+        let judge = Some(&self.judge_agent).filter(|_| !self.judge.is_empty());
+        for agent in [&self.agent].into_iter().chain(judge) {
+            let line = agent
+                .tool()
+                .map_or_else(|| agent.program(&Request::default()).to_string(), |tool| tool.name.into());
+            if let Some(problem) = shell::problem(&line, &self.store.root) {
+                return Err(Error::new(Kind::AgentUnavailable, format!("the agent cannot run: {problem}"))
+                    .hint("`ctx doctor` shows which agents are installed"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Each command in the settings that cannot work, and why.
+pub fn command_problems(store: &Store) -> Vec<String> {
+    let config = &store.config;
+    let commands = [("--gate", &config.gate), ("--until", &config.until), ("--on-stop", &config.on_stop)];
+    let problem = |(flag, line): (&str, &Option<String>)| {
+        Some(format!("{flag} cannot run: {}", shell::problem(line.as_ref()?, &store.root)?))
+    };
+    commands.into_iter().filter_map(problem).collect()
+}
+
+fn choose_agent(store: &Store) -> Result<Agent> {
+    let config = &store.config;
+    if let Some(line) = &config.agent_cmd {
+        let words = config.agent_args.iter().map(|word| format!(" {}", shell_word(word)));
+        return Ok(Agent::Command(std::iter::once(line.clone()).chain(words).collect()));
+    }
+    if let Some(name) = &config.tool {
+        return name.parse().map(Agent::Tool).map_err(Error::usage);
+    }
+    let found = Tool::ALL.into_iter().find(|tool| shell::find_program(tool.name, &store.root).is_some());
+    found.map(Agent::Tool).ok_or_else(|| {
+        Error::new(Kind::AgentUnavailable, format!("no agent was found on PATH; looked for {}", Tool::names()))
+            .hint("install one, or give any command that reads a prompt on stdin with --agent-cmd")
+    })
+}

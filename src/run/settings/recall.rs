@@ -1,0 +1,78 @@
+//! A second `ctx run` is often typed from memory. A flag that is forgotten must not switch verification off.
+
+use crate::journal::{Guards, Outcome, RunDir};
+use crate::store::config::Config;
+use crate::store::{Store, live};
+use crate::text::{code_span, excerpt};
+
+/// After a run on the same work that was cut short, takes over each of its guards that is not given anew.
+/// After any other that left work, and of a budget, the owner is only told. Returns what to say.
+pub fn recall(flags: &mut Guards, store: &Store) -> Vec<String> {
+    let config = &store.config;
+    let open = live::open_run(store).filter(|open| open.concerns(store)).map(|open| RunDir::named(store, &open.id));
+    let is_resumed = open.is_some();
+    let earlier = open.or_else(|| RunDir::all(store).pop()).and_then(|run| run.summary(store).ok());
+    let Some(earlier) = earlier.filter(|run| {
+        run.left_work() && run.start.plan == store.name(&store.plan) && run.start.goal == config.goal
+    }) else {
+        return Vec::new();
+    };
+    let was_cut_short = is_resumed
+        || matches!(
+            earlier.outcome(),
+            Outcome::Interrupted | Outcome::Stopped | Outcome::Limit | Outcome::AgentUnavailable
+        );
+    let missing = not_in(earlier.start.flags, flags);
+    let (kept, mut lacking): (Vec<String>, Vec<String>) = spelt_out(&missing).partition(|_| was_cut_short);
+    let limits = earlier.start.limits;
+    lacking.extend(limits.max_cost.filter(|_| config.max_cost.is_none()).map(|most| format!("--max-cost {most}")));
+    lacking.extend(
+        limits.max_tokens.filter(|_| config.max_tokens.is_none()).map(|most| format!("--max-tokens {most}")),
+    );
+    if was_cut_short {
+        flags.gate = flags.gate.take().or(missing.gate);
+        flags.until = flags.until.take().or(missing.until);
+        flags.judge_cmd = flags.judge_cmd.take().or(missing.judge_cmd);
+        flags.judge.extend(missing.judge);
+        flags.protect.extend(missing.protect);
+    }
+    let remarks = [
+        (!kept.is_empty()).then(|| {
+            format!("this keeps {} from the run that was cut short; give a flag anew to change it", kept.join(", "))
+        }),
+        (!lacking.is_empty())
+            .then(|| format!("the last run on this work had {}, and this one has not", lacking.join(", "))),
+    ];
+    remarks.into_iter().flatten().collect()
+}
+
+/// The lists add to the config's, since a flag must not switch a guard off.
+pub fn lay_over(flags: &Guards, config: &mut Config) {
+    config.gate = flags.gate.clone().or(config.gate.take());
+    config.until = flags.until.clone().or(config.until.take());
+    config.judge_cmd = flags.judge_cmd.clone().or(config.judge_cmd.take());
+    config.judge.extend_from_slice(&flags.judge);
+    config.protect.extend_from_slice(&flags.protect);
+}
+
+fn not_in(flags: Guards, given: &Guards) -> Guards {
+    Guards {
+        gate: flags.gate.filter(|_| given.gate.is_none()),
+        until: flags.until.filter(|_| given.until.is_none()),
+        judge_cmd: flags.judge_cmd.filter(|_| given.judge_cmd.is_none() && given.judge.is_empty()),
+        judge: if given.judge.is_empty() { flags.judge } else { Vec::new() },
+        protect: if given.protect.is_empty() { flags.protect } else { Vec::new() },
+    }
+}
+
+fn spelt_out(flags: &Guards) -> impl Iterator<Item = String> {
+    let named = [
+        ("gate", flags.gate.as_slice()),
+        ("until", flags.until.as_slice()),
+        ("judge", &flags.judge),
+        ("protect", &flags.protect),
+    ];
+    named.into_iter().flat_map(|(flag, values)| {
+        values.iter().map(move |value| format!("--{flag} {}", code_span(&excerpt(value, 200))))
+    })
+}

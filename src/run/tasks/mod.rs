@@ -1,0 +1,398 @@
+//! The task file as the run knows it to be true. Every read and write of the plan in a run goes through here,
+//! so nothing that an agent wrote there counts before it is reconciled.
+
+pub mod other_plan;
+mod pending;
+mod reconcile;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use super::events::Events;
+use crate::clock::Time;
+use crate::document::plan::Plan;
+use crate::document::plan_edit::Edit;
+use crate::document::queue::Queue;
+use crate::document::task::{State, Task};
+use crate::error::Result;
+use crate::journal::RunDir;
+use crate::store::live::{self, Message};
+use crate::store::update::{Change, Origin, Update};
+use crate::store::{Store, Transaction, apply_to_plan, file};
+use pending::{Pending, worth_repeating};
+use reconcile::{Reconciler, has_lost_lines, has_news};
+
+/// How the note starts that blocks a task whose agent twice found nothing to do. Later runs read it back.
+pub const NO_CHANGE: &str = "says no change is needed";
+
+pub struct TaskList {
+    store: Store,
+    plan: Plan,
+    /// The plan with a tick that is in the file, and is not yet committed.
+    closing: Option<Plan>,
+    /// A copy of `plan` on disk, for the run that follows a crash.
+    copy: PathBuf,
+    /// Tasks that were ever in the milestone: moving one out of it does not finish it.
+    scope: HashSet<String>,
+    pending: Pending,
+    /// Titles of the entries that the owner added.
+    owners_titles: HashSet<String>,
+}
+
+/// What had happened to the plan since it was last synced.
+#[derive(Debug, Default)]
+pub struct Synced {
+    pub claimed: bool,
+    /// The owner finished or blocked the assigned task.
+    pub withdrawn: bool,
+    /// Something of the agent's doing remains.
+    pub changed: bool,
+    pub has_reversals: bool,
+    reversals: Vec<String>,
+}
+
+/// Whether the run's own change to the file is true at once.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Now,
+    OnceCommitted,
+}
+
+impl TaskList {
+    /// Takes the file as it is for the truth, and makes this the open run, so that the owner's commands reach it.
+    pub fn open(store: &Store, run: &RunDir) -> Result<Self> {
+        let mut tasks = TaskList::of(store, run)?;
+        let _lock = store.lock()?;
+        tasks.read_as_true()?;
+        live::set_open_run(store, &run.id).map(|()| tasks)
+    }
+
+    /// Takes up where a crashed run left off.
+    pub fn recover(store: &Store, run: &RunDir) -> Result<Self> {
+        let mut tasks = TaskList::of(store, run)?;
+        tasks.plan = store.parse_plan(file::read_required(&tasks.copy)?)?;
+        Ok(tasks)
+    }
+
+    fn of(store: &Store, run: &RunDir) -> Result<Self> {
+        Ok(TaskList {
+            store: store.clone(),
+            plan: Plan::default(),
+            closing: None,
+            copy: run.path.join("plan.md"),
+            scope: HashSet::new(),
+            pending: Pending::load(run)?,
+            owners_titles: HashSet::new(),
+        })
+    }
+
+    /// For times when only the owner can have edited the file.
+    pub fn trust_file(&mut self) -> Result<()> {
+        let _lock = self.store.lock()?;
+        self.read_as_true()
+    }
+
+    fn read_as_true(&mut self) -> Result<()> {
+        self.plan = self.store.read_plan()?;
+        self.scope.clear();
+        self.pending.clear()?;
+        file::write_state(&self.copy, self.plan.text.as_bytes())?;
+        live::clear_inbox(&self.store);
+        Ok(())
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn state_of(&self, id: &str) -> Option<State> {
+        self.plan.get(id).map(|task| task.state)
+    }
+
+    pub fn queue(&mut self) -> Result<Queue> {
+        let milestone = self.store.config.milestone.as_deref();
+        let queue = self.store.queue_of(self.plan.clone(), milestone, &self.scope)?;
+        if milestone.is_some() {
+            self.scope.extend(queue.tasks().map(|task| task.id.clone()));
+        }
+        Ok(queue)
+    }
+
+    /// Keeps these in the milestone, wherever they stand now.
+    pub fn keep_in_scope(&mut self, ids: impl IntoIterator<Item = String>) {
+        self.scope.extend(ids);
+    }
+
+    /// For an update of the agent's, which is applied again until it is committed.
+    pub fn remember(&mut self, update: Update) -> Result<()> {
+        self.pending.add(update)
+    }
+
+    pub fn has_pending_entries(&self) -> bool {
+        self.pending.all().iter().any(|update| !update.concerns_plan())
+    }
+
+    pub fn is_owners_entry(&self, title: &str) -> bool {
+        self.owners_titles.contains(title)
+    }
+
+    /// Takes in the owner's commands, and undoes what nobody else may do to the file.
+    pub fn sync(&mut self, events: &Events, assigned: Option<&str>) -> Result<Synced> {
+        self.change(events, assigned, Effect::Now, |_, _| {})
+    }
+
+    /// Changes the task if it is still in the state `from`. False if the owner, or anyone else, came first.
+    pub fn transition(
+        &mut self,
+        events: &Events,
+        id: &str,
+        from: State,
+        to: State,
+        notes: &[String],
+    ) -> Result<bool> {
+        let stamp = Time::now().stamp();
+        let mut is_made = false;
+        self.change(events, Some(id), Effect::Now, |plan, edit| {
+            let task = plan.get(id).filter(|task| task.state == from);
+            is_made = task.is_some();
+            let Some(task) = task else { return };
+            edit.state(task, to);
+            for note in notes.iter().filter(|note| task.notes.last().is_none_or(|last| last.text != **note)) {
+                edit.note(task, &stamp, note);
+            }
+        })?;
+        log::debug!("{id} from {} to {}: {is_made}", from.name(), to.name());
+        Ok(is_made)
+    }
+
+    /// Ticks the task in the file, unless it may no longer be closed. Until `committed` is called the tick is only
+    /// a claim, which the next sync takes back.
+    pub fn begin_closing(&mut self, events: &Events, id: &str) -> Result<Synced> {
+        self.change(events, Some(id), Effect::OnceCommitted, |plan, edit| {
+            let is_closable = |task: &&Task| {
+                matches!(task.state, State::Open | State::InProgress)
+                    && plan.descendants(task).iter().all(|subtask| subtask.state.is_finished())
+            };
+            if let Some(task) = plan.get(id).filter(is_closable) {
+                edit.state(task, State::Done);
+            }
+        })
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing.is_some()
+    }
+
+    /// Whether the owner has blocked or skipped the task since the last sync. It touches no file.
+    pub fn is_vetoed(&self, id: &str) -> Result<bool> {
+        let _lock = self.store.lock()?;
+        let (plan, ..) = self.read_messages(None, &Time::now().stamp());
+        Ok(plan.get(id).is_some_and(|task| matches!(task.state, State::Blocked | State::Skipped)))
+    }
+
+    /// For a task whose closing was cut short: takes it for done or for in progress, whatever was believed before.
+    pub fn assume(&mut self, id: &str, is_done: bool) -> Result<()> {
+        self.closing = None;
+        if let Some(task) = self.plan.get(id).filter(|task| (task.state == State::Done) != is_done) {
+            let state = if is_done { State::Done } else { State::InProgress };
+            self.plan = self.store.parse_plan(self.plan.edit().state(task, state).apply())?;
+            file::write_state(&self.copy, self.plan.text.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// The memory is committed as it stood at the last sync.
+    pub fn committed(&mut self) -> Result<()> {
+        if let Some(plan) = self.closing.take() {
+            self.plan = plan;
+            file::write_state(&self.copy, self.plan.text.as_bytes())?;
+        }
+        self.pending.clear()
+    }
+
+    /// Notes on each task in progress that has no note yet that the run ended there.
+    pub fn note_ending(&mut self, events: &Events, assigned: Option<&str>) -> Result<()> {
+        let stamp = Time::now().stamp();
+        let noted = self.change(events, assigned, Effect::Now, |plan, edit| {
+            for task in plan.tasks.iter().filter(|task| task.state == State::InProgress && task.notes.is_empty()) {
+                edit.note(task, &stamp, "it was in progress when the run ended");
+            }
+        });
+        noted.map(drop)
+    }
+
+    /// For a file that may be another branch's by now: takes back only the ticks and skips that neither the owner
+    /// nor the version that is `committed` there has. The assigned task's may have been committed by mistake.
+    pub fn withdraw_claims(&self, events: &Events, assigned: Option<&str>, committed: &Plan) -> Result<()> {
+        let store = &self.store;
+        let titles = store.transact(|transaction| {
+            let (trusted, ..) = self.read_messages(None, &Time::now().stamp());
+            let plan = store.parse_plan(transaction.read(&store.plan)?.unwrap_or_default().to_string())?;
+            let is_finished_in =
+                |other: &Plan, id: &str| other.get(id).is_some_and(|task| task.state.is_finished());
+            let mut edit = plan.edit();
+            let mut titles = Vec::new();
+            for task in
+                plan.tasks.iter().filter(|task| task.state.is_finished() && !is_finished_in(&trusted, &task.id))
+            {
+                if assigned == Some(&task.id) || !is_finished_in(committed, &task.id) {
+                    edit.state(task, State::Open);
+                    titles.push(task.title.clone());
+                }
+            }
+            if !titles.is_empty() {
+                transaction.write(&store.plan, edit.apply())?;
+            }
+            Ok(titles)
+        })?;
+        events.reversals(titles.iter().map(|title| format!("reopened \"{title}\": it was only claimed")));
+        Ok(())
+    }
+
+    /// Reconciles the file, then makes the run's own change to it, all under one lock.
+    fn change(
+        &mut self,
+        events: &Events,
+        assigned: Option<&str>,
+        effect: Effect,
+        mut change: impl FnMut(&Plan, &mut Edit),
+    ) -> Result<Synced> {
+        self.closing = None;
+        let store = self.store.clone();
+        let stamp = Time::now().stamp();
+        // The inbox is emptied only once its messages are safe elsewhere, and still under the lock.
+        let _lock = store.lock()?;
+        let (before, owners, news) = self.read_messages(assigned, &stamp);
+        let (plan, changed, mut synced) = store.transact_locked(|transaction| {
+            let mut synced = Synced { reversals: news.reversals.clone(), ..news };
+            for update in worth_repeating(&self.pending.all().iter().chain(&owners).collect::<Vec<_>>()) {
+                if let Err(error) = transaction.apply(update, Origin::Replayable) {
+                    log::debug!("an update was not applied again: {}", error.message);
+                }
+            }
+            let text = transaction.read(&store.plan).map(Option::unwrap_or_default);
+            let plan = match &text {
+                Ok(text) if **text == before.text => before.clone(),
+                _ => self.reconcile(transaction, &before, assigned, &owners, &mut synced)?,
+            };
+            let mut edit = plan.edit();
+            change(&plan, &mut edit);
+            let new = edit.apply();
+            if text.ok().is_none_or(|text| *text != new) {
+                transaction.write(&store.plan, new.clone())?;
+            }
+            let changed = (new != plan.text).then(|| store.parse_plan(new)).transpose()?;
+            Ok((plan, changed, synced))
+        })?;
+        let (plan, closing) = match effect {
+            Effect::Now => (changed.unwrap_or(plan), None),
+            Effect::OnceCommitted => (plan, changed),
+        };
+        if plan.text != self.plan.text {
+            file::write_state(&self.copy, plan.text.as_bytes())?;
+        }
+        (self.plan, self.closing) = (plan, closing);
+        for update in owners {
+            if let Update::AddEntry(_, entry) = &update {
+                self.owners_titles.insert(entry.title());
+            }
+            self.pending.add(update)?;
+        }
+        live::clear_inbox(&store);
+        synced.has_reversals = !synced.reversals.is_empty();
+        events.reversals(std::mem::take(&mut synced.reversals));
+        Ok(synced)
+    }
+
+    /// The plan with the owner's commands applied, and those commands.
+    fn read_messages(&self, assigned: Option<&str>, stamp: &str) -> (Plan, Vec<Update>, Synced) {
+        let mut plan = self.plan.clone();
+        let mut owners = Vec::new();
+        let mut synced = Synced::default();
+        for message in live::inbox(&self.store) {
+            match message {
+                Message::Claim { id } if assigned == Some(&id) => synced.claimed = true,
+                Message::Claim { id } => synced.reversals.push(refused_claim(plan.get(&id), &id)),
+                Message::Owner { plan: path, update }
+                    if update.concerns_plan() && self.store.absolute(&path) != self.store.plan => {}
+                Message::Owner { update, .. } => {
+                    plan = self.replay(plan, &update, stamp);
+                    owners.push(update);
+                }
+            }
+        }
+        let is_closed = |task: &Task| task.state.is_finished() || task.state == State::Blocked;
+        synced.withdrawn = assigned.and_then(|id| plan.get(id)).is_some_and(is_closed);
+        (plan, owners, synced)
+    }
+
+    fn replay(&self, plan: Plan, update: &Update, stamp: &str) -> Plan {
+        let applied = apply_to_plan(&self.store, &plan, update, Origin::Owner, stamp).ok();
+        applied.and_then(|(text, _)| Plan::parse(text?).ok()).unwrap_or(plan)
+    }
+
+    fn reconcile(
+        &self,
+        transaction: &mut Transaction,
+        before: &Plan,
+        assigned: Option<&str>,
+        owners: &[Update],
+        synced: &mut Synced,
+    ) -> Result<Plan> {
+        let store = &self.store;
+        let stamp = Time::now().stamp();
+        let archived = store.archived_tasks().unwrap_or_default().into_iter().map(|task| task.id).collect();
+        let reconciler = Reconciler { before, assigned, archived: &archived, stamp: &stamp };
+        let reconciled = transaction.read(&store.plan).and_then(|text| {
+            let mut now = store.parse_plan(text.unwrap_or_default().to_string())?;
+            now.require_all_visible()?;
+            // What the owner finished or reopened stays so, even if the agent has reset the tree since.
+            for update in self.pending.all().iter().chain(owners) {
+                if let Update::Task { query, change } = update
+                    && change.state().is_some_and(|state| {
+                        (state.is_finished() || (*change == Change::Reopen && assigned != Some(query)))
+                            && before.get(query).is_some_and(|task| task.state == state)
+                    })
+                {
+                    now = self.replay(now, update, &stamp);
+                }
+            }
+            reconciler.reconcile(now)
+        });
+        match reconciled {
+            Ok(reconciled) => {
+                if has_lost_lines(before, &reconciled.plan) {
+                    let saved = store.saved_path(&store.plan);
+                    transaction.write(&saved, before.text.clone())?;
+                    synced.reversals.push(format!(
+                        "lines were removed from the task file; it is saved as it was in {}",
+                        store.name(&saved)
+                    ));
+                }
+                synced.claimed |= reconciled.claimed;
+                synced.changed = owners.is_empty() && has_news(before, &reconciled.plan);
+                synced.reversals.extend(reconciled.reversals);
+                Ok(reconciled.plan)
+            }
+            Err(error) => {
+                let saved = transaction.discard(&store.plan)?;
+                let why = store.about_plan(error).message;
+                synced.reversals.push(format!(
+                    "put back the task file, which had become unreadable ({why}); that version is saved as {saved}"
+                ));
+                Ok(before.clone())
+            }
+        }
+    }
+}
+
+pub fn refused_claim(task: Option<&Task>, id: &str) -> String {
+    format!(
+        "left \"{}\" open: it was claimed, but it is not this iteration's task",
+        task.map_or(id, |task| &task.title)
+    )
+}
+
+pub fn says_no_change(task: &Task) -> bool {
+    task.state == State::Blocked && task.blocked_reason().is_some_and(|reason| reason.starts_with(NO_CHANGE))
+}

@@ -1,0 +1,151 @@
+//! Holding the task file against what it said before the agent had it. No I/O.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::document::plan::Plan;
+use crate::document::task::{BLOCKED_NOTE, State, Task};
+use crate::error::Result;
+use crate::text::{code_span, excerpt, one_line};
+
+#[derive(Debug, Default)]
+pub struct Reconciled {
+    pub plan: Plan,
+    /// The assigned task was ticked.
+    pub claimed: bool,
+    pub reversals: Vec<String>,
+}
+
+pub struct Reconciler<'a> {
+    pub before: &'a Plan,
+    pub assigned: Option<&'a str>,
+    /// Finished tasks that have rightly left the file.
+    pub archived: &'a HashSet<String>,
+    pub stamp: &'a str,
+}
+
+impl Reconciler<'_> {
+    /// Undoes whatever would make work look finished, and blocks whatever only the owner may decide.
+    pub fn reconcile(&self, now: Plan) -> Result<Reconciled> {
+        let mut result = Reconciled::default();
+        let now = self.undo_rewording(now)?;
+        let (now, deleted) = self.put_back_deleted(now)?;
+        let earlier: HashMap<&str, &Task> = self.before.tasks.iter().map(|task| (task.id.as_str(), task)).collect();
+        let mut edit = now.edit();
+        for task in &now.tasks {
+            let before = earlier.get(task.id.as_str()).copied();
+            let was = before.map_or(State::Open, |before| before.state);
+            let name = excerpt(&task.title, 80);
+            let mut state = task.state;
+            if state == State::Done && was != State::Done {
+                state = was;
+                match self.assigned == Some(&task.id) {
+                    true => result.claimed = true,
+                    false => result
+                        .reversals
+                        .push(format!("reopened \"{name}\": it was ticked, but it is not this iteration's task")),
+                }
+            } else if was == State::Blocked && !matches!(state, State::Blocked | State::Skipped) {
+                state = was;
+                result.reversals.push(format!(
+                    "blocked \"{name}\" again: only the owner can unblock it, with `ctx task answer`"
+                ));
+            }
+            let doubt = doubt(before, task, deleted.contains(&task.id));
+            edit.state(task, if doubt.is_some() { State::Blocked } else { state });
+            match doubt {
+                Some(doubt) => {
+                    edit.note(task, self.stamp, &format!("{BLOCKED_NOTE}{doubt}"));
+                    result.reversals.push(format!("kept and blocked \"{name}\": {doubt}"));
+                }
+                None if deleted.contains(&task.id) => {
+                    result.reversals.push(format!("put back the finished task \"{name}\", which was deleted"))
+                }
+                None => {}
+            }
+        }
+        result.plan = Plan::parse(edit.apply())?;
+        Ok(result)
+    }
+
+    fn missing<'a>(&'a self, now: &Plan) -> Vec<&'a Task> {
+        let present: HashSet<&str> = now.tasks.iter().map(|task| task.id.as_str()).collect();
+        let has_left = |task: &Task| task.state.is_finished() && self.archived.contains(&task.id);
+        self.before.tasks.iter().filter(|task| !present.contains(task.id.as_str()) && !has_left(task)).collect()
+    }
+
+    /// Agents often tick a task and add a remark, such as "(done)", which would make it another task.
+    fn undo_rewording(&self, now: Plan) -> Result<Plan> {
+        let Some(old) = self.missing(&now).into_iter().find(|task| self.assigned == Some(&task.id)) else {
+            return Ok(now);
+        };
+        let remark = |task: &Task| {
+            task.title.strip_prefix(&old.title).filter(|rest| rest.starts_with([' ', ':', '.', ','])).map(one_line)
+        };
+        let mut new_ticks =
+            now.tasks.iter().filter(|task| task.state == State::Done && self.before.get(&task.id).is_none());
+        let Some((task, remark)) = new_ticks.find_map(|task| Some((task, remark(task)?))) else { return Ok(now) };
+        let text = &self.before.text;
+        let ticked = format!(
+            "{}x{}",
+            &text[old.layout.head.start..old.layout.mark.start],
+            &text[old.layout.mark.end..old.layout.head.end]
+        );
+        Plan::parse(now.edit().head(task, &ticked).note(task, self.stamp, &remark).apply())
+    }
+
+    fn put_back_deleted(&self, mut now: Plan) -> Result<(Plan, HashSet<String>)> {
+        let missing = self.missing(&now);
+        if now.tasks.is_empty()
+            && missing.len() == self.before.tasks.len()
+            && !missing.is_empty()
+            && now.text.trim().is_empty()
+        {
+            now = self.before.clone();
+        } else {
+            for task in &missing {
+                now = Plan::parse(now.restore(self.before, task)?)?;
+            }
+        }
+        Ok((now, missing.into_iter().map(|task| task.id.clone()).collect()))
+    }
+}
+
+/// A change that the owner may have made by hand, or the agent to get rid of work. Only the owner knows which.
+fn doubt(before: Option<&Task>, task: &Task, was_deleted: bool) -> Option<String> {
+    let confirm_drop = "skip it with `ctx task skip` if you meant that, or answer to have it done";
+    let old_check = before.and_then(|before| before.check.as_deref());
+    let show = |check: Option<&str>| check.map_or("none".into(), |check| code_span(&excerpt(check, 400)));
+    if was_deleted && !task.state.is_finished() {
+        Some(format!("it was deleted or reworded during the run; {confirm_drop}"))
+    } else if task.state == State::Skipped && before.is_none_or(|before| before.state != State::Skipped) {
+        Some(format!("it was skipped during the run; {confirm_drop}"))
+    } else if task.check.as_deref() != old_check {
+        Some(format!(
+            "its check was changed during the run, from {} to {}; answer to confirm the check",
+            show(old_check),
+            show(task.check.as_deref())
+        ))
+    } else {
+        None
+    }
+}
+
+/// Box lines are accounted for by their ids, and finished tasks may have been archived.
+pub fn has_lost_lines(before: &Plan, now: &Plan) -> bool {
+    let mut kept: HashSet<&str> = now.text.lines().map(str::trim).chain([""]).collect();
+    for task in &before.tasks {
+        let lines = before.own_text(task).lines().map(str::trim);
+        kept.extend(lines.take(if task.state.is_finished() { usize::MAX } else { 1 }));
+    }
+    before
+        .text
+        .lines()
+        .any(|line| !kept.contains(line.trim_start_matches('\u{feff}').trim()) && !kept.contains(line.trim()))
+}
+
+/// Whether tasks were added or annotated. A tick that was undone is no news.
+pub fn has_news(before: &Plan, now: &Plan) -> bool {
+    let facts =
+        |plan: &'_ Plan| plan.tasks.iter().map(|task| (task.id.clone(), task.notes.len())).collect::<Vec<_>>();
+    facts(before) != facts(now)
+}

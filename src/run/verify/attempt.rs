@@ -1,0 +1,114 @@
+//! One attempt at a task, on its way from the agent to a commit.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::checks::Verified;
+use crate::document::plan::Plan;
+use crate::document::task::State;
+use crate::error::Result;
+use crate::git::CommitId;
+use crate::git::diff::Commits;
+use crate::journal::{Assessment, Verdict};
+use crate::run::checkout::{Checkout, Snapshot};
+use crate::run::policy::{Assignment, Observation};
+use crate::run::tasks::Synced;
+
+pub struct Attempt {
+    pub assignment: Assignment,
+    pub seen: Observation,
+    pub verified: Option<Verified>,
+    /// The files that the agent changed since `base`.
+    work: BTreeSet<PathBuf>,
+    base: CommitId,
+    /// An earlier iteration's work is committed, and still there.
+    has_earlier_work: bool,
+    /// Some of its work is in commits that the owner has committed on top of.
+    has_buried_work: bool,
+    disturbances: u32,
+    is_ticked_by_owner: bool,
+}
+
+impl Attempt {
+    /// Of the edits that are in the checkout. `disturbances` is the checkout's count from before they were made.
+    pub fn new(
+        assignment: Assignment,
+        checkout: &Checkout,
+        snapshot: &Snapshot,
+        disturbances: u32,
+    ) -> Result<Attempt> {
+        let (task, files) = (&assignment.task, &checkout.files);
+        let has_earlier_work = !task.committed_files.is_empty()
+            && files
+                .work_since(&task.base, snapshot)?
+                .iter()
+                .any(|path| task.committed_files.contains(&*path.to_string_lossy()));
+        let buried = Commits::listed(checkout.git(), checkout.buried())?.files;
+        let mut attempt = Attempt {
+            seen: Observation::default(),
+            verified: None,
+            work: files.work_since(checkout.checkpoint(), snapshot)?,
+            base: checkout.checkpoint().clone(),
+            has_earlier_work,
+            has_buried_work: buried.iter().any(|file| files.is_work(file.path.as_ref())),
+            disturbances,
+            is_ticked_by_owner: false,
+            assignment,
+        };
+        attempt.note_tree(checkout, snapshot)?;
+        Ok(attempt)
+    }
+
+    pub fn work(&self) -> &BTreeSet<PathBuf> {
+        &self.work
+    }
+
+    pub fn assess(&self) -> Assessment {
+        self.seen.assess(&self.assignment)
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.assess().verdict
+    }
+
+    /// Whether its edits are to be committed. The owner's tick stands either way, and they go with it if they pass.
+    pub fn is_accepted(&self) -> bool {
+        match self.verdict() {
+            Verdict::Done | Verdict::Progress => true,
+            Verdict::Withdrawn => {
+                self.is_ticked_by_owner && self.verified.is_some() && self.seen.has_passing_edits()
+            }
+            _ => false,
+        }
+    }
+
+    /// Takes in what a sync of the task file found.
+    pub fn note_plan(&mut self, plan: &Plan, synced: &Synced) {
+        let task = plan.get(&self.assignment.task.id);
+        let subtasks = task.map_or(&[][..], |task| plan.descendants(task));
+        let blocked_in_file = task.filter(|task| task.state == State::Blocked).map(|task| plan.why_blocked(task));
+        let seen = &mut self.seen;
+        seen.withdrawn = synced.withdrawn;
+        seen.blocked = blocked_in_file.or(seen.blocked.take()).filter(|_| !synced.withdrawn);
+        seen.has_open_subtasks = subtasks.iter().any(|task| !task.state.is_finished());
+        seen.has_done_subtasks = subtasks.iter().any(|task| task.state == State::Done);
+        self.is_ticked_by_owner = task.is_some_and(|task| task.state == State::Done);
+    }
+
+    /// Takes in the tree as it is now, from which some of the work may have gone.
+    pub fn note_tree(&mut self, checkout: &Checkout, snapshot: &Snapshot) -> Result<()> {
+        let changes = snapshot.changes_since(checkout.git(), &self.base)?;
+        let before = self.work.len();
+        self.work.retain(|path| changes.contains_key(path));
+        // What goes from the tree in every iteration is removed by the checks themselves.
+        let has_lost_work = self.work.len() < before && self.assignment.task.disturbances == 0;
+        let seen = &mut self.seen;
+        seen.disturbed |= has_lost_work || checkout.disturbances() != self.disturbances;
+        seen.unverified = !self.work.is_empty()
+            || self.has_buried_work
+            || !checkout.files.byproducts.hidden_work(snapshot).is_empty();
+        seen.has_work = seen.unverified || self.has_earlier_work;
+        seen.has_byproducts = changes.keys().any(|path| !checkout.files.roles.is_context(path));
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! Running checks so that their result is about one exact tree.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::command::run_check;
+use crate::error::Result;
+use crate::git::{CommitId, TreeId};
+use crate::journal::{Check, Event, Failure, FailureKind, Phase, Verifier};
+use crate::process::{Flow, ProcessEvent};
+use crate::run::checkout::{Checkout, Snapshot, Writer};
+use crate::run::context::Context;
+use crate::run::policy::TaskRun;
+use crate::text::some_paths;
+
+/// Enough for a formatter to settle, and for output to be known as such.
+const MAX_ROUNDS: usize = 4;
+
+/// Evidence that the checks accepted a tree which nothing but their own output changed while they ran. Only this
+/// module makes it, and nothing is committed as work without it.
+#[derive(Debug, Clone)]
+pub struct Verified {
+    tree: TreeId,
+    passed: Vec<Verifier>,
+    /// The checks' output, which the work tree now has in a later version than `tree`.
+    outputs: Vec<PathBuf>,
+    checkpoint: CommitId,
+    disturbances: u32,
+}
+
+impl Verified {
+    pub fn tree(&self) -> &TreeId {
+        &self.tree
+    }
+
+    pub fn passed(&self) -> &[Verifier] {
+        &self.passed
+    }
+
+    pub fn outputs(&self) -> &[PathBuf] {
+        &self.outputs
+    }
+
+    /// False once the owner has used git in the checkout.
+    pub fn is_about(&self, checkout: &Checkout) -> bool {
+        self.checkpoint == *checkout.checkpoint() && self.disturbances == checkout.disturbances()
+    }
+}
+
+pub enum Finding {
+    Halted,
+    /// The last of these rejected the tree, or they are a baseline.
+    Ran(Vec<Check>),
+    Accepted(Vec<Check>, Verified),
+    /// The tree never stayed the same.
+    Unsettled(Failure),
+}
+
+pub struct Checks<'a> {
+    pub context: &'a Context<'a>,
+    pub commands: &'a [(Verifier, &'a str)],
+    pub task: Option<&'a TaskRun>,
+    /// The agent's files. They stay its work, even if a check reformats them.
+    pub work: &'a BTreeSet<PathBuf>,
+    /// Whether a failure of this kind ends the matter.
+    pub rejects: &'a dyn Fn(Verifier) -> bool,
+}
+
+/// One run of all the checks.
+struct Round {
+    tree: TreeId,
+    checks: Option<Vec<Check>>,
+    /// What changed meanwhile: the checks' known output, and the rest.
+    outputs: Vec<PathBuf>,
+    changed: Vec<PathBuf>,
+    was_disturbed: bool,
+}
+
+impl Checks<'_> {
+    /// Runs them again for as long as something else changes the tree meanwhile.
+    pub fn verify(&self, checkout: &mut Checkout) -> Result<Finding> {
+        let mut changed = Vec::new();
+        for number in 0..MAX_ROUNDS {
+            if number > 0 {
+                let what =
+                    if changed.is_empty() { "you used git".into() } else { some_paths(&changed, 5) + " changed" };
+                self.context.events.info(format!("{what} while the checks ran, so they run again"));
+            }
+            let round = self.run_round(checkout, number > 0)?;
+            let Some(checks) = round.checks else { return Ok(Finding::Halted) };
+            log::debug!("checks on {}: changed {:?}, output {:?}", round.tree, round.changed, round.outputs);
+            let is_rejected = checks.last().is_some_and(|check| !check.passed && (self.rejects)(check.kind));
+            if is_rejected && !round.was_disturbed {
+                return Ok(Finding::Ran(checks));
+            }
+            if round.changed.is_empty() && !round.was_disturbed {
+                let verified = Verified {
+                    tree: round.tree,
+                    passed: checks.iter().filter(|check| check.passed).map(|check| check.kind).collect(),
+                    outputs: round.outputs,
+                    checkpoint: checkout.checkpoint().clone(),
+                    disturbances: checkout.disturbances(),
+                };
+                return Ok(Finding::Accepted(checks, verified));
+            }
+            changed = round.changed;
+        }
+        let summary = format!(
+            "files kept changing while the checks ran, {MAX_ROUNDS} times over: {}. If the checks write them, add them to .gitignore",
+            some_paths(&changed, 8)
+        );
+        Ok(Finding::Unsettled(Failure::new(FailureKind::Tree, summary)))
+    }
+
+    /// Before the work. A failure there makes later checks more lenient, so it must not be the owner's doing.
+    pub fn baseline(&self, checkout: &mut Checkout) -> Result<Option<Check>> {
+        let mut check = None;
+        for _ in 0..MAX_ROUNDS {
+            let round = self.run_round(checkout, false)?;
+            check = round.checks.and_then(|mut checks| checks.pop());
+            if check.as_ref().is_none_or(|check| check.passed) || !round.was_disturbed {
+                break;
+            }
+        }
+        Ok(check)
+    }
+
+    fn run_round(&self, checkout: &mut Checkout, is_repeat: bool) -> Result<Round> {
+        let before = checkout.current(self.context)?;
+        let tree = checkout.capture(&before)?;
+        let mut round = Round {
+            tree,
+            checks: Some(Vec::new()),
+            outputs: Vec::new(),
+            changed: Vec::new(),
+            was_disturbed: false,
+        };
+        if self.commands.is_empty() {
+            return Ok(round);
+        }
+        let (checkpoint, disturbances) = (checkout.checkpoint().clone(), checkout.disturbances());
+        checkout.files.byproducts.watch();
+        checkout.forget();
+        round.checks = self.run_each(&round.tree)?;
+        let after = checkout.look(self.context)?;
+
+        let mut changed = changes_during(checkout, &before, &after, &round.tree)?;
+        let has_gate = self.context.settings.gate.is_none() || self.commands[0].0 == Verifier::Gate;
+        let writer =
+            match round.checks.as_ref().is_some_and(|checks| has_gate && checks.iter().all(|check| check.passed)) {
+                true if is_repeat => Writer::RepeatedChecks,
+                true => Writer::AllChecks,
+                false => Writer::SomeChecks,
+            };
+        let by_owner = *checkout.checkpoint() != checkpoint;
+        let is_byproduct = |path: &&PathBuf| {
+            !self.work.contains(*path)
+                && !checkout.files.roles.is_context(path)
+                && !(by_owner && !after.status.changes.contains_key(*path))
+        };
+        let byproducts: BTreeSet<PathBuf> = changed.iter().filter(is_byproduct).cloned().collect();
+        checkout.files.byproducts.note(&byproducts, &before, &after, writer)?;
+        round.outputs = byproducts.into_iter().filter(|path| checkout.files.byproducts.is_output(path)).collect();
+        round.outputs.iter().for_each(|path| _ = changed.remove(path));
+        round.was_disturbed = checkout.disturbances() != disturbances || (by_owner && !changed.is_empty());
+        round.changed = changed.into_iter().collect();
+        Ok(round)
+    }
+
+    fn run_each(&self, tree: &TreeId) -> Result<Option<Vec<Check>>> {
+        let events = &self.context.events;
+        let mut checks = Vec::new();
+        for (kind, command) in self.commands {
+            let phase = match kind {
+                Verifier::Gate => Phase::Gate,
+                Verifier::Until => Phase::Until,
+                _ => Phase::Check,
+            };
+            events.phase(phase, Some(tree))?;
+            let check = run_check(*kind, &self.context.job(command, self.task), &mut |event| match event {
+                ProcessEvent::Started(roots) => {
+                    events.emit(Event::Process(roots));
+                    Flow::Continue
+                }
+                _ => events.flow(),
+            })?;
+            let Some(check) = check.map(|check| Check { tree: Some(tree.clone()), ..check }) else {
+                return Ok(None);
+            };
+            events.emit(Event::Checked(check.clone()));
+            let is_rejection = !check.passed && (self.rejects)(*kind);
+            checks.push(check);
+            if is_rejection {
+                break;
+            }
+        }
+        Ok(Some(checks))
+    }
+}
+
+/// The files outside the memory that a commit would hold differently now. `tree` is that of `before`.
+fn changes_during(
+    checkout: &Checkout,
+    before: &Snapshot,
+    after: &Snapshot,
+    tree: &TreeId,
+) -> Result<BTreeSet<PathBuf>> {
+    let files = &checkout.files;
+    if before.status.head != after.status.head {
+        return Ok(files.differences(tree, &files.write_tree(after)?)?.into_keys().collect());
+    }
+    let mut changed = after.touched_since(before);
+    changed.retain(|path| !files.roles.is_memory(path));
+    if !changed.is_empty() {
+        let forbidden = &files.forbidden(&after.status.changes) | &files.forbidden(&before.status.changes);
+        changed.retain(|path| !crate::run::checkout::is_within(path, &forbidden));
+    }
+    Ok(changed)
+}

@@ -1,0 +1,160 @@
+//! A worker makes one attempt in one checkout: a fresh agent, a look at what it did, and the checks.
+
+mod output;
+pub mod prompt;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::checkout::{AgentTrace, Checkout, Snapshot, memory_guard};
+use super::context::Context;
+use super::policy::{Assignment, TaskRun};
+use super::session::run_agent;
+use super::tasks::other_plan;
+use super::verify::{self, Attempt};
+use super::workspace::Workspace;
+use crate::clock::Time;
+use crate::document::entry::EntryKind;
+use crate::document::queue::Queue;
+use crate::error::Result;
+use crate::git::ignore;
+use crate::journal::{Event, Role, TaskId, Verifier};
+use crate::process::Ending;
+use crate::store::file;
+use crate::text::some_paths;
+use output::OutputReader;
+
+/// Learns whether the task's check passes before any work.
+pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> Result<()> {
+    let checkout = &mut workspace.checkout;
+    let snapshot = checkout.current(context)?;
+    checkout.files.accept_surroundings(&snapshot)?;
+    let task = workspace.tasks.plan().get(id).filter(|_| *id != TaskId::Until);
+    let title = task
+        .map(|task| task.title.clone())
+        .or(context.settings.goal.clone())
+        .unwrap_or(prompt::REPAIR_TITLE.into());
+    let mut check_passed_before = None;
+    if let Some(command) = task.and_then(|task| task.check.as_deref()) {
+        let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
+        let Some(check) = verify::baseline(context, checkout, (Verifier::Check, command), Some(&about))? else {
+            return Ok(());
+        };
+        check_passed_before = Some(check.passed);
+    }
+    context.events.record(Event::TaskStarted { id: id.clone(), title, check_passed_before })
+}
+
+/// `run_started` tells the owner's old files from the agent's new ones.
+pub fn attempt(
+    context: &Context,
+    workspace: &mut Workspace,
+    queue: &Queue,
+    mut assignment: Assignment,
+    run_started: Time,
+) -> Result<Attempt> {
+    let Workspace { checkout, tasks, guards } = workspace;
+    let store = &context.settings.store;
+    let prompt = prompt::render(context.settings, &guards.own_prompt, &guards.protected, queue, &assignment)?;
+    let before = checkout.current(context)?;
+    let (checkpoint, disturbances) = (checkout.checkpoint().clone(), checkout.disturbances());
+    guards.memory.back_up(context)?;
+    other_plan::back_up(context)?;
+    checkout.open_attempt(&assignment.task.buried);
+
+    let mut reader = OutputReader::new(context, tasks, assignment.task.clone());
+    let outcome =
+        run_agent(context, checkout, &mut assignment, (Role::Worker, &prompt), &mut |item| reader.take(item))?;
+    let report = reader.finish();
+
+    if outcome.ending != Ending::Exited(0) {
+        for lock in checkout.git().clear_stale_locks()? {
+            context.events.info(format!("removed the {lock} of a git that was ended with the agent"));
+        }
+    }
+    checkout.look(context)?;
+    AgentTrace::of(context.run).clear();
+    memory_guard::restore_ignored(context, &guards.protected.files)?;
+    let tampered = guards.backup.tampering(store);
+    file::create_dir(&store.dir)?;
+    other_plan::reconcile(context)?;
+    let synced = tasks.sync(&context.events, Some(&assignment.task.id))?;
+    let snapshot = spare_unignored(context, checkout, run_started)?;
+
+    let touched = snapshot.touched_since(&before);
+    let has_committed = snapshot.status.head != before.status.head;
+    let changes = snapshot.changes_since(checkout.git(), checkout.checkpoint())?;
+    let news = changes.keys().filter(|path| has_committed || touched.contains(*path));
+    memory_guard::notice_losses(context, checkout.git(), checkout.checkpoint(), news)?;
+    let mut attempt = Attempt::new(assignment, checkout, &snapshot, disturbances)?;
+    attempt.seen.blocked = report.blocked;
+    attempt.note_plan(tasks.plan(), &synced);
+    let files = &checkout.files;
+    let is_news = |path: &PathBuf| files.roles.plan.as_ref() != Some(path) && !files.byproducts.contains(path);
+    let seen = &mut attempt.seen;
+    seen.claimed = report.claimed || synced.claimed;
+    seen.tampered = tampered;
+    seen.halted = context.events.is_cancelled();
+    seen.trouble = outcome.trouble;
+    // Running out of money is no fault of the work.
+    seen.mishap = outcome.mishap.filter(|_| !attempt.assignment.budget.is_spent());
+    seen.denials = outcome.denials;
+    seen.changed = synced.changed || touched.iter().any(is_news) || (has_committed && seen.unverified);
+    seen.changed |= snapshot.hidden != before.hidden;
+    let may_have_entries = has_committed || checkpoint != *checkout.checkpoint() || tasks.has_pending_entries();
+    record_new_entries(context, workspace, &touched, may_have_entries);
+
+    verify::verify(context, workspace, &mut attempt)?;
+    Ok(attempt)
+}
+
+/// A private file of the owner's must not be committed just because the agent rewrote `.gitignore`.
+fn spare_unignored(context: &Context, checkout: &mut Checkout, run_started: Time) -> Result<Snapshot> {
+    let snapshot = checkout.current(context)?;
+    let (git, checkpoint) = (checkout.git(), checkout.checkpoint());
+    let changes = snapshot.changes_since(git, checkpoint)?;
+    if !changes.keys().any(|path| path.ends_with(".gitignore")) {
+        return Ok(snapshot);
+    }
+    let is_old = |path: &PathBuf| {
+        git.top
+            .join(path)
+            .symlink_metadata()
+            .and_then(|file| file.modified())
+            .is_ok_and(|at| Time::from(at) < run_started)
+    };
+    let old: Vec<PathBuf> = changes
+        .into_iter()
+        .filter(|(path, change)| change.is_new() && is_old(path))
+        .map(|(path, _)| path)
+        .collect();
+    let spared = Vec::from_iter(ignore::ignored_now_or_at(git, checkpoint, &old)?);
+    if spared.is_empty() {
+        return Ok(snapshot);
+    }
+    context.events.warn(format!("these were ignored before, and are not committed: {}", some_paths(&spared, 5)));
+    checkout.files.leave_alone(&spared)?;
+    checkout.look(context)
+}
+
+/// The files are read only if they were `touched`, or may have changed in some other way.
+fn record_new_entries(
+    context: &Context,
+    workspace: &mut Workspace,
+    touched: &BTreeSet<PathBuf>,
+    may_have_changed: bool,
+) {
+    let store = &context.settings.store;
+    for kind in EntryKind::ALL {
+        let is_touched =
+            workspace.checkout.git().relative(&store.entry_path(kind)).is_some_and(|path| touched.contains(&path));
+        let entries = if may_have_changed || is_touched {
+            workspace.guards.memory.new_entries(store, kind)
+        } else {
+            Vec::new()
+        };
+        for entry in entries.into_iter().filter(|entry| !workspace.tasks.is_owners_entry(&entry.title)) {
+            context.events.emit(Event::Recorded { kind: kind.name().into(), id: entry.id, title: entry.title });
+        }
+    }
+}

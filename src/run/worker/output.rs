@@ -1,0 +1,114 @@
+//! Taking in the tags and signals that a worker's agent prints.
+
+use crate::document::query::{self, Found, Rules};
+use crate::error::{Error, Kind, Result};
+use crate::journal::Event;
+use crate::protocol::{Item, Signal, Tag};
+use crate::run::context::Context;
+use crate::run::policy::TaskRun;
+use crate::run::tasks::{TaskList, refused_claim};
+use crate::store::update::{Change, Origin, Secrets, Update};
+use crate::text::comparable;
+
+/// The most tags that one iteration may apply, and the most warnings that it may cause.
+const MOST_TAGS: usize = 500;
+const MOST_WARNINGS: usize = 20;
+
+/// What the agent said about its task.
+#[derive(Default)]
+pub struct AgentReport {
+    pub claimed: bool,
+    pub blocked: Option<String>,
+}
+
+pub struct OutputReader<'a> {
+    context: &'a Context<'a>,
+    tasks: &'a mut TaskList,
+    task: TaskRun,
+    report: AgentReport,
+    tags: usize,
+    warnings: usize,
+}
+
+impl<'a> OutputReader<'a> {
+    pub fn new(context: &'a Context<'a>, tasks: &'a mut TaskList, task: TaskRun) -> Self {
+        OutputReader { context, tasks, task, report: AgentReport::default(), tags: 0, warnings: 0 }
+    }
+
+    pub fn finish(self) -> AgentReport {
+        self.report
+    }
+
+    pub fn take(&mut self, item: Item) {
+        let problem = match item {
+            Item::Signal(Signal::Converged) => return self.report.claimed = true,
+            Item::Signal(Signal::Blocked(reason)) => return self.report.blocked = Some(reason),
+            Item::Signal(Signal::BootstrapComplete) | Item::Marker(_) => return,
+            Item::Problem(problem) => problem,
+            Item::Tag(tag) => match self.take_tag(tag) {
+                Ok(()) => return,
+                Err(error) => format!("a tag was not applied: {}", error.message),
+            },
+        };
+        self.warnings += 1;
+        if self.warnings <= MOST_WARNINGS {
+            self.context.events.warn(problem);
+        }
+    }
+
+    fn take_tag(&mut self, mut tag: Tag) -> Result<()> {
+        let is_about_own_task =
+            tag.attribute("type").is_some_and(|kind| ["note", "block"].contains(&&*kind.to_lowercase()));
+        if is_about_own_task && tag.attribute("task").is_none() {
+            tag.attributes.push(("task".into(), self.task.id.to_string()));
+        }
+        let (mut update, unused) = Update::from_tag(&tag)?;
+        if let Update::Task { query, change } = &mut update
+            && self.take_claim(query, change)?
+        {
+            return Ok(());
+        }
+        self.tags += 1;
+        if self.tags > MOST_TAGS {
+            return Err(Error::refused(format!(
+                "an iteration may apply {MOST_TAGS} tags; the rest are only in its transcript"
+            )));
+        }
+        let applied = self.context.settings.store.apply(&update, Origin::Replayable, Secrets::Refuse);
+        // Also one that could not be stored just now: it is tried again once the agent has ended.
+        if applied.as_ref().map_or_else(|error| error.kind == Kind::Environment, |applied| applied.changed) {
+            self.tasks.remember(update)?;
+        }
+        self.context.events.emit(Event::Update(applied?));
+        if !unused.is_empty() {
+            self.context.events.warn(format!("unknown attributes of a tag were ignored: {}", unused.join(", ")));
+        }
+        Ok(())
+    }
+
+    /// True for a tick, or a block of the agent's own task, which are only noted. Otherwise `query` becomes an id.
+    fn take_claim(&mut self, query: &mut String, change: &Change) -> Result<bool> {
+        let own_id = &*self.task.id;
+        // Where the words fit several tasks, the agent means its own.
+        let is_own = query == own_id || (query.len() > 2 && comparable(query) == comparable(&self.task.title));
+        let found = query::find(self.tasks.plan(), query, Rules::Replayable, || {
+            self.context.settings.store.archived_tasks()
+        });
+        match &found {
+            _ if is_own => *query = own_id.to_owned(),
+            Ok(Found::InPlan(task)) => *query = task.id.clone(),
+            _ => {}
+        }
+        match (change, found) {
+            (Change::Complete, _) if query == own_id => self.report.claimed = true,
+            (Change::Block(reason), _) if query == own_id => self.report.blocked = Some(reason.clone()),
+            (Change::Complete, Ok(Found::InPlan(task))) if !task.state.is_finished() && self.tags < MOST_TAGS => {
+                self.tags += 1;
+                self.context.events.reversals([refused_claim(Some(task), query)]);
+            }
+            (Change::Complete, found) => drop(found?),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
