@@ -71,36 +71,72 @@ fn every_command_is_on_the_first_screen_and_has_a_man_page_and_completion() {
     project.ctx("-v").ok().says(env!("CARGO_PKG_VERSION"));
 }
 
-#[test]
-fn imports_point_down_the_layers_that_the_docs_draw() {
+/// The rows of the page's `number`th diagram, each as the modules that it names.
+fn layers(number: usize) -> Vec<Vec<String>> {
     let page = std::fs::read_to_string(in_repository("docs/architecture.md")).unwrap();
-    let diagram = page.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
-    let rows: Vec<Vec<&str>> = diagram
-        .lines()
-        .map(|line| line[..line.len().min(46)].split([' ', '/']).filter(|name| !name.is_empty()).collect())
-        .collect();
-    let row_of = |module: &str| rows.iter().position(|row| row.contains(&module));
-    let sources = walkdir::WalkDir::new(in_repository("src"))
-        .into_iter()
-        .map(|entry| entry.unwrap().into_path())
-        .filter(|path| path.is_file());
-    for path in sources {
-        let module = path
-            .strip_prefix(in_repository("src"))
-            .unwrap()
-            .iter()
-            .next()
+    let diagram = page.split("```text\n").nth(number).unwrap().split("```").next().unwrap();
+    let names = |line: &str| {
+        line[..line.len().min(46)].split([' ', '/']).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+    };
+    diagram.lines().map(names).collect()
+}
+
+/// Each source file below `folder`, with the module of that folder that it belongs to and its depth in it.
+fn sources(folder: &str) -> Vec<(String, usize, String)> {
+    let paths = walkdir::WalkDir::new(in_repository(folder)).into_iter().map(|entry| entry.unwrap().into_path());
+    let source = |path: std::path::PathBuf| {
+        let name = path
+            .strip_prefix(in_repository(folder))
             .unwrap()
             .to_str()
             .unwrap()
-            .trim_end_matches(".rs");
-        let Some(row) = row_of(module).filter(|row| row + 1 < rows.len()) else { continue };
-        for used in std::fs::read_to_string(&path).unwrap().split("crate::").skip(1) {
-            let used = used.split(|c: char| !c.is_alphanumeric()).next().unwrap();
+            .replace("/mod.rs", "")
+            .replace(".rs", "");
+        (
+            name.split('/').next().unwrap().to_owned(),
+            name.split('/').count(),
+            std::fs::read_to_string(path).unwrap(),
+        )
+    };
+    paths.filter(|path| path.is_file()).map(source).collect()
+}
+
+/// The first name after each `prefix`, or each name in the braces after it.
+fn imports(source: &str, prefix: &str) -> Vec<String> {
+    let first_name =
+        |text: &str| text.trim().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap().to_owned();
+    let names = |rest: &str| match rest.strip_prefix('{') {
+        Some(list) => list.split('}').next().unwrap().split(',').map(first_name).collect(),
+        None => vec![first_name(rest)],
+    };
+    source.split(prefix).skip(1).flat_map(names).collect()
+}
+
+#[test]
+fn imports_point_down_the_layers_that_the_docs_draw() {
+    let rows = layers(1);
+    let row_of = |module: &String| rows.iter().position(|row| row.contains(module));
+    for (module, _, source) in sources("src") {
+        let Some(row) = row_of(&module).filter(|row| row + 1 < rows.len()) else { continue };
+        for used in imports(&source, "crate::") {
             assert!(
-                used == module || used == "testing" || row_of(used).is_some_and(|other| other > row),
-                "{path:?} uses {used}"
+                used == module || used == "testing" || row_of(&used).is_some_and(|other| other > row),
+                "{module} uses {used}"
             );
+        }
+    }
+}
+
+#[test]
+fn imports_inside_the_runner_point_down_too() {
+    let rows = layers(2);
+    let row_of = |module: &String| rows.iter().position(|row| row.contains(module));
+    for (module, depth, source) in sources("src/run") {
+        let row = row_of(&module).unwrap_or_else(|| panic!("{module} is not in the diagram"));
+        let siblings =
+            if depth == 1 { imports(source.split("#[cfg(test)]").next().unwrap(), "super::") } else { Vec::new() };
+        for used in imports(&source, "crate::run::").into_iter().chain(siblings) {
+            assert!(used == module || row_of(&used).is_some_and(|other| other > row), "{module} uses {used}");
         }
     }
 }
