@@ -336,6 +336,31 @@ impl Project {
         self.spawn(&format!("run --agent-cmd agent {flags}"))
     }
 
+    /// Starts a run, and returns once its agent, a check or a hook waits in `HOLD`.
+    pub fn held_run(&self, flags: &str) -> Running {
+        let mut run = self.start_run(flags);
+        assert!(
+            eventually(|| self.exists("../holding") || !run.is_running()) && run.is_running(),
+            "{}",
+            run.output()
+        );
+        run
+    }
+
+    pub fn release(&self, run: Running) -> Ran {
+        self.write("../go", "");
+        run.wait()
+    }
+
+    /// Whether a command passes on a fresh checkout of `commit`.
+    pub fn passes_on(&self, commit: &str, command: &str) -> bool {
+        let folder = TempDir::new_in(self.outside.join("tmp")).unwrap();
+        let index = format!("GIT_INDEX_FILE='{}/.index'", folder.path().display());
+        self.sh(&format!("{index} git --work-tree='{}' read-tree -u --reset {commit}", folder.path().display()))
+            .ok();
+        Ran::of(self.command("sh").args(["-c", command]).current_dir(&folder)).code == 0
+    }
+
     #[track_caller]
     pub fn await_file(&self, name: &str) {
         assert!(eventually(|| self.exists(name)), "{name} never appeared");
