@@ -20,6 +20,7 @@ mod run_verdicts;
 mod sharing;
 mod store;
 mod support;
+mod sweep;
 mod tasks;
 mod terminal;
 mod upkeep;
