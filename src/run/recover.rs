@@ -58,6 +58,7 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
     let is_owners_time = matches!(state.phase(), Some((Phase::Paused | Phase::Waiting, _)));
     let is_sudden = finish.as_ref().map_or(!is_owners_time, |finish| finish.incomplete);
     let task = state.tasks().next();
+    let found = checkout.files.scan()?;
     if is_sudden {
         recorder.supervise(task.map(|task| &task.id), |context| put_in_order(context, &mut checkout, &state))?;
     }
@@ -76,7 +77,13 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
         // As after any pause, what the owner added to these is committed or shelved with the attempt.
         (Some(finish), _) if wanted.follows_pause => finish.uncommitted.iter().map(PathBuf::from).collect(),
         (Some(_), Some(_)) if is_ticked => BTreeSet::new(),
-        (_, Some(sealed)) => sealed,
+        // The agent's commits may have become edits just now.
+        (_, Some(sealed)) => snapshot
+            .paths()
+            .filter(|path| !found.status.changes.contains_key(*path))
+            .cloned()
+            .chain(sealed)
+            .collect(),
         _ if task.is_some_and(|task| task.unverified) && checkout.takeover() != Some(&Takeover::OtherBranch) => {
             snapshot.paths().filter(|path| !checkout.files.roles.is_memory(path)).cloned().collect()
         }

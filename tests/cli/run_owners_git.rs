@@ -25,17 +25,24 @@ fn the_owners_commit_is_no_work_and_outlasts_an_agent_that_drops_it() {
 }
 
 #[test]
-fn the_agents_commit_below_the_owners_is_verified_or_named() {
-    for (gate, exit) in [("true", 0), ("test ! -e a.txt", 1)] {
-        let project =
-            Project::for_run(TWO, &format!("{WORK}; git add -A; git commit -qm own; {}; {CLAIM}", first(HOLD)));
+fn the_agents_commit_below_the_owners_is_verified_taken_out_or_named() {
+    let same_file = "echo mine >> a.txt && git commit -qam hotfix";
+    for (gate, owners, exit) in
+        [("true", HOTFIX, 0), ("test ! -e a.txt", HOTFIX, 10), ("test ! -e a.txt", same_file, 1)]
+    {
+        let project = Project::for_run(
+            TWO,
+            &format!("[ -e $CTX_TASK.txt ] || {WORK}; git add -A; git commit -qm own; {}; {CLAIM}", first(HOLD)),
+        );
         let run = project.held_run(&format!("--gate '{gate}'"));
-        project.sh(HOTFIX).ok();
+        project.sh(owners).ok();
         let ran = project.release(run).exits(exit);
         assert!(project.git("log --format=%s").contains("hotfix"));
-        if exit == 1 {
-            assert_eq!(project.states(), ["a=blocked", "b=open"]);
-            ran.says("git revert");
+        assert_eq!(project.passes_on("HEAD", gate), exit != 1);
+        match exit {
+            1 => _ = ran.says("git revert"),
+            10 => _ = project.sh("eval \"$(ctx report | grep cherry-pick | tail -1)\" && test -e a.txt").ok(),
+            _ => {}
         }
     }
 }

@@ -85,7 +85,7 @@ fn a_message_for_a_killed_run_is_not_dropped_in_silence() {
             "case $N in 1) ctx steer Ignored; env -u CTX_RUN -u GEMINI_CLI_CTX_RUN ctx steer Precious;; 2) {HOLD};; esac; {WORK}; {CLAIM}"
         ),
     );
-    killed(&project, "");
+    drop(project.held_run(""));
     project.write("other.md", "- [ ] c\n");
     project.run("--plan other.md").ok().says("could follow your message: Precious").never_says("Ignored");
 }

@@ -21,6 +21,7 @@ pub use snapshot::Snapshot;
 
 use super::context::Context;
 use crate::error::{Error, Result};
+use crate::git::diff::Commits;
 use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
 use crate::journal::Event;
 use in_place::Activity;
@@ -215,7 +216,42 @@ impl Checkout {
                 "the agent's commits are not verified, so they are edits again; they are also saved on {name}"
             ));
         }
-        Ok(())
+        self.unbury(context)
+    }
+
+    /// The agent's commits that are below the owner's cannot leave the branch, so a further commit takes their
+    /// changes out again, and makes them edits. That is not done if the owner has changed the same files.
+    fn unbury(&mut self, context: &Context) -> Result<()> {
+        let Some(oldest) = self.buried.first() else { return Ok(()) };
+        let (git, before) = (&self.files.git, format!("{oldest}^"));
+        let names = |commits: &[CommitId]| {
+            Commits::listed(git, commits)
+                .map(|commits| commits.files.into_iter().map(|file| PathBuf::from(file.path)))
+        };
+        let undone = self.files.differences(&before, self.checkpoint())?;
+        let paths: Vec<PathBuf> = names(&self.buried)?.filter(|path| undone.contains_key(path)).collect();
+        let mut others = Commits::between(git, &before, self.checkpoint())?.ids;
+        others.retain(|commit| !self.buried.contains(commit));
+        if names(&others)?.any(|path| paths.contains(&path)) {
+            return Ok(());
+        }
+        self.buried.clear();
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let index = Index::from_tree(git, self.checkpoint())?;
+        let tree = index.take_from(&before, &paths).and_then(|()| index.write_tree())?;
+        let message = format!("chore(ctx): take out the agent's unverified changes\n\nCtx-Run: {}", context.run.id);
+        let signing = if git.flag("commit.gpgSign")? == Some(true) { "--gpg-sign" } else { "--no-gpg-sign" };
+        let commit = CommitId::new(
+            git.call(&["commit-tree", signing, "-m", &message, "-p", self.checkpoint(), &tree]).text()?,
+        );
+        self.head.fast_forward(git, self.checkpoint(), &commit)?;
+        self.advance(commit.clone(), None);
+        context.events.reversals([
+            "the agent's unverified commits are below one of yours, so a new commit takes their changes out".into(),
+        ]);
+        context.events.record(Event::Checkpoint { commit, buried: Vec::new() })
     }
 
     /// Takes the branch back to the checkpoint, for a rollback that has saved what is on it.

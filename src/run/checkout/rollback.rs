@@ -16,6 +16,9 @@ use crate::text::some_paths;
 /// The memory, logs and ignored files stay as they are. What must not enter git is moved aside.
 pub fn shelve(context: &Context, checkout: &mut Checkout, name: &str) -> Result<Option<Shelf>> {
     reveal_hidden_work(context, checkout)?;
+    if !checkout.buried().is_empty() {
+        checkout.uncommit_unverified(context)?;
+    }
     let snapshot = checkout.look(context)?;
     let (git, checkpoint) = (checkout.git().clone(), checkout.checkpoint().clone());
     let mut changes = snapshot.changes_since(&git, &checkpoint)?;

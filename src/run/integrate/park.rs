@@ -80,7 +80,7 @@ pub fn park(context: &Context, workspace: &mut Workspace, task: &TaskRun, park: 
     if !buried.is_empty() {
         let ids: Vec<String> = buried.iter().rev().map(|commit| format!("{commit:.12}")).collect();
         return Err(Error::environment(
-            "the agent's unverified commits are below one of yours, so they stay on the branch",
+            "the agent's unverified commits are below one of yours to the same files, so they stay on the branch",
         )
         .hint(format!("undo them with `git revert {}`, then run again", ids.join(" "))));
     }

@@ -38,19 +38,19 @@ impl Attempt {
         disturbances: u32,
     ) -> Result<Attempt> {
         let (task, files) = (&assignment.task, &checkout.files);
-        let has_earlier_work = !task.committed_files.is_empty()
-            && files
-                .work_since(&task.base, snapshot)?
-                .iter()
-                .any(|path| task.committed_files.contains(&*path.to_string_lossy()));
-        let buried = Commits::listed(checkout.git(), checkout.buried())?.files;
+        let buried: BTreeSet<String> =
+            Commits::listed(checkout.git(), checkout.buried())?.files.into_iter().map(|file| file.path).collect();
+        let has_commits = !task.committed_files.is_empty() || !buried.is_empty();
+        let since_start = if has_commits { files.work_since(&task.base, snapshot)? } else { BTreeSet::new() };
+        let is_any_left =
+            |names: &BTreeSet<String>| since_start.iter().any(|path| names.contains(&*path.to_string_lossy()));
         let mut attempt = Attempt {
             seen: Observation::default(),
             verified: None,
             work: files.work_since(checkout.checkpoint(), snapshot)?,
             base: checkout.checkpoint().clone(),
-            has_earlier_work,
-            has_buried_work: buried.iter().any(|file| files.is_work(file.path.as_ref())),
+            has_earlier_work: is_any_left(&task.committed_files),
+            has_buried_work: is_any_left(&buried),
             disturbances,
             is_ticked_by_owner: false,
             assignment,
