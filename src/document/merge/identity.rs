@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
 use super::are_alike;
+use crate::document::lines::{Kind, Lines, list_item};
 use crate::document::plan::Plan;
 use crate::document::task::Task;
 
@@ -28,23 +29,33 @@ pub struct Identity<'a> {
     added: Option<&'a str>,
     /// The headings above it.
     section: String,
-    /// The tasks above it.
+    /// The list items above it, tasks or not.
     parents: String,
 }
 
 impl<'a> Identity<'a> {
     pub fn all(plan: &'a Plan) -> Vec<Identity<'a>> {
+        let mut lines = Lines::new(&plan.text).filter(|line| line.kind == Kind::Text);
+        let mut items: Vec<(usize, &str)> = Vec::new();
         let identity = |task: &'a Task| {
             let headings = plan.outline.ancestry(task.heading).map(|index| &*plan.outline.headings[index].title);
-            let parents =
-                plan.ancestors(task).map(|parent| chosen_id(plan.tag(parent, "id")).unwrap_or(&parent.title));
+            let mut parents = String::new();
+            for line in lines.by_ref().filter(|line| line.indent == 0 || list_item(line.body).is_some()) {
+                items.retain(|(indent, _)| *indent < line.indent);
+                if line.number >= task.line {
+                    parents = items.iter().map(|(_, name)| *name).collect::<Vec<_>>().join("\n");
+                    items.push((line.indent, chosen_id(plan.tag(task, "id")).unwrap_or(&task.title)));
+                    break;
+                }
+                items.extend(list_item(line.body).map(|text| (line.indent, text)));
+            }
             Identity {
                 task,
                 text: plan.own_text(task),
                 written_id: plan.tag(task, "id"),
                 added: plan.tag(task, "added"),
                 section: headings.collect::<Vec<_>>().join("\n"),
-                parents: parents.collect::<Vec<_>>().join("\n"),
+                parents,
             }
         };
         plan.tasks.iter().map(identity).collect()
@@ -130,7 +141,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// Tasks that moved, or whose tags changed. Several that went together from a heading that is gone to one
-    /// that is new only had their heading renamed.
+    /// that is new, and kept their `#added` tags, only had their heading renamed.
     fn by_title_elsewhere(&mut self) {
         let groups = self.groups(|task| Some(&task.task.title)).into_iter();
         let pairs = groups.flat_map(|(olds, news)| olds.into_iter().zip(news));
@@ -148,7 +159,9 @@ impl<'a> Matcher<'a> {
             let is_renamed = moved_together[&(from, to)] > 1
                 && !new_sections.contains(from)
                 && !old_sections.contains(to)
-                && base[old].parents == side[new].parents;
+                && base[old].parents == side[new].parents
+                && base[old].added.is_some()
+                && base[old].added == side[new].added;
             self.pair(old, new, !is_renamed);
         }
     }

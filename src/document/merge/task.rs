@@ -11,6 +11,8 @@ const CIRCUMSTANCES: [&str; 7] = ["added", "started", "done", "completed", "sess
 struct Parts {
     state: State,
     title: String,
+    check: Option<String>,
+    added: Option<String>,
     /// With an empty box and no state tags.
     head: String,
     below: String,
@@ -21,7 +23,14 @@ fn take_apart(text: &str) -> Option<Parts> {
     let task = plan.tasks.first()?;
     let open = plan.edit().state(task, State::Open).apply();
     let (head, below) = open.split_once('\n')?;
-    Some(Parts { state: task.state, title: task.title.clone(), head: head.to_owned(), below: below.to_owned() })
+    Some(Parts {
+        state: task.state,
+        title: task.title.clone(),
+        check: task.check.clone(),
+        added: plan.tag(task, "added").map(str::to_owned),
+        head: head.to_owned(),
+        below: below.to_owned(),
+    })
 }
 
 pub fn merge(base: Option<&str>, ours: &str, theirs: &str) -> Merged {
@@ -36,6 +45,20 @@ pub fn merge(base: Option<&str>, ours: &str, theirs: &str) -> Merged {
         };
         let only_change = changed_side(base.as_ref().map(|base| &base.state), &ours.state, &theirs.state).copied();
         let state = only_change.or([ours.state, theirs.state].into_iter().max_by_key(rank))?;
+        // A tick says nothing of a check that its side has not seen.
+        let is_unchecked = |done: &Parts, other: &Parts| {
+            done.state == State::Done
+                && other.state != State::Done
+                && other.check != done.check
+                && base.as_ref().is_none_or(|base| base.check != other.check)
+        };
+        // Two additions with one title may be two tasks.
+        let may_be_twins = base.is_none()
+            && ours.added != theirs.added
+            && (ours.state != theirs.state || ours.below != theirs.below);
+        if is_unchecked(&ours, &theirs) || is_unchecked(&theirs, &ours) || may_be_twins {
+            return None;
+        }
         let base_head = base.as_ref().map(|base| base.head.as_str());
         let head = match changed_side(base_head, &ours.head, &theirs.head) {
             Some(only) => only.to_owned(),

@@ -211,14 +211,33 @@ fn order_twins_and_parents_survive() {
             "- [ ] a\n  - [ ] t\n- [ ] b\n  - [x] t\n",
         ),
         (
-            "## Old\n- [ ] a\n- [ ] b\n",
-            "## New\n- [ ] a\n- [ ] b\n",
-            "## Old\n- [ ] a\n- [x] b\n",
-            "## New\n- [ ] a\n- [x] b\n",
+            "## Old\n- [ ] a #added:1\n- [ ] b #added:2\n",
+            "## New\n- [ ] a #added:1\n- [ ] b #added:2\n",
+            "## Old\n- [ ] a #added:1\n- [x] b #added:2\n",
+            "## New\n- [ ] a #added:1\n- [x] b #added:2\n",
+        ),
+        (
+            "- API\n- Web\n",
+            "- API\n  - [x] t\n- Web\n",
+            "- API\n- Web\n  - [ ] t\n",
+            "- API\n  - [x] t\n- Web\n  - [ ] t\n",
         ),
         ("- [ ] a\n- [x] p\n", "- [ ] a\n", "- [ ] a\n- [x] p\n  - [ ] kid\n", "- [ ] a\n- [x] p\n  - [ ] kid\n"),
     ];
     for (base, ours, theirs, expected) in cases {
         assert_eq!(merge(Contents::Tasks, base, ours, theirs).text, expected);
+    }
+}
+
+#[test]
+fn a_tick_that_may_be_another_tasks_is_a_conflict() {
+    let cases = [
+        ("## API\n- [ ] a\n- [ ] b\n", "## API\n- [x] a\n- [x] b\n", "## Web\n- [ ] a\n- [ ] b\n"),
+        ("- API\n  - [ ] t\n- Web\n", "- API\n  - [x] t\n- Web\n", "- API\n- Web\n  - [ ] t\n"),
+        ("- [ ] a\n", "- [ ] a\n- [x] Fix #added:1\n", "- [ ] a\n- [ ] Fix #added:2\n"),
+        ("- [ ] a\n  check: `true`\n", "- [x] a\n  check: `true`\n", "- [ ] a\n  check: `false`\n"),
+    ];
+    for (base, ours, theirs) in cases {
+        assert!(!merge(Contents::Tasks, base, ours, theirs).is_clean, "{theirs}");
     }
 }
