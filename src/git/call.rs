@@ -4,11 +4,15 @@ use std::io::{Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use super::{Git, paths_in, reflog};
 use crate::error::{Error, Result};
-use crate::process::forget_repository;
+use crate::process::{forget_repository, interrupt};
 use crate::text::{clip, shell_word};
+
+/// Another git holds the index for as long as its owner takes to write a commit message.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10 * 60);
 
 pub struct Call {
     command: Command,
@@ -67,14 +71,15 @@ impl Call {
 
     pub fn bytes(mut self) -> Result<Vec<u8>> {
         let mut output = self.output()?;
-        // Editors run git in the background, and hold its lock for an instant.
-        for _ in 0..20 {
-            if output.status.success()
-                || !String::from_utf8_lossy(&output.stderr).contains("index.lock': File exists")
-            {
+        let (began, interrupts) = (Instant::now(), interrupt::count());
+        while !output.status.success()
+            && String::from_utf8_lossy(&output.stderr).contains("index.lock': File exists")
+        {
+            let patience = if interrupts > 0 { Duration::from_secs(1) } else { LOCK_PATIENCE };
+            if began.elapsed() > patience || interrupt::count() > interrupts {
                 break;
             }
-            std::thread::sleep(std::time::Duration::from_millis(50));
+            std::thread::sleep(began.elapsed().clamp(Duration::from_millis(50), Duration::from_millis(500)));
             output = self.output()?;
         }
         self.require_success(output)

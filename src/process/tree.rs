@@ -26,14 +26,6 @@ pub struct Identity {
     pub started: u64,
 }
 
-impl Identity {
-    fn of(pid: u32) -> Identity {
-        let wanted = Pid::from_u32(pid);
-        let system = read_table(ProcessesToUpdate::Some(&[wanted]), ProcessRefreshKind::nothing());
-        system.and_then(|system| system.process(wanted).map(identity)).unwrap_or(Identity { pid, started: 0 })
-    }
-}
-
 /// The processes from which all of a job's can be found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roots {
@@ -45,7 +37,15 @@ pub struct Roots {
 
 impl Roots {
     pub(super) fn of(job: u32, supervisor: Option<u32>) -> Roots {
-        Roots { job: Identity::of(job), supervisor: supervisor.map(Identity::of) }
+        let pids: Vec<Pid> = supervisor.into_iter().chain([job]).map(Pid::from_u32).collect();
+        let system = read_table(ProcessesToUpdate::Some(&pids), ProcessRefreshKind::nothing());
+        let find = |pid| {
+            system
+                .as_ref()
+                .and_then(|system| system.process(Pid::from_u32(pid)))
+                .map_or(Identity { pid, started: 0 }, identity)
+        };
+        Roots { job: find(job), supervisor: supervisor.map(find) }
     }
 }
 

@@ -319,7 +319,7 @@ pub fn tag(kind: &str, body: &str) -> String {
 pub const CLAIM: &str = r#"echo "<context-update type=\"complete\">$CTX_TASK_ID</context-update>""#;
 pub const WORK: &str = r#"echo done > "$CTX_TASK.txt""#;
 /// Shell that says it has got this far, and waits for the test to create `../go`.
-pub const HOLD: &str = r#"touch "$OUT/holding"; until [ -e "$OUT/go" ]; do sleep 0.05; done"#;
+pub const HOLD: &str = r#"touch "$OUT/holding"; until [ -e "$OUT/go" ]; do sleep 0.05 || exit; done"#;
 
 impl Project {
     pub fn for_run(tasks: &str, agent: &str) -> Project {
