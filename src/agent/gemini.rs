@@ -21,6 +21,7 @@ pub const ADAPTER: Adapter = Adapter {
 
 /// On CI, Gemini hides from its tools all variables but those with this prefix.
 pub const PASSED_PREFIX: &str = "GEMINI_CLI_";
+pub const HIDES_VARIABLES: &str = ADAPTER.name;
 
 fn arguments(request: &Request) -> Vec<String> {
     let access = if request.read_only {

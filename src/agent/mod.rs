@@ -14,7 +14,7 @@ mod transcript;
 pub mod trouble;
 
 pub use aider::LITTER_PREFIX;
-pub use gemini::PASSED_PREFIX;
+pub use gemini::{HIDES_VARIABLES, PASSED_PREFIX};
 
 #[cfg(test)]
 mod tests;

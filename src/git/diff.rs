@@ -87,7 +87,7 @@ pub fn between_trees(git: &Git, old: &str, new: &str) -> Result<BTreeMap<PathBuf
 
 /// How the work tree differs from `commit`, whatever was staged or committed on the way.
 pub fn in_work_tree(git: &Git, commit: &CommitId, status: &Status) -> Result<BTreeMap<PathBuf, Change>> {
-    if status.head.as_ref() == Some(commit) && !status.has_staged {
+    if status.head.as_ref() == Some(commit) && !status.has_staged() {
         return Ok(status.changes.clone());
     }
     let mut changes = names(git, &["diff", "--ignore-submodules=untracked", commit])?;

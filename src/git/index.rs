@@ -8,24 +8,24 @@ use tempfile::TempDir;
 use super::{Call, Git, TreeId, fields, path_list, to_path};
 use crate::error::{During, Result};
 
-pub struct Index<'a> {
-    git: &'a Git,
+pub struct Index {
+    git: Git,
     scratch: Option<TempDir>,
 }
 
-impl<'a> Index<'a> {
-    pub fn of(git: &'a Git) -> Self {
-        Index { git, scratch: None }
+impl Index {
+    pub fn of(git: &Git) -> Self {
+        Index { git: git.clone(), scratch: None }
     }
 
     /// A scratch index that holds `tree`, which may be named by a commit.
-    pub fn from_tree(git: &'a Git, tree: &str) -> Result<Self> {
+    pub fn from_tree(git: &Git, tree: &str) -> Result<Self> {
         let index = Index::scratch(git)?;
         index.call(&["read-tree", tree]).run().map(|()| index)
     }
 
     /// A scratch copy of the work tree's own, which is quicker than reading a tree.
-    pub fn copy(git: &'a Git) -> Result<Self> {
+    pub fn copy(git: &Git) -> Result<Self> {
         let index = Index::scratch(git)?;
         let original = git.own_dir().join("index");
         if let (Some(copy), Ok(metadata)) = (index.file(), original.metadata()) {
@@ -36,9 +36,9 @@ impl<'a> Index<'a> {
         Ok(index)
     }
 
-    fn scratch(git: &'a Git) -> Result<Self> {
+    fn scratch(git: &Git) -> Result<Self> {
         let folder = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
-        Ok(Index { git, scratch: Some(folder) })
+        Ok(Index { git: git.clone(), scratch: Some(folder) })
     }
 
     /// Takes in these paths as they are on disk, present or not, and whether or not git would ignore them.
@@ -67,11 +67,6 @@ impl<'a> Index<'a> {
     /// Makes every path what it is in HEAD. Unlike a plain `git reset`, this cannot move a branch.
     pub fn reset(&self) -> Result<()> {
         self.call(&["reset", "-q", "--", ":/"]).run()
-    }
-
-    /// Makes git track these files, with nothing staged.
-    pub fn intend_to_add(&self, paths: &[PathBuf]) -> Result<()> {
-        self.for_pathspecs(&["add", "--force", "--intent-to-add"], paths)
     }
 
     /// Fails with git's reason if `git add` would not take all of these.

@@ -27,16 +27,18 @@ pub struct Entry {
 
 impl Entry {
     pub fn mover(&self) -> Mover {
-        match &self.message {
-            message if message.starts_with(BY_CTX) => Mover::Ctx,
-            message if message.starts_with(BY_AGENT) => Mover::Agent,
-            _ => Mover::Owner,
-        }
+        let marks = [(BY_CTX, Mover::Ctx), (BY_AGENT, Mover::Agent)];
+        marks.into_iter().find(|(mark, _)| self.message.starts_with(mark)).map_or(Mover::Owner, |(_, mover)| mover)
     }
 
-    /// A plain commit changes no file, unlike a stash, a reset, a merge or a checkout.
-    pub fn is_plain_commit(&self) -> bool {
-        self.message.starts_with("commit")
+    /// A marked checkout has the mark alone, and a commit has its subject after it.
+    pub fn is_marked_commit(&self) -> bool {
+        self.message.starts_with(&format!("{BY_AGENT}: "))
+    }
+
+    /// A stash, a reset, a merge or a checkout does, and a commit or `git branch` does not.
+    pub fn may_change_files(&self) -> bool {
+        !self.message.starts_with("commit") && !self.message.starts_with("branch: ")
     }
 }
 

@@ -1,6 +1,6 @@
 //! What `git status` says of the work tree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::{CommitId, Git, fields, to_path};
@@ -37,7 +37,10 @@ pub struct Status {
     pub branch: Option<String>,
     /// Against HEAD.
     pub changes: BTreeMap<PathBuf, Change>,
-    pub has_staged: bool,
+    /// Paths at which the index differs from HEAD.
+    pub staged: BTreeSet<PathBuf>,
+    /// Paths at which the disk differs from the index.
+    pub unstaged: BTreeSet<PathBuf>,
     pub has_conflicts: bool,
     /// Submodules with changes that no commit of ours can hold.
     pub dirty_submodules: Vec<PathBuf>,
@@ -51,6 +54,10 @@ impl Status {
         fields(&git.call(&arguments.split(' ').collect::<Vec<_>>()).bytes()?)
             .for_each(|record| status.take(record));
         Ok(status)
+    }
+
+    pub fn has_staged(&self) -> bool {
+        !self.staged.is_empty()
     }
 
     fn take(&mut self, record: &[u8]) {
@@ -68,20 +75,24 @@ impl Status {
             }
             [b'?', ..] => {
                 // A nested repository is listed as a folder, with a final slash.
-                let entry = self.changes.entry(path_after(1).components().collect());
+                let path: PathBuf = path_after(1).components().collect();
+                self.unstaged.insert(path.clone());
+                let entry = self.changes.entry(path);
                 entry.and_modify(|change| *change = Change::Modified).or_insert(Change::Untracked);
             }
             [b'1', _, staged, unstaged, _, kind, commit, modified, untracked, ..] => {
                 self.dirty_submodules.extend((*modified == b'M').then(|| path_after(8)));
                 self.submodules_with_untracked.extend((*untracked == b'U').then(|| path_after(8)));
-                self.has_staged |= *staged != b'.';
+                self.staged.extend((*staged != b'.').then(|| path_after(8)));
+                self.unstaged.extend((*unstaged != b'.').then(|| path_after(8)));
                 if [*staged, *kind, *commit, *modified, *untracked] != *b".S..U" {
                     let letter = if *staged == b'.' || *unstaged == b'D' { unstaged } else { staged };
                     self.changes.insert(path_after(8), Change::of_letter(*letter));
                 }
             }
             [b'u', ..] => {
-                self.has_staged = true;
+                self.staged.insert(path_after(10));
+                self.unstaged.insert(path_after(10));
                 self.has_conflicts = true;
                 self.changes.insert(path_after(10), Change::Modified);
             }

@@ -56,7 +56,7 @@ pub enum Event {
     Phase {
         phase: Phase,
         until: Option<Time>,
-        /// What is being checked or committed.
+        /// What is being committed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         tree: Option<TreeId>,
     },
@@ -83,6 +83,10 @@ pub enum Event {
         usage: Usage,
         duration_ms: u64,
         denials: Vec<String>,
+    },
+    /// The tree that the checks have been started on.
+    Captured {
+        tree: TreeId,
     },
     Checked(Check),
     Judged {
@@ -213,9 +217,6 @@ pub struct Check {
     /// Only if it failed.
     pub output: String,
     pub duration_ms: u64,
-    /// What it was started on, in a run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tree: Option<TreeId>,
 }
 
 impl Check {

@@ -97,10 +97,7 @@ impl<'a> Dispatcher<'a> {
             Step::Release(_) => recorder.supervise(id, |context| integrate::release(context, workspace, &task)),
             Step::CheckEnd => {
                 let repair = recorder.state().task(&TaskId::Until).cloned();
-                let passed_on = recorder.state().gate_passed_on().cloned();
-                recorder.supervise(None, |context| {
-                    integrate::check_end(context, workspace, repair.as_ref(), passed_on.as_ref())
-                })
+                recorder.supervise(None, |context| integrate::check_end(context, workspace, repair.as_ref()))
             }
             Step::CloseUnchanged => {
                 recorder.supervise(None, |context| integrate::close_unchanged(context, workspace, queue))

@@ -186,7 +186,7 @@ fn leave_tree(recorder: &mut Recorder, workspace: &mut Workspace, has_attempt: b
     recorder.supervise(None, |context| {
         let Workspace { checkout, tasks, .. } = workspace;
         if checkout.handed_over().is_none() && !has_attempt {
-            rollback::put_back(context, checkout, |checkout, path| checkout.files.byproducts.is_output(path))?;
+            rollback::put_back_noise(context, checkout)?;
         }
         let snapshot = match checkout.handed_over() {
             Some(before) => before.clone(),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::checkout::{Snapshot, is_within};
+use super::checkout::{Snapshot, Writer, is_within};
 use super::context::Context;
 use super::control::{Control, Request};
 use super::recorder::Recorder;
@@ -91,7 +91,7 @@ fn take_back(
         context.events.record(Event::Checkpoint { commit: checkout.checkpoint().clone(), buried: Vec::new() })?;
     }
     let files = &mut checkout.files;
-    files.byproducts.note(&Default::default(), before, &after, super::checkout::Writer::Hooks)?;
+    files.byproducts.note(&Default::default(), &Default::default(), (before, &after), Writer::Hooks)?;
     let forbidden = files.forbidden(&after.status.changes);
     let touched = after.touched_since(before).into_iter().filter(|path| after.status.changes.contains_key(path));
     let (unfit, touched): (Vec<PathBuf>, Vec<PathBuf>) = touched.partition(|path| is_within(path, &forbidden));

@@ -55,7 +55,7 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
 
     let head = Head::recorded(state.start().branch.clone(), state.checkpoint().clone());
     let mut checkout = Checkout::new(Scanner::new(&settings, git.clone())?, head);
-    let is_owners_time = matches!(state.phase(), Some((Phase::Paused | Phase::Waiting, _)));
+    let is_owners_time = matches!(state.phase(), Some(Phase::Paused | Phase::Waiting));
     let is_sudden = finish.as_ref().map_or(!is_owners_time, |finish| finish.incomplete);
     let task = state.tasks().next();
     let found = checkout.files.scan()?;
@@ -144,7 +144,7 @@ fn put_in_order(context: &Context, checkout: &mut Checkout, state: &RunState) ->
         let snapshot = checkout.current(context)?;
         memory_guard::notice_losses(context, checkout.git(), checkout.checkpoint(), snapshot.paths())?;
     }
-    if let Some((_, Some(tree))) = state.phase().filter(|_| !is_closed) {
+    if let Some(tree) = state.captured().filter(|_| !is_closed) {
         note_what_checks_wrote(context, checkout, tree, state.checkpoint())?;
     }
     Ok(())
@@ -181,7 +181,11 @@ fn note_what_checks_wrote(
             && (!work.contains_key(path) || files.byproducts.is_known(path))
     };
     let changed = files.differences(tree, &files.write_tree(&snapshot)?)?.into_keys().filter(is_news).collect();
-    checkout.files.byproducts.note(&changed, &snapshot.without_changes(), &snapshot, Writer::SomeChecks)
+    checkout
+        .files
+        .byproducts
+        .note(&changed, &BTreeSet::new(), (&snapshot.without_changes(), &snapshot), Writer::SomeChecks)
+        .map(drop)
 }
 
 /// For a task whose closing was cut short. It is closed if its commit was made and holds the verified tree; if not,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::checkout::{AgentTrace, Checkout};
+use super::checkout::{AgentTrace, Checkout, path_with_marking_git};
 use super::context::Context;
 use super::env;
 use super::policy::Assignment;
@@ -39,6 +39,9 @@ pub fn run_agent(
     request.max_cost = assignment.budget.cost;
     let mut job = context.job("", Some(&assignment.task));
     job.environment.extend(env::of_role(role).into_iter().chain(AgentTrace::of(context.run).variables()));
+    if agent.tool().is_some_and(|tool| tool.name == crate::agent::HIDES_VARIABLES) {
+        job.environment.extend(path_with_marking_git(context.run)?);
+    }
     job.stdin = Some(prompt_path);
     job.idle_timeout = Some(settings.idle_timeout());
     let max_tokens = assignment.budget.tokens;

@@ -150,7 +150,7 @@ fn first_checkpoint(
         if refusal.is_none() {
             touched
                 .retain(|path| after.status.changes.contains_key(path) && !checkout.files.roles.is_context(path));
-            checkout.files.byproducts.note(&touched, &before, &after, Writer::Hooks)?;
+            checkout.files.byproducts.note(&touched, &Default::default(), (&before, &after), Writer::Hooks)?;
         }
         if refusal.is_none() || touched.is_empty() {
             break;

@@ -19,6 +19,13 @@ impl Workspace {
     /// The checkout comes first: if the owner has switched branch, the task file is no longer the run's.
     pub fn sync(&mut self, context: &Context, assigned: Option<&str>) -> Result<Synced> {
         self.checkout.current(context)?;
+        if let Some(before) = self.checkout.take_owners_commits()
+            && let Some(path) = &self.checkout.files.roles.plan
+        {
+            let [old, new] =
+                [&before, self.checkout.checkpoint()].map(|commit| self.checkout.git().text_at(commit, path));
+            self.tasks.take_in_commit(&old?.unwrap_or_default(), &new?.unwrap_or_default(), assigned)?;
+        }
         self.tasks.sync(&context.events, assigned)
     }
 }

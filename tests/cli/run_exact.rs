@@ -57,9 +57,69 @@ fn output_that_breaks_the_next_gate_is_never_committed_as_verified() {
     project.sh("echo start | tee source > generated").ok();
     project.commit();
     let gate = "! grep -q bad generated && cp source generated";
-    project.run(&format!("--gate '{gate}'")).says("not yet");
+    project.run(&format!("--gate '{gate}'")).exits(10);
     for commit in project.git("rev-list HEAD --grep Ctx-Run").lines() {
         assert!(project.passes_on(commit, gate), "{commit}");
+    }
+}
+
+#[test]
+fn generated_code_is_committed_with_its_source_even_if_it_has_a_time_in_it() {
+    let project = Project::for_run(FOUR, &format!("echo $CTX_TASK >> schema; {CLAIM}"));
+    project.script("../bin/gate", "{ date +%N; cat schema; } > client");
+    project.sh("touch schema client").ok();
+    project.commit();
+    project.run("--gate gate").ok();
+    for commit in project.git("rev-list HEAD --grep Ctx-Task").lines() {
+        assert!(project.passes_on(commit, r#"test "$(tail -n +2 client)" = "$(cat schema)""#));
+    }
+}
+
+#[test]
+fn a_report_that_the_agents_own_test_run_makes_holds_nothing_up() {
+    for report in
+        ["date +%N > coverage.txt", "date +%N >> history", "tr -dc a-z < /dev/urandom | head -c 9 > token"]
+    {
+        let project = Project::for_run(FOUR, &format!("{WORK}; gate; {CLAIM}"));
+        project.script("../bin/gate", &format!("[ -z \"$CTX_TASK\" ] || {{ {report}; }}"));
+        project.run("--gate gate --retries 0").ok();
+    }
+}
+
+#[test]
+fn a_file_that_the_owner_saves_in_every_gate_stays_where_it_is() {
+    let project = Project::for_run(FOUR, &format!("{WORK}; {CLAIM}"));
+    project.script("../bin/gate", r#"echo word >> "$OUT/typed"; tr '\n' ' ' < "$OUT/typed" > notes.md"#);
+    project.run("--gate gate").ok();
+    assert_eq!(project.read("notes.md"), project.read("../typed").replace('\n', " "));
+}
+
+#[test]
+fn what_the_agent_does_to_the_index_alone_is_work_and_outlasts_a_refusal() {
+    let work = "git rm -q --cached .env; echo .env >> .gitignore; git update-index --chmod=+x tool; mkdir -p dist; echo x > dist/x; git add -f dist/x";
+    for then in ["", "git commit -qnm own; git checkout -q --detach;"] {
+        let project = Project::for_run(ONE, &format!("{work}; echo 'a ' > a.txt; {then} {CLAIM}"));
+        project.sh("git config core.fileMode false && echo dist > .gitignore && touch .env tool").ok();
+        project.commit();
+        project.script(".git/hooks/pre-commit", "grep -qs ' $' a.txt || exit 0; echo a > a.txt; exit 1");
+        project.run("--retries 0").ok();
+        assert_eq!(project.git("ls-tree -r --name-only HEAD .env dist"), "dist/x", "{then}");
+        assert!(project.git("ls-tree HEAD tool").starts_with("100755"));
+    }
+}
+
+#[test]
+fn a_check_that_needs_a_log_or_an_empty_folder_closes_nothing_until_git_has_it() {
+    for (check, work, mend) in [
+        ("test -s sample.log", "echo x > sample.log", "git add sample.log"),
+        ("test -d out", "mkdir -p out", "touch out/.gitkeep"),
+    ] {
+        let project = Project::for_run(
+            &format!("- [ ] a\n  check: `{check}`\n"),
+            &format!("{work}; [ $N = 1 ] || {mend}; {CLAIM}"),
+        );
+        project.run("").ok().says("rejected");
+        assert!(project.passes_on("HEAD", check));
     }
 }
 

@@ -167,3 +167,48 @@ fn a_subtask_that_the_owner_adds_during_the_gate_keeps_its_parent_open() {
     project.release(run).ok();
     assert_eq!(project.calls(), ["a", "part", "a"]);
 }
+
+#[test]
+fn tasks_that_the_owner_commits_while_no_agent_works_stand() {
+    let project = Project::for_run("- [ ] a\n- [ ] b\n- [ ] c\n", &format!("{WORK}; {CLAIM}"));
+    project.script("../bin/gate", HOLD);
+    let run = project.held_run("--gate gate");
+    project.write(TASKS, "- [ ] a\n- [x] b\n- [ ] d\n  check: `test -e d.txt`\n");
+    project.commit();
+    project.release(run).ok();
+    assert_eq!(project.calls(), ["a", "d"]);
+}
+
+#[test]
+fn a_version_that_the_owner_has_only_staged_is_saved() {
+    let project = Project::for_run(ONE, &format!("{HOLD}; {WORK}; {CLAIM}"));
+    let run = project.held_run("");
+    project.sh("echo first > mine && git add mine && echo second > mine").ok();
+    project.release(run).ok().says("the staged version of mine");
+    assert_eq!(project.git(&format!("show {}:mine", project.shelves()[0])), "first");
+}
+
+#[test]
+fn the_agents_commit_is_taken_off_the_branch_that_the_owner_switched_to() {
+    let project = Project::for_run(ONE, &format!("{HOLD}; {WORK}; git add a.txt; git commit -qm own; {CLAIM}"));
+    let run = project.held_run("");
+    project.git("checkout -qb release");
+    project.release(run).exits(1).says("committed on your branch").says("The attempt is saved");
+    assert_eq!((project.git("rev-parse release"), project.exists("a.txt")), (project.git("rev-parse main"), true));
+}
+
+#[test]
+fn moves_that_git_does_not_mark_are_still_the_agents() {
+    let detours = [
+        ("agent", "git checkout -qb side; git add -A; git commit -qm own; git checkout -qB main"),
+        ("agent", "git checkout -qb side; git add -A; git commit -qm own; git branch -f main"),
+        ("gemini", "env -i PATH=\"$PATH\" HOME=\"$HOME\" sh -c 'git add -A; git commit -qm own'"),
+    ];
+    for (name, detour) in detours {
+        let project = Project::with_tasks(ONE);
+        project.agent_named(name, &format!("touch bad; {detour}; {CLAIM}"));
+        let flag = if name == "gemini" { "--tool" } else { "--agent-cmd" };
+        project.ctx(&format!("run {flag} {name} --retries 0 --gate 'test ! -e bad'")).exits(10);
+        assert!(project.passes_on("main", "test ! -e bad"), "{detour}");
+    }
+}

@@ -1,8 +1,8 @@
 //! Files that changed while checks or hooks ran. They are nobody's work.
 //!
-//! Nothing says who wrote such a file, so a change means that the checks have to run again. The exception is a file
-//! that has been written during several runs in a row: that is the checks' own output, such as a coverage report.
-//! What is known here belongs to the work tree, and outlasts a run.
+//! Nothing says who wrote such a file, so a change means that the checks have to run again. The exception is their
+//! own output: a file that they write in run after run, and whose changes cannot matter. What is known here belongs
+//! to the work tree, and outlasts a run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -10,58 +10,59 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::noise::{is_named_as_report, shape_of_file, shape_of_name};
 use super::snapshot::{Snapshot, digest};
 use crate::error::{During, Result};
 use crate::git::Git;
 use crate::store::file;
-
-/// In how many runs in a row a file must be written to count as output. One that the project had before could be
-/// a source file that someone is editing, so it takes more.
-const RUNS_FOR_NEW: u32 = 2;
-const RUNS_FOR_OLD: u32 = 3;
 
 /// What was running.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Writer {
     /// Every check, to its end, so output that it did not write is output no longer.
     AllChecks,
-    /// All of them again, on what they had just written.
-    RepeatedChecks,
+    /// The same, for the last time that they are run on what they have just written.
+    LastRound,
     SomeChecks,
     Hooks,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Byproduct {
     /// Its digest afterwards.
     left: Option<u64>,
+    /// In how many runs of the checks in a row it was written.
     runs: u32,
     /// The checks made it.
     is_new: bool,
-    /// It came out differently when nothing else had changed, as a file with a time in it does.
+    /// The agent had changed it first.
+    is_work: bool,
+    /// It is named as a report, or its last change was only in numbers, such as a time.
+    is_noise: bool,
+    /// It never comes out the same twice.
     is_unstable: bool,
-}
-
-impl Byproduct {
-    fn is_output(&self) -> bool {
-        self.runs >= if self.is_new { RUNS_FOR_NEW } else { RUNS_FOR_OLD }
-    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Known {
     files: BTreeMap<String, Byproduct>,
-    /// For checks that give each report a new name: in how many runs in a row a `folder/*.extension` was made.
+    /// For checks that number their reports: in how many runs in a row a name of this shape was made.
     series: BTreeMap<String, u32>,
     /// The hidden files as they were when no agent had touched them.
     hidden: BTreeMap<String, Option<u64>>,
 }
 
+/// A known file as the checks began.
+struct Watched {
+    written: Option<(i64, i64)>,
+    shape: Option<u64>,
+}
+
 pub struct Byproducts {
     known: Known,
-    /// When each known file had last been written, as the checks began.
-    written: BTreeMap<String, Option<(i64, i64)>>,
+    watched: BTreeMap<String, Watched>,
     top: PathBuf,
     path: PathBuf,
 }
@@ -72,14 +73,19 @@ impl Byproducts {
         // It is not synced, so a power cut may have emptied it. It is then learnt again.
         let known =
             file::read_bytes(&path)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-        Ok(Byproducts { known, written: BTreeMap::new(), top: git.top.clone(), path })
+        Ok(Byproducts { known, watched: BTreeMap::new(), top: git.top.clone(), path })
     }
 
     /// As the checks left it, or a report that the agent has only rewritten by running them.
     pub fn contains(&self, path: &Path) -> bool {
-        self.get(path).is_some_and(|file| file.is_new || file.is_unstable || self.is_untouched(path))
-            || (!self.known.series.is_empty()
-                && self.known.series.get(&series_of(path)).is_some_and(|runs| *runs >= RUNS_FOR_OLD))
+        let is_in_series = || {
+            !self.known.series.is_empty()
+                && self.known.series.get(&shape_of_name(path)).is_some_and(|runs| *runs > 1)
+        };
+        self.get(path)
+            .is_some_and(|file| !file.is_work && (file.is_new || (file.is_noise && is_named_as_report(path, true))))
+            || self.is_untouched(path)
+            || is_in_series()
     }
 
     pub fn is_known(&self, path: &Path) -> bool {
@@ -87,61 +93,77 @@ impl Byproducts {
     }
 
     pub fn is_untouched(&self, path: &Path) -> bool {
-        self.get(path).is_some_and(|file| file.left == digest(&self.top.join(path)))
+        self.get(path).is_some_and(|file| !file.is_work && file.left == digest(&self.top.join(path)))
+    }
+
+    pub fn is_noise(&self, path: &Path) -> bool {
+        self.get(path).is_some_and(|file| file.is_noise)
     }
 
     pub fn is_output(&self, path: &Path) -> bool {
-        self.get(path).is_some_and(Byproduct::is_output)
-    }
-
-    pub fn is_unstable_output(&self, path: &Path) -> bool {
-        self.get(path).is_some_and(|file| file.is_output() && file.is_unstable)
+        self.get(path).is_some_and(|file| file.is_noise || file.is_unstable)
     }
 
     /// Call before checks or hooks run.
     pub fn watch(&mut self) {
-        self.written = self.known.files.keys().map(|name| (name.clone(), self.written_at(name))).collect();
+        let watch =
+            |name: &String| Watched { written: self.written_at(name), shape: shape_of_file(&self.top.join(name)) };
+        self.watched = self.known.files.keys().map(|name| (name.clone(), watch(name))).collect();
     }
 
-    /// Call after them, with the files that `changed` meanwhile and are not the agent's work.
+    /// Call after them, with the files that `changed` meanwhile. Returns those whose change cannot matter.
     pub fn note(
         &mut self,
         changed: &BTreeSet<PathBuf>,
-        before: &Snapshot,
-        after: &Snapshot,
+        work: &BTreeSet<PathBuf>,
+        (before, after): (&Snapshot, &Snapshot),
         writer: Writer,
-    ) -> Result<()> {
+    ) -> Result<BTreeSet<PathBuf>> {
         let mut known = self.known.clone();
-        let is_complete = matches!(writer, Writer::AllChecks | Writer::RepeatedChecks);
-        let is_made = |path: &PathBuf| {
-            writer != Writer::Hooks
-                && !before.status.changes.contains_key(path)
-                && after.status.changes.get(path).is_some_and(|change| change.is_new())
-        };
-        let series: BTreeSet<String> =
-            changed.iter().filter(|path| is_made(path)).map(|path| series_of(path)).collect();
+        let (is_check, is_complete) =
+            (writer != Writer::Hooks, matches!(writer, Writer::AllChecks | Writer::LastRound));
+        let is_new = |path: &PathBuf| after.status.changes.get(path).is_some_and(|change| change.is_new());
+        let is_made = |path: &PathBuf| is_check && is_new(path) && !before.status.changes.contains_key(path);
+        let made = changed.iter().filter(|path| is_made(path) && shape_of_name(path) != name_of(path));
+        let series: BTreeSet<String> = made.map(|path| shape_of_name(path)).collect();
         known.series.retain(|name, _| !is_complete || series.contains(name));
         series.into_iter().for_each(|name| *known.series.entry(name).or_default() += 1);
         known.files.retain(|name, file| {
-            let path = Path::new(name);
-            if changed.contains(path) {
+            if changed.contains(Path::new(name)) {
                 return true;
             }
-            if self.written.get(name).is_some_and(|then| *then != self.written_at(name)) {
-                file.runs += u32::from(writer != Writer::Hooks);
+            if self.watched.get(name).is_some_and(|then| then.written != self.written_at(name)) {
+                file.runs += u32::from(is_check);
             } else if is_complete {
-                *file = Byproduct { left: file.left, ..Byproduct::default() };
+                let is_numbered = known.series.contains_key(&shape_of_name(name.as_ref()));
+                *file = Byproduct {
+                    left: file.left,
+                    is_work: file.is_work,
+                    is_noise: is_numbered,
+                    ..Byproduct::default()
+                };
             }
-            file.runs > 0 || after.status.changes.contains_key(path)
+            file.runs > 0 || after.status.changes.contains_key(Path::new(name))
         });
+        let mut excused = BTreeSet::new();
         for path in changed {
-            let in_series =
-                known.series.get(&series_of(path)).filter(|runs| is_made(path) && **runs >= RUNS_FOR_OLD);
+            let is_numbered = is_made(path) && known.series.get(&shape_of_name(path)).is_some_and(|runs| *runs > 1);
             let file = known.files.entry(name_of(path)).or_default();
-            file.is_unstable |= in_series.is_some() || (writer == Writer::RepeatedChecks && file.runs > 0);
-            file.runs = in_series.copied().unwrap_or(file.runs + u32::from(writer != Writer::Hooks));
+            file.runs += u32::from(is_check);
             file.is_new |= is_made(path);
             file.left = digest(&self.top.join(path));
+            let is_report = is_named_as_report(path, file.is_new || is_new(path));
+            let keeps_shape = self
+                .watched
+                .get(&name_of(path))
+                .and_then(|then| then.shape)
+                .is_some_and(|then| Some(then) == shape_of_file(&self.top.join(path)));
+            file.is_noise = is_numbered || (file.runs > 1 && (is_report || keeps_shape));
+            file.is_unstable |= writer == Writer::LastRound && (is_made(path) || file.runs > 3);
+            file.is_work = work.contains(path) && !(is_report && file.is_noise);
+            if file.is_noise || (file.is_unstable && file.is_new) {
+                excused.insert(path.clone());
+            }
         }
         let hidden = before.hidden.keys().chain(after.hidden.keys());
         for path in hidden.filter(|path| before.hidden.get(*path) != after.hidden.get(*path)) {
@@ -150,6 +172,13 @@ impl Byproducts {
                 None => known.hidden.remove(&name_of(path)),
             };
         }
+        self.save(known).map(|()| excused)
+    }
+
+    /// The agent's work is committed, so what the checks have written over it since is no longer its own.
+    pub fn note_committed(&mut self) -> Result<()> {
+        let mut known = self.known.clone();
+        known.files.values_mut().for_each(|file| file.is_work = false);
         self.save(known)
     }
 
@@ -158,7 +187,7 @@ impl Byproducts {
         let mut known = self.known.clone();
         for path in paths {
             let left = digest(&self.top.join(path));
-            known.files.insert(name_of(path), Byproduct { left, runs: RUNS_FOR_OLD, ..Byproduct::default() });
+            known.files.insert(name_of(path), Byproduct { left, is_noise: true, ..Byproduct::default() });
         }
         self.save(known)
     }
@@ -174,16 +203,15 @@ impl Byproducts {
         let accepted = &self.known.hidden;
         let changed = snapshot.hidden.iter().filter(|(path, digest)| accepted.get(&name_of(path)) != Some(digest));
         let present: BTreeSet<String> = snapshot.hidden.keys().map(|path| name_of(path)).collect();
-        let gone = accepted.keys().map(PathBuf::from).filter(|path| {
-            !present.contains(&name_of(path))
-                && self.top.join(path).symlink_metadata().is_err()
-                && !snapshot.status.changes.contains_key(path)
+        let gone = accepted.keys().filter(|name| !present.contains(*name)).map(PathBuf::from);
+        let gone = gone.filter(|path| {
+            self.top.join(path).symlink_metadata().is_err() && !snapshot.status.changes.contains_key(path)
         });
-        let paths = changed.map(|(path, _)| path.clone()).chain(gone);
-        paths
-            .map(|path| (accepted.contains_key(&name_of(&path)), path))
-            .map(|(was_hidden, path)| (path, was_hidden))
-            .collect()
+        let with_history = |path: PathBuf| {
+            let was_hidden = accepted.contains_key(&name_of(&path));
+            (path, was_hidden)
+        };
+        changed.map(|(path, _)| path.clone()).chain(gone).map(with_history).collect()
     }
 
     fn get(&self, path: &Path) -> Option<&Byproduct> {
@@ -205,12 +233,4 @@ impl Byproducts {
 
 fn name_of(path: &Path) -> String {
     path.to_string_lossy().into_owned()
-}
-
-/// Folders with a digit in their name may be new each time too.
-fn series_of(path: &Path) -> String {
-    let is_fixed = |part: &&std::ffi::OsStr| !part.as_encoded_bytes().iter().any(u8::is_ascii_digit);
-    let folder: PathBuf = path.parent().into_iter().flatten().take_while(is_fixed).collect();
-    let extension = path.extension().filter(is_fixed).unwrap_or_default();
-    format!("{}/*.{}", folder.display(), extension.display())
 }

@@ -3,6 +3,7 @@
 mod byproducts;
 mod in_place;
 pub mod memory_guard;
+mod noise;
 mod path_class;
 mod protected;
 mod roles;
@@ -10,10 +11,11 @@ pub mod rollback;
 mod scanner;
 mod snapshot;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use byproducts::Writer;
-pub use in_place::{AgentTrace, Head, Takeover};
+pub use in_place::{AgentTrace, Head, Takeover, path_with_marking_git};
 pub use path_class::is_within;
 pub use protected::{ProtectedBackup, ProtectedPaths};
 pub use scanner::Scanner;
@@ -24,10 +26,13 @@ use crate::error::{Error, Result};
 use crate::git::diff::Commits;
 use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
 use crate::journal::Event;
+use crate::text::some_paths;
 use in_place::Activity;
 
 pub struct Checkout {
     pub files: Scanner,
+    /// The tree on which the gate last ran here, if it passed.
+    pub gate_passed_on: Option<TreeId>,
     head: Head,
     /// As of the last look.
     activity: Activity,
@@ -38,6 +43,10 @@ pub struct Checkout {
     /// The attempt's commits that are below one of the owner's.
     buried: Vec<CommitId>,
     disturbances: u32,
+    /// Files with both staged and unstaged changes, as of the last look.
+    twice_changed: BTreeSet<PathBuf>,
+    /// The checkpoint before the owner's commits that the task list has not taken in yet.
+    unsynced_since: Option<CommitId>,
     /// The tree as the owner found it, for as long as it is theirs.
     handed_over: Option<Snapshot>,
     takeover: Option<Takeover>,
@@ -49,11 +58,14 @@ impl Checkout {
         Checkout {
             files,
             head,
+            gate_passed_on: None,
             activity: Activity::default(),
             last: None,
             attempt: None,
             buried: Vec::new(),
             disturbances: 0,
+            twice_changed: BTreeSet::new(),
+            unsynced_since: None,
             handed_over: None,
             takeover: None,
         }
@@ -88,19 +100,26 @@ impl Checkout {
         self.takeover.as_ref()
     }
 
+    /// The checkpoint from before the owner's commits since this was last asked, if they have made any.
+    pub fn take_owners_commits(&mut self) -> Option<CommitId> {
+        self.unsynced_since.take()
+    }
+
     /// Goes on from wherever the owner has left HEAD.
     pub fn adopt(&mut self) -> Result<Snapshot> {
         let snapshot = self.files.scan()?;
         let commit =
             snapshot.status.head.clone().ok_or(Error::environment("the branch has no commit").hint("make one"))?;
         self.head = Head::adopt(self.git(), snapshot.status.branch.clone(), commit)?;
-        (self.last, self.takeover) = (None, None);
+        (self.last, self.takeover, self.unsynced_since) = (None, None, None);
         Ok(snapshot)
     }
 
     /// From here on the run touches nothing, until `take_back`.
     pub fn hand_over(&mut self, snapshot: Snapshot) {
         self.handed_over = Some(snapshot);
+        // The owner may change what git does not see, such as the installed packages.
+        self.gate_passed_on = None;
         self.last = None;
     }
 
@@ -140,17 +159,20 @@ impl Checkout {
         let activity = Activity::of(self.git());
         let is_quiet = std::mem::replace(&mut self.activity, activity) == self.activity;
         let mut snapshot = if is_quiet { self.files.scan_files()? } else { self.files.scan()? };
-        if !is_quiet || !self.head.is_at_checkpoint(&snapshot.status) || snapshot.status.has_staged {
+        if !is_quiet || !self.head.is_at_checkpoint(&snapshot.status) || snapshot.status.has_staged() {
+            let checkpoint = self.checkpoint().clone();
             let moves = self.head.follow(&self.files.git, &snapshot.status, &AgentTrace::of(context.run))?;
             self.disturbances += u32::from(moves.is_disturbed);
             if let Some(buried) = moves.adopted {
                 context.events.info(format!("going on from your commit {:.12}", self.checkpoint()));
+                self.unsynced_since.get_or_insert(checkpoint);
                 self.buried.extend_from_slice(&buried);
                 context.events.record(Event::Checkpoint { commit: self.checkpoint().clone(), buried })?;
             }
             if let Some(takeover) = moves.taken_over {
-                return Err(self.yield_to_owner(context, snapshot, takeover));
+                return Err(self.yield_to_owner(context, snapshot, takeover, moves.misplaced));
             }
+            self.keep_staged_versions(context, &snapshot)?;
             snapshot = self.return_to_branch(context, snapshot, moves.strayed)?;
         }
         Ok(self.last.insert(snapshot).clone())
@@ -165,7 +187,7 @@ impl Checkout {
         strayed: Option<&str>,
     ) -> Result<Snapshot> {
         let is_at_checkpoint = self.head.is_at_checkpoint(&snapshot.status);
-        if strayed.is_none() && is_at_checkpoint && !snapshot.status.has_staged {
+        if strayed.is_none() && is_at_checkpoint && !snapshot.status.has_staged() {
             return Ok(snapshot);
         }
         let mut added = diff::in_work_tree(self.git(), self.checkpoint(), &snapshot.status)?;
@@ -174,7 +196,7 @@ impl Checkout {
             added.keys().filter(|path| snapshot.is_excluded(path, Change::Added)).cloned().collect();
         added.retain(|path, _| !excluded.contains(path));
         if excluded.iter().any(|path| path_class::is_log(path)) {
-            let names = crate::text::some_paths(excluded.iter().filter(|path| path_class::is_log(path)), 5);
+            let names = some_paths(excluded.iter().filter(|path| path_class::is_log(path)), 5);
             context
                 .events
                 .warn(format!("these logs were there before the task, so they are not committed: {names}"));
@@ -199,17 +221,22 @@ impl Checkout {
     /// Takes the branch back to the checkpoint, so that the agent's commits are edits again. They are kept on a
     /// ref, whose name is returned.
     fn uncommit(&mut self, context: &Context, snapshot: &Snapshot) -> Result<Option<String>> {
-        let mut logs = snapshot.changes_since(self.git(), self.checkpoint())?;
-        logs.retain(|path, change| *change == Change::Added && path_class::is_log(path));
+        let git = self.files.git.clone();
+        let before = snapshot.changes_since(&git, self.checkpoint())?;
+        let staged = (!snapshot.status.has_conflicts).then(|| Index::copy(&git)?.write_tree()).transpose()?;
         self.last = None;
-        let kept = self.head.rewind(&self.files.git, &snapshot.status, Some(&context.ref_name("commits")))?;
-        Index::of(self.git()).intend_to_add(&Vec::from_iter(logs.into_keys())).map(|()| kept)
+        let kept = self.head.rewind(&git, &snapshot.status, Some(&context.ref_name("commits")))?;
+        // Some changes are only in the index: a file that is added though ignored, or one that is no longer tracked.
+        let (after, forbidden) = (self.files.scan_files()?.status.changes, self.files.forbidden(&before));
+        let lost: Vec<PathBuf> =
+            before.into_keys().filter(|path| !after.contains_key(path) && !is_within(path, &forbidden)).collect();
+        staged.map_or(Ok(()), |tree| Index::of(&git).take_from(&tree, &lost)).map(|()| kept)
     }
 
     /// Before the owner gets the tree back: their commits must not land on top of unverified ones.
     pub fn uncommit_unverified(&mut self, context: &Context) -> Result<()> {
         let snapshot = self.look(context)?;
-        if (!self.head.is_at_checkpoint(&snapshot.status) || snapshot.status.has_staged)
+        if (!self.head.is_at_checkpoint(&snapshot.status) || snapshot.status.has_staged())
             && let Some(name) = self.uncommit(context, &snapshot)?
         {
             context.events.info(format!(
@@ -260,22 +287,37 @@ impl Checkout {
         self.head.rewind(&self.files.git, &snapshot.status, None).map(drop)
     }
 
-    /// Takes these out of the index again. Logs that were added on purpose stay known to git.
-    pub fn unstage(&mut self, paths: &[PathBuf]) -> Result<()> {
+    /// Makes these paths in the index what they are in `tree`.
+    pub fn restage(&mut self, tree: &str, paths: &[PathBuf]) -> Result<()> {
         self.last = None;
-        let index = Index::of(self.git());
-        index.take_from("HEAD", paths)?;
-        let is_present_log = |path: &&PathBuf| path_class::is_log(path) && self.git().top.join(path).exists();
-        index.intend_to_add(&paths.iter().filter(is_present_log).cloned().collect::<Vec<_>>())
+        Index::of(self.git()).take_from(tree, paths)
     }
 
-    /// Writes the tree that the checks are about to run on.
-    pub fn capture(&mut self, snapshot: &Snapshot) -> Result<TreeId> {
-        let tree = self.files.write_tree(snapshot)?;
+    /// The checks have run on this tree, so it is what to save if the owner takes over.
+    pub fn note_tree(&mut self, tree: &TreeId) {
         if let Some(attempt) = &mut self.attempt {
             *attempt = Some(tree.clone());
         }
-        Ok(tree)
+    }
+
+    /// Where the owner has staged one version of a file and typed another, staging would lose the first.
+    fn keep_staged_versions(&mut self, context: &Context, snapshot: &Snapshot) -> Result<()> {
+        let status = &snapshot.status;
+        let twice_changed: BTreeSet<PathBuf> = status.staged.intersection(&status.unstaged).cloned().collect();
+        let is_news = !twice_changed.is_subset(&self.twice_changed) && !status.has_conflicts;
+        self.twice_changed = twice_changed;
+        if is_news && !AgentTrace::of(context.run).has_any(&["add", "stage", "mv", "rm"]) {
+            let tree = Index::copy(self.git())?.write_tree()?;
+            let commit = self
+                .git()
+                .call(&["commit-tree", "--no-gpg-sign", "-m", "What was staged during a run", &tree])
+                .text()?;
+            let name = self.git().keep(&context.ref_name("staged"), &commit)?;
+            context
+                .events
+                .warn(format!("the staged version of {} is saved on {name}", some_paths(&self.twice_changed, 5)));
+        }
+        Ok(())
     }
 
     /// ctx has made `commit`. `after` is a snapshot taken since, with the activity from just before it.
@@ -295,8 +337,31 @@ impl Checkout {
         Ok((self.files.scan_files()?, mark))
     }
 
+    /// The agent has committed since the owner switched, so its commits are on their branch. They become edits again.
+    fn take_off_owners_branch(
+        &mut self,
+        context: &Context,
+        snapshot: &mut Snapshot,
+        commits: Option<(CommitId, CommitId)>,
+    ) -> Result<()> {
+        let Some((tip, before)) = commits else { return Ok(()) };
+        let name = self.git().keep(&context.ref_name("commits"), &tip)?;
+        self.git().move_ref("HEAD", &tip, &before)?;
+        Index::of(self.git()).reset()?;
+        context.events.reversals([format!(
+            "the agent committed on your branch: its commits are edits again, and are saved on {name}"
+        )]);
+        self.files.scan_files().map(|now| *snapshot = now)
+    }
+
     /// Saves the attempt, and leaves every file as it is.
-    fn yield_to_owner(&mut self, context: &Context, snapshot: Snapshot, takeover: Takeover) -> Error {
+    fn yield_to_owner(
+        &mut self,
+        context: &Context,
+        mut snapshot: Snapshot,
+        takeover: Takeover,
+        misplaced: Option<(CommitId, CommitId)>,
+    ) -> Error {
         let branch = self.head.branch().unwrap_or("the commit that the run was on");
         let (what, remedy) = match takeover {
             Takeover::Operation(operation) => (format!("a git {operation} is in progress"), "finish it".to_owned()),
@@ -307,7 +372,10 @@ impl Checkout {
                 ("the history of the branch was rewritten during the run".into(), "look it over".into())
             }
         };
-        let saved = match rollback::save_attempt(context, self, &snapshot, &takeover) {
+        let saved = match self
+            .take_off_owners_branch(context, &mut snapshot, misplaced)
+            .and_then(|()| rollback::save_attempt(context, self, &snapshot, &takeover))
+        {
             Ok(Some(shelf)) => {
                 format!(". The attempt is saved on {}, and `{}` brings it back", shelf.reference, shelf.restore)
             }

@@ -99,19 +99,16 @@ pub(super) fn save_attempt(
     Ok(Some(shelf(reference, checkpoint.clone())))
 }
 
-/// Makes files that the checks or hooks wrote what they are in HEAD, so that a run ends on a clean tree.
-pub fn put_back(
-    context: &Context,
-    checkout: &mut Checkout,
-    is_wanted: impl Fn(&Checkout, &Path) -> bool,
-) -> Result<()> {
+/// Makes the reports that checks or hooks rewrite each time what they are in HEAD, so that a run ends on a clean tree.
+pub fn put_back_noise(context: &Context, checkout: &mut Checkout) -> Result<()> {
     let changes = checkout.current(context)?.status.changes;
-    let is_put_back = |path: &&PathBuf| checkout.files.byproducts.is_untouched(path) && is_wanted(checkout, path);
+    let is_put_back =
+        |path: &&PathBuf| checkout.files.byproducts.is_untouched(path) && checkout.files.byproducts.is_noise(path);
     let paths: Vec<PathBuf> = changes.keys().filter(is_put_back).cloned().collect();
     if paths.is_empty() {
         return Ok(());
     }
-    checkout.unstage(&paths)?;
+    checkout.restage("HEAD", &paths)?;
     for path in paths.iter().filter(|path| changes[*path] != Change::Deleted) {
         move_aside(context, checkout.git(), path)?;
     }

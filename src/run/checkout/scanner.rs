@@ -66,14 +66,24 @@ impl Scanner {
         snapshot.paths().filter(|path| !path_class::is_within(path, &forbidden)).cloned().collect()
     }
 
-    /// The tree that a commit would have, but with the memory as HEAD has it. The index is not touched.
+    /// Stages what differs on disk. What the agent did to the index alone, such as `git rm --cached`, stays.
+    pub fn stage(&self, index: &Index, snapshot: &Snapshot, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
+        let (status, committable) = (&snapshot.status, self.committable(snapshot));
+        let unwanted =
+            status.staged.iter().filter(|path| committable.binary_search(path).is_err() || !is_wanted(path));
+        index.take_from("HEAD", &unwanted.cloned().collect::<Vec<_>>())?;
+        let paths = committable.iter().filter(|path| status.unstaged.contains(*path) && is_wanted(path));
+        index.update(&paths.cloned().collect::<Vec<_>>())
+    }
+
+    /// A scratch index with what a commit would hold, but with the memory as HEAD has it.
+    pub fn capture(&self, snapshot: &Snapshot) -> Result<Index> {
+        let index = Index::copy(&self.git)?;
+        self.stage(&index, snapshot, |path| !self.roles.is_memory(path)).map(|()| index)
+    }
+
     pub fn write_tree(&self, snapshot: &Snapshot) -> Result<TreeId> {
-        let index =
-            if snapshot.status.has_staged { Index::from_tree(&self.git, "HEAD")? } else { Index::copy(&self.git)? };
-        let mut paths = self.committable(snapshot);
-        paths.retain(|path| !self.roles.is_memory(path));
-        index.update(&paths)?;
-        index.write_tree()
+        self.capture(snapshot)?.write_tree()
     }
 
     /// How two trees differ outside the memory. Either may be named by a commit.
@@ -83,8 +93,19 @@ impl Scanner {
         Ok(changes)
     }
 
+    pub fn differs_only_in_output(&self, old: &str, new: &str) -> Result<bool> {
+        Ok(self.differences(old, new)?.keys().all(|path| self.byproducts.is_output(path)))
+    }
+
     pub fn leave_alone(&self, paths: &[PathBuf]) -> Result<()> {
         left_alone::change(&self.store, paths, &[])
+    }
+
+    /// The untracked logs that are the agent's: all others are on the list of what is left alone.
+    pub fn new_logs(&self, snapshot: &Snapshot) -> Vec<PathBuf> {
+        let is_new =
+            |path: &&PathBuf| path_class::is_log(path) && snapshot.left_alone().all(|listed| listed != *path);
+        snapshot.excluded.keys().filter(is_new).cloned().collect()
     }
 
     /// Between tasks, whatever is hidden from git, and each untracked log, is the owner's.

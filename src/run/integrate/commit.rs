@@ -80,12 +80,14 @@ enum Made {
     Stands(Landed),
     Refused(Failure),
     /// With what was wrong with it.
-    Retracted(CommitId, BTreeMap<PathBuf, Change>),
+    Retracted(CommitId, Changes),
 }
 
-/// Says which paths of a commit are not as they were meant, or `None` if the commit is no longer wanted at all.
-/// It is also given the files that changed on disk meanwhile.
-type Inspect<'a> = &'a dyn Fn(&Checkout, &str, &BTreeSet<PathBuf>) -> Result<Option<BTreeMap<PathBuf, Change>>>;
+type Changes = BTreeMap<PathBuf, Change>;
+
+/// Given how a commit differs from the tree that was meant, and the files that changed on disk meanwhile, says which
+/// paths are wrong; `None` if the commit is no longer wanted at all.
+type Inspect<'a> = &'a dyn Fn(Changes, &BTreeSet<PathBuf>) -> Result<Option<Changes>>;
 
 pub struct Committer<'a> {
     pub context: &'a Context<'a>,
@@ -104,8 +106,10 @@ impl Committer<'_> {
         let before = self.checkout.current(self.context)?;
         let mut paths = self.checkout.files.committable(&before);
         let index = Index::of(self.checkout.git());
-        let staged = (if before.status.has_staged { index.reset() } else { Ok(()) })
-            .and_then(|()| index.update(&paths))
+        let staged = self
+            .checkout
+            .files
+            .stage(&index, &before, |_| true)
             .and_then(|()| index.take_from(verified.tree(), verified.outputs()));
         if let Err(error) = staged {
             self.checkout.forget();
@@ -116,8 +120,7 @@ impl Committer<'_> {
         }
         // A hook that reformats the work without staging it gets one chance to have that committed.
         let work = retracted.is_none().then(|| dirty_work(self.checkout, &before));
-        let inspect = |checkout: &Checkout, commit: &str, touched: &BTreeSet<PathBuf>| {
-            let mut wrong = checkout.files.differences(verified.tree(), commit)?;
+        let inspect = |mut wrong: Changes, touched: &BTreeSet<PathBuf>| {
             wrong.extend(
                 work.iter()
                     .flat_map(|work| work.intersection(touched))
@@ -126,7 +129,7 @@ impl Committer<'_> {
             Ok((!is_vetoed()?).then_some(wrong))
         };
         paths.extend_from_slice(verified.outputs());
-        let (failure, wrong) = match self.commit(&before, Contents::Index, &inspect)? {
+        let (failure, wrong) = match self.commit(&before, Contents::Index, verified.tree(), &inspect)? {
             Made::Stands(landed) => return Ok(Outcome::Landed(landed)),
             Made::Refused(failure) => (failure, None),
             Made::Retracted(commit, wrong) => {
@@ -138,7 +141,12 @@ impl Committer<'_> {
                 (Failure::new(FailureKind::Hook, summary), Some(wrong))
             }
         };
-        self.checkout.unstage(&paths)?;
+        // What the agent had staged itself stays so, since some of that may be nowhere else.
+        let files = &self.checkout.files;
+        let (staged, unstaged): (Vec<_>, Vec<_>) =
+            paths.into_iter().partition(|path| before.status.staged.contains(path) && !files.roles.is_memory(path));
+        self.checkout.restage(verified.tree(), &staged)?;
+        self.checkout.restage("HEAD", &unstaged)?;
         let after = self.checkout.look(self.context)?;
         let files = &self.checkout.files;
         let is_on_disk = |(path, change): (&PathBuf, &Change)| {
@@ -167,25 +175,24 @@ impl Committer<'_> {
             if let Err(error) = Index::of(self.checkout.git()).update(&paths) {
                 return Ok(Some(Outcome::Refused(Failure::new(FailureKind::Hook, error.message))));
             }
-            let inspect = |checkout: &Checkout, commit: &str, _: &BTreeSet<PathBuf>| {
-                let mut changes = checkout.files.differences(&parent, commit)?;
+            let inspect = |mut changes: Changes, _: &BTreeSet<PathBuf>| {
                 changes.retain(|path, _| !paths.contains(path));
                 Ok(Some(changes))
             };
             let contents = if with_hooks { Contents::Only(&paths) } else { Contents::OnlyWithoutHooks(&paths) };
-            let failure = match self.commit(&before, contents, &inspect)? {
+            let failure = match self.commit(&before, contents, &parent, &inspect)? {
                 Made::Stands(landed) => {
                     // git gives hooks a temporary index, so what they staged is missing from the real one.
                     let after = self.checkout.current(self.context)?;
-                    if after.status.has_staged {
+                    if after.status.has_staged() {
                         let roles = &self.checkout.files.roles;
                         let own = after.paths().filter(|path| roles.is_memory(path) || paths.contains(path));
-                        self.checkout.unstage(&own.cloned().collect::<Vec<_>>())?;
+                        self.checkout.restage("HEAD", &own.cloned().collect::<Vec<_>>())?;
                     }
                     return Ok(Some(Outcome::Landed(landed)));
                 }
                 Made::Refused(failure) => {
-                    self.checkout.unstage(&paths)?;
+                    self.checkout.restage("HEAD", &paths)?;
                     let touched = self.checkout.look(self.context)?.touched_since(&before);
                     if !paths.iter().any(|path| touched.contains(path)) {
                         return Ok(Some(Outcome::Refused(failure)));
@@ -194,7 +201,9 @@ impl Committer<'_> {
                 }
                 Made::Retracted(_, extra) => {
                     with_hooks = false;
-                    self.checkout.unstage(&paths)?;
+                    self.checkout.restage("HEAD", &paths)?;
+                    // If the owner has committed on top of it, it could not be taken back.
+                    self.checkout.uncommit_unverified(self.context)?;
                     let made_by_hook = extra.keys().filter(|path| !before.status.changes.contains_key(*path));
                     self.checkout.files.byproducts.note_hook_output(made_by_hook)?;
                     Failure::new(
@@ -208,40 +217,48 @@ impl Committer<'_> {
         Ok(refusal)
     }
 
-    fn commit(&mut self, before: &Snapshot, contents: Contents, inspect: Inspect) -> Result<Made> {
+    /// `meant` is the tree to compare the commit with.
+    fn commit(&mut self, before: &Snapshot, contents: Contents, meant: &str, inspect: Inspect) -> Result<Made> {
         let Committer { context, checkout, .. } = self;
         let (from, parent) = (checkout.checkpoint().clone(), before.status.head.clone().unwrap_or_default());
         let work = dirty_work(checkout, before);
         checkout.forget();
         checkout.files.byproducts.watch();
         let refusal = git_commit(&context.settings.store, context.run, checkout.git(), contents, self.message)?;
-        let (after, mark) = checkout.scan_after_commit()?;
+        // A new process takes longer to start than these take to answer, so they are asked together.
+        let (scanned, latest, wrong) = std::thread::scope(|scope| {
+            let latest = scope.spawn(|| Commits::between(checkout.git(), &from, "HEAD"));
+            let wrong = scope.spawn(|| checkout.files.differences(meant, "HEAD"));
+            (checkout.scan_after_commit(), latest.join(), wrong.join())
+        });
+        let (after, mark) = scanned?;
         let is_on_branch = after.status.branch == before.status.branch;
         let mut touched = after.touched_since(before);
         touched.retain(|path| is_on_branch && !checkout.files.roles.is_context(path));
-        checkout.files.byproducts.note(&(&touched - &work), before, &after, Writer::Hooks)?;
+        checkout.files.byproducts.note(&(&touched - &work), &BTreeSet::new(), (before, &after), Writer::Hooks)?;
         // An interrupted post-commit hook fails the command, although the commit is made.
         if let Some(refusal) = refusal.clone().filter(|_| after.status.head == before.status.head) {
             return Ok(Made::Refused(refusal));
         }
         let git = checkout.git();
         let mut commit = after.status.head.clone().unwrap_or_default();
-        let mut commits = if is_on_branch { Commits::between(git, &from, &commit)? } else { Commits::default() };
+        let mut commits = latest.ok().and_then(Result::ok).filter(|_| is_on_branch).unwrap_or_default();
         let is_plain = refusal.is_none()
-            && commits.ids.last().is_some()
+            && commits.ids.last() == Some(&commit)
             && *commits.ids.iter().nth_back(1).unwrap_or(&from) == parent;
-        let is_right = |commit: &str| {
-            inspect(checkout, commit, &touched).map(|wrong| wrong.is_some_and(|wrong| wrong.is_empty()))
-        };
-        if !(is_plain && is_right(&commit)?) {
+        let is_right =
+            |differences| inspect(differences, &touched).map(|wrong| wrong.is_some_and(|wrong| wrong.is_empty()));
+        // If HEAD has moved on meanwhile, or one of them failed, the reflog says which commit is ours.
+        if !(is_plain && wrong.ok().and_then(Result::ok).map_or(Ok(false), is_right)?) {
             let Some((own, previous)) = Head::own_commit(git, &parent)? else {
                 let unknown = || Failure::new(FailureKind::Hook, "the branch was moved while the commit was made");
                 return Ok(Made::Refused(refusal.unwrap_or_else(unknown)));
             };
             let is_on_tip = checkout.head().tip(git)?.map_or(Ok(false), |tip| git.is_ancestor(&own, &tip))?;
-            if !(is_on_tip && previous == parent && is_right(&own)?) {
+            let differences = checkout.files.differences(meant, &own)?;
+            if !(is_on_tip && previous == parent && is_right(differences.clone())?) {
                 log::debug!("taking back {own}");
-                let wrong = inspect(checkout, &own, &touched)?.unwrap_or_default();
+                let wrong = inspect(differences, &touched)?.unwrap_or_default();
                 checkout.head().retract(git, &after.status, &own, &previous)?;
                 return Ok(Made::Retracted(own, wrong));
             }
@@ -250,7 +267,7 @@ impl Committer<'_> {
         commits.files.retain(|file| !checkout.files.roles.is_memory(file.path.as_ref()));
         // What is committed is work no longer.
         touched.retain(|path| commits.files.iter().any(|file| *path == *file.path));
-        checkout.files.byproducts.note(&touched, before, &after, Writer::Hooks)?;
+        checkout.files.byproducts.note(&touched, &BTreeSet::new(), (before, &after), Writer::Hooks)?;
         checkout.advance(commit, Some((after, mark)));
         Ok(Made::Stands(Landed { from, commits }))
     }

@@ -49,6 +49,7 @@ pub fn land(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt)
         match commit_attempt(context, workspace, attempt, (&verified, end.as_ref()), &mut retracted)? {
             Outcome::Landed(Landed { from, commits }) => {
                 workspace.checkout.close_attempt();
+                workspace.checkout.files.byproducts.note_committed()?;
                 workspace.tasks.committed()?;
                 context.events.record(Event::Committed { from, commits: commits.ids, files: commits.files })?;
                 attempt.seen.unverified &= !attempt.seen.withdrawn;
@@ -131,26 +132,19 @@ pub fn salvage(context: &Context, workspace: &mut Workspace, assignment: Assignm
 }
 
 /// Runs the final checks, and commits whatever they needed to pass that is not committed yet.
-pub fn check_end(
-    context: &Context,
-    workspace: &mut Workspace,
-    task: Option<&TaskRun>,
-    gate_passed_on: Option<&TreeId>,
-) -> Result<()> {
-    rollback::put_back(context, &mut workspace.checkout, |checkout, path| {
-        checkout.files.byproducts.is_unstable_output(path)
-    })?;
+pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&TaskRun>) -> Result<()> {
+    rollback::put_back_noise(context, &mut workspace.checkout)?;
     let message = message::chore(&context.run.id, "files that changed while checks or hooks ran");
     let mut retracted: Option<Retracted> = None;
     let mut failure = None;
     for _ in 0..MAX_COMMITS {
-        let verified = match verify::final_checks(context, workspace, task, gate_passed_on)? {
+        let verified = match verify::final_checks(context, workspace, task)? {
             None => return Ok(()),
             Some(Err(failure)) => return context.events.record(Event::EndChecked { failure: Some(failure) }),
             Some(Ok(verified)) => verified,
         };
         let checkout = &mut workspace.checkout;
-        if checkout.files.differences(checkout.checkpoint(), verified.tree())?.is_empty() {
+        if checkout.files.differs_only_in_output(checkout.checkpoint(), verified.tree())? {
             return context.events.record(Event::EndChecked { failure: None });
         }
         let snapshot = checkout.current(context)?;

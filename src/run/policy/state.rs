@@ -62,8 +62,8 @@ pub struct RunState {
     checkpoint: CommitId,
     tasks: BTreeMap<TaskId, TaskRun>,
     gate: Gate,
-    /// The tree on which the gate last ran, if it passed.
-    gate_passed_on: Option<TreeId>,
+    /// The tree that the latest checks were started on.
+    captured: Option<TreeId>,
     end_check: Option<Result<(), Failure>>,
     /// Counting void ones and earlier starts.
     last_iteration: u32,
@@ -72,7 +72,7 @@ pub struct RunState {
     usage: Usage,
     /// Each message, with the iteration that was last given it.
     steering: Vec<(String, Option<u32>)>,
-    phase: Option<(Phase, Option<TreeId>)>,
+    phase: Option<Phase>,
     last_job: Option<Roots>,
     idle_in_a_row: u32,
     failed_in_a_row: u32,
@@ -118,22 +118,24 @@ impl RunState {
                 self.steering.iter_mut().for_each(|(_, given_to)| *given_to = Some(*iteration));
             }
             Event::Phase { phase, tree, .. } => {
-                self.phase = Some((*phase, tree.clone()));
-                // The owner may have changed what git does not see, such as the installed packages.
+                self.phase = Some(*phase);
+                match phase {
+                    Phase::Agent | Phase::Paused | Phase::Waiting => self.captured = None,
+                    Phase::Commit => self.captured = tree.clone(),
+                    _ => {}
+                }
                 if matches!(phase, Phase::Paused | Phase::Waiting) {
-                    self.gate_passed_on = None;
                     self.end_check = None;
                 }
             }
+            Event::Captured { tree } => self.captured = Some(tree.clone()),
             Event::Process(roots) => self.last_job = Some(*roots),
             Event::AgentEnded { usage, ending, .. } => self.spent(*usage, *ending),
-            Event::Checked(check) if check.kind == Verifier::Gate => {
-                self.gate_passed_on = check.tree.clone().filter(|_| check.passed);
-                // A pass inside an iteration binds only once it is committed: the attempt may yet be rolled back.
-                if self.gate != Gate::Binding && !was_in_iteration {
-                    self.gate =
-                        if check.passed { Gate::Binding } else { Gate::AlreadyFailing(check.output.clone()) };
-                }
+            // A pass inside an iteration binds only once it is committed: the attempt may yet be rolled back.
+            Event::Checked(check)
+                if check.kind == Verifier::Gate && self.gate != Gate::Binding && !was_in_iteration =>
+            {
+                self.gate = if check.passed { Gate::Binding } else { Gate::AlreadyFailing(check.output.clone()) };
             }
             Event::Committed { commits, .. } => {
                 self.checkpoint = commits.last().unwrap_or(&self.checkpoint).clone();
@@ -262,10 +264,6 @@ impl RunState {
         &self.gate
     }
 
-    pub fn gate_passed_on(&self) -> Option<&TreeId> {
-        self.gate_passed_on.as_ref()
-    }
-
     /// The result of the final checks, if nothing has happened since.
     pub fn end_check(&self) -> Option<&Result<(), Failure>> {
         self.end_check.as_ref()
@@ -288,9 +286,13 @@ impl RunState {
         self.steering.iter().map(|(text, _)| text.clone()).collect()
     }
 
-    /// The phase that is going on, with the tree that it began on.
-    pub fn phase(&self) -> Option<&(Phase, Option<TreeId>)> {
-        self.phase.as_ref()
+    pub fn phase(&self) -> Option<Phase> {
+        self.phase
+    }
+
+    /// The tree that is being checked or committed.
+    pub fn captured(&self) -> Option<&TreeId> {
+        self.captured.as_ref().filter(|_| self.phase.is_some())
     }
 
     /// The jobs that may still be running.

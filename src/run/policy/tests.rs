@@ -68,7 +68,7 @@ fn failure(kind: FailureKind) -> Failure {
 
 fn gate(passed: bool) -> Event {
     let (command, ending, output) = Default::default();
-    Event::Checked(Check { kind: Verifier::Gate, command, passed, ending, output, duration_ms: 0, tree: None })
+    Event::Checked(Check { kind: Verifier::Gate, command, passed, ending, output, duration_ms: 0 })
 }
 
 impl World {

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use super::events::Events;
 use crate::clock::Time;
+use crate::document::merge::{Contents, merge};
 use crate::document::plan::Plan;
 use crate::document::plan_edit::Edit;
 use crate::document::queue::Queue;
@@ -116,6 +117,23 @@ impl TaskList {
             self.scope.extend(queue.tasks().map(|task| task.id.clone()));
         }
         Ok(queue)
+    }
+
+    /// The owner has committed a change to the file from `old` to `new`, at a time when no agent could have had a
+    /// hand in it. Only the assigned task's tick may be the run's own, swept up.
+    pub fn take_in_commit(&mut self, old: &str, new: &str, assigned: Option<&str>) -> Result<()> {
+        let merged = merge(Contents::Tasks, old, &self.plan.text, new);
+        let Some(mut plan) = Plan::parse(merged.text).ok().filter(|plan| plan.text != self.plan.text) else {
+            return Ok(());
+        };
+        if let Some((task, was)) = assigned
+            .and_then(|id| plan.get(id).zip(self.state_of(id)))
+            .filter(|(task, _)| task.state == State::Done)
+        {
+            plan = self.store.parse_plan(plan.edit().state(task, was).apply())?;
+        }
+        self.plan = plan;
+        file::write_state(&self.copy, self.plan.text.as_bytes())
     }
 
     /// Keeps these in the milestone, wherever they stand now.

@@ -102,6 +102,9 @@ impl Attempt {
         self.work.retain(|path| changes.contains_key(path));
         // What goes from the tree in every iteration is removed by the checks themselves.
         let has_lost_work = self.work.len() < before && self.assignment.task.disturbances == 0;
+        // The agent's own run of the tests may have made a report that is only now known as one.
+        self.work
+            .retain(|path| !(checkout.files.byproducts.is_noise(path) && checkout.files.byproducts.contains(path)));
         let seen = &mut self.seen;
         seen.disturbed |= has_lost_work || checkout.disturbances() != self.disturbances;
         seen.unverified = !self.work.is_empty()

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::command::run_check;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::{CommitId, TreeId};
 use crate::journal::{Check, Event, Failure, FailureKind, Phase, Verifier};
 use crate::process::{Flow, ProcessEvent};
 use crate::run::checkout::{Checkout, Snapshot, Writer};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
-use crate::text::some_paths;
+use crate::text::{one_line, some_paths};
 
 /// Enough for a formatter to settle, and for output to be known as such.
 const MAX_ROUNDS: usize = 4;
@@ -52,7 +52,7 @@ pub enum Finding {
     /// The last of these rejected the tree, or they are a baseline.
     Ran(Vec<Check>),
     Accepted(Vec<Check>, Verified),
-    /// The tree never stayed the same.
+    /// git could not write the tree, or it never stayed the same.
     Unsettled(Failure),
 }
 
@@ -67,6 +67,7 @@ pub struct Checks<'a> {
 }
 
 /// One run of all the checks.
+#[derive(Default)]
 struct Round {
     tree: TreeId,
     checks: Option<Vec<Check>>,
@@ -86,7 +87,10 @@ impl Checks<'_> {
                     if changed.is_empty() { "you used git".into() } else { some_paths(&changed, 5) + " changed" };
                 self.context.events.info(format!("{what} while the checks ran, so they run again"));
             }
-            let round = self.run_round(checkout, number > 0)?;
+            let round = match self.run_round(checkout, number + 1)? {
+                Ok(round) => round,
+                Err(failure) => return Ok(Finding::Unsettled(failure)),
+            };
             let Some(checks) = round.checks else { return Ok(Finding::Halted) };
             log::debug!("checks on {}: changed {:?}, output {:?}", round.tree, round.changed, round.outputs);
             let is_rejected = checks.last().is_some_and(|check| !check.passed && (self.rejects)(check.kind));
@@ -116,7 +120,7 @@ impl Checks<'_> {
     pub fn baseline(&self, checkout: &mut Checkout) -> Result<Option<Check>> {
         let mut check = None;
         for _ in 0..MAX_ROUNDS {
-            let round = self.run_round(checkout, false)?;
+            let round = self.run_round(checkout, 1)?.map_err(|failure| Error::environment(failure.summary))?;
             check = round.checks.and_then(|mut checks| checks.pop());
             if check.as_ref().is_none_or(|check| check.passed) || !round.was_disturbed {
                 break;
@@ -125,49 +129,71 @@ impl Checks<'_> {
         Ok(check)
     }
 
-    fn run_round(&self, checkout: &mut Checkout, is_repeat: bool) -> Result<Round> {
+    /// `number` counts the runs on the same work. The inner error is git's refusal to take in a file.
+    fn run_round(&self, checkout: &mut Checkout, number: usize) -> Result<Result<Round, Failure>> {
+        let events = &self.context.events;
         let before = checkout.current(self.context)?;
-        let tree = checkout.capture(&before)?;
-        let mut round = Round {
-            tree,
-            checks: Some(Vec::new()),
-            outputs: Vec::new(),
-            changed: Vec::new(),
-            was_disturbed: false,
+        let index = match checkout.files.capture(&before) {
+            Ok(index) => index,
+            Err(error) => return Ok(Err(Failure::new(FailureKind::Tree, one_line(&error.message)))),
         };
+        let mut round = Round { checks: Some(Vec::new()), ..Round::default() };
         if self.commands.is_empty() {
-            return Ok(round);
+            return index.write_tree().map(|tree| Ok(Round { tree, ..round }));
         }
         let (checkpoint, disturbances) = (checkout.checkpoint().clone(), checkout.disturbances());
         checkout.files.byproducts.watch();
         checkout.forget();
-        round.checks = self.run_each(&round.tree)?;
+        // The index no longer depends on the files, so the checks need not wait until it is written as a tree.
+        let (tree, checks) = std::thread::scope(|scope| {
+            let write = || {
+                index
+                    .write_tree()
+                    .and_then(|tree| events.record(Event::Captured { tree: tree.clone() }).map(|()| tree))
+            };
+            let tree = scope.spawn(write);
+            let checks = self.run_each();
+            (tree.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), checks)
+        });
+        (round.tree, round.checks) = (tree?, checks?);
+        checkout.note_tree(&round.tree);
+        if let Some(gate) = round.checks.iter().flatten().find(|check| check.kind == Verifier::Gate) {
+            checkout.gate_passed_on = gate.passed.then(|| round.tree.clone());
+        }
         let after = checkout.look(self.context)?;
 
+        let files = &checkout.files;
+        let logs: Vec<PathBuf> =
+            files.new_logs(&after).into_iter().filter(|log| !before.excluded.contains_key(log)).collect();
+        files.leave_alone(&logs)?;
         let mut changed = changes_during(checkout, &before, &after, &round.tree)?;
         let has_gate = self.context.settings.gate.is_none() || self.commands[0].0 == Verifier::Gate;
         let writer =
             match round.checks.as_ref().is_some_and(|checks| has_gate && checks.iter().all(|check| check.passed)) {
-                true if is_repeat => Writer::RepeatedChecks,
+                true if number == MAX_ROUNDS => Writer::LastRound,
                 true => Writer::AllChecks,
                 false => Writer::SomeChecks,
             };
         let by_owner = *checkout.checkpoint() != checkpoint;
         let is_byproduct = |path: &&PathBuf| {
-            !self.work.contains(*path)
-                && !checkout.files.roles.is_context(path)
-                && !(by_owner && !after.status.changes.contains_key(*path))
+            !files.roles.is_context(path) && (!by_owner || after.status.changes.contains_key(*path))
         };
         let byproducts: BTreeSet<PathBuf> = changed.iter().filter(is_byproduct).cloned().collect();
-        checkout.files.byproducts.note(&byproducts, &before, &after, writer)?;
-        round.outputs = byproducts.into_iter().filter(|path| checkout.files.byproducts.is_output(path)).collect();
+        let excused = checkout.files.byproducts.note(&byproducts, self.work, (&before, &after), writer)?;
+        round.outputs = byproducts
+            .into_iter()
+            .filter(|path| excused.contains(path) || (number > 1 && checkout.files.byproducts.is_output(path)))
+            .collect();
         round.outputs.iter().for_each(|path| _ = changed.remove(path));
         round.was_disturbed = checkout.disturbances() != disturbances || (by_owner && !changed.is_empty());
         round.changed = changed.into_iter().collect();
-        Ok(round)
+        if !logs.is_empty() {
+            checkout.forget();
+        }
+        Ok(Ok(round))
     }
 
-    fn run_each(&self, tree: &TreeId) -> Result<Option<Vec<Check>>> {
+    fn run_each(&self) -> Result<Option<Vec<Check>>> {
         let events = &self.context.events;
         let mut checks = Vec::new();
         for (kind, command) in self.commands {
@@ -176,7 +202,7 @@ impl Checks<'_> {
                 Verifier::Until => Phase::Until,
                 _ => Phase::Check,
             };
-            events.phase(phase, Some(tree))?;
+            events.phase(phase, None)?;
             let check = run_check(*kind, &self.context.job(command, self.task), &mut |event| match event {
                 ProcessEvent::Started(roots) => {
                     events.emit(Event::Process(roots));
@@ -184,7 +210,7 @@ impl Checks<'_> {
                 }
                 _ => events.flow(),
             })?;
-            let Some(check) = check.map(|check| Check { tree: Some(tree.clone()), ..check }) else {
+            let Some(check) = check else {
                 return Ok(None);
             };
             events.emit(Event::Checked(check.clone()));

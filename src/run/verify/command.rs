@@ -31,6 +31,5 @@ pub fn run_check(
         ending: ending.describe(job),
         output: if passed { String::new() } else { output.text() },
         duration_ms: clock::millis(started.elapsed()),
-        tree: None,
     }))
 }

@@ -6,6 +6,7 @@ mod command;
 mod judge;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 pub use attempt::Attempt;
 pub use checks::Verified;
@@ -18,6 +19,7 @@ use super::workspace::Workspace;
 use crate::error::{Error, Kind, Result};
 use crate::git::{Index, TreeId};
 use crate::journal::{Check, Failure, FailureKind, Verdict, Verifier};
+use crate::store::file;
 use crate::text::{one_line, some_paths};
 use checks::{Checks, Finding};
 
@@ -88,7 +90,7 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
         }
     }
     let snapshot = workspace.checkout.current(context)?;
-    seen.failure = unfit_for_commit(context, workspace, &snapshot)?.or(seen.failure.take());
+    seen.failure = unfit_for_commit(context, workspace, &snapshot, own_check.as_deref())?.or(seen.failure.take());
     if !commands.is_empty() {
         // The checks run the agent's code, which can change files as well as the agent can.
         seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
@@ -99,7 +101,12 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
 }
 
 /// Why a commit would hold what it must not, or lack a part of the work.
-fn unfit_for_commit(context: &Context, workspace: &Workspace, snapshot: &Snapshot) -> Result<Option<Failure>> {
+fn unfit_for_commit(
+    context: &Context,
+    workspace: &Workspace,
+    snapshot: &Snapshot,
+    check: Option<&str>,
+) -> Result<Option<Failure>> {
     let (checkout, git) = (&workspace.checkout, workspace.checkout.git());
     let changes = snapshot.changes_since(git, checkout.checkpoint())?;
     let matching = changes
@@ -111,6 +118,10 @@ fn unfit_for_commit(context: &Context, workspace: &Workspace, snapshot: &Snapsho
     }
     let forbidden = checkout.files.forbidden(&changes);
     let hidden = checkout.files.byproducts.hidden_work(snapshot);
+    let is_needed = |log: &Path| {
+        check.is_some_and(|check| check.contains(&*file::file_name(log)))
+            || log.iter().any(|part| ["fixtures", "testdata"].map(AsRef::as_ref).contains(&part))
+    };
     let summary = if let Some(path) = snapshot.status.dirty_submodules.first() {
         format!("the submodule {} has uncommitted changes. Commit them inside it, or undo them", path.display())
     } else if !forbidden.is_empty() {
@@ -124,6 +135,13 @@ fn unfit_for_commit(context: &Context, workspace: &Workspace, snapshot: &Snapsho
              assume-unchanged. Commit them inside the submodule, or undo them",
             some_paths(hidden.keys(), 8)
         )
+    } else if let Some(log) = checkout.files.new_logs(snapshot).iter().find(|log| is_needed(log)) {
+        format!(
+            "{} is not committed, since it is named like a log. Add it with `git add` if it is needed, or remove it",
+            log.display()
+        )
+    } else if let Some(folder) = check.and_then(|check| empty_folder_in(check, &context.settings.store.root)) {
+        format!("git does not commit an empty folder. Put a file such as .gitkeep into {folder}")
     } else if checkout.files.is_sparse {
         let mut paths = checkout.files.committable(snapshot);
         paths.retain(|path| checkout.files.is_work(path) && git.top.join(path).symlink_metadata().is_ok());
@@ -136,15 +154,23 @@ fn unfit_for_commit(context: &Context, workspace: &Workspace, snapshot: &Snapsho
     Ok(Some(Failure::new(FailureKind::Tree, summary)))
 }
 
+/// The folder that the check looks for with `test -d`, if that is empty.
+fn empty_folder_in(check: &str, root: &Path) -> Option<String> {
+    let words = shlex::split(check).filter(|_| !check.contains("mkdir"))?;
+    let is_empty =
+        |folder: &&String| root.join(folder).read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    words.windows(2).filter(|pair| pair[0] == "-d").map(|pair| &pair[1]).find(is_empty).cloned()
+}
+
 /// What the gate and `--until` say of the whole work; `None` if the run was stopped first. The gate is left out if
 /// it has passed on this very tree.
 pub fn final_checks(
     context: &Context,
     workspace: &mut Workspace,
     task: Option<&TaskRun>,
-    gate_passed_on: Option<&TreeId>,
 ) -> Result<Option<Result<Verified, Failure>>> {
     let (settings, checkout) = (context.settings, &mut workspace.checkout);
+    let gate_passed_on = checkout.gate_passed_on.clone();
     let gate = settings.gate.as_deref().map(|gate| (Verifier::Gate, gate));
     let until = settings.until.as_deref().map(|until| (Verifier::Until, until));
     let run = |checkout: &mut Checkout, commands: &[Option<(Verifier, &str)>]| {
@@ -152,7 +178,9 @@ pub fn final_checks(
         Checks { context, commands: &commands, task, work: &BTreeSet::new(), rejects: &|_| true }.verify(checkout)
     };
     let has_gate_passed = |checkout: &Checkout, tree: &TreeId| -> Result<bool> {
-        gate_passed_on.map_or(Ok(gate.is_none()), |passed| Ok(checkout.files.differences(passed, tree)?.is_empty()))
+        gate_passed_on
+            .as_ref()
+            .map_or(Ok(gate.is_none()), |passed| checkout.files.differs_only_in_output(passed, tree))
     };
     let snapshot = checkout.current(context)?;
     let is_gate_needed = !has_gate_passed(checkout, &checkout.files.write_tree(&snapshot)?)?;

@@ -73,6 +73,8 @@ pub fn attempt(
         }
     }
     checkout.look(context)?;
+    // A commit of the task file meanwhile may hold what the agent wrote there.
+    checkout.take_owners_commits();
     AgentTrace::of(context.run).clear();
     memory_guard::restore_ignored(context, &guards.protected.files)?;
     let tampered = guards.backup.tampering(store);

@@ -1,11 +1,15 @@
 //! Signs of what git has been used for in a work tree that the run shares with its owner.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::git::Git;
+use crate::error::{During, Result};
+use crate::git::{Git, reflog};
 use crate::journal::RunDir;
+use crate::process::shell;
 use crate::run::env::Variables;
+use crate::store::file;
+use crate::text::shell_word;
 
 /// It differs after any git command that changed HEAD, its reflog or the index, or began a merge. While it stays
 /// the same, git need not be asked about those.
@@ -45,7 +49,7 @@ impl AgentTrace {
             .into_iter()
             .flat_map(|file| std::io::BufReader::new(file).split(b'\n'));
         lines
-            .map_while(Result::ok)
+            .map_while(std::result::Result::ok)
             .any(|line| commands.iter().any(|command| line.starts_with(format!("cmd_name {command} ").as_bytes())))
     }
 
@@ -56,4 +60,23 @@ impl AgentTrace {
     fn path(&self) -> &Path {
         &self.0
     }
+}
+
+/// For an agent that hides all but a few variables from its tools: a PATH with a `git` that marks what it does.
+pub fn path_with_marking_git(run: &RunDir) -> Result<Variables> {
+    let Some((git, path)) = shell::find_program("git", &run.path).zip(std::env::var("PATH").ok()) else {
+        return Ok(Vec::new());
+    };
+    let wrapper = run.path.join("bin/git");
+    if !wrapper.exists() {
+        let script = format!(
+            "#!/bin/sh\n{}={} exec {} \"$@\"\n",
+            reflog::VARIABLE,
+            reflog::BY_AGENT,
+            shell_word(&git.to_string_lossy())
+        );
+        file::write_state(&wrapper, script.as_bytes())?;
+        std::fs::set_permissions(&wrapper, std::fs::Permissions::from_mode(0o755)).during("write", &wrapper)?;
+    }
+    Ok(vec![("PATH".into(), format!("{}:{path}", run.path.join("bin").display()))])
 }

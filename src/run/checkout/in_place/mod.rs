@@ -5,7 +5,7 @@
 
 mod activity;
 
-pub use activity::{Activity, AgentTrace};
+pub use activity::{Activity, AgentTrace, path_with_marking_git};
 
 use crate::error::Result;
 use crate::git::diff::Commits;
@@ -33,6 +33,8 @@ pub struct Moves {
     pub strayed: Option<&'static str>,
     /// Why the run cannot go on: the work tree is the owner's again.
     pub taken_over: Option<Takeover>,
+    /// The agent has committed on the branch that the owner switched to: its tip now, and before that.
+    pub misplaced: Option<(CommitId, CommitId)>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -83,7 +85,7 @@ impl Head {
         let recent = &log[..log.iter().position(is_old).unwrap_or(log.len())];
         let owners: Vec<&Entry> = recent.iter().filter(|entry| entry.mover() == Mover::Owner).collect();
         let mut moves =
-            Moves { is_disturbed: owners.iter().any(|entry| !entry.is_plain_commit()), ..Moves::default() };
+            Moves { is_disturbed: owners.iter().any(|entry| entry.may_change_files()), ..Moves::default() };
         self.seen = log.first().cloned().or(self.seen.take());
 
         let operation = git.unfinished_operation()?;
@@ -108,6 +110,14 @@ impl Head {
             }
             moves.strayed = is_agents.then_some("the agent left the branch");
             moves.taken_over = moves.taken_over.or((!is_agents).then_some(Takeover::OtherBranch));
+            let owners_last = recent.iter().find(|entry| entry.mover() != Mover::Agent).filter(|_| !is_agents);
+            if let Some((tip, before)) = status.head.clone().zip(owners_last.map(|entry| entry.commit.clone()))
+                && recent.iter().take_while(|entry| entry.mover() == Mover::Agent).all(Entry::is_marked_commit)
+                && tip != before
+                && git.is_ancestor(&before, &tip)?
+            {
+                moves.misplaced = Some((tip, before));
+            }
         } else if operation.is_some() || status.has_conflicts {
             moves.strayed = Some("the agent left a merge or rebase unfinished");
         } else if !tip.map_or(Ok(false), |tip| git.is_ancestor(&self.checkpoint, &tip))? {
@@ -125,8 +135,11 @@ impl Head {
         let since =
             at_checkpoint().find(|(_, entry)| entry.mover() != Mover::Agent).or_else(|| at_checkpoint().next());
         let recent = &log[..since.map_or(log.len(), |(at, _)| at)];
+        // `git branch -f` leaves no mark, but HEAD's own log shows who made the commit.
         let is_runs = |commit: &CommitId, entries: &[Entry]| {
-            entries.iter().any(|entry| entry.commit == *commit && entry.mover() != Mover::Owner)
+            let made =
+                head_log.iter().rfind(|entry| entry.commit == *commit).filter(|entry| entry.is_marked_commit());
+            made.is_some() || entries.iter().any(|entry| entry.commit == *commit && entry.mover() != Mover::Owner)
         };
         let is_owners = |(at, entry): &(usize, &Entry)| {
             entry.mover() == Mover::Owner && !is_runs(&entry.commit, &recent[*at..])
