@@ -20,6 +20,7 @@ mod process;
 mod protocol;
 mod recall;
 mod report;
+mod results;
 mod run;
 mod setup;
 mod store;
