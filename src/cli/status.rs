@@ -15,8 +15,8 @@ use crate::journal::{Outcome, RunDir};
 use crate::report::live::Live;
 use crate::report::status::{Depth, Files, Progress};
 use crate::run::control::{Control, Request};
-use crate::store::answer_command;
 use crate::store::live;
+use crate::store::{answer_command, review_commands};
 use crate::text::excerpt;
 
 /// Show progress, the next task and what is blocked
@@ -85,6 +85,15 @@ impl Status {
                 store.why_nothing_is_next(&queue).unwrap_or_else(|error| error.message),
             ),
         }
+        for task in progress.review.iter().take(SHOWN) {
+            let reason = excerpt(task.reason.as_deref().unwrap_or_default(), 500);
+            let [approve, reject] = review_commands(&task.id, &store.plan_flag());
+            out::labelled(
+                out::NOTE,
+                "Review   ",
+                format!("{}  {}\n         {reason}\n         {approve}, or {reject}", task.id, task.title),
+            );
+        }
         for task in progress.blocked.iter().take(SHOWN) {
             let reason = excerpt(task.reason.as_deref().unwrap_or_default(), 500);
             let reply = answer_command(&task.id, &store.plan_flag());
@@ -134,8 +143,12 @@ fn print_milestones(progress: &Progress) {
     if tasks.total == 0 {
         return;
     }
-    let parts =
-        [(tasks.skipped, "of them skipped"), (tasks.in_progress, "in progress"), (tasks.blocked, "blocked")];
+    let parts = [
+        (tasks.skipped, "of them skipped"),
+        (tasks.in_progress, "in progress"),
+        (tasks.blocked, "blocked"),
+        (tasks.review, "awaiting review"),
+    ];
     let others: String =
         parts.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!(", {number} {what}")).collect();
     out::labelled(out::STRONG, "Tasks    ", format!("{} of {} finished{others}", tasks.finished(), tasks.total));

@@ -13,7 +13,7 @@ use crate::document::splice::with_plain_line_ends;
 use crate::document::task::{Note, Priority, State, Task};
 use crate::error::{Error, Exit, Result};
 use crate::store::Store;
-use crate::store::update::{Change, Update};
+use crate::store::update::{Change, Secrets, Update};
 
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
@@ -51,6 +51,21 @@ pub enum TaskCommand {
     /// Record your reply to a blocked task, and unblock it
     #[command(after_help = "Example:\n  ctx task answer auth \"Use Keycloak\"")]
     Answer(Remark),
+    /// Close a task that awaits your review, or let one run that an agent added
+    #[command(after_help = "Examples:\n  ctx task approve auth\n  ctx task approve --all")]
+    Approve {
+        /// An id, a title or a part of one
+        #[arg(required_unless_present = "all", conflicts_with = "all")]
+        query: Vec<String>,
+        /// Every task that awaits approval
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Reopen a task that awaits your review, and tell the next agent what to undo
+    #[command(after_help = "Example:\n  ctx task reject auth \"Tokens must still expire after an hour\"")]
+    Reject(Remark),
     /// Drop a task without doing it
     #[command(after_help = "Example:\n  ctx task skip fax \"Nobody asked for it\"")]
     Skip(Remark),
@@ -119,6 +134,8 @@ pub struct TaskView<'a> {
     after: &'a [String],
     check: Option<&'a str>,
     notes: &'a [Note],
+    /// The task whose agent added this one.
+    added_during: Option<&'a str>,
     /// Why it cannot be started.
     reason: Option<String>,
 }
@@ -137,6 +154,7 @@ impl<'a> TaskView<'a> {
             after: &task.after,
             check: task.check.as_deref(),
             notes: &task.notes,
+            added_during: task.added_during.as_deref(),
             reason: queue.obstacle(task),
         }
     }
@@ -156,6 +174,9 @@ impl TaskCommand {
             TaskCommand::Reopen(target) => target.change(context, Change::Reopen),
             TaskCommand::Note(remark) => remark.change(context, Change::Note(remark.required_text()?)),
             TaskCommand::Answer(remark) => remark.change(context, Change::Answer(remark.required_text()?)),
+            TaskCommand::Approve { all: true, scope, .. } => approve_all(context, &scope),
+            TaskCommand::Approve { query, scope, .. } => Target { query, scope }.change(context, Change::Approve),
+            TaskCommand::Reject(remark) => remark.change(context, Change::Reject(remark.required_text()?)),
             TaskCommand::Block(remark) => remark.change(context, Change::Block(remark.optional_text())),
             TaskCommand::Skip(remark) => remark.change(context, Change::Skip(remark.optional_text())),
         }
@@ -260,6 +281,24 @@ fn list(context: &Context, scope: &Scope, all: bool) -> Result<Exit> {
             ));
         }
         out::lines(rows);
+    }
+    Ok(Exit::Success)
+}
+
+fn approve_all(context: &Context, scope: &Scope) -> Result<Exit> {
+    let (store, queue) = scope.open(context)?;
+    let approve = |task: &Task| {
+        store.apply(
+            &Update::Task { query: task.id.clone(), change: Change::Approve },
+            context.origin(),
+            Secrets::Refuse,
+        )
+    };
+    let approved = queue.tasks().filter(|task| task.awaits_approval()).map(approve).collect::<Result<Vec<_>>>()?;
+    match scope.json.json {
+        true => out::json(&approved),
+        false if approved.is_empty() => out::line("no task awaits approval"),
+        false => out::lines(approved.iter().map(ToString::to_string)),
     }
     Ok(Exit::Success)
 }

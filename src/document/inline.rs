@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::task::CONSENT_TAG;
 use crate::text::{one_line, printable};
 
 #[derive(Debug)]
@@ -19,7 +20,7 @@ impl Tag<'_> {
 }
 
 /// Tags that change a task's state, and so are tags wherever they stand.
-pub const STATE_TAGS: [&str; 3] = ["in-progress", "blocked", "unblocked"];
+pub const STATE_TAGS: [&str; 4] = ["in-progress", "blocked", "unblocked", "awaiting-review"];
 
 /// A line's tags, and the ranges that are not part of its words.
 #[derive(Default)]
@@ -101,7 +102,7 @@ pub fn unescape(text: String) -> String {
 }
 
 fn is_certain(tag: &Tag) -> bool {
-    tag.value.is_some() || STATE_TAGS.iter().any(|name| tag.is(name))
+    tag.value.is_some() || tag.is(CONSENT_TAG) || STATE_TAGS.iter().any(|name| tag.is(name))
 }
 
 fn tag_at(line: &str, start: usize, limit: usize) -> Option<Tag<'_>> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::inline;
 use super::lines::{Kind, Line, Lines, after_marker};
-use super::task::Priority;
+use super::task::{CONSENT_TAG, Priority};
 use crate::error::{Error, Result};
 use crate::text::{comparable, some_of};
 
@@ -20,6 +20,8 @@ pub struct Heading {
     /// Its own, or else inherited.
     pub priority: Option<Priority>,
     pub is_blocked: bool,
+    /// It has the tag itself.
+    pub consents_to_test_changes: bool,
 }
 
 impl Heading {
@@ -82,7 +84,17 @@ impl Outline {
         let is_blocked = names_blocked_work(&title)
             || inline.tags.iter().any(|tag| tag.is("blocked"))
             || inherited.is_some_and(|heading| heading.is_blocked);
-        self.headings.push(Heading { level, title, line, range, parent, priority, is_blocked });
+        let consents_to_test_changes = inline.tags.iter().any(|tag| tag.is(CONSENT_TAG));
+        self.headings.push(Heading {
+            level,
+            title,
+            line,
+            range,
+            parent,
+            priority,
+            is_blocked,
+            consents_to_test_changes,
+        });
     }
 
     pub fn current(&self) -> Option<usize> {

@@ -5,7 +5,7 @@ use super::inline::{self};
 use super::lines::{Hidden, Lines, refuse_conflicts};
 use super::outline::Outline;
 use super::plan_read::{Reader, Unread};
-use super::task::{Task, or_no_reason};
+use super::task::{REVIEW_NOTE, Task, or_no_reason};
 use crate::error::{Error, Result};
 
 /// Tasks and headings together. A file of tiny ones would otherwise take gigabytes to hold.
@@ -102,6 +102,11 @@ impl Plan {
     pub fn tag(&self, task: &Task, name: &str) -> Option<&str> {
         let mut tags = Lines::new(self.own_text(task)).flat_map(|line| inline::read(line.body).tags);
         tags.find(|tag| tag.is(name))?.value
+    }
+
+    pub fn why_in_review(&self, task: &Task) -> String {
+        let noted = task.notes.iter().rev().find_map(|note| note.text.strip_prefix(REVIEW_NOTE));
+        noted.unwrap_or("it awaits your review").to_owned()
     }
 
     /// Why a task is blocked: its note, else what a person wrote below it.

@@ -8,7 +8,7 @@ use super::lines::{Kind, Lines, checkbox, list_item, unclosed};
 use super::outline::content_end;
 use super::plan::Plan;
 use super::splice::{Splices, with_plain_line_ends};
-use super::task::{Priority, State, Task, read_check};
+use super::task::{CONSENT_TAG, Priority, State, Task, read_check};
 use crate::error::{Error, Result};
 use crate::text::{code_span, one_line};
 
@@ -27,6 +27,7 @@ pub struct NewTask {
     pub provenance: Vec<(String, String)>,
     /// For imports, which keep state. Open if absent.
     pub state: Option<State>,
+    pub may_change_tests: bool,
 }
 
 impl NewTask {
@@ -40,6 +41,7 @@ impl NewTask {
             .chain(self.provenance.iter().map(|(name, value)| (name.as_str(), value.as_str())))
             .chain([("added", stamp)]);
         lines.extend(tags.map(|(name, value)| format!(" #{name}:{value}")));
+        lines.extend(self.may_change_tests.then(|| format!(" #{CONSENT_TAG}")));
         lines.push_str(state_tag(state));
         lines.push('\n');
         lines.push_str(&escape::block(&rest, &format!("{indent}  ")));
@@ -61,6 +63,7 @@ fn state_tag(state: State) -> &'static str {
     match state {
         State::InProgress => " #in-progress",
         State::Blocked => " #blocked",
+        State::Review => " #awaiting-review",
         _ => "",
     }
 }
@@ -270,6 +273,18 @@ impl Edit<'_> {
     /// Replaces the box line, from the bullet on.
     pub fn head(&mut self, task: &Task, head: &str) -> &mut Self {
         self.splices.replace(task.layout.head.clone(), head);
+        self
+    }
+
+    /// Removes each tag with this name from the lines in `range`.
+    pub fn remove_tags(&mut self, range: std::ops::Range<usize>, name: &str) -> &mut Self {
+        for line in Lines::new(&self.plan.text[range.clone()]) {
+            for tag in inline::read(line.body).tags.iter().filter(|tag| tag.is(name)) {
+                let start = range.start + line.body_start;
+                let before = line.body[..tag.range.start].trim_end_matches([' ', '\t']).len();
+                self.splices.replace(start + before..start + tag.range.end, "");
+            }
+        }
         self
     }
 

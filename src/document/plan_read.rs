@@ -4,7 +4,7 @@ use super::id::Ids;
 use super::inline::{self, STATE_TAGS, Tag};
 use super::lines::{Checkbox, Kind, Line, checkbox};
 use super::outline::Outline;
-use super::task::{CheckLine, Layout, Priority, State, Task, read_check, read_note};
+use super::task::{ADDED_TAG, CONSENT_TAG, CheckLine, Layout, Priority, State, Task, read_check, read_note};
 use crate::error::{Error, Result};
 use crate::text::printable;
 
@@ -52,6 +52,7 @@ struct Tagged {
     blocked: bool,
     unblocked: bool,
     in_progress: bool,
+    in_review: bool,
 }
 
 #[derive(Default)]
@@ -127,12 +128,15 @@ impl Reader {
             after: Vec::new(),
             check: None,
             notes: Vec::new(),
+            may_change_tests: false,
+            added_during: None,
             layout: Layout {
                 block: line.start..line.next,
                 own_end: line.next,
                 head: line.body_start..line.body_end(),
                 mark: line.body_start + found.inside.start..line.body_start + found.inside.end,
                 state_tags: Vec::new(),
+                consent_tags: Vec::new(),
                 under_blocked_heading: heading.is_some_and(|index| self.outline.headings[index].is_blocked),
             },
         });
@@ -186,10 +190,15 @@ impl Reader {
                 Some(value) if tag.is("after") => {
                     task.after.extend(value.split(',').filter(|id| !id.is_empty()).map(str::to_owned));
                 }
+                Some(value) if tag.is(ADDED_TAG) => task.added_during = Some(value.to_owned()),
+                _ if tag.is(CONSENT_TAG) => {
+                    task.layout.consent_tags.push(offset + tag.range.start..offset + tag.range.end)
+                }
                 _ if STATE_TAGS.iter().any(|name| tag.is(name)) => {
                     tagged.blocked |= tag.is("blocked");
                     tagged.unblocked |= tag.is("unblocked");
                     tagged.in_progress |= tag.is("in-progress");
+                    tagged.in_review |= tag.is("awaiting-review");
                     task.layout.state_tags.push(offset + tag.range.start..offset + tag.range.end);
                 }
                 _ => {}
@@ -209,7 +218,13 @@ impl Reader {
         }
         for (index, tagged) in self.tagged.iter().enumerate() {
             let of_parent = self.tasks[index].parent.map(|parent| self.tasks[parent].priority);
+            let inherits_consent =
+                self.tasks[index].parent.is_some_and(|parent| self.tasks[parent].may_change_tests);
             let task = &mut self.tasks[index];
+            let mut headings = self.outline.ancestry(task.heading).map(|heading| &self.outline.headings[heading]);
+            task.may_change_tests = inherits_consent
+                || !task.layout.consent_tags.is_empty()
+                || (task.added_during.is_none() && headings.any(|heading| heading.consents_to_test_changes));
             let of_heading = task.heading.and_then(|heading| self.outline.headings[heading].priority);
             task.priority = tagged.priority.or(of_parent).or(of_heading).unwrap_or(Priority::Medium);
             if task.id.is_empty() {
@@ -217,6 +232,7 @@ impl Reader {
             }
             task.state = match task.state {
                 finished if finished.is_finished() => finished,
+                _ if tagged.in_review => State::Review,
                 _ if tagged.blocked || (task.layout.under_blocked_heading && !tagged.unblocked) => State::Blocked,
                 _ if tagged.in_progress => State::InProgress,
                 state => state,

@@ -38,6 +38,7 @@ pub struct Counts {
     pub open: usize,
     pub in_progress: usize,
     pub blocked: usize,
+    pub review: usize,
     pub done: usize,
     pub skipped: usize,
 }
@@ -55,6 +56,7 @@ impl Counts {
             State::Open => &mut self.open,
             State::InProgress => &mut self.in_progress,
             State::Blocked => &mut self.blocked,
+            State::Review => &mut self.review,
             State::Done => &mut self.done,
             State::Skipped => &mut self.skipped,
         } += 1;
@@ -126,19 +128,29 @@ impl Queue {
 
     pub fn is_ready(&self, task: &Task) -> bool {
         let held = |task: &Task| task.state == State::Blocked;
-        !task.state.is_finished()
+        !task.state.is_worked()
             && !held(task)
             && !self.plan.ancestors(task).any(held)
             && self.awaited(task).next().is_none()
             && self.unknown_links(task).next().is_none()
     }
 
-    /// In progress first, then by priority, then in file order.
+    /// In progress first, then the owner's before those that agents added, then by priority, then in file order.
     pub fn next(&self) -> Option<&Task> {
-        let rank = |task: &Task| (task.state != State::InProgress, task.priority);
+        let rank = |task: &Task| (task.state != State::InProgress, self.is_extra(task), task.priority);
         self.tasks().fold(None, |best: Option<&Task>, task| {
             if best.is_none_or(|best| rank(task) < rank(best)) && self.is_ready(task) { Some(task) } else { best }
         })
+    }
+
+    /// An agent added it, and not as a part of one of the owner's tasks that it was working on.
+    fn is_extra(&self, task: &Task) -> bool {
+        let is_added_beside = |task: &Task| {
+            task.added_during
+                .as_ref()
+                .is_some_and(|during| self.plan.ancestors(task).all(|parent| parent.id != *during))
+        };
+        is_added_beside(task) || (task.added_during.is_some() && self.plan.ancestors(task).any(is_added_beside))
     }
 
     /// Fails rather than answer for a file whose tasks cannot all be seen.
@@ -172,6 +184,8 @@ impl Queue {
     pub fn obstacle(&self, task: &Task) -> Option<String> {
         if task.state.is_finished() {
             None
+        } else if task.state == State::Review {
+            Some(self.plan.why_in_review(task))
         } else if task.state == State::Blocked {
             Some(self.plan.why_blocked(task))
         } else if let Some(parent) = self.plan.ancestors(task).find(|parent| parent.state == State::Blocked) {
@@ -241,7 +255,7 @@ impl Queue {
 
     fn awaited<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         let linked = self.links(task).filter_map(|id| self.index_of.get(id)).map(|&index| &self.plan.tasks[index]);
-        linked.chain(self.plan.descendants(task)).filter(|task| !task.state.is_finished())
+        linked.chain(self.plan.descendants(task)).filter(|task| !task.state.is_worked())
     }
 
     fn unknown_links<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a String> {

@@ -14,6 +14,8 @@ pub enum State {
     Open,
     InProgress,
     Blocked,
+    /// Its work is committed, and waits for the owner to approve or reject it.
+    Review,
     Done,
     Skipped,
 }
@@ -33,11 +35,17 @@ impl State {
         matches!(self, State::Done | State::Skipped)
     }
 
+    /// No agent has anything left to do for it, so tasks that wait for it can go on.
+    pub fn is_worked(self) -> bool {
+        self.is_finished() || self == State::Review
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             State::Open => "open",
             State::InProgress => "in-progress",
             State::Blocked => "blocked",
+            State::Review => "review",
             State::Done => "done",
             State::Skipped => "skipped",
         }
@@ -90,6 +98,14 @@ pub struct Note {
 
 pub const BLOCKED_NOTE: &str = "blocked: ";
 pub const ANSWER_NOTE: &str = "answer: ";
+pub const REVIEW_NOTE: &str = "awaiting review: ";
+pub const REJECTED_NOTE: &str = "rejected: ";
+/// How the reason starts for which a task that an agent added is blocked.
+pub const PROPOSED: &str = "an agent added it";
+/// The owner's consent to any change to the tests.
+pub const CONSENT_TAG: &str = "changes-tests";
+/// Its value is the task during which an agent added this one.
+pub const ADDED_TAG: &str = "agent-added";
 
 #[derive(Debug, Clone)]
 pub struct Task {
@@ -104,6 +120,10 @@ pub struct Task {
     pub after: Vec<String>,
     pub check: Option<String>,
     pub notes: Vec<Note>,
+    /// By its own tag, or that of a parent or a heading.
+    pub may_change_tests: bool,
+    /// The task whose agent added this one.
+    pub added_during: Option<String>,
     pub layout: Layout,
 }
 
@@ -119,6 +139,7 @@ pub struct Layout {
     /// Between the brackets.
     pub mark: Range<usize>,
     pub state_tags: Vec<Range<usize>>,
+    pub consent_tags: Vec<Range<usize>>,
     pub under_blocked_heading: bool,
 }
 
@@ -126,6 +147,18 @@ impl Task {
     /// Why the task was last blocked.
     pub fn blocked_reason(&self) -> Option<&str> {
         self.notes.iter().rev().find_map(|note| strip_prefix_ignoring_case(&note.text, BLOCKED_NOTE))
+    }
+
+    /// Whether it waits for `ctx task approve`, to be closed or to be started.
+    pub fn awaits_approval(&self) -> bool {
+        self.state == State::Review
+            || (self.state == State::Blocked && self.blocked_reason().is_some_and(|why| why.starts_with(PROPOSED)))
+    }
+
+    /// The owner's reason, if they have rejected its latest work.
+    pub fn rejection(&self) -> Option<&str> {
+        let mut since_review = self.notes.iter().rev().take_while(|note| !note.text.starts_with(REVIEW_NOTE));
+        since_review.find_map(|note| note.text.strip_prefix(REJECTED_NOTE))
     }
 
     pub fn has_note(&self, text: &str) -> bool {

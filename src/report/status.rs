@@ -22,6 +22,7 @@ pub struct Progress {
     pub milestones: Vec<Milestone>,
     pub next: Option<Brief>,
     pub blocked: Vec<Brief>,
+    pub review: Vec<Brief>,
 }
 
 #[derive(Debug, Serialize)]
@@ -60,6 +61,7 @@ impl Progress {
                 .map(|(heading, counts)| Milestone { title: heading.title.clone(), counts })
                 .collect(),
             next: queue.next().map(brief),
+            review: queue.tasks().filter(|task| task.state == State::Review).map(brief).collect(),
             blocked: queue.tasks().filter(|task| task.state == State::Blocked).map(brief).collect(),
         }
     }

@@ -19,6 +19,7 @@ use crate::text::{excerpt, name_of};
 pub enum Action {
     Added,
     Answered,
+    Approved,
     Archived,
     Blocked,
     /// Said to be complete during a run, which alone closes tasks.
@@ -26,6 +27,7 @@ pub enum Action {
     Completed,
     Imported,
     Noted,
+    Rejected,
     Reopened,
     Saved,
     Skipped,

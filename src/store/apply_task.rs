@@ -6,7 +6,7 @@ use crate::document::escape;
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::query::{self, Found, Rules};
-use crate::document::task::{ANSWER_NOTE, BLOCKED_NOTE, State, Task, or_no_reason};
+use crate::document::task::{ANSWER_NOTE, BLOCKED_NOTE, REJECTED_NOTE, State, Task, or_no_reason};
 use crate::error::{Error, Result};
 use crate::text::{comparable, one_line};
 
@@ -71,7 +71,9 @@ fn add(
         Ok(Found::Archived(task)) => Ok(task.id),
         Err(error) => Err(Error { message: format!("--after: {}", error.message), ..error }),
     };
-    let new = NewTask { after: new.after.iter().map(link).collect::<Result<_>>()?, ..new.clone() };
+    let may_change_tests = new.may_change_tests && origin == Origin::Owner;
+    let new =
+        NewTask { after: new.after.iter().map(link).collect::<Result<_>>()?, may_change_tests, ..new.clone() };
     let place = match (&parent, &new.section) {
         (Some(Found::InPlan(parent)), _) => Place::Under(parent),
         (Some(Found::Archived(parent)), _) => {
@@ -130,6 +132,7 @@ fn edit(
     let rules = match change {
         _ if is_replayable => Rules::Replayable,
         Change::Reopen => Rules::Typed(|task| task.state != State::Open),
+        Change::Approve | Change::Reject(_) => Rules::Typed(Task::awaits_approval),
         Change::Answer(_) => Rules::Typed(|task| task.state == State::Blocked),
         _ => Rules::Typed(|task| !task.state.is_finished()),
     };
@@ -143,6 +146,8 @@ fn edit(
         Change::Note(text) => (Action::Noted, line("", text)),
         Change::Block(reason) => (Action::Blocked, line(BLOCKED_NOTE, or_no_reason(&escape::clean(reason)))),
         Change::Answer(text) => (Action::Answered, line(ANSWER_NOTE, text)),
+        Change::Approve => (Action::Approved, Some("approved".into())),
+        Change::Reject(reason) => (Action::Rejected, line(REJECTED_NOTE, reason)),
         Change::Skip(reason) => (Action::Skipped, line("skipped: ", reason)),
     };
     let task = match query::find(plan, query, rules, || store.archived_tasks())? {
@@ -155,7 +160,23 @@ fn edit(
                 .hint("add it again as a new task"));
         }
     };
+    let is_verdict = matches!(change, Change::Approve | Change::Reject(_));
+    // The run applies the owner's earlier notes again, and those are known by their text.
+    let is_repeat = is_replayable && note.as_ref().is_some_and(|note| task.has_note(note));
+    if origin != Origin::Owner && !is_repeat && (is_verdict || (task.awaits_approval() && change.state().is_some()))
+    {
+        return Err(Error::refused(format!("only the owner can approve or reject \"{}\"", task.title)));
+    }
     let state = match change {
+        _ if is_verdict && !task.awaits_approval() => {
+            return Err(Error::refused(format!(
+                "\"{}\" is {}, and awaits no approval",
+                task.title,
+                task.state.name()
+            )));
+        }
+        Change::Approve if task.state == State::Blocked => Some(State::Open),
+        Change::Reject(_) if task.state == State::Blocked => Some(State::Skipped),
         Change::Answer(_) if task.state != State::Blocked => None,
         Change::Complete | Change::Block(_) if is_replayable && task.state.is_finished() => {
             return Ok((

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{CONFIG, Store, file};
 use crate::document::lines::line_number;
@@ -11,6 +11,24 @@ use crate::error::{Error, Result};
 
 const FORMAT: u32 = 1;
 pub const GO_FILES: [&str; 2] = [".ctxrc", ".contextrc"];
+
+/// What becomes of a task that changes what a test expects.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum TestChanges {
+    Review,
+    Allow,
+    Reject,
+}
+
+/// Which of the tasks that agents add are worked without the owner's approval.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum AddedTasks {
+    Run,
+    Once,
+    Review,
+}
 
 /// Each key is a flag of `ctx run`, unless it says otherwise.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -36,6 +54,16 @@ pub struct Config {
     pub judge: Vec<String>,
     #[serde(alias = "judge-cmd")]
     pub judge_cmd: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub tests: Vec<String>,
+    #[serde(alias = "test-report", deserialize_with = "one_or_many")]
+    pub test_report: Vec<String>,
+    #[serde(alias = "test-changes")]
+    pub test_changes: Option<TestChanges>,
+    #[serde(alias = "require-proof")]
+    pub require_proof: bool,
+    #[serde(alias = "added-tasks")]
+    pub added_tasks: Option<AddedTasks>,
     pub retries: Option<u32>,
     #[serde(alias = "max-iterations")]
     pub max_iterations: Option<u32>,

@@ -45,6 +45,12 @@ pub fn answer_command(id: &str, plan_flag: &str) -> String {
     format!("ctx task answer {} \"…\"{plan_flag}", crate::text::shell_word(id))
 }
 
+/// The commands that approve and reject a task.
+pub fn review_commands(id: &str, plan_flag: &str) -> [String; 2] {
+    let id = crate::text::shell_word(id);
+    [format!("ctx task approve {id}{plan_flag}"), format!("ctx task reject {id} \"…\"{plan_flag}")]
+}
+
 /// One context folder, and the task file in use. Paths are absolute.
 #[derive(Debug, Clone)]
 pub struct Store {

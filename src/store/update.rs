@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;
 use crate::document::plan_edit::NewTask;
-use crate::document::task::State;
+use crate::document::task::{CONSENT_TAG, State};
 use crate::document::{escape, secret};
 use crate::error::{Error, Result};
 use crate::protocol::{MAX_TAG_BYTES, Tag};
@@ -50,6 +50,10 @@ pub enum Change {
     Block(String),
     Answer(String),
     Skip(String),
+    /// Closes a task that is in review, or lets one run that an agent added.
+    Approve,
+    /// Reopens the first kind, and skips the second.
+    Reject(String),
 }
 
 /// The documents that may be replaced. The constitution and the lists are not among them.
@@ -72,9 +76,9 @@ impl Change {
     /// The state that it asks for.
     pub fn state(&self) -> Option<State> {
         match self {
-            Change::Complete => Some(State::Done),
+            Change::Complete | Change::Approve => Some(State::Done),
             Change::Start => Some(State::InProgress),
-            Change::Reopen | Change::Answer(_) => Some(State::Open),
+            Change::Reopen | Change::Answer(_) | Change::Reject(_) => Some(State::Open),
             Change::Block(_) => Some(State::Blocked),
             Change::Skip(_) => Some(State::Skipped),
             Change::Note(_) => None,
@@ -120,6 +124,12 @@ impl Secrets {
 /// The Go tool's flags that say where an update came from, with the names they are stored under.
 const PROVENANCE: [(&str, &str); 3] = [("session-id", "session"), ("branch", "branch"), ("commit", "commit")];
 
+/// The text of a task without the consent that ends its first line, if there is one.
+fn without_consent(text: &str) -> Option<String> {
+    let (title, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
+    Some(format!("{}{rest}", title.trim_end().strip_suffix(CONSENT_TAG)?.strip_suffix(" #")?))
+}
+
 impl Update {
     /// `field` gives the value of a flag by its name; tags, flags and MCP arguments share these names.
     fn build(kind: &str, text: &str, field: impl Fn(&str) -> Option<String>) -> Result<Update> {
@@ -154,7 +164,8 @@ impl Update {
                 check: field("check"),
                 state: None,
                 provenance,
-                text,
+                may_change_tests: without_consent(&text).is_some(),
+                text: without_consent(&text).unwrap_or(text),
             }),
             "decision" => Update::AddEntry(EntryKind::Decision, entry()),
             "learning" => Update::AddEntry(EntryKind::Learning, entry()),
@@ -256,8 +267,12 @@ impl Update {
                 vec![text]
             }
             Update::Task { change, .. } => match change {
-                Change::Complete | Change::Start | Change::Reopen => Vec::new(),
-                Change::Note(text) | Change::Block(text) | Change::Answer(text) | Change::Skip(text) => vec![text],
+                Change::Complete | Change::Start | Change::Reopen | Change::Approve => Vec::new(),
+                Change::Note(text)
+                | Change::Block(text)
+                | Change::Answer(text)
+                | Change::Skip(text)
+                | Change::Reject(text) => vec![text],
             },
         }
     }

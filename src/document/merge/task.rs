@@ -39,7 +39,7 @@ pub fn merge(base: Option<&str>, ours: &str, theirs: &str) -> Merged {
         let ours = take_apart(ours)?;
         let theirs = take_apart(theirs)?;
         let rank = |state: &State| {
-            [State::Open, State::InProgress, State::Blocked, State::Skipped, State::Done]
+            [State::Open, State::InProgress, State::Blocked, State::Review, State::Skipped, State::Done]
                 .iter()
                 .position(|other| other == state)
         };
