@@ -12,11 +12,12 @@ use super::events::Events;
 use crate::clock::Time;
 use crate::document::merge::{Contents, merge};
 use crate::document::plan::Plan;
-use crate::document::plan_edit::Edit;
+use crate::document::plan_edit::{Edit, NewTask, Place};
 use crate::document::queue::Queue;
-use crate::document::task::{State, Task};
+use crate::document::task::{REVIEW_NOTE, State, Task};
 use crate::error::Result;
 use crate::journal::RunDir;
+use crate::store::config::AddedTasks;
 use crate::store::live::{self, Message};
 use crate::store::update::{Change, Origin, Update};
 use crate::store::{Store, Transaction, apply_to_plan, file};
@@ -128,7 +129,7 @@ impl TaskList {
         };
         if let Some((task, was)) = assigned
             .and_then(|id| plan.get(id).zip(self.state_of(id)))
-            .filter(|(task, _)| task.state == State::Done)
+            .filter(|(task, _)| matches!(task.state, State::Done | State::Review))
         {
             plan = self.store.parse_plan(plan.edit().state(task, was).apply())?;
         }
@@ -183,16 +184,18 @@ impl TaskList {
         Ok(is_made)
     }
 
-    /// Ticks the task in the file, unless it may no longer be closed. Until `committed` is called the tick is only
+    /// Ticks the task in the file, or with a reason puts it in review, unless it may no longer be closed. Until `committed` is called the tick is only
     /// a claim, which the next sync takes back.
-    pub fn begin_closing(&mut self, events: &Events, id: &str) -> Result<Synced> {
+    pub fn begin_closing(&mut self, events: &Events, id: &str, why_review: Option<&str>) -> Result<Synced> {
+        let stamp = Time::now().stamp();
         self.change(events, Some(id), Effect::OnceCommitted, |plan, edit| {
             let is_closable = |task: &&Task| {
                 matches!(task.state, State::Open | State::InProgress)
-                    && plan.descendants(task).iter().all(|subtask| subtask.state.is_finished())
+                    && plan.descendants(task).iter().all(|subtask| subtask.state.is_worked())
             };
             if let Some(task) = plan.get(id).filter(is_closable) {
-                edit.state(task, State::Done);
+                edit.state(task, if why_review.is_some() { State::Review } else { State::Done });
+                why_review.iter().for_each(|why| _ = edit.note(task, &stamp, &format!("{REVIEW_NOTE}{why}")));
             }
         })
     }
@@ -208,11 +211,32 @@ impl TaskList {
         Ok(plan.get(id).is_some_and(|task| matches!(task.state, State::Blocked | State::Skipped)))
     }
 
-    /// For a task whose closing was cut short: takes it for done or for in progress, whatever was believed before.
-    pub fn assume(&mut self, id: &str, is_done: bool) -> Result<()> {
+    /// Adds a task that is in review, for work that belongs to no task.
+    pub fn add_for_review(&mut self, events: &Events, title: &str, why: &str) -> Result<()> {
+        self.sync(events, None)?;
+        let (store, stamp) = (&self.store, Time::now().stamp());
+        let mut plan = self.plan.clone();
+        let is_it = |task: &&Task| task.state == State::Review && task.title == title;
+        if !plan.tasks.iter().any(|task| is_it(&task)) {
+            let task = NewTask { text: title.into(), state: Some(State::Review), ..NewTask::default() };
+            plan = store.parse_plan(plan.add(&task, &Place::Current, &stamp)?.0)?;
+        }
+        let mut edit = plan.edit();
+        plan.tasks.iter().find(is_it).map(|task| edit.note(task, &stamp, &format!("{REVIEW_NOTE}{why}")));
+        let plan = store.parse_plan(edit.apply())?;
+        // A command of the owner's in between is in the inbox, and the next sync applies it again.
+        store.transact(|transaction| transaction.write(&store.plan, plan.text.clone()))?;
+        self.plan = plan;
+        file::write_state(&self.copy, self.plan.text.as_bytes())
+    }
+
+    /// For a task whose closing was cut short: takes it to have ended in this state, or else to be in progress.
+    pub fn assume(&mut self, id: &str, end: Option<State>) -> Result<()> {
         self.closing = None;
-        if let Some(task) = self.plan.get(id).filter(|task| (task.state == State::Done) != is_done) {
-            let state = if is_done { State::Done } else { State::InProgress };
+        if let Some(task) =
+            self.plan.get(id).filter(|task| end.map_or(task.state == State::Done, |end| task.state != end))
+        {
+            let state = end.unwrap_or(State::InProgress);
             self.plan = self.store.parse_plan(self.plan.edit().state(task, state).apply())?;
             file::write_state(&self.copy, self.plan.text.as_bytes())?;
         }
@@ -360,7 +384,10 @@ impl TaskList {
         let store = &self.store;
         let stamp = Time::now().stamp();
         let archived = store.archived_tasks().unwrap_or_default().into_iter().map(|task| task.id).collect();
-        let reconciler = Reconciler { before, assigned, archived: &archived, stamp: &stamp };
+        let is_added_task = assigned.and_then(|id| before.get(id)).is_some_and(|task| task.added_during.is_some());
+        let policy = store.config.added_tasks.unwrap_or(AddedTasks::Run);
+        let holds_new_tasks = policy == AddedTasks::Review || (policy == AddedTasks::Once && is_added_task);
+        let reconciler = Reconciler { before, assigned, archived: &archived, stamp: &stamp, holds_new_tasks };
         let reconciled = transaction.read(&store.plan).and_then(|text| {
             let mut now = store.parse_plan(text.unwrap_or_default().to_string())?;
             now.require_all_visible()?;
@@ -368,7 +395,8 @@ impl TaskList {
             for update in self.pending.all().iter().chain(owners) {
                 if let Update::Task { query, change } = update
                     && change.state().is_some_and(|state| {
-                        (state.is_finished() || (*change == Change::Reopen && assigned != Some(query)))
+                        (state.is_finished()
+                            || (matches!(change, Change::Reopen | Change::Reject(_)) && assigned != Some(query)))
                             && before.get(query).is_some_and(|task| task.state == state)
                     })
                 {

@@ -36,7 +36,7 @@ pub fn reconcile(context: &Context) -> Result<()> {
         if *text == before.text || live::inbox(store).iter().any(is_about_it) {
             return Ok(Vec::new());
         }
-        let reconciler = Reconciler { before: &before, assigned: None, archived: &Default::default(), stamp: &Time::now().stamp() };
+        let reconciler = Reconciler { before: &before, assigned: None, archived: &Default::default(), stamp: &Time::now().stamp(), holds_new_tasks: false };
         let reconciled = reconciler.reconcile(Plan::parse(text.to_string())?)?;
         transaction.write(&path, reconciled.plan.text).map(|()| reconciled.reversals)
     });

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::document::plan::Plan;
-use crate::document::task::{BLOCKED_NOTE, State, Task};
+use crate::document::task::{ADDED_TAG, BLOCKED_NOTE, CONSENT_TAG, PROPOSED, State, Task};
 use crate::error::Result;
 use crate::text::{code_span, excerpt, one_line};
 
@@ -21,6 +21,8 @@ pub struct Reconciler<'a> {
     /// Finished tasks that have rightly left the file.
     pub archived: &'a HashSet<String>,
     pub stamp: &'a str,
+    /// Whether new tasks wait for the owner's approval.
+    pub holds_new_tasks: bool,
 }
 
 impl Reconciler<'_> {
@@ -29,6 +31,7 @@ impl Reconciler<'_> {
         let mut result = Reconciled::default();
         let now = self.undo_rewording(now)?;
         let (now, deleted) = self.put_back_deleted(now)?;
+        let now = self.without_new_consent(now, &mut result.reversals)?;
         let earlier: HashMap<&str, &Task> = self.before.tasks.iter().map(|task| (task.id.as_str(), task)).collect();
         let mut edit = now.edit();
         for task in &now.tasks {
@@ -36,7 +39,12 @@ impl Reconciler<'_> {
             let was = before.map_or(State::Open, |before| before.state);
             let name = excerpt(&task.title, 80);
             let mut state = task.state;
-            if state == State::Done && was != State::Done {
+            if was == State::Review && state != State::Review {
+                state = was;
+                result
+                    .reversals
+                    .push(format!("put \"{name}\" back in review: only the owner can approve or reject it"));
+            } else if matches!(state, State::Done | State::Review) && was != state {
                 state = was;
                 match self.assigned == Some(&task.id) {
                     true => result.claimed = true,
@@ -50,12 +58,24 @@ impl Reconciler<'_> {
                     "blocked \"{name}\" again: only the owner can unblock it, with `ctx task answer`"
                 ));
             }
-            let doubt = doubt(before, task, deleted.contains(&task.id));
-            edit.state(task, if doubt.is_some() { State::Blocked } else { state });
+            let added_during = before.map_or(self.assigned, |before| before.added_during.as_deref());
+            let is_held = before.is_none() && added_during.is_some() && self.holds_new_tasks;
+            let doubt = doubt(before, task, deleted.contains(&task.id)).filter(|_| was != State::Review);
+            edit.state(task, if doubt.is_some() || is_held { State::Blocked } else { state });
+            if let Some(during) = added_during.filter(|during| task.added_during.as_deref() != Some(during)) {
+                edit.tag(task, ADDED_TAG, during);
+            }
             match doubt {
                 Some(doubt) => {
                     edit.note(task, self.stamp, &format!("{BLOCKED_NOTE}{doubt}"));
                     result.reversals.push(format!("kept and blocked \"{name}\": {doubt}"));
+                }
+                None if is_held => {
+                    _ = edit.note(
+                        task,
+                        self.stamp,
+                        &format!("{BLOCKED_NOTE}{PROPOSED}, so it waits for your approval"),
+                    )
                 }
                 None if deleted.contains(&task.id) => {
                     result.reversals.push(format!("put back the finished task \"{name}\", which was deleted"))
@@ -65,6 +85,33 @@ impl Reconciler<'_> {
         }
         result.plan = Plan::parse(edit.apply())?;
         Ok(result)
+    }
+
+    /// Only the owner can allow changes to the tests.
+    fn without_new_consent(&self, now: Plan, reversals: &mut Vec<String>) -> Result<Plan> {
+        let has_tag = |task: &Task| !task.layout.consent_tags.is_empty();
+        let tasks =
+            now.tasks.iter().filter(|task| has_tag(task) && !self.before.get(&task.id).is_some_and(has_tag));
+        let had_tag = |title: &str| {
+            self.before.outline.headings.iter().any(|old| old.consents_to_test_changes && old.title == title)
+        };
+        let headings = now
+            .outline
+            .headings
+            .iter()
+            .filter(|heading| heading.consents_to_test_changes && !had_tag(&heading.title));
+        let in_tasks = tasks.map(|task| (&task.title, task.layout.consent_tags.clone()));
+        let places: Vec<_> =
+            in_tasks.chain(headings.map(|heading| (&heading.title, vec![heading.range.clone()]))).collect();
+        let mut edit = now.edit();
+        for (title, ranges) in &places {
+            reversals.push(format!(
+                "removed #{CONSENT_TAG} from \"{}\": only the owner can allow that",
+                excerpt(title, 80)
+            ));
+            ranges.iter().for_each(|range| _ = edit.remove_tags(range.clone(), CONSENT_TAG));
+        }
+        if places.is_empty() { Ok(now) } else { Plan::parse(edit.apply()) }
     }
 
     fn missing<'a>(&'a self, now: &Plan) -> Vec<&'a Task> {
@@ -119,6 +166,8 @@ fn doubt(before: Option<&Task>, task: &Task, was_deleted: bool) -> Option<String
         Some(format!("it was deleted or reworded during the run; {confirm_drop}"))
     } else if task.state == State::Skipped && before.is_none_or(|before| before.state != State::Skipped) {
         Some(format!("it was skipped during the run; {confirm_drop}"))
+    } else if task.may_change_tests && before.is_some_and(|before| !before.may_change_tests) {
+        Some(format!("it was moved to where #{CONSENT_TAG} holds during the run; answer to confirm that"))
     } else if task.check.as_deref() != old_check {
         Some(format!(
             "its check was changed during the run, from {} to {}; answer to confirm the check",
