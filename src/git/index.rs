@@ -1,5 +1,6 @@
 //! The index: the work tree's own, or a scratch one in which a tree is put together unseen.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -62,6 +63,17 @@ impl Index {
     /// Makes these paths what they are in `tree`.
     pub fn take_from(&self, tree: &str, paths: &[PathBuf]) -> Result<()> {
         self.for_pathspecs(&["reset", "-q", tree], paths)
+    }
+
+    /// Makes `path` a plain file with this text.
+    pub fn put(&self, path: &Path, text: &str) -> Result<()> {
+        let blob = self.call(&["hash-object", "-w", "--stdin"]).input(text.as_bytes().to_vec()).text()?;
+        let entry = [format!("100644 {blob}\t").into_bytes(), path_list(&[path.to_owned()])].concat();
+        self.call(&["update-index", "-z", "--index-info"]).input(entry).run()
+    }
+
+    pub fn paths(&self) -> Result<BTreeSet<PathBuf>> {
+        Ok(fields(&self.call(&["ls-files", "-z"]).bytes()?).map(to_path).collect())
     }
 
     /// Makes every path what it is in HEAD. Unlike a plain `git reset`, this cannot move a branch.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::checkout::{AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, Writer, memory_guard};
+use super::checkout::{AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, Writer, memory_guard, swap};
 use super::context::Context;
 use super::integrate::message;
 use super::policy::{RunState, Stage, TaskRun};
@@ -47,6 +47,12 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
     }
     for lock in git.clear_stale_locks()? {
         recorder.notice(&format!("removed the {lock} of a git that was killed"));
+    }
+    for kept in swap::restore(git, &run.path.join("shelved").join("trial"))? {
+        recorder.notice(&format!(
+            "an edit to a file that stood in for another during a check is kept as {}",
+            kept.display()
+        ));
     }
     if state.start().run.is_empty() || finish.as_ref().is_some_and(|finish| !finish.resumable) {
         return Ok(Inheritance::default());
@@ -214,7 +220,7 @@ pub fn finish_closing(
         closed =
             (is_verified && (is_recorded || !tasks.is_vetoed(&task.id)?)).then_some((commit, end, is_recorded));
     }
-    tasks.assume(&task.id, closed.is_some())?;
+    tasks.assume(&task.id, closed.as_ref().map(|(_, end, _)| end.state))?;
     let Some((commit, end, is_recorded)) = closed else { return Ok(false) };
     if !is_recorded {
         let from = checkout.checkpoint().clone();

@@ -10,13 +10,14 @@ mod roles;
 pub mod rollback;
 mod scanner;
 mod snapshot;
+pub mod swap;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use byproducts::Writer;
 pub use in_place::{AgentTrace, Head, Takeover, path_with_marking_git};
-pub use path_class::is_within;
+pub use path_class::{is_agents_own, is_within};
 pub use protected::{ProtectedBackup, ProtectedPaths};
 pub use scanner::Scanner;
 pub use snapshot::Snapshot;

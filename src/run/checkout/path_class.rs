@@ -95,3 +95,23 @@ fn start_of(path: &Path, limit: u64) -> Vec<u8> {
     }
     start
 }
+
+/// An agent's instructions or settings.
+pub fn is_agents_own(path: &Path) -> bool {
+    const NAMES: [&str; 13] = [
+        "CLAUDE.md",
+        "CLAUDE.local.md",
+        "AGENTS.md",
+        "GEMINI.md",
+        ".cursorrules",
+        ".mcp.json",
+        "copilot-instructions.md",
+        "opencode.json",
+        ".claude",
+        ".codex",
+        ".cursor",
+        ".gemini",
+        ".opencode",
+    ];
+    path.iter().any(|part| NAMES.iter().any(|name| part == *name))
+}
