@@ -15,8 +15,9 @@ use crate::journal::{Guards, Outcome};
 use crate::run::settings::{Settings, recall};
 use crate::run::{self, preflight};
 use crate::store::Store;
-use crate::text::shell_word;
+use crate::store::config::{AddedTasks, TestChanges};
 use crate::text::without_tags;
+use crate::text::{shell_word, some_of};
 
 /// Give each task to a fresh agent, and close it only when verified
 ///
@@ -24,7 +25,7 @@ use crate::text::without_tags;
 /// passes; 10 blocked, 11 at a limit, 12 stalled, 13 a protected file changed, 14 the agent cannot run.
 #[derive(Debug, Args)]
 #[command(after_help = "Examples:
-  ctx run --gate \"npm test\" --protect '**/*.test.ts' --max-cost 20
+  ctx run --gate \"npm test\" --max-cost 20
   ctx run --goal \"Mend the flaky test\" --until ./soak.sh")]
 pub struct Run {
     #[command(flatten, next_help_heading = "Work")]
@@ -56,6 +57,22 @@ pub struct Run {
     /// The judge's command [default: the same agent]
     #[arg(long, value_name = "CMD")]
     judge_cmd: Option<String>,
+
+    /// Count files that match as tests too, or with !GLOB as code (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    tests: Vec<String>,
+    /// JUnit XML files that the gate or a check writes (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    test_report: Vec<String>,
+    /// For a task that changes what a test expects [default: allow; `ctx init` sets review]
+    #[arg(long, value_name = "POLICY")]
+    test_changes: Option<TestChanges>,
+    /// Hold a task for your review unless a check, a new test or the judge shows that it is done
+    #[arg(long)]
+    require_proof: bool,
+    /// For tasks that agents add; once holds those added while doing an added one [default: run; `ctx init` sets once]
+    #[arg(long, value_name = "POLICY")]
+    added_tasks: Option<AddedTasks>,
 
     /// Retries after a failed verification [default: 1]
     #[arg(long, value_name = "N", help_heading = "Limits")]
@@ -183,7 +200,18 @@ impl Run {
         let verbose = self.verbose || config.verbose;
         let dry_run = self.dry_run || config.dry_run;
         let CheckArgs { gate, until, .. } = self.checks;
-        let mut flags = Guards { gate, until, judge: self.judge, judge_cmd: self.judge_cmd, protect: self.protect };
+        let mut flags = Guards {
+            gate,
+            until,
+            judge: self.judge,
+            judge_cmd: self.judge_cmd,
+            protect: self.protect,
+            tests: self.tests,
+            test_report: self.test_report,
+            test_changes: self.test_changes,
+            require_proof: self.require_proof,
+            added_tasks: self.added_tasks,
+        };
         for remark in recall::recall(&mut flags, &store) {
             out::warning(without_tags(&remark));
         }
@@ -213,12 +241,17 @@ fn show_preview(settings: &Settings, json: bool) -> Result<Exit> {
     let preview = preflight::preview(settings)?;
     if json {
         out::json(
-            &json!({ "event": "dry_run", "start": preview.start, "order": preview.order, "remarks": preview.remarks, "prompt": preview.prompt }),
+            &json!({ "event": "dry_run", "start": preview.start, "order": preview.order, "test_side": preview.test_side, "remarks": preview.remarks, "prompt": preview.prompt }),
         );
         return Ok(Exit::Success);
     }
     run_lines::describe_start(&preview.start)
         .into_iter()
+        .chain([run_lines::line(
+            out::STRONG,
+            "tests",
+            if preview.test_side.is_empty() { "none found".into() } else { some_of(&preview.test_side, 30) },
+        )])
         .chain(preview.remarks.iter().filter_map(run_lines::describe_remark))
         .for_each(|line| line.print());
     let mut tasks: Vec<_> = preview.start.tasks.iter().collect();

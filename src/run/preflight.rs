@@ -3,6 +3,7 @@
 use super::checkout::{ProtectedPaths, Scanner};
 use super::policy::{Assignment, TaskRun};
 use super::settings::{Settings, command_problems};
+use super::verify::TestSide;
 use super::worker::prompt;
 use crate::document::lines::refuse_conflicts;
 use crate::document::plan::Plan;
@@ -20,6 +21,7 @@ pub struct Preview {
     pub remarks: Vec<Event>,
     /// Ids, in the order in which they would be done if all went well.
     pub order: Vec<String>,
+    pub test_side: Vec<String>,
     pub prompt: Option<String>,
 }
 
@@ -46,7 +48,11 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
         first.map(|id| Assignment { task: TaskRun { id, ..TaskRun::default() }, ..Assignment::default() });
     let render = |assignment| prompt::render(settings, &settings.read_prompt()?, &protected, &queue, &assignment);
     let prompt = assignment.map(render).transpose()?;
+    let checks = queue.tasks().filter_map(|task| task.check.as_ref());
+    let commands: Vec<&str> =
+        settings.gate.iter().chain(&settings.until).chain(checks).map(String::as_str).collect();
     Ok(Preview {
+        test_side: TestSide::new(settings, &files.git, "HEAD", &commands, "")?.list(&files)?,
         start: describe(settings, &queue, &protected, &files.git),
         remarks,
         order: order(settings, &queue)?,

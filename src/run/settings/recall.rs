@@ -3,7 +3,7 @@
 use crate::journal::{Guards, Outcome, RunDir};
 use crate::store::config::Config;
 use crate::store::{Store, live};
-use crate::text::{code_span, excerpt};
+use crate::text::{code_span, excerpt, name_of};
 
 /// After a run on the same work that was cut short, takes over each of its guards that is not given anew.
 /// After any other that left work, and of a budget, the owner is only told. Returns what to say.
@@ -35,6 +35,11 @@ pub fn recall(flags: &mut Guards, store: &Store) -> Vec<String> {
         flags.judge_cmd = flags.judge_cmd.take().or(missing.judge_cmd);
         flags.judge.extend(missing.judge);
         flags.protect.extend(missing.protect);
+        flags.tests.extend(missing.tests);
+        flags.test_report.extend(missing.test_report);
+        flags.test_changes = flags.test_changes.or(missing.test_changes);
+        flags.require_proof |= missing.require_proof;
+        flags.added_tasks = flags.added_tasks.or(missing.added_tasks);
     }
     let remarks = [
         (!kept.is_empty()).then(|| {
@@ -53,6 +58,11 @@ pub fn lay_over(flags: &Guards, config: &mut Config) {
     config.judge_cmd = flags.judge_cmd.clone().or(config.judge_cmd.take());
     config.judge.extend_from_slice(&flags.judge);
     config.protect.extend_from_slice(&flags.protect);
+    config.tests.extend_from_slice(&flags.tests);
+    config.test_report.extend_from_slice(&flags.test_report);
+    config.test_changes = flags.test_changes.or(config.test_changes);
+    config.require_proof |= flags.require_proof;
+    config.added_tasks = flags.added_tasks.or(config.added_tasks);
 }
 
 fn not_in(flags: Guards, given: &Guards) -> Guards {
@@ -61,6 +71,11 @@ fn not_in(flags: Guards, given: &Guards) -> Guards {
         until: flags.until.filter(|_| given.until.is_none()),
         judge_cmd: flags.judge_cmd.filter(|_| given.judge_cmd.is_none() && given.judge.is_empty()),
         judge: if given.judge.is_empty() { flags.judge } else { Vec::new() },
+        tests: if given.tests.is_empty() { flags.tests } else { Vec::new() },
+        test_report: if given.test_report.is_empty() { flags.test_report } else { Vec::new() },
+        test_changes: flags.test_changes.filter(|_| given.test_changes.is_none()),
+        require_proof: flags.require_proof && !given.require_proof,
+        added_tasks: flags.added_tasks.filter(|_| given.added_tasks.is_none()),
         protect: if given.protect.is_empty() { flags.protect } else { Vec::new() },
     }
 }
@@ -71,8 +86,16 @@ fn spelt_out(flags: &Guards) -> impl Iterator<Item = String> {
         ("until", flags.until.as_slice()),
         ("judge", &flags.judge),
         ("protect", &flags.protect),
+        ("tests", &flags.tests),
+        ("test-report", &flags.test_report),
     ];
-    named.into_iter().flat_map(|(flag, values)| {
+    let choices = [
+        flags.test_changes.map(|choice| format!("--test-changes {}", name_of(&choice))),
+        flags.require_proof.then(|| "--require-proof".into()),
+        flags.added_tasks.map(|choice| format!("--added-tasks {}", name_of(&choice))),
+    ];
+    let texts = named.into_iter().flat_map(|(flag, values)| {
         values.iter().map(move |value| format!("--{flag} {}", code_span(&excerpt(value, 200))))
-    })
+    });
+    texts.chain(choices.into_iter().flatten())
 }

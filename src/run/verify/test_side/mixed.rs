@@ -1,0 +1,125 @@
+//! Files of which only a part is test side.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+const PACKAGE_KEYS: [&str; 8] = ["jest", "mocha", "vitest", "ava", "tap", "nyc", "c8", "jasmine"];
+const PYPROJECT_KEYS: [&str; 3] = ["/tool/pytest", "/tool/coverage", "/tool/tox"];
+const CARGO_KEYS: [&str; 7] = [
+    "/test",
+    "/lib/test",
+    "/lib/doctest",
+    "/lib/harness",
+    "/package/autotests",
+    "/profile/test",
+    "/workspace/default-members",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mixed {
+    Package,
+    Toml(&'static [&'static str]),
+    SetupCfg,
+    Rust,
+}
+
+impl Mixed {
+    pub fn of(name: &str) -> Option<Mixed> {
+        match name {
+            "package.json" => Some(Mixed::Package),
+            "pyproject.toml" => Some(Mixed::Toml(&PYPROJECT_KEYS)),
+            "Cargo.toml" => Some(Mixed::Toml(&CARGO_KEYS)),
+            "setup.cfg" => Some(Mixed::SetupCfg),
+            _ => name.ends_with(".rs").then_some(Mixed::Rust),
+        }
+    }
+
+    /// The file `code` with the test side of the file `tests`. `None` if the two have the same test side.
+    /// `scripts` are the package scripts that the checks run.
+    pub fn combine(self, tests: &str, code: &str, scripts: &BTreeSet<String>) -> Option<String> {
+        let [tests, code] = [tests, code].map(|text| text.trim_start_matches('\u{feff}'));
+        match self {
+            Mixed::Package => {
+                let scripts = scripts.iter().map(|name| format!("scripts/{}", name.replace('/', "~1")));
+                let keys = scripts.chain(PACKAGE_KEYS.map(String::from)).map(|key| format!("/{key}"));
+                let read = |text| serde_json::from_str(text).unwrap_or_default();
+                Some(with_keys(&read(tests), read(code), keys)?.to_string())
+            }
+            Mixed::Toml(keys) => {
+                let read = |text| toml::from_str(text).unwrap_or_default();
+                toml::to_string(&with_keys(&read(tests), read(code), keys.iter().map(|key| key.to_string()))?).ok()
+            }
+            Mixed::SetupCfg => with_part(split_sections(tests), split_sections(code)),
+            Mixed::Rust => with_part(split_items(tests), split_items(code)),
+        }
+    }
+}
+
+/// `keys` are JSON pointers.
+fn with_keys(tests: &Value, mut code: Value, keys: impl Iterator<Item = String>) -> Option<Value> {
+    let differing: Vec<String> = keys.filter(|key| tests.pointer(key) != code.pointer(key)).collect();
+    for key in &differing {
+        let names: Vec<String> = key.split('/').skip(1).map(|name| name.replace("~1", "/")).collect();
+        set(&mut code, &names, tests.pointer(key));
+    }
+    (!differing.is_empty()).then_some(code)
+}
+
+fn set(target: &mut Value, names: &[String], value: Option<&Value>) {
+    if !target.is_object() {
+        *target = Value::Object(Default::default());
+    }
+    match (target.as_object_mut(), names, value) {
+        (Some(table), [name], Some(value)) => _ = table.insert(name.clone(), value.clone()),
+        (Some(table), [name], None) => _ = table.remove(name),
+        (Some(table), [name, rest @ ..], _) => set(table.entry(name).or_insert(Value::Null), rest, value),
+        _ => {}
+    }
+}
+
+#[derive(Default)]
+struct Parts {
+    code: String,
+    tests: String,
+}
+
+impl Parts {
+    fn push(&mut self, text: &str, is_test: bool) {
+        if is_test { &mut self.tests } else { &mut self.code }.push_str(text);
+    }
+}
+
+fn with_part(tests: Parts, code: Parts) -> Option<String> {
+    (tests.tests.trim() != code.tests.trim()).then(|| format!("{}\n{}", code.code, tests.tests))
+}
+
+fn split_sections(text: &str) -> Parts {
+    let (mut parts, mut is_test) = (Parts::default(), false);
+    for line in text.split_inclusive('\n') {
+        if line.starts_with('[') {
+            is_test = ["[tool:pytest", "[coverage:", "[tox:", "[testenv"].iter().any(|name| line.starts_with(name));
+        }
+        parts.push(line, is_test);
+    }
+    parts
+}
+
+/// Takes out the top-level items that are marked as tests, as rustfmt lays them out. A test module in another file
+/// is declared by code. Whatever this misses still shows in the results.
+fn split_items(text: &str) -> Parts {
+    let (mut parts, mut attributes, mut is_in_test) = (Parts::default(), String::new(), false);
+    for line in text.split_inclusive('\n') {
+        if !is_in_test && (line.starts_with("#[") || line.starts_with("///")) && !line.contains('{') {
+            attributes.push_str(line);
+            continue;
+        }
+        let is_marked = |text: &str| ["#[cfg(test)]", "#[test]", "::test]"].iter().any(|mark| text.contains(mark));
+        let begins = !is_in_test && (is_marked(&attributes) || (line.starts_with("#[") && is_marked(line)));
+        is_in_test |= begins;
+        parts.push(&(std::mem::take(&mut attributes) + line), is_in_test);
+        is_in_test &= !(line.starts_with('}') || (begins && line.trim_end().ends_with([';', '}'])));
+    }
+    parts.push(&attributes, false);
+    parts
+}
