@@ -11,7 +11,9 @@ use crate::error::{Error, Exit};
 use crate::git::{CommitId, FileChange, TreeId};
 use crate::process::tree::Roots;
 use crate::process::{Ending, interrupt};
+use crate::results::{Counts, Results};
 use crate::store::Applied;
+use crate::store::config::{AddedTasks, TestChanges};
 use crate::text::{code_span, excerpt};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,12 +85,21 @@ pub enum Event {
         usage: Usage,
         duration_ms: u64,
         denials: Vec<String>,
+        #[serde(default)]
+        last_words: String,
     },
     /// The tree that the checks have been started on.
     Captured {
         tree: TreeId,
     },
     Checked(Check),
+    /// A check was run on another tree than the attempt's own.
+    Tried {
+        on: String,
+        check: Check,
+    },
+    /// The checks of the closed tasks were run again on the current checkpoint.
+    Rechecked,
     Judged {
         question: String,
         passed: bool,
@@ -152,6 +163,11 @@ pub struct Guards {
     pub judge: Vec<String>,
     pub judge_cmd: Option<String>,
     pub protect: Vec<String>,
+    pub tests: Vec<String>,
+    pub test_report: Vec<String>,
+    pub test_changes: Option<TestChanges>,
+    pub require_proof: bool,
+    pub added_tasks: Option<AddedTasks>,
 }
 
 /// They count from each start, so a resumed run has them afresh.
@@ -217,6 +233,14 @@ pub struct Check {
     /// Only if it failed.
     pub output: String,
     pub duration_ms: u64,
+    /// It failed before it could say anything of the code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub could_not_run: bool,
+    /// `None` if its output names no tests, so that only its exit code counts.
+    #[serde(default)]
+    pub tests: Option<Counts>,
+    #[serde(skip)]
+    pub results: Option<Results>,
 }
 
 impl Check {
@@ -245,6 +269,8 @@ pub enum FailureKind {
     /// The agent timed out or crashed, with nothing to show.
     Agent,
     Protected,
+    /// The earlier tests do not pass on the new code.
+    Tests,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -297,6 +323,9 @@ pub struct Assessment {
     /// It is void because something else changed the work tree under the agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub disturbed: bool,
+    /// It changed only the memory, or agents' own files, which is no progress.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_notes: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -312,9 +341,49 @@ pub struct TaskEnd {
     /// Set if it counts as a task that failed.
     pub failure: Option<FailureKind>,
     pub shelf: Option<Shelf>,
+    /// Only for a task whose work was accepted.
+    #[serde(default)]
+    pub proof: Option<Proof>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
+}
+
+/// What shows that a task is done, from the strongest down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Proof {
+    /// The owner's check, which failed before.
+    Check,
+    /// The agent's tests, which fail on the old code.
+    OwnTests,
+    Judge,
+    None,
+}
+
+/// Why committed work waits for the owner.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub why: String,
+    /// The agent's.
+    pub reason: Option<String>,
+    /// Of the test side.
+    pub diff: String,
+}
+
+impl Review {
+    /// One line.
+    pub fn summary(&self) -> String {
+        self.reason
+            .as_ref()
+            .map_or(self.why.clone(), |reason| format!("{}. The agent's reason: {reason}", self.why))
+    }
 }
 
 impl TaskEnd {
+    pub fn held(self, review: Review) -> TaskEnd {
+        TaskEnd { state: State::Review, reason: Some(review.summary()), review: Some(review), ..self }
+    }
+
     pub fn new(id: &TaskId, title: &str, state: State) -> TaskEnd {
         TaskEnd {
             id: id.clone(),
@@ -325,6 +394,8 @@ impl TaskEnd {
             reason: None,
             failure: None,
             shelf: None,
+            proof: None,
+            review: None,
         }
     }
 }

@@ -40,6 +40,9 @@ fn values(summary: &Summary) -> Value {
             format!("{}; {again} tries to mend that.", words(&failure.summary))
         }
         (None, _) if left.is_empty() => "nothing is left in this run's scope.".into(),
+        (None, _) if left.iter().all(|task| task.state == State::Review) => {
+            "the work is committed, and waits for review.".into()
+        }
         (None, _) => format!("once what is blocked is answered, {again} goes on."),
     };
     let question = |task: &TaskSummary| json!({ "title": words(&task.title), "reason": words(task.reason.as_deref().unwrap_or_default()), "answer": code_span(&summary.answer_command(task)) });
@@ -58,7 +61,7 @@ fn values(summary: &Summary) -> Value {
         "closed": summary.in_state(State::Done).count(),
         "left": left.len(),
         "next": next,
-        "questions": summary.in_state(State::Blocked).map(question).collect::<Vec<_>>(),
+        "questions": summary.in_state(State::Review).chain(summary.in_state(State::Blocked)).map(question).collect::<Vec<_>>(),
         "iterations": count(summary.iteration_count(), "iteration"),
         "duration": clock::span(summary.duration()),
         // Only its name: the rest of the line holds paths of this machine, and perhaps a key.

@@ -11,7 +11,7 @@ use super::task::TaskSummary;
 use crate::agent::event::Usage;
 use crate::clock::{self, Time};
 use crate::document::plan::Plan;
-use crate::document::task::State;
+use crate::document::task::{PROPOSED, State};
 use crate::git::{CommitId, FileChange};
 use crate::store::Store;
 
@@ -67,6 +67,10 @@ pub struct Summary {
     pub end_failure: Option<Failure>,
     /// Since the last start, which is what the limits count.
     pub usage_since_start: Usage,
+    /// The gate's output named no tests, so only its exit code counted.
+    pub is_gate_unread: bool,
+    /// The commits before and after each piece of verified work.
+    pub spans: Vec<(CommitId, CommitId)>,
     pub now: Now,
     index: HashMap<String, usize>,
     is_session_open: bool,
@@ -124,13 +128,18 @@ impl Summary {
                 let list = if kind == "decision" { &mut self.decisions } else { &mut self.learnings };
                 list.push(Recorded { id: id.clone(), title: title.clone() });
             }
-            Event::AgentEnded { usage, .. } => self.spent(*usage),
+            Event::AgentEnded { usage, role, last_words, .. } => {
+                if let Some(task) = record.task.as_deref().filter(|_| *role == Role::Worker) {
+                    self.task_mut(task, "").last_words = last_words.clone();
+                }
+                self.spent(*usage)
+            }
             Event::Committed { from, commits, files } => {
                 self.committed(record.task.as_deref().unwrap_or_default(), from, commits, files)
             }
             Event::IterationEnded(assessment) => self.assessed(assessment),
             Event::TaskEnded(end) => {
-                if end.state == State::Done && end.reason.is_none() {
+                if end.proof.is_some() || (end.state == State::Done && end.reason.is_none()) {
                     self.end_failure = self.last_gate_failure.clone().filter(|_| end.provisional);
                 }
                 let task = self.task_mut(&end.id, &end.title);
@@ -138,13 +147,16 @@ impl Summary {
                 task.provisional = end.provisional;
                 task.reason = end.reason.clone();
                 task.verified_by = end.verified_by.clone();
+                (task.proof, task.review) = (end.proof, end.review.clone());
                 task.shelves.extend(end.shelf.clone());
                 task.shelf = task.shelves.last().cloned();
-                self.now.finished = (self.now.finished + usize::from(end.state.is_finished())).min(self.now.total);
+                self.now.finished = (self.now.finished + usize::from(end.state.is_worked())).min(self.now.total);
                 self.now.task = None;
                 self.now.phase = None;
             }
-            Event::Checked(check) if check.kind == Verifier::Gate => self.last_gate_failure = check.failure(),
+            Event::Checked(check) if check.kind == Verifier::Gate => {
+                (self.last_gate_failure, self.is_gate_unread) = (check.failure(), check.tests.is_none());
+            }
             Event::EndChecked { failure } => self.end_failure = failure.clone(),
             Event::Finished(finish) => self.end(finish),
             _ => {}
@@ -204,6 +216,7 @@ impl Summary {
     }
 
     fn committed(&mut self, task: &str, from: &CommitId, commits: &[CommitId], files: &[FileChange]) {
+        self.spans.extend(commits.last().map(|to| (from.clone(), to.clone())));
         let Some(&index) = self.index.get(task) else { return };
         let task = &mut self.tasks[index];
         task.commits.extend_from_slice(commits);
@@ -308,9 +321,15 @@ impl Summary {
         Some(self.start.command.as_str()).filter(|command| !command.is_empty() && self.left_work())
     }
 
-    /// The command that answers a blocked task.
+    /// The command that lets a task go on which waits for the owner.
     pub fn answer_command(&self, task: &TaskSummary) -> String {
-        crate::store::answer_command(&task.id, &self.start.plan_flag)
+        let [approve, _] = crate::store::review_commands(&task.id, &self.start.plan_flag);
+        let is_proposed = task.reason.as_ref().is_some_and(|why| why.starts_with(PROPOSED));
+        if is_proposed || task.state == State::Review {
+            approve
+        } else {
+            crate::store::answer_command(&task.id, &self.start.plan_flag)
+        }
     }
 
     /// At the pace so far.

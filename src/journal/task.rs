@@ -22,6 +22,10 @@ pub struct TaskSummary {
     pub claims: u32,
     pub failures: Vec<Failure>,
     pub verified_by: Vec<Verifier>,
+    pub proof: Option<Proof>,
+    pub review: Option<Review>,
+    /// The end of what its last agent printed.
+    pub last_words: String,
     pub provisional: bool,
     pub reason: Option<String>,
     /// The last of `shelves`.
@@ -48,6 +52,9 @@ impl TaskSummary {
             claims: 0,
             failures: Vec::new(),
             verified_by: Vec::new(),
+            proof: None,
+            review: None,
+            last_words: String::new(),
             provisional: false,
             reason: None,
             shelf: None,
@@ -81,6 +88,15 @@ impl TaskSummary {
             (!self.files.is_empty()).then(|| format!("+{added} -{removed}")),
         ];
         facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn describe_proof(&self) -> Option<&'static str> {
+        Some(match self.proof? {
+            Proof::Check => "your check failed before the work, and passed after it",
+            Proof::OwnTests => "the agent's own tests fail on the old code, and pass on the new",
+            Proof::Judge => "only the judge's word",
+            Proof::None => "none; nothing broke, and nothing shows that it is done",
+        })
     }
 
     /// `program (gate, check)`, `model`, or `nothing`.

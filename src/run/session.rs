@@ -9,11 +9,13 @@ use super::policy::Assignment;
 use crate::agent::event::Usage;
 use crate::agent::session::{Outcome, Session, SessionEvent};
 use crate::clock;
+use crate::document::secret;
 use crate::error::Result;
 use crate::journal::{Event, Phase, Role};
 use crate::process::Flow;
 use crate::protocol::Item;
 use crate::store::file;
+use crate::text::excerpt;
 
 /// A flood of actions must not flood the journal.
 const ACTION_INTERVAL: Duration = Duration::from_millis(500);
@@ -79,6 +81,17 @@ pub fn run_agent(
     let Outcome { ending, usage, .. } = outcome;
     assignment.budget.spend(usage);
     let duration_ms = clock::millis(outcome.duration);
-    events.emit(Event::AgentEnded { role, ending, usage, duration_ms, denials: outcome.denials.clone() });
+    let lines =
+        outcome.said.lines().rev().filter(|line| !line.trim().is_empty() && !line.contains("context-update"));
+    let last_words = lines.take(3).fold(String::new(), |later, line| format!("{} {later}", excerpt(line, 300)));
+    let last_words = secret::redact(last_words.trim()).to_string();
+    events.emit(Event::AgentEnded {
+        role,
+        ending,
+        usage,
+        duration_ms,
+        denials: outcome.denials.clone(),
+        last_words,
+    });
     Ok(outcome)
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::command::run_check;
+use super::command::run_reading_results;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, TreeId};
 use crate::journal::{Check, Event, Failure, FailureKind, Phase, Verifier};
-use crate::process::{Flow, ProcessEvent};
 use crate::run::checkout::{Checkout, Snapshot, Writer};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
@@ -144,18 +143,10 @@ impl Checks<'_> {
         let (checkpoint, disturbances) = (checkout.checkpoint().clone(), checkout.disturbances());
         checkout.files.byproducts.watch();
         checkout.forget();
-        // The index no longer depends on the files, so the checks need not wait until it is written as a tree.
-        let (tree, checks) = std::thread::scope(|scope| {
-            let write = || {
-                index
-                    .write_tree()
-                    .and_then(|tree| events.record(Event::Captured { tree: tree.clone() }).map(|()| tree))
-            };
-            let tree = scope.spawn(write);
-            let checks = self.run_each();
-            (tree.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), checks)
-        });
-        (round.tree, round.checks) = (tree?, checks?);
+        // Recorded first, so that after a kill the next run can tell what the checks wrote.
+        round.tree = index.write_tree()?;
+        events.record(Event::Captured { tree: round.tree.clone() })?;
+        round.checks = self.run_each()?;
         checkout.note_tree(&round.tree);
         if let Some(gate) = round.checks.iter().flatten().find(|check| check.kind == Verifier::Gate) {
             checkout.gate_passed_on = gate.passed.then(|| round.tree.clone());
@@ -203,14 +194,7 @@ impl Checks<'_> {
                 _ => Phase::Check,
             };
             events.phase(phase, None)?;
-            let check = run_check(*kind, &self.context.job(command, self.task), &mut |event| match event {
-                ProcessEvent::Started(roots) => {
-                    events.emit(Event::Process(roots));
-                    Flow::Continue
-                }
-                _ => events.flow(),
-            })?;
-            let Some(check) = check else {
+            let Some(check) = run_reading_results(self.context, *kind, command, self.task)? else {
                 return Ok(None);
             };
             events.emit(Event::Checked(check.clone()));

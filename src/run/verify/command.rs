@@ -1,12 +1,26 @@
 //! Running one shell line as a check.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use crate::clock;
-use crate::error::Result;
-use crate::journal::{Check, Verifier};
+use crate::error::{During, Result};
+use crate::git::Git;
+use crate::journal::{Check, Event, Verifier};
 use crate::process::capture::Capture;
 use crate::process::{Ending, Flow, Job, ProcessEvent};
+use crate::results::{LineReader, Results, junit};
+use crate::run::context::Context;
+use crate::run::policy::TaskRun;
+use crate::text::shell_word;
+
+/// What runners print when they are not there, or have nothing to run.
+const MISSING_RUNNER: [&str; 5] = [
+    "No module named pytest",
+    "Missing script:",
+    "Could not read package.json",
+    "could not find `Cargo.toml`",
+    "No rule to make target",
+];
 
 /// `None` if it was stopped before it could say. `observe` is told of everything but output.
 pub fn run_check(
@@ -16,20 +30,84 @@ pub fn run_check(
 ) -> Result<Option<Check>> {
     let mut output = Capture::of_check();
     let started = Instant::now();
+    let mut readers = [LineReader::default(), LineReader::default()];
     let ending = job.run(&mut |event| match event {
         ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) => {
             output.push(bytes);
+            readers[usize::from(matches!(event, ProcessEvent::Stderr(_)))].feed(bytes);
             Flow::Continue
         }
         other => observe(other),
     })?;
     let passed = ending == Ending::Exited(0);
+    let output = if passed { String::new() } else { output.text() };
+    let mut results = Results::default();
+    readers.into_iter().for_each(|reader| results.merge(reader.finish()));
+    let is_missing = MISSING_RUNNER.iter().any(|sign| output.contains(sign));
     Ok((!matches!(ending, Ending::Interrupted | Ending::Dismissed)).then(|| Check {
         kind,
         command: job.program.to_string(),
         passed,
         ending: ending.describe(job),
-        output: if passed { String::new() } else { output.text() },
+        output,
         duration_ms: clock::millis(started.elapsed()),
+        could_not_run: is_missing
+            || matches!(ending, Ending::Exited(126 | 127))
+            || !matches!(ending, Ending::Exited(_)),
+        tests: None,
+        results: results.or_none(),
     }))
+}
+
+/// Runs a check of a run, and also takes in the JUnit reports that it writes.
+pub fn run_reading_results(
+    context: &Context,
+    kind: Verifier,
+    command: &str,
+    task: Option<&TaskRun>,
+) -> Result<Option<Check>> {
+    let (events, store) = (&context.events, &context.settings.store);
+    let mut job = context.job(command, task);
+    let folder = tempfile::tempdir().during("create", "a temporary folder".as_ref())?;
+    let mut reports = vec![folder.path().join("pytest.xml")];
+    if store.config.test_report.is_empty() {
+        let ask = shell_word(&format!("--junitxml={}", reports[0].display())).to_string();
+        job.environment.push((
+            "PYTEST_ADDOPTS".into(),
+            format!("{} {ask}", std::env::var("PYTEST_ADDOPTS").unwrap_or_default()),
+        ));
+    }
+    // By the file system's clock, which is coarser than the program's.
+    let started = folder.path().metadata().and_then(|folder| folder.modified()).unwrap_or(SystemTime::now());
+    let check = run_check(kind, &job, &mut |event| match event {
+        ProcessEvent::Started(roots) => {
+            events.emit(Event::Process(roots));
+            Flow::Continue
+        }
+        _ => events.flow(),
+    })?;
+    let Some(mut check) = check else { return Ok(None) };
+    for glob in &store.config.test_report {
+        let found = Git::at(&store.root)
+            .call(&["ls-files", "-z", "--cached", "--others", "--", &format!(":(glob){glob}")])
+            .text()?;
+        reports.extend(found.split_terminator('\0').map(|name| store.root.join(name)));
+    }
+    let mut results = check.results.take().unwrap_or_default();
+    for report in reports
+        .iter()
+        .filter(|report| report.metadata().and_then(|file| file.modified()).is_ok_and(|time| time >= started))
+    {
+        results.merge(
+            junit::read(&String::from_utf8_lossy(&std::fs::read(report).during("read", report)?))
+                .unwrap_or_default(),
+        );
+    }
+    if let Some(failures) = results.describe_failures().filter(|_| !check.passed) {
+        check.output =
+            if results.explains_failures() { failures } else { format!("{failures}\n\n{}", check.output) };
+    }
+    check.results = results.or_none();
+    check.tests = check.results.as_ref().map(Results::counts);
+    Ok(Some(check))
 }
