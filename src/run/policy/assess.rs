@@ -23,12 +23,16 @@ pub struct Observation {
     pub changed: bool,
     /// Outside the memory, since the task began.
     pub has_work: bool,
-    /// Outside the memory, since the last checkpoint.
+    /// The same, since the last checkpoint.
+    pub has_new_work: bool,
+    /// Outside the memory, since the last checkpoint. Unlike work, this includes agents' own files.
     pub unverified: bool,
     /// Files that are no work, such as a coverage report, would be committed too.
     pub has_byproducts: bool,
     pub has_open_subtasks: bool,
     pub has_done_subtasks: bool,
+    /// Only the closing commit of a task can put it in review.
+    pub needs_review: Option<Failure>,
     /// Of the tree, the gate, the judge or a commit hook.
     pub failure: Option<Failure>,
     /// The task's own check, if it has one and it was run.
@@ -72,6 +76,7 @@ impl Observation {
             trouble,
             denials: self.denials.clone(),
             disturbed: self.disturbed && verdict == Verdict::Void,
+            only_notes: verdict == Verdict::Progress && !self.has_new_work && !self.has_open_subtasks,
         }
     }
 
@@ -117,6 +122,9 @@ impl Observation {
             // Work that is under way cannot be expected to pass its own check yet, nor can it be committed.
             (None, Some(failure), _) if self.unverified && can_close => {
                 (Verdict::Unfinished, Some(failure.clone()), None)
+            }
+            _ if self.needs_review.is_some() && assignment.task.id != TaskId::Until => {
+                (Verdict::Unfinished, self.needs_review.clone(), None)
             }
             _ if claimed => failed(&Failure::new(
                 FailureKind::NoChange,

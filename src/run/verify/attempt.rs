@@ -1,16 +1,17 @@
 //! One attempt at a task, on its way from the agent to a commit.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::checks::Verified;
+use super::evidence::Evidence;
 use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::git::diff::Commits;
-use crate::journal::{Assessment, Verdict};
-use crate::run::checkout::{Checkout, Snapshot};
+use crate::journal::{Assessment, Check, Verdict};
+use crate::run::checkout::{Checkout, Snapshot, is_agents_own};
 use crate::run::policy::{Assignment, Observation};
 use crate::run::tasks::Synced;
 
@@ -18,6 +19,13 @@ pub struct Attempt {
     pub assignment: Assignment,
     pub seen: Observation,
     pub verified: Option<Verified>,
+    /// As they last ran on it.
+    pub checks: Vec<Check>,
+    pub evidence: Evidence,
+    /// The agent's reason for changing tests.
+    pub test_change: Option<String>,
+    /// The owner has rejected its earlier work.
+    pub was_rejected: bool,
     /// The files that the agent changed since `base`.
     work: BTreeSet<PathBuf>,
     base: CommitId,
@@ -42,11 +50,16 @@ impl Attempt {
             Commits::listed(checkout.git(), checkout.buried())?.files.into_iter().map(|file| file.path).collect();
         let has_commits = !task.committed_files.is_empty() || !buried.is_empty();
         let since_start = if has_commits { files.work_since(&task.base, snapshot)? } else { BTreeSet::new() };
-        let is_any_left =
-            |names: &BTreeSet<String>| since_start.iter().any(|path| names.contains(&*path.to_string_lossy()));
+        let is_any_left = |names: &BTreeSet<String>| {
+            since_start.iter().any(|path| is_work(path, &task.title) && names.contains(&*path.to_string_lossy()))
+        };
         let mut attempt = Attempt {
             seen: Observation::default(),
             verified: None,
+            checks: Vec::new(),
+            evidence: Evidence::default(),
+            test_change: None,
+            was_rejected: false,
             work: files.work_since(checkout.checkpoint(), snapshot)?,
             base: checkout.checkpoint().clone(),
             has_earlier_work: is_any_left(&task.committed_files),
@@ -90,8 +103,9 @@ impl Attempt {
         let seen = &mut self.seen;
         seen.withdrawn = synced.withdrawn;
         seen.blocked = blocked_in_file.or(seen.blocked.take()).filter(|_| !synced.withdrawn);
-        seen.has_open_subtasks = subtasks.iter().any(|task| !task.state.is_finished());
-        seen.has_done_subtasks = subtasks.iter().any(|task| task.state == State::Done);
+        seen.has_open_subtasks = subtasks.iter().any(|task| !task.state.is_worked());
+        seen.has_done_subtasks = subtasks.iter().any(|task| matches!(task.state, State::Done | State::Review));
+        self.was_rejected = task.is_some_and(|task| task.rejection().is_some());
         self.is_ticked_by_owner = task.is_some_and(|task| task.state == State::Done);
     }
 
@@ -107,11 +121,17 @@ impl Attempt {
             .retain(|path| !(checkout.files.byproducts.is_noise(path) && checkout.files.byproducts.contains(path)));
         let seen = &mut self.seen;
         seen.disturbed |= has_lost_work || checkout.disturbances() != self.disturbances;
-        seen.unverified = !self.work.is_empty()
+        seen.has_new_work = self.work.iter().any(|path| is_work(path, &self.assignment.task.title))
             || self.has_buried_work
             || !checkout.files.byproducts.hidden_work(snapshot).is_empty();
-        seen.has_work = seen.unverified || self.has_earlier_work;
+        seen.unverified = seen.has_new_work || !self.work.is_empty();
+        seen.has_work = seen.has_new_work || self.has_earlier_work;
         seen.has_byproducts = changes.keys().any(|path| !checkout.files.roles.is_context(path));
         Ok(())
     }
+}
+
+/// Plugins rewrite agents' own files in every session, so a change to one counts only if the task names it.
+fn is_work(path: &Path, title: &str) -> bool {
+    !is_agents_own(path) || path.file_name().is_some_and(|name| title.contains(&*name.to_string_lossy()))
 }

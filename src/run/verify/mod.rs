@@ -3,7 +3,11 @@
 mod attempt;
 mod checks;
 mod command;
+mod earlier_tests;
+mod evidence;
 mod judge;
+mod test_side;
+mod trial;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -11,6 +15,9 @@ use std::path::Path;
 pub use attempt::Attempt;
 pub use checks::Verified;
 pub use command::run_check;
+pub use earlier_tests::remember_gate;
+pub use test_side::TestSide;
+pub use trial::Trials;
 
 use super::checkout::{Checkout, Snapshot};
 use super::context::Context;
@@ -40,6 +47,7 @@ pub fn baseline(
 pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<()> {
     for _ in 0..MAX_JUDGEMENTS {
         run_programs(context, workspace, attempt)?;
+        weigh_evidence(context, workspace, attempt)?;
         let is_judged = attempt.verdict() == Verdict::Done && !context.settings.judge.is_empty();
         let Some(verified) = attempt.verified.clone().filter(|_| is_judged) else { return Ok(()) };
         judge::judge(context, workspace, attempt, verified.tree())?;
@@ -54,9 +62,38 @@ pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attemp
     Ok(())
 }
 
+/// Holds work that passed its checks to the earlier tests.
+fn weigh_evidence(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<()> {
+    if !attempt.is_accepted() || !attempt.seen.unverified {
+        return Ok(());
+    }
+    let Some(evidence) = evidence::weigh(context, workspace, attempt)? else {
+        attempt.seen.halted = true;
+        return Ok(());
+    };
+    if evidence.was_tried {
+        let checkout = &mut workspace.checkout;
+        let snapshot = checkout.current(context)?;
+        let tree = checkout.files.write_tree(&snapshot)?;
+        if evidence.failure.is_none() && attempt.verified.as_ref().is_some_and(|verified| *verified.tree() != tree)
+        {
+            run_programs(context, workspace, attempt)?;
+        }
+        attempt.seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
+    }
+    let unfinished =
+        |why| format!("{why}. That is committed only with the finished task, so complete it or undo it");
+    attempt.seen.needs_review =
+        evidence.review.as_ref().map(|review| Failure::new(FailureKind::Tests, unfinished(&review.why)));
+    attempt.seen.failure = attempt.seen.failure.take().or(evidence.failure.clone());
+    attempt.evidence = evidence;
+    Ok(())
+}
+
 /// The gate, then the task's check, stopping at the first failure; then the tree itself.
 fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<()> {
     (attempt.verified, attempt.seen.failure, attempt.seen.check) = (None, None, None);
+    (attempt.evidence, attempt.seen.needs_review) = Default::default();
     let task = attempt.assignment.task.clone();
     let own_check = workspace.tasks.plan().get(&task.id).and_then(|task| task.check.clone());
     let is_worth_checking = attempt.seen.is_worth_checking(own_check.is_some());
@@ -83,12 +120,13 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
         Finding::Accepted(ran, verified) => (checks, attempt.verified) = (ran, Some(verified)),
         Finding::Unsettled(failure) => seen.failure = Some(failure),
     }
-    for check in checks {
+    for check in &checks {
         match check.kind {
-            Verifier::Gate => seen.failure = check.failure().filter(|_| gate_binds),
+            Verifier::Gate => seen.failure = check.failure().filter(|_| gate_binds || check.could_not_run),
             _ => seen.check = Some(check.failure().map_or(Ok(()), Err)),
         }
     }
+    attempt.checks = checks;
     let snapshot = workspace.checkout.current(context)?;
     seen.failure = unfit_for_commit(context, workspace, &snapshot, own_check.as_deref())?.or(seen.failure.take());
     if !commands.is_empty() {

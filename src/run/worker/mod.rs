@@ -41,6 +41,11 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
             return Ok(());
         };
         check_passed_before = Some(check.passed);
+        if check.passed {
+            context.events.warn(format!(
+                "the check of \"{title}\" passes before any work, so it cannot show that it is done"
+            ));
+        }
     }
     context.events.record(Event::TaskStarted { id: id.clone(), title, check_passed_before })
 }
@@ -89,7 +94,7 @@ pub fn attempt(
     let news = changes.keys().filter(|path| has_committed || touched.contains(*path));
     memory_guard::notice_losses(context, checkout.git(), checkout.checkpoint(), news)?;
     let mut attempt = Attempt::new(assignment, checkout, &snapshot, disturbances)?;
-    attempt.seen.blocked = report.blocked;
+    (attempt.seen.blocked, attempt.test_change) = (report.blocked, report.test_change);
     attempt.note_plan(tasks.plan(), &synced);
     let files = &checkout.files;
     let is_news = |path: &PathBuf| files.roles.plan.as_ref() != Some(path) && !files.byproducts.contains(path);

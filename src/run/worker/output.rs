@@ -19,6 +19,8 @@ const MOST_WARNINGS: usize = 20;
 pub struct AgentReport {
     pub claimed: bool,
     pub blocked: Option<String>,
+    /// Its reason for changing tests.
+    pub test_change: Option<String>,
 }
 
 pub struct OutputReader<'a> {
@@ -57,6 +59,10 @@ impl<'a> OutputReader<'a> {
     }
 
     fn take_tag(&mut self, mut tag: Tag) -> Result<()> {
+        if tag.attribute("type").is_some_and(|kind| kind.eq_ignore_ascii_case("test-change")) {
+            self.report.test_change = Some(tag.body.trim().to_owned()).filter(|reason| !reason.is_empty());
+            return Ok(());
+        }
         let is_about_own_task =
             tag.attribute("type").is_some_and(|kind| ["note", "block"].contains(&&*kind.to_lowercase()));
         if is_about_own_task && tag.attribute("task").is_none() {

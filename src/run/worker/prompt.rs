@@ -49,6 +49,7 @@ pub fn render(
                 _ => None,
             },
             "end_failure": end_failure.map(show),
+            "rejection": task.and_then(|task| Some(json!({ "why": task.rejection()?, "id": task.id }))),
             "attempt": current.attempts + 1,
             "failure": failure.map(show),
             "mishap": current.last_mishap.as_ref().filter(|_| failure.is_none_or(|failure| failure.kind != FailureKind::Agent)),

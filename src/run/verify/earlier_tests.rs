@@ -1,0 +1,152 @@
+//! The rule that the earlier tests must still pass on the new code.
+
+use std::path::PathBuf;
+
+use super::test_side::Split;
+use super::trial::Trials;
+use crate::error::Result;
+use crate::journal::{Check, RunDir, Verifier};
+use crate::results::{Results, Status};
+use crate::store::file;
+
+/// From the least to the most grave.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Bend {
+    /// The check passes on the old code once the new tests are there.
+    OnlyTests,
+    /// The earlier tests fail on the new code, and the present ones on the old.
+    Expectation,
+    Weakened,
+    /// A gate that already failed now fails in a test in which it did not.
+    NewFailure,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Ruling {
+    /// The gravest, with the tests concerned and what they printed.
+    pub bend: Option<(Bend, Vec<String>, String)>,
+    /// The present tests fail on the old code.
+    pub fails_on_old_code: bool,
+}
+
+/// A check as it ran on the attempt's own tree.
+pub struct Present<'a> {
+    pub check: &'a Check,
+    pub passed_before: bool,
+}
+
+pub struct Examiner<'a> {
+    pub trials: Trials<'a>,
+    /// The commit before the work.
+    pub old: &'a str,
+    pub split: Option<&'a Split>,
+    /// Whether it is worth a run to learn if the agent's tests prove its work.
+    pub wants_proof: bool,
+    pub ruling: Ruling,
+}
+
+impl Examiner<'_> {
+    /// `None` if the run was stopped first.
+    pub fn rule(mut self, checks: &[Present]) -> Result<Option<Ruling>> {
+        for present in checks {
+            if self.compare_with_last_gate(present.check)?.is_none() || self.examine(present)?.is_none() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.ruling))
+    }
+
+    /// The stored results may be older than a commit of the owner's, so they only raise the suspicion.
+    fn compare_with_last_gate(&mut self, now: &Check) -> Result<Option<()>> {
+        let lost = |before: &Results| before.lost_in(now.results.as_ref());
+        let failing =
+            |before: &Results| if now.passed { Vec::new() } else { before.new_failures(now.results.as_ref()) };
+        let stored = (now.kind == Verifier::Gate).then(|| last_gate(self.trials.context.run)).flatten();
+        if stored.is_none_or(|before| lost(&before).is_empty() && failing(&before).is_empty()) {
+            return Ok(Some(()));
+        }
+        let Some(old) = self.trials.run(self.old, "the old code", (now.kind, &now.command))? else {
+            return Ok(None);
+        };
+        let before = old.results.unwrap_or_default();
+        if let names @ [_, ..] = &failing(&before)[..] {
+            self.note(Bend::NewFailure, names.to_vec(), &now.output);
+        } else if let names @ [_, ..] = &lost(&before)[..] {
+            self.note(Bend::Weakened, names.to_vec(), "");
+        }
+        Ok(Some(()))
+    }
+
+    fn examine(&mut self, Present { check: now, passed_before }: &Present) -> Result<Option<()>> {
+        let Some(split) = self.split.filter(|_| now.passed || now.results.is_some()) else { return Ok(Some(())) };
+        let command = (now.kind, &*now.command);
+        let Some(earlier) = self.trials.run(&split.earlier_tests, "the earlier tests", command)? else {
+            return Ok(None);
+        };
+        // Where the check fails anyway, only what fails besides counts.
+        let holds = |other: &Check| {
+            other.passed
+                || (!now.passed
+                    && now.results.as_ref().is_some_and(|now| now.new_failures(other.results.as_ref()).is_empty()))
+        };
+        let results = earlier.results.clone().unwrap_or_default();
+        let lost = if results.counts().passed > 0 || results.has_failed_test() {
+            results.lost_in(now.results.as_ref())
+        } else {
+            Vec::new()
+        };
+        if !lost.is_empty() {
+            self.note(Bend::Weakened, lost, &earlier.output);
+            return Ok(Some(()));
+        }
+        if holds(&earlier) && (!self.wants_proof || self.ruling.fails_on_old_code) {
+            return Ok(Some(()));
+        }
+        let on_old_code = match split.old_code == *self.trials.present {
+            true => Some((*now).clone()),
+            false => self.trials.run(&split.old_code, "the old code with the present tests", command)?,
+        };
+        let Some(on_old_code) = on_old_code else { return Ok(None) };
+        self.ruling.fails_on_old_code |= *passed_before && !holds(&on_old_code);
+        let failed = || results.failing().filter(|test| test.status == Status::Failed);
+        let expected = now.results.as_ref().map(Results::counts).unwrap_or_default();
+        let passes_on_old_code =
+            |name: &str| on_old_code.results.as_ref().is_some_and(|old| old.has_passed(name, expected));
+        let explained: Vec<String> =
+            failed().filter(|test| passes_on_old_code(&test.name)).map(|test| test.full_name()).collect();
+        // Otherwise the check fails only because it names a test that is yet to be written.
+        let had_tests = *passed_before || results.has_failed_test() || split.changes_runner;
+        let bend = match (holds(&on_old_code), had_tests) {
+            _ if holds(&earlier) => None,
+            (true, true) => Some(Bend::Weakened),
+            (true, false) => (!split.only_moves).then_some(Bend::OnlyTests),
+            (false, _) if !explained.is_empty() => Some(Bend::Weakened),
+            (false, had_tests) => had_tests.then_some(Bend::Expectation),
+        };
+        let names = if explained.is_empty() { failed().map(|test| test.full_name()).collect() } else { explained };
+        bend.into_iter().for_each(|bend| self.note(bend, names.clone(), &earlier.output));
+        Ok(Some(()))
+    }
+
+    fn note(&mut self, bend: Bend, tests: Vec<String>, output: &str) {
+        if self.ruling.bend.as_ref().is_none_or(|(known, ..)| *known < bend) {
+            self.ruling.bend = Some((bend, tests, output.into()));
+        }
+    }
+}
+
+fn last_gate_file(run: &RunDir) -> PathBuf {
+    run.path.join("gate-results.json")
+}
+
+/// What the gate said of each test on the last tree that was committed.
+pub fn last_gate(run: &RunDir) -> Option<Results> {
+    serde_json::from_slice(&std::fs::read(last_gate_file(run)).ok()?).ok()
+}
+
+pub fn remember_gate(run: &RunDir, gate: &Check) -> Result<()> {
+    if gate.kind != Verifier::Gate || (gate.results.is_none() && !last_gate_file(run).exists()) {
+        return Ok(());
+    }
+    file::write_state(&last_gate_file(run), &serde_json::to_vec(&gate.results).unwrap_or_default())
+}
