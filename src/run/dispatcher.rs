@@ -14,7 +14,7 @@ use crate::clock::Time;
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::State;
 use crate::error::Result;
-use crate::journal::{Check, Event, Finish, Outcome, TaskEnd, TaskId, Verifier};
+use crate::journal::{Event, Finish, Outcome, TaskEnd, TaskId, Verifier};
 
 pub struct Dispatcher<'a> {
     recorder: Recorder<'a>,
@@ -66,6 +66,11 @@ impl<'a> Dispatcher<'a> {
             ready: queue.next().filter(|_| has_tasks).map(|task| task.id.clone().into()).into_iter().collect(),
             in_file: self.recorder.state().tasks().filter_map(in_file).collect(),
             has_unchanged_claims: queue.tasks().any(says_no_change),
+            has_unreviewed_work: queue
+                .plan
+                .tasks
+                .iter()
+                .any(|task| task.state == State::Review && task.title == integrate::REVIEW_TITLE),
             workers: 1,
             running: Vec::new(),
             now: Time::now(),
@@ -95,6 +100,10 @@ impl<'a> Dispatcher<'a> {
                 recorder.supervise(id, |context| integrate::park(context, workspace, &task, park))
             }
             Step::Release(_) => recorder.supervise(id, |context| integrate::release(context, workspace, &task)),
+            Step::Recheck => {
+                let closed = recorder.state().closed().to_vec();
+                recorder.supervise(None, |context| integrate::recheck(context, workspace, &closed))
+            }
             Step::CheckEnd => {
                 let repair = recorder.state().task(&TaskId::Until).cloned();
                 recorder.supervise(None, |context| integrate::check_end(context, workspace, repair.as_ref()))
@@ -113,9 +122,17 @@ impl<'a> Dispatcher<'a> {
         let check = self
             .recorder
             .supervise(None, |context| verify::baseline(context, &mut self.workspace.checkout, gate, None))?;
-        if let Some(failure) = check.as_ref().and_then(Check::failure) {
-            let rule = "It binds from its first pass, and at the end; tasks closed before that are provisional";
-            self.recorder.warn(format!("the gate already fails: {}. {rule}", failure.summary));
+        let Some(check) = check else { return Ok(()) };
+        verify::remember_gate(self.recorder.run(), &check)?;
+        match check.failure() {
+            Some(failure) if check.could_not_run => self
+                .recorder
+                .warn(format!("the gate could not run: {}. No task is closed until it passes", failure.summary)),
+            Some(failure) => {
+                let rule = "It binds from its first pass, and at the end; tasks closed before that are provisional";
+                self.recorder.warn(format!("the gate already fails: {}. {rule}", failure.summary));
+            }
+            None => {}
         }
         Ok(())
     }

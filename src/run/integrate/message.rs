@@ -1,18 +1,27 @@
 //! The messages of a run's commits, and reading a closing one back.
 
 use crate::document::task::State;
-use crate::journal::{TaskEnd, Verifier, name_of};
+use crate::journal::{Review, TaskEnd, Verifier, name_of};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::text::excerpt;
 
 const PROVISIONAL: &str = "Ctx-Provisional: the gate has not passed yet";
 
+const PROOF: &str = "\nCtx-Proof: ";
+const REVIEW: &str = "\nCtx-Review: ";
+
 pub fn closing(context: &Context, end: &TaskEnd) -> String {
     let evidence: Vec<String> = end.verified_by.iter().map(name_of).collect();
     let evidence = if evidence.is_empty() { "nothing".into() } else { evidence.join(", ") };
     let provisional = if end.provisional { format!("\n{PROVISIONAL}") } else { String::new() };
-    format!("{}{}{evidence}{provisional}", subject(context, &end.title), closing_trailers(&end.id, &context.run.id))
+    let proof = end.proof.map(|proof| format!("{PROOF}{}", name_of(&proof))).unwrap_or_default();
+    let review = end.reason.as_ref().map(|why| format!("{REVIEW}{why}")).unwrap_or_default();
+    format!(
+        "{}{}{evidence}{provisional}{proof}{review}",
+        subject(context, &end.title),
+        closing_trailers(&end.id, &context.run.id)
+    )
 }
 
 pub fn progress(context: &Context, task: &TaskRun) -> String {
@@ -33,10 +42,16 @@ pub fn read_closing(message: &str, task: &TaskRun, run: &str) -> Option<TaskEnd>
     let evidence = message.split_once(&closing_trailers(&task.id, run))?.1.lines().next()?;
     let verified_by =
         [Verifier::Gate, Verifier::Check, Verifier::Judge].into_iter().filter(|by| evidence.contains(&name_of(by)));
-    Some(TaskEnd {
+    let trailer = |name| message.split_once(name)?.1.lines().next();
+    let end = TaskEnd {
+        proof: trailer(PROOF).and_then(|name| serde_json::from_value(name.into()).ok()),
         verified_by: verified_by.collect(),
         provisional: message.contains(PROVISIONAL),
         ..TaskEnd::new(&task.id, &task.title, State::Done)
+    };
+    Some(match trailer(REVIEW) {
+        Some(why) => end.held(Review { why: why.into(), ..Review::default() }),
+        None => end,
     })
 }
 

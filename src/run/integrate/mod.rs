@@ -4,10 +4,12 @@ mod commit;
 pub mod git_commit;
 pub mod message;
 mod park;
+mod recheck;
 
 use std::path::PathBuf;
 
 pub use park::{SETTLED_BY_OWNER, park, release};
+pub use recheck::recheck;
 
 use super::checkout::{Checkout, rollback};
 use super::context::Context;
@@ -19,8 +21,11 @@ use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;
 use crate::git::TreeId;
-use crate::journal::{Event, Failure, FailureKind, Phase, TaskEnd, TaskId, Verdict, Verifier};
+use crate::journal::{Event, Failure, FailureKind, Phase, Proof, Review, TaskEnd, TaskId, Verdict, Verifier};
 use commit::{Committer, Landed, Outcome, Retracted};
+
+/// Of the task that holds work for review which belongs to no other.
+pub const REVIEW_TITLE: &str = "Review the changes to the tests";
 
 /// How often a commit is tried while hooks or the owner keep changing the tree.
 const MAX_COMMITS: usize = 3;
@@ -46,11 +51,16 @@ pub fn land(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt)
             continue;
         };
         let end = (attempt.verdict() == Verdict::Done).then(|| task_end(context, attempt, &verified));
+        if let Some(review) = attempt.evidence.review.as_ref().filter(|_| id == TaskId::Until) {
+            workspace.tasks.add_for_review(&context.events, REVIEW_TITLE, &review.summary())?;
+            workspace.checkout.forget();
+        }
         match commit_attempt(context, workspace, attempt, (&verified, end.as_ref()), &mut retracted)? {
             Outcome::Landed(Landed { from, commits }) => {
                 workspace.checkout.close_attempt();
                 workspace.checkout.files.byproducts.note_committed()?;
                 workspace.tasks.committed()?;
+                attempt.checks.iter().try_for_each(|check| verify::remember_gate(context.run, check))?;
                 context.events.record(Event::Committed { from, commits: commits.ids, files: commits.files })?;
                 attempt.seen.unverified &= !attempt.seen.withdrawn;
                 return Ok(end);
@@ -74,10 +84,29 @@ fn task_end(context: &Context, attempt: &Attempt, verified: &Verified) -> TaskEn
     // A check that passed before the work says nothing about it.
     let is_evidence = |kind: &Verifier| *kind == Verifier::Gate || task.check_passed_before != Some(true);
     let judge = (!context.settings.judge.is_empty()).then_some(Verifier::Judge);
-    TaskEnd {
+    let proof = match &attempt.evidence {
+        evidence if task.check_passed_before == Some(false) && !evidence.is_check_empty => Proof::Check,
+        evidence if evidence.has_own_tests => Proof::OwnTests,
+        _ if judge.is_some() => Proof::Judge,
+        _ => Proof::None,
+    };
+    let end = TaskEnd {
         verified_by: verified.passed().iter().copied().filter(is_evidence).chain(judge).collect(),
         provisional: matches!(gate, Gate::AlreadyFailing(_)) && !verified.passed().contains(&Verifier::Gate),
+        proof: Some(proof),
         ..TaskEnd::new(&task.id, &task.title, State::Done)
+    };
+    let doubt = match proof {
+        Proof::Check => None,
+        _ if attempt.was_rejected => Some("you rejected its earlier work, and no check shows that this mends it"),
+        Proof::None if context.settings.store.config.require_proof => {
+            Some("nothing broke, and nothing shows that it is done")
+        }
+        _ => None,
+    };
+    match attempt.evidence.review.clone().or(doubt.map(|why| Review { why: why.into(), ..Review::default() })) {
+        Some(review) => end.held(review),
+        None => end,
     }
 }
 
@@ -98,7 +127,7 @@ fn commit_attempt(
     let reused = reused.map(|commit| TreeId::new(&**commit));
     if end.is_some() {
         context.events.phase(Phase::Commit, Some(reused.as_ref().unwrap_or(verified.tree())))?;
-        tasks.begin_closing(&context.events, &task.id)?;
+        tasks.begin_closing(&context.events, &task.id, end.and_then(|end| end.reason.as_deref()))?;
         if !tasks.is_closing() {
             return Ok(Outcome::Stale(Failure::new(
                 FailureKind::Tree,
@@ -174,6 +203,7 @@ pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&Tas
 pub fn closed_by_until(id: &TaskId, title: &str) -> Event {
     Event::TaskEnded(Box::new(TaskEnd {
         verified_by: vec![Verifier::Until],
+        proof: Some(Proof::Check),
         ..TaskEnd::new(id, title, State::Done)
     }))
 }

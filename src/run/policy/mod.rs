@@ -10,7 +10,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use assess::Observation;
-pub use state::{Assignment, Gate, RunState};
+pub use state::{Assignment, Closed, Gate, RunState};
 pub use task_run::{Park, Stage, TaskRun};
 
 use crate::clock::Time;
@@ -28,6 +28,8 @@ pub struct View {
     pub in_file: BTreeMap<TaskId, (State, bool)>,
     /// Some task is blocked as "says no change is needed".
     pub has_unchanged_claims: bool,
+    /// Work that belongs to no task waits for review.
+    pub has_unreviewed_work: bool,
     pub workers: usize,
     /// The steps that have begun and not ended.
     pub running: Vec<Step>,
@@ -51,6 +53,8 @@ pub enum Step {
     Park(TaskId, Park),
     /// Put the task back in the queue; nothing of it is unverified.
     Release(TaskId),
+    /// Run the checks of the closed tasks again.
+    Recheck,
     /// Run the gate and `--until` on what is committed.
     CheckEnd,
     /// `--until` passes, which bears out the tasks that needed no change.
@@ -188,6 +192,7 @@ impl Scheduler<'_> {
             _ if is_failing => stalled_on_failures(),
             (Some(id), ..) => self.within_limits(Step::Start(id.clone())),
             (None, Standing::Empty, _) => Step::Stop(Outcome::Error, "no tasks are left in the task file".into()),
+            (None, ..) if self.state.needs_recheck() => Step::Recheck,
             (None, ..) => Step::Stop(Outcome::Blocked, "what is left needs a person".into()),
         }
     }
@@ -201,7 +206,12 @@ impl Scheduler<'_> {
             (None, None) => "every task is finished",
         };
         match self.state.end_check() {
+            None if self.state.needs_recheck() => Step::Recheck,
             None => Step::CheckEnd,
+            Some(Ok(())) if self.view.has_unreviewed_work => Step::Stop(
+                Outcome::Blocked,
+                "the checks pass, and changes to the tests wait for your review".into(),
+            ),
             Some(Ok(())) => Step::Stop(Outcome::Converged, why_converged.into()),
             Some(Err(_)) if self.state.is_failing() => stalled_on_failures(),
             Some(Err(_)) => self.within_limits(repair),

@@ -44,6 +44,15 @@ impl Budget {
     }
 }
 
+/// A task whose work this run has committed.
+#[derive(Debug, Clone)]
+pub struct Closed {
+    pub id: TaskId,
+    pub title: String,
+    pub commit: CommitId,
+    pub passed_check: bool,
+}
+
 /// All that a worker is told of the run.
 #[derive(Debug, Clone, Default)]
 pub struct Assignment {
@@ -61,6 +70,8 @@ pub struct RunState {
     start: Start,
     checkpoint: CommitId,
     tasks: BTreeMap<TaskId, TaskRun>,
+    closed: Vec<Closed>,
+    is_rechecked: bool,
     gate: Gate,
     /// The tree that the latest checks were started on.
     captured: Option<TreeId>,
@@ -135,11 +146,16 @@ impl RunState {
             Event::Checked(check)
                 if check.kind == Verifier::Gate && self.gate != Gate::Binding && !was_in_iteration =>
             {
-                self.gate = if check.passed { Gate::Binding } else { Gate::AlreadyFailing(check.output.clone()) };
+                self.gate = if check.passed || check.could_not_run {
+                    Gate::Binding
+                } else {
+                    Gate::AlreadyFailing(check.output.clone())
+                };
             }
             Event::Committed { commits, .. } => {
                 self.checkpoint = commits.last().unwrap_or(&self.checkpoint).clone();
                 self.end_check = None;
+                self.is_rechecked = false;
                 if gate_passed {
                     self.gate = Gate::Binding;
                 }
@@ -159,6 +175,7 @@ impl RunState {
                     self.failed_in_a_row = 0;
                 }
             }
+            Event::Rechecked => (self.is_rechecked, self.phase) = (true, None),
             Event::Steered { text } => self.steering.push((text.clone(), None)),
             _ => {}
         }
@@ -174,6 +191,7 @@ impl RunState {
             start: Start { tasks: Vec::new(), ..start.clone() },
             checkpoint: old.checkpoint,
             tasks: old.tasks,
+            closed: old.closed,
             last_iteration: old.last_iteration,
             steering: old.steering,
             ..RunState::default()
@@ -216,7 +234,7 @@ impl RunState {
             }
             return;
         }
-        let is_idle = !assessment.changed
+        let is_idle = (!assessment.changed || assessment.only_notes)
             && matches!(assessment.verdict, Verdict::Idle | Verdict::Failed | Verdict::Progress);
         self.idle_in_a_row = if is_idle { self.idle_in_a_row + 1 } else { 0 };
         self.fruitless_denials = if assessment.changed { Vec::new() } else { assessment.denials.clone() };
@@ -228,9 +246,19 @@ impl RunState {
 
     fn task_ended(&mut self, end: &TaskEnd) {
         self.phase = None;
+        if end.proof.is_some() {
+            let passed_check = end.verified_by.contains(&Verifier::Check)
+                || self.task(&end.id).is_some_and(|task| task.check_passed_before.is_some());
+            self.closed.push(Closed {
+                id: end.id.clone(),
+                title: end.title.clone(),
+                commit: self.checkpoint.clone(),
+                passed_check,
+            });
+        }
         match (end.failure, end.state) {
             (Some(_), _) => (self.failed_in_a_row, self.idle_in_a_row) = (self.failed_in_a_row + 1, 0),
-            (None, State::Done) => self.failed_in_a_row = 0,
+            (None, State::Done | State::Review) => self.failed_in_a_row = 0,
             _ => {}
         }
         match self.tasks.remove(&end.id).map(|task| task.stage) {
@@ -258,6 +286,15 @@ impl RunState {
     /// Those that are under way.
     pub fn tasks(&self) -> impl Iterator<Item = &TaskRun> {
         self.tasks.values()
+    }
+
+    pub fn closed(&self) -> &[Closed] {
+        &self.closed
+    }
+
+    /// Whether something was committed after a task's check last ran.
+    pub fn needs_recheck(&self) -> bool {
+        !self.is_rechecked && self.closed.iter().any(|task| task.passed_check && task.commit != self.checkpoint)
     }
 
     pub fn gate(&self) -> &Gate {

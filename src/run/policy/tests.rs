@@ -68,7 +68,17 @@ fn failure(kind: FailureKind) -> Failure {
 
 fn gate(passed: bool) -> Event {
     let (command, ending, output) = Default::default();
-    Event::Checked(Check { kind: Verifier::Gate, command, passed, ending, output, duration_ms: 0 })
+    Event::Checked(Check {
+        kind: Verifier::Gate,
+        command,
+        passed,
+        ending,
+        output,
+        duration_ms: 0,
+        could_not_run: false,
+        tests: None,
+        results: None,
+    })
 }
 
 impl World {
@@ -97,6 +107,7 @@ impl World {
             standing: if ready.is_empty() { left } else { Standing::Ready },
             ready,
             in_file: in_file().map(|(id, state)| (id, (state, true))).collect(),
+            has_unreviewed_work: false,
             has_unchanged_claims: self.tasks.values().any(|task| task.says_no_change),
             workers: self.workers,
             running: self.running.iter().map(|(step, _)| step.clone()).collect(),
@@ -140,6 +151,7 @@ impl World {
             Step::Park(id, Park::Failed(failure)) => self.end_task(&id, State::Blocked, Some(failure.kind)),
             Step::Park(id, _) | Step::Salvage(id) => self.end_task(&id, State::Blocked, None),
             Step::Release(id) => self.end_task(&id, State::Open, None),
+            Step::Recheck => self.emit(None, Event::Rechecked),
             Step::CheckEnd => {
                 let fails = self.start.until.is_some() && !self.until_passes;
                 self.emit(None, Event::EndChecked { failure: fails.then(|| failure(FailureKind::Until)) });

@@ -1,0 +1,70 @@
+//! Running the checks of the closed tasks once more, since a later task may have undone an earlier one.
+
+use std::collections::HashMap;
+
+use super::commit_memory;
+use crate::document::task::{REVIEW_NOTE, State};
+use crate::error::Result;
+use crate::journal::{Event, Review, TaskEnd, Verifier};
+use crate::run::context::Context;
+use crate::run::policy::{Closed, TaskRun};
+use crate::run::verify::{self, Trials};
+use crate::run::workspace::Workspace;
+
+/// `closed` is in the order of the commits.
+pub fn recheck(context: &Context, workspace: &mut Workspace, closed: &[Closed]) -> Result<()> {
+    let mut passes: HashMap<String, bool> = HashMap::new();
+    let mut has_reviews = false;
+    for (number, Closed { id, title, commit, .. }) in
+        closed.iter().enumerate().filter(|(_, task)| task.passed_check)
+    {
+        let task = workspace.tasks.plan().get(id).filter(|task| task.state == State::Done);
+        let Some(command) = task.and_then(|task| task.check.clone()) else { continue };
+        let checkout = &mut workspace.checkout;
+        let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
+        let key = if command.contains("CTX_TASK") { format!("{command} {}", &**id) } else { command.clone() };
+        if !passes.contains_key(&key) && !checkout.files.differs_only_in_output(commit, checkout.checkpoint())? {
+            let Some(check) = verify::baseline(context, checkout, (Verifier::Check, &command), Some(&about))?
+            else {
+                return Ok(());
+            };
+            passes.insert(key.clone(), check.passed);
+        }
+        if passes.get(&key) != Some(&false) {
+            continue;
+        }
+        let snapshot = checkout.current(context)?;
+        let present = checkout.files.write_tree(&snapshot)?;
+        let mut trials =
+            Trials { context, checkout, task: Some(&about), present: &present, is_test_side: &|_| false };
+        let (mut passing, mut failing) = (number, closed.len());
+        while failing - passing > 1 {
+            let middle = passing.midpoint(failing);
+            let what = format!("the commit of {}", &*closed[middle].id);
+            match trials.run(&closed[middle].commit, &what, (Verifier::Check, &command))? {
+                Some(check) if check.passed => passing = middle,
+                Some(_) => failing = middle,
+                None => return Ok(()),
+            }
+        }
+        let since = closed
+            .get(failing)
+            .map_or("the last task was closed".into(), |task| format!("\"{}\" ({})", task.title, &*task.id));
+        let why = format!("its check passed when it was closed, and fails since {since}");
+        if workspace.tasks.transition(
+            &context.events,
+            id,
+            State::Done,
+            State::Review,
+            &[format!("{REVIEW_NOTE}{why}")],
+        )? {
+            let end = TaskEnd::new(id, title, State::Done).held(Review { why, ..Review::default() });
+            context.events.record(Event::TaskEnded(Box::new(end)))?;
+            has_reviews = true;
+        }
+    }
+    if has_reviews {
+        commit_memory(context, workspace, &[], "hold the tasks whose checks fail again")?;
+    }
+    context.events.record(Event::Rechecked)
+}
