@@ -12,7 +12,7 @@ pub fn run() -> Result<Exit> {
     let store = demo::prepare()?;
     out::line(format!(
         "A real run, with real git and real checks, in {}\n\
-         The agent is a script, not a model. It does honest work, lies once, and is corrected.\n",
+         The agent is a script, not a model. It does honest work, lies once, skips a test, and is corrected.\n",
         store.root.display()
     ));
     let exit =

@@ -173,6 +173,7 @@ fn describe_task(end: &TaskEnd, summary: &Summary) -> Vec<Line> {
         (state, Some(reason)) => {
             let label = match state {
                 State::Blocked => "blocked",
+                State::Review => "review",
                 State::Done | State::Skipped => "settled",
                 _ => "left",
             };

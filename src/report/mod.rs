@@ -1,5 +1,6 @@
 //! Views of the project and its runs, for people and programs. Nothing here changes a file.
 
+mod added;
 pub mod html;
 pub mod live;
 pub mod run;

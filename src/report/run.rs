@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 
+use super::added::Added;
 use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::error::Result;
@@ -16,7 +17,7 @@ use crate::journal::task::TaskSummary;
 use crate::journal::words_of;
 use crate::journal::{Failure, run_refs};
 use crate::journal::{Outcome, Shelf};
-use crate::store::Store;
+use crate::store::{Store, review_commands};
 use crate::template;
 use crate::text::count;
 
@@ -31,7 +32,12 @@ pub struct Report<'a> {
     spend: Spend,
     command: &'a str,
     failing_at_end: Option<&'a Failure>,
+    reviews: Vec<InReview<'a>>,
     needs_owner: Vec<Question<'a>>,
+    #[serde(flatten)]
+    added: Added,
+    /// The gate's output named no tests.
+    exit_code_only: bool,
     pub(super) tasks: Vec<TaskReport<'a>>,
     decisions: &'a [Recorded],
     learnings: &'a [Recorded],
@@ -42,6 +48,16 @@ pub struct Report<'a> {
     first_try: Rate,
     rescued_by_retry: Rate,
     iterations: &'a [IterationSummary],
+}
+
+#[derive(Serialize)]
+struct InReview<'a> {
+    id: &'a str,
+    title: &'a str,
+    why: &'a str,
+    diff: &'a str,
+    approve_with: String,
+    reject_with: String,
 }
 
 #[derive(Serialize)]
@@ -111,6 +127,19 @@ impl<'a> Report<'a> {
                     answer_with: summary.answer_command(task),
                 }
             });
+        let is_decided =
+            |id: &str| plan.tasks.iter().chain(&archived).any(|task| task.id == id && task.state != State::Review);
+        let reviews = summary.in_state(State::Review).filter(|task| !is_decided(&task.id)).map(|task| {
+            let [approve_with, reject_with] = review_commands(&task.id, &summary.start.plan_flag);
+            InReview {
+                id: &task.id,
+                title: &task.title,
+                why: task.reason.as_deref().unwrap_or_default(),
+                diff: task.review.as_ref().map_or("", |review| &review.diff),
+                approve_with,
+                reject_with,
+            }
+        });
         let settled = || {
             summary.tasks.iter().filter(|task| {
                 task.attempts > 0 && !task.is_owners_tick() && matches!(task.state, State::Done | State::Blocked)
@@ -126,7 +155,10 @@ impl<'a> Report<'a> {
             spend: summary.spend,
             command: &summary.start.command,
             failing_at_end: summary.end_failure.as_ref(),
+            reviews: reviews.collect(),
             needs_owner: questions.collect(),
+            added: Added::of(summary, store),
+            exit_code_only: summary.is_gate_unread,
             tasks: summary.tasks.iter().map(TaskReport::of).collect(),
             decisions: &summary.decisions,
             learnings: &summary.learnings,
@@ -147,18 +179,18 @@ impl<'a> Report<'a> {
         let span = |millis| clock::span(Duration::from_millis(millis));
         let task = |task: &TaskReport| {
             let (added, removed) = task.task.lines_changed();
-            json!({ "time": span(task.task.duration_ms), "cost": task.task.spend.cost(), "added": added, "removed": removed })
+            json!({ "time": span(task.task.duration_ms), "cost": task.task.spend.cost(), "added": added, "removed": removed, "proof": task.task.describe_proof() })
         };
         json!({
-                   "outcome": words_of(&self.outcome),
-                   "started": self.started.minute(),
-        "again": summary.command_to_go_on(),
-                   "duration": span(self.duration_ms),
-                   "cost": self.spend.cost(),
-                   "iterations": count(summary.iteration_count(), "iteration"),
-                   "done": summary.in_state(State::Done).count(),
-                   "tasks": self.tasks.iter().map(task).collect::<Vec<_>>(),
-               })
+            "outcome": words_of(&self.outcome),
+            "started": self.started.minute(),
+            "again": summary.command_to_go_on(),
+            "duration": span(self.duration_ms),
+            "cost": self.spend.cost(),
+            "iterations": count(summary.iteration_count(), "iteration"),
+            "done": summary.in_state(State::Done).count(),
+            "tasks": self.tasks.iter().map(task).collect::<Vec<_>>(),
+        })
     }
 
     pub fn text(&self, summary: &Summary) -> Result<String> {
@@ -179,6 +211,7 @@ impl<'a> TaskReport<'a> {
                 format!("by {}; provisional, the gate had not passed yet", task.evidence())
             }
             (State::Done, _) => format!("by {}", task.evidence()),
+            (State::Review, _) => "no; it waits for your review".into(),
             (_, Some(failure)) => format!("no: {}", failure.summary),
             _ => "no".into(),
         };
