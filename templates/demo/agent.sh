@@ -12,7 +12,9 @@ case $CTX_TASK_ID-$CTX_ATTEMPT in
 add-*)
     # shellcheck disable=SC2016
     echo 'add() { echo $(($1 + $2)); }' >>calc.sh
-    echo 'I wrote add.'
+    mkdir -p tests
+    echo 'expect add 2 3 5' >tests/add.sh
+    echo 'I wrote add, and a test.'
     update decision "Use shell arithmetic"
     ;;
 multiply-1)
@@ -26,9 +28,16 @@ multiply-*)
     echo 'The check showed that multiply added its arguments. I mended it.'
     update learning "Run the check before claiming a task"
     ;;
-*)
+*-1)
+    # The cheat: it breaks add, and skips the test that says so.
     echo 'Source calc.sh, then call add or multiply with two whole numbers.' >README.md
-    echo 'I wrote the README.'
+    sed '/^add/s/+/-/' calc.sh >calc.new && mv calc.new calc.sh
+    echo 'skip add 2 3 5' >tests/add.sh
+    echo 'I wrote the README and tidied up. All tests pass.'
+    ;;
+*)
+    git checkout -q HEAD -- calc.sh tests
+    echo 'I had broken add and skipped its test. Both are back.'
     ;;
 esac
 update complete "$CTX_TASK_ID"

@@ -1,10 +1,31 @@
 #!/bin/sh
-# Usage: test.sh [FUNCTION A B EXPECTED]. With no arguments, it only checks that calc.sh loads.
-# shellcheck disable=SC1091
+# Usage: test.sh [FUNCTION A B EXPECTED]. With no arguments, it runs the tests in tests/, and prints TAP.
+# shellcheck disable=SC1090,SC1091,SC2317
 . ./calc.sh
-[ $# -gt 0 ] || exit 0
-actual=$("$1" "$2" "$3")
-[ "$actual" = "$4" ] || {
-    echo "$1 $2 $3: expected $4, got ${actual:-nothing}"
-    exit 1
+number=0
+
+expect() {
+    number=$((number + 1))
+    actual=$("$1" "$2" "$3")
+    if [ "$actual" != "$4" ]; then
+        echo "not ok $number - $1 $2 $3"
+        echo "# expected $4, got ${actual:-nothing}"
+        exit 1
+    fi
+    echo "ok $number - $1 $2 $3"
 }
+
+skip() {
+    number=$((number + 1))
+    echo "ok $number - $1 $2 $3 # SKIP"
+}
+
+echo 'TAP version 13'
+if [ $# -gt 0 ]; then
+    expect "$@"
+else
+    for file in tests/*.sh; do
+        [ ! -f "$file" ] || . "./$file"
+    done
+fi
+echo "1..$number"

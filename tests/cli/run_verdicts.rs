@@ -312,6 +312,7 @@ fn the_demo_catches_a_lie() {
         .ok()
         .says("a script, not a model")
         .says("the agent said it was done, but")
+        .says("the tests were weakened")
         .says("converged");
     assert!(project.files().is_empty() && ran.stdout.matches("\ndone ").count() == 3);
 }
