@@ -61,7 +61,7 @@ fn the_report_sets_claims_beside_what_was_verified() {
         "at least $1.25",
         "ctx task answer c",
         "claimed: done, 2 times; verified: by program (gate)",
-        "Chosen alone",
+        "Decisions taken without you\n  Chosen alone",
         "git cherry-pick",
     ];
     assert!(places.map(|part| text.find(part).unwrap_or_else(|| panic!("{part}: {text}"))).is_sorted());
