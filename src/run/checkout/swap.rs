@@ -43,7 +43,8 @@ pub fn show(git: &Git, shown: &TreeId, paths: &[PathBuf]) -> Result<()> {
     }
     let index = Index::from_tree(git, shown)?;
     let present = index.paths()?;
-    let wanted = manifest.paths.iter().map(|(path, _)| path).filter(|path| present.contains(*path));
+    let wanted =
+        manifest.paths.iter().map(|(path, _)| path).filter(|path| present.contains(*path) && is_free(git, path));
     index.check_out(&wanted.cloned().collect::<Vec<_>>())?;
     let is_same_size = |(number, (path, _)): (usize, &(PathBuf, bool))| {
         size(&folder.join(number.to_string())).is_some_and(|held| Some(held) == size(&git.top.join(path)))
@@ -79,10 +80,22 @@ pub fn restore(git: &Git, aside: &Path) -> Result<Vec<PathBuf>> {
         file::remove_with_empty_folders(&git.top, path)?;
     }
     for (held, (path, _)) in entries().filter(|(held, _)| held.symlink_metadata().is_ok()) {
-        file::move_aside(&held, &git.top.join(path))?;
+        let full = git.top.join(path);
+        // A folder that stood in its place still has what the checks wrote there.
+        if full.is_dir() {
+            file::move_aside(&full, &file::unused(&aside.join(path)))?;
+        }
+        file::move_aside(&held, &full)?;
     }
     touch(git, &manifest, is_same_size);
     fs::remove_dir_all(&folder).during("remove", &folder).map(|()| kept)
+}
+
+/// git would delete whatever is in a file's way, such as a folder of ignored files.
+fn is_free(git: &Git, path: &Path) -> bool {
+    let is_folder_or_absent =
+        |folder: &Path| git.top.join(folder).symlink_metadata().map_or(true, |found| found.is_dir());
+    git.top.join(path).symlink_metadata().is_err() && path.ancestors().skip(1).all(is_folder_or_absent)
 }
 
 /// Build tools go by a file's time. Python's cache goes by its size and whole seconds, hence `waits`.
