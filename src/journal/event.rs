@@ -92,11 +92,11 @@ pub enum Event {
     Captured {
         tree: TreeId,
     },
-    Checked(Check),
+    Checked(Box<Check>),
     /// A check was run on another tree than the attempt's own.
     Tried {
         on: String,
-        check: Check,
+        check: Box<Check>,
     },
     /// The checks of the closed tasks were run again on the current checkpoint.
     Rechecked,

@@ -174,9 +174,10 @@ fn a_kill_while_the_earlier_tests_are_in_place_loses_nothing() {
     run.signal(rustix::process::Signal::KILL);
     run.wait();
     project.write("../go", "");
-    project.run(GATE).ok().says("is kept as");
+    let ran = project.run(GATE).ok();
+    let kept = ran.stdout.lines().find_map(|line| Some(line.split_once("is kept as ")?.1)).unwrap();
     assert!(project.git("show HEAD:tests/cases").contains("doubles") && project.exists("tests/new"));
-    project.sh("grep -rq \"# the owner's\" .context").ok();
+    assert!(project.read(kept).ends_with("# the owner's\n"));
 }
 
 #[test]
@@ -228,4 +229,24 @@ fn a_dry_run_lists_the_test_side() {
 fn settings_that_are_hidden_from_git_are_refused() {
     let project = calculator("- [ ] a\n", "echo conftest.py > .gitignore; touch conftest.py");
     project.run(GATE).exits(10).says("git ignores them: conftest.py");
+}
+
+#[test]
+fn a_trial_spares_ignored_files_where_a_file_has_become_a_folder() {
+    let agent =
+        format!("{DOUBLE}; rm tests/data; mkdir tests/data; touch tests/data/new; echo kept > tests/data/x.local");
+    let project = calculator("- [ ] a\n", &agent);
+    project.write("tests/data", "old\n");
+    project.write(".gitignore", "*.local\n");
+    project.commit();
+    project.run(GATE).ok();
+    assert_eq!((project.read("tests/data/x.local"), project.exists("tests/data/new")), ("kept\n".into(), true));
+}
+
+#[test]
+fn a_run_that_reaches_its_limit_checks_its_tasks_again_too() {
+    let tasks = "- [ ] a\n  check: `grep -q a f`\n- [ ] b\n- [ ] c\n";
+    let project = Project::for_run(tasks, &format!("echo $CTX_TASK > f; {CLAIM}"));
+    project.run("--max-iterations 2").exits(11);
+    assert_eq!(project.states(), ["a=review", "b=done", "c=open"]);
 }

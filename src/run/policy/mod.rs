@@ -117,6 +117,11 @@ impl Scheduler<'_> {
         let step = match (wish, self.view.halt.clone()) {
             (step @ Step::Stop(Outcome::Converged | Outcome::Tampered, _), _) => step,
             (_, Some((outcome, reason))) => Step::Stop(outcome, reason),
+            (Step::Stop(Outcome::Limit | Outcome::Stalled, _), None)
+                if self.state.needs_recheck() && self.state.tasks().all(|task| !task.unverified) =>
+            {
+                Step::Recheck
+            }
             (step @ Step::Stop(..), None) => step,
             _ if self.view.is_pause_asked && !self.view.is_stop_asked => Step::Pause,
             (step, None) => step,

@@ -68,7 +68,7 @@ fn failure(kind: FailureKind) -> Failure {
 
 fn gate(passed: bool) -> Event {
     let (command, ending, output) = Default::default();
-    Event::Checked(Check {
+    Event::Checked(Box::new(Check {
         kind: Verifier::Gate,
         command,
         passed,
@@ -78,7 +78,7 @@ fn gate(passed: bool) -> Event {
         could_not_run: false,
         tests: None,
         results: None,
-    })
+    }))
 }
 
 impl World {

@@ -197,7 +197,7 @@ impl Checks<'_> {
             let Some(check) = run_reading_results(self.context, *kind, command, self.task)? else {
                 return Ok(None);
             };
-            events.emit(Event::Checked(check.clone()));
+            events.emit(Event::Checked(Box::new(check.clone())));
             let is_rejection = !check.passed && (self.rejects)(*kind);
             checks.push(check);
             if is_rejection {

@@ -115,7 +115,10 @@ impl Examiner<'_> {
         let explained: Vec<String> =
             failed().filter(|test| passes_on_old_code(&test.name)).map(|test| test.full_name()).collect();
         // Otherwise the check fails only because it names a test that is yet to be written.
-        let had_tests = *passed_before || results.has_failed_test() || split.changes_runner;
+        let had_tests = *passed_before
+            || results.has_failed_test()
+            || split.changes_runner
+            || (now.kind != Verifier::Check && !split.only_adds_files);
         let bend = match (holds(&on_old_code), had_tests) {
             _ if holds(&earlier) => None,
             (true, true) => Some(Bend::Weakened),
@@ -128,7 +131,8 @@ impl Examiner<'_> {
         Ok(Some(()))
     }
 
-    fn note(&mut self, bend: Bend, tests: Vec<String>, output: &str) {
+    fn note(&mut self, bend: Bend, mut tests: Vec<String>, output: &str) {
+        tests.dedup();
         if self.ruling.bend.as_ref().is_none_or(|(known, ..)| *known < bend) {
             self.ruling.bend = Some((bend, tests, output.into()));
         }

@@ -55,7 +55,9 @@ impl Trials<'_> {
             Writer::SomeChecks,
         )?;
         let check = check?;
-        check.iter().for_each(|check| context.events.emit(Event::Tried { on: what.into(), check: check.clone() }));
+        check.iter().for_each(|check| {
+            context.events.emit(Event::Tried { on: what.into(), check: Box::new(check.clone()) })
+        });
         Ok(check)
     }
 }

@@ -47,6 +47,7 @@ pub struct Split {
     /// A script or a setting is among them.
     pub changes_runner: bool,
     pub only_moves: bool,
+    pub only_adds_files: bool,
 }
 
 impl TestSide {
@@ -93,8 +94,11 @@ impl TestSide {
         is_work: impl Fn(&Path) -> bool,
     ) -> Result<Option<Split>> {
         let git = &files.git;
-        let paths: Vec<PathBuf> = files.differences(old, new)?.into_keys().filter(|path| is_work(path)).collect();
-        let (whole, code): (Vec<PathBuf>, Vec<PathBuf>) = paths.into_iter().partition(|path| self.has_whole(path));
+        let changes = files.differences(old, new)?;
+        let (whole, code): (Vec<PathBuf>, Vec<PathBuf>) =
+            changes.keys().filter(|path| is_work(path)).cloned().partition(|path| self.has_whole(path));
+        let new_files =
+            whole.iter().filter(|path| changes.get(*path).is_some_and(|change| change.is_new())).count();
         let mut parts = BTreeMap::new();
         for (path, mixed) in code.iter().filter_map(|path| Some((path, self.mixed(path)?))) {
             let text = |tree: &str| -> Result<String> {
@@ -126,7 +130,11 @@ impl TestSide {
         Ok(Some(Split {
             earlier_tests: earlier_tests.write_tree()?,
             old_code: old_code.write_tree()?,
-            only_moves: parts.is_empty() && !changes_runner && contents(old) == contents(new),
+            only_moves: parts.is_empty()
+                && !changes_runner
+                && 2 * new_files == whole.len()
+                && contents(old) == contents(new),
+            only_adds_files: parts.is_empty() && new_files == whole.len(),
             changed: whole.iter().chain(parts.keys()).cloned().collect(),
             changes_runner,
         }))
