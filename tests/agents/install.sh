@@ -2,7 +2,7 @@
 # Install agent CLIs and other outside programs that the ignored tests drive,
 # at pinned versions, into target/tools. Nothing is installed system-wide.
 #
-# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|aider|mcp-sdk|playwright|backlog|all]...
+# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|aider|mcp-sdk|playwright|backlog|runners|all]...
 set -eu
 
 tools=$(cd "$(dirname "$0")/../.." && pwd)/target/tools
@@ -25,6 +25,15 @@ install_aider() {
     ln -sf ../aider/bin/aider "$tools/bin/aider"
 }
 
+install_runners() {
+    npm_tool mocha mocha@10.8.2
+    npm_tool jest jest@29.7.0
+    [ -x "$tools/pytest/bin/pytest" ] || {
+        python3 -m venv "$tools/pytest"
+        "$tools/pytest/bin/pip" install --quiet pytest==8.3.4
+    }
+}
+
 [ "${1-all}" != all ] || set -- claude codex gemini opencode aider
 for name; do
     case $name in
@@ -35,6 +44,7 @@ for name; do
     aider) install_aider ;;
     mcp-sdk) npm_tool mcp-sdk @modelcontextprotocol/sdk@1.32.3 ;;
     playwright) npm_tool playwright playwright-core@1.64.1 ;;
+    runners) install_runners ;;
     backlog) npm_tool backlog backlog.md@1.52.0 backlog ;;
     *)
         echo "$0: unknown tool: $name" >&2
