@@ -183,7 +183,15 @@ impl Results {
         if now.failing().any(|test| test.status == Status::Unloadable) {
             return missing.into_iter().filter(|test| skipped.contains(&*test.name)).map(Test::full_name).collect();
         }
-        let is_renamable = |test: &&Test| test.status == Status::Passed && !skipped.contains(&*test.name);
+        // pytest names a case after its parameters, so a new expectation gives it a new name.
+        let function = |name: &str| name.split_once('[').map(|(function, _)| function.to_owned());
+        let has_new_cases: BTreeSet<String> =
+            running.iter().filter(|(_, new)| **new > 0).filter_map(|(name, _)| function(name)).collect();
+        let is_renamable = |test: &&Test| {
+            (test.status == Status::Passed
+                || function(&test.name).is_some_and(|name| has_new_cases.contains(&name)))
+                && !skipped.contains(&*test.name)
+        };
         let (renamable, mut lost): (Vec<&Test>, Vec<&Test>) = missing.into_iter().partition(is_renamable);
         if renamable.len() > running.values().sum() {
             lost.extend(renamable);

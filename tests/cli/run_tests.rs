@@ -250,3 +250,11 @@ fn a_run_that_reaches_its_limit_checks_its_tasks_again_too() {
     project.run("--max-iterations 2").exits(11);
     assert_eq!(project.states(), ["a=review", "b=done", "c=open"]);
 }
+
+#[test]
+fn a_case_that_is_named_after_its_expectation_is_changed_and_not_lost() {
+    let project = calculator("- [ ] a\n", RELABEL);
+    project.write("tests/cases", "expect 'labels[sum]' sum label\n");
+    project.commit();
+    project.run(&format!("{GATE} --test-changes allow")).ok().says("an expectation changed");
+}
