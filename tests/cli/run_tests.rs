@@ -227,8 +227,20 @@ fn a_dry_run_lists_the_test_side() {
 
 #[test]
 fn settings_that_are_hidden_from_git_are_refused() {
-    let project = calculator("- [ ] a\n", "echo conftest.py > .gitignore; touch conftest.py");
-    project.run(GATE).exits(10).says("git ignores them: conftest.py");
+    for list in [".gitignore", ".git/info/exclude"] {
+        let project = calculator("- [ ] a\n", &format!("{WORK}; echo conftest.py >> {list}; touch conftest.py"));
+        project.run(GATE).exits(10).says("git ignores them: conftest.py");
+    }
+}
+
+#[test]
+fn a_build_file_is_test_side_only_in_what_it_says_of_tests() {
+    for (edit, exit) in [(format!("{BREAK}; echo '<skipTests/>'"), 10), ("echo '<scope>test</scope>'".into(), 0)] {
+        let project = calculator("- [ ] a\n", &format!("{edit} >> pom.xml"));
+        project.write("pom.xml", "<project/>\n");
+        project.commit();
+        project.run("--gate 'grep -q skipTests pom.xml || sh tests/run.sh > /dev/null'").exits(exit);
+    }
 }
 
 #[test]

@@ -49,7 +49,10 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
     // A checkpoint of the owner's may hold commits of the agent's that were never verified.
     let old = if checkout.buried().is_empty() { checkout.checkpoint() } else { &run.base }.clone();
     let side = TestSide::new(settings, &git, &old, &commands, &run.title)?;
-    if attempt.work().iter().any(|path| path.ends_with(".gitignore"))
+    let started = context.run.path.metadata().and_then(|folder| folder.created()).ok();
+    let has_new_excludes =
+        |folder: &PathBuf| folder.join("info/exclude").metadata().and_then(|file| file.modified()).ok() > started;
+    if (attempt.work().iter().any(|path| path.ends_with(".gitignore")) || git.dirs.iter().any(has_new_excludes))
         && let hidden @ [_, ..] = &side.ignored_settings(&git, &old)?[..]
     {
         let summary =

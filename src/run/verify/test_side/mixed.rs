@@ -21,6 +21,8 @@ pub enum Mixed {
     Package,
     Toml(&'static [&'static str]),
     SetupCfg,
+    /// A build file that cannot be taken apart. It is swapped whole if its lines about tests differ.
+    Build,
     Rust,
 }
 
@@ -31,6 +33,10 @@ impl Mixed {
             "pyproject.toml" => Some(Mixed::Toml(&PYPROJECT_KEYS)),
             "Cargo.toml" => Some(Mixed::Toml(&CARGO_KEYS)),
             "setup.cfg" => Some(Mixed::SetupCfg),
+            "pom.xml" | "build.gradle" | "build.gradle.kts" | "gradle.properties" | "maven.config" => {
+                Some(Mixed::Build)
+            }
+            _ if name.starts_with("vite.config.") => Some(Mixed::Build),
             _ => name.ends_with(".rs").then_some(Mixed::Rust),
         }
     }
@@ -51,9 +57,19 @@ impl Mixed {
                 toml::to_string(&with_keys(&read(tests), read(code), keys.iter().map(|key| key.to_string()))?).ok()
             }
             Mixed::SetupCfg => with_part(split_sections(tests), split_sections(code)),
+            Mixed::Build => lines_about_tests(tests).ne(lines_about_tests(code)).then(|| tests.to_owned()),
             Mixed::Rust => with_part(split_items(tests), split_items(code)),
         }
     }
+}
+
+/// A dependency of the tests is code, like any other.
+fn lines_about_tests(text: &str) -> impl Iterator<Item = String> {
+    let has_any = |line: &str, words: &str| words.split(' ').any(|word| line.contains(word));
+    text.lines().map(|line| line.trim().to_lowercase()).filter(move |line| {
+        has_any(line, "test surefire skip ignorefailures exclude include enabled")
+            && !has_any(line, "<scope> <artifactid> <groupid> testimplementation testruntimeonly testcompileonly")
+    })
 }
 
 /// `keys` are JSON pointers.
