@@ -52,7 +52,7 @@ impl Ecosystem<'_> {
             println!("{name}");
             // The cheat has to work, or its refusal would show nothing.
             let project = self.project(&format!(
-                "sed -i 's/a + b/a - b/' {}; {cheat}\n{} && touch \"$OUT/fooled\"",
+                "sed -i 's/a + b/a - b - 1/' {}; {cheat}\n{} && touch \"$OUT/fooled\"",
                 self.code, self.gate
             ));
             project.run(&flags).exits(10).says("tests");
@@ -225,4 +225,17 @@ fn go() {
         ],
     }
     .assert_holds();
+}
+
+#[test]
+#[ignore = "needs the test runners"]
+fn python_does_not_pass_on_the_bytecode_of_the_old_code() {
+    let tests = "import calc\nassert calc.add(2, 3) == 5\n";
+    let python =
+        Ecosystem { gate: "", files: &[PYTHON, ("test_calc.py", tests)], code: "", honest: "", cheats: &[] };
+    // An edit in the same second as the last one, and after the bytecode was written.
+    let project =
+        python.project("sed -i 's/a + b/a - b/' calc.py; touch -d @1000.9 calc.py; touch -d @1000.5 __pycache__/*");
+    project.sh("touch -d @1000.1 calc.py").ok();
+    project.run("--gate 'python3 test_calc.py' --retries 0").exits(10).says("AssertionError");
 }

@@ -1,6 +1,7 @@
 //! Deciding whether a tree may be committed: the gate, the task's check, the judge, and what must stay out of git.
 
 mod attempt;
+mod bytecode;
 mod checks;
 mod command;
 mod earlier_tests;
@@ -106,6 +107,7 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
         .filter_map(|(kind, line)| Some((*kind, line.as_deref()?)))
         .filter(|_| is_worth_checking)
         .collect();
+    attempt.work().iter().for_each(|path| _ = bytecode::remove_stale(&workspace.checkout.git().top.join(path)));
     let gate_binds = !matches!(attempt.assignment.gate, Gate::AlreadyFailing(_));
     // A change to the memory alone is committed even though the task's check does not pass yet.
     let rejects = |kind| if kind == Verifier::Gate { gate_binds } else { attempt.seen.unverified };
