@@ -1,20 +1,26 @@
 //! A run is its events. Resuming, the live view, `status` and reports all read this one record.
 
+mod check;
 mod event;
 pub mod markdown;
 pub mod prune;
+mod run;
 pub mod spend;
 pub mod summary;
 pub mod task;
 mod task_id;
+mod verdict;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+pub use check::*;
 pub use event::*;
+pub use run::*;
 pub use task_id::TaskId;
+pub use verdict::*;
 
 pub use crate::text::{name_of, words_of};
 

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::event::*;
 use super::spend::Spend;
 use super::task::TaskSummary;
+use super::{
+    Assessment, Event, Failure, Finish, Outcome, Phase, Record, Role, Start, Unfinished, Verdict, Verifier,
+};
 use crate::agent::event::Usage;
 use crate::clock::{self, Time};
 use crate::document::plan::Plan;

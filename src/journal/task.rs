@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::event::*;
 use super::spend::Spend;
+use super::{Failure, Proof, Review, Shelf, Verifier};
 use crate::clock::{self};
 use crate::document::task::State;
 use crate::git::{CommitId, FileChange};

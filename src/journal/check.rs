@@ -1,0 +1,79 @@
+//! A run of a check, and why work was refused.
+
+use serde::{Deserialize, Serialize};
+
+use crate::results::{Counts, Results};
+use crate::text::{code_span, excerpt};
+
+/// What can vouch for work. All but the judge are programs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verifier {
+    Gate,
+    Check,
+    Until,
+    Judge,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub kind: Verifier,
+    pub command: String,
+    pub passed: bool,
+    pub ending: String,
+    /// Only if it failed.
+    pub output: String,
+    pub duration_ms: u64,
+    /// It failed before it could say anything of the code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub could_not_run: bool,
+    /// `None` if its output names no tests, so that only its exit code counts.
+    #[serde(default)]
+    pub tests: Option<Counts>,
+    #[serde(skip)]
+    pub results: Option<Results>,
+}
+
+impl Check {
+    pub fn failure(&self) -> Option<Failure> {
+        let (kind, name) = match self.kind {
+            Verifier::Gate => (FailureKind::Gate, "the gate"),
+            Verifier::Until => (FailureKind::Until, "--until"),
+            _ => (FailureKind::Check, "the task's check"),
+        };
+        let summary = format!("{name} {} {}", code_span(&excerpt(&self.command, 300)), self.ending);
+        (!self.passed).then(|| Failure { kind, summary, output: self.output.clone() })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    Gate,
+    Check,
+    Until,
+    Judge,
+    Hook,
+    /// Files that must not be committed, or a repository left in mid-operation.
+    Tree,
+    NoChange,
+    /// The agent timed out or crashed, with nothing to show.
+    Agent,
+    Protected,
+    /// The earlier tests do not pass on the new code.
+    Tests,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// One line.
+    pub summary: String,
+    pub output: String,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, summary: impl Into<String>) -> Failure {
+        Failure { kind, summary: summary.into(), output: String::new() }
+    }
+}

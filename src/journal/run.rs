@@ -1,0 +1,137 @@
+//! How a run starts and ends, as the journal records it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent::event::Usage;
+use crate::clock::Time;
+use crate::document::task::State;
+use crate::error::{Error, Exit};
+use crate::git::CommitId;
+use crate::process::interrupt;
+use crate::store::config::{AddedTasks, TestChanges};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    pub format: u32,
+    pub run: String,
+    pub resumed: bool,
+    pub pid: u32,
+    /// As it was typed.
+    pub command: String,
+    pub agent: String,
+    pub plan: String,
+    /// What to add to a `ctx task` command so that it reads the same plan.
+    pub plan_flag: String,
+    pub milestone: Option<String>,
+    pub goal: Option<String>,
+    pub gate: Option<String>,
+    pub until: Option<String>,
+    pub judge: Vec<String>,
+    pub flags: Guards,
+    pub limits: Limits,
+    pub protected: Vec<String>,
+    pub branch: Option<String>,
+    pub checkpoint: CommitId,
+    /// The unfinished tasks in scope.
+    pub tasks: Vec<Unfinished>,
+}
+
+/// The guards that came from flags, and so are in no file.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Guards {
+    pub gate: Option<String>,
+    pub until: Option<String>,
+    pub judge: Vec<String>,
+    pub judge_cmd: Option<String>,
+    pub protect: Vec<String>,
+    pub tests: Vec<String>,
+    pub test_report: Vec<String>,
+    pub test_changes: Option<TestChanges>,
+    pub require_proof: bool,
+    pub added_tasks: Option<AddedTasks>,
+}
+
+/// They count from each start, so a resumed run has them afresh.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    pub retries: u32,
+    /// 0 for no limit.
+    pub max_iterations: u32,
+    pub deadline: Option<Time>,
+    pub timeout_ms: u64,
+    pub idle_timeout_ms: u64,
+    pub max_cost: Option<f64>,
+    pub max_tokens: Option<u64>,
+    pub max_turns: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Unfinished {
+    pub id: String,
+    pub title: String,
+    pub state: State,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Converged,
+    Blocked,
+    Limit,
+    Stalled,
+    Tampered,
+    AgentUnavailable,
+    /// By a signal.
+    Interrupted,
+    /// By `ctx stop`.
+    Stopped,
+    Error,
+    /// These two are never recorded: they describe a journal that has no end.
+    Running,
+    Crashed,
+}
+
+impl Outcome {
+    pub fn exit(self) -> Exit {
+        match self {
+            Outcome::Converged => Exit::Success,
+            Outcome::Blocked => Exit::Blocked,
+            Outcome::Limit => Exit::Limit,
+            Outcome::Stalled => Exit::Stalled,
+            Outcome::Tampered => Exit::Tampered,
+            Outcome::AgentUnavailable => Exit::AgentUnavailable,
+            // `ctx stop` is Ctrl-C from another terminal.
+            Outcome::Interrupted | Outcome::Stopped => Exit::Signal(interrupt::first().unwrap_or(2)),
+            Outcome::Error | Outcome::Running | Outcome::Crashed => Exit::Error,
+        }
+    }
+
+    pub fn of_error(error: &Error) -> Outcome {
+        let named = [Outcome::Tampered, Outcome::AgentUnavailable]
+            .into_iter()
+            .find(|outcome| outcome.exit() == error.exit());
+        named.unwrap_or(Outcome::Error)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finish {
+    pub outcome: Outcome,
+    /// Since the last start.
+    pub iterations: u32,
+    pub exit: u8,
+    pub reason: String,
+    /// Whether the next `ctx run` takes this run up again.
+    pub resumable: bool,
+    pub usage: Usage,
+    pub left: Vec<Unfinished>,
+    /// Files with edits that are not verified.
+    pub uncommitted: Vec<String>,
+    /// It could not put the task file and the branch in order, so the run that resumes it does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
+}

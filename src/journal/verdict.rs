@@ -1,0 +1,132 @@
+//! How an iteration and a task end.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, FailureKind, TaskId, Verifier};
+use crate::agent::trouble::Trouble;
+use crate::document::task::State;
+use crate::git::CommitId;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// Verified and closed.
+    Done,
+    /// Verified and committed, and the task goes on.
+    Progress,
+    /// Not claimed, and its check does not pass yet; the edits stay uncommitted.
+    Unfinished,
+    Idle,
+    Failed,
+    Blocked,
+    /// The owner finished, skipped or blocked the task meanwhile.
+    Withdrawn,
+    Tampered,
+    /// The agent could not work, or was stopped. It costs neither an attempt nor an iteration.
+    #[default]
+    Void,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Assessment {
+    pub verdict: Verdict,
+    pub claimed: bool,
+    /// Whether the agent changed anything in this iteration.
+    pub changed: bool,
+    /// Whether the tree holds work that is not verified.
+    pub unverified: bool,
+    pub failure: Option<Failure>,
+    /// The question, for `Blocked`; else how the agent was cut short.
+    pub reason: Option<String>,
+    pub trouble: Option<Trouble>,
+    pub denials: Vec<String>,
+    /// It is void because something else changed the work tree under the agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub disturbed: bool,
+    /// It changed only the memory, or agents' own files, which is no progress.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_notes: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskEnd {
+    pub id: TaskId,
+    pub title: String,
+    pub state: State,
+    pub verified_by: Vec<Verifier>,
+    /// Closed while the gate had never passed.
+    pub provisional: bool,
+    /// Why it is not done.
+    pub reason: Option<String>,
+    /// Set if it counts as a task that failed.
+    pub failure: Option<FailureKind>,
+    pub shelf: Option<Shelf>,
+    /// Only for a task whose work was accepted.
+    #[serde(default)]
+    pub proof: Option<Proof>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
+}
+
+/// What shows that a task is done, from the strongest down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Proof {
+    /// The owner's check, which failed before.
+    Check,
+    /// The agent's tests, which fail on the old code.
+    OwnTests,
+    Judge,
+    None,
+}
+
+/// Why committed work waits for the owner.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub why: String,
+    /// The agent's.
+    pub reason: Option<String>,
+    /// Of the test side.
+    pub diff: String,
+}
+
+impl Review {
+    /// One line.
+    pub fn summary(&self) -> String {
+        self.reason
+            .as_ref()
+            .map_or(self.why.clone(), |reason| format!("{}. The agent's reason: {reason}", self.why))
+    }
+}
+
+impl TaskEnd {
+    pub fn held(self, review: Review) -> TaskEnd {
+        TaskEnd { state: State::Review, reason: Some(review.summary()), review: Some(review), ..self }
+    }
+
+    pub fn new(id: &TaskId, title: &str, state: State) -> TaskEnd {
+        TaskEnd {
+            id: id.clone(),
+            title: title.to_owned(),
+            state,
+            verified_by: Vec::new(),
+            provisional: false,
+            reason: None,
+            failure: None,
+            shelf: None,
+            proof: None,
+            review: None,
+        }
+    }
+}
+
+/// An attempt that was rolled back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shelf {
+    #[serde(rename = "ref")]
+    pub reference: String,
+    /// The checkpoint that it started from.
+    pub base: CommitId,
+    /// The command that brings its edits back.
+    pub restore: String,
+}
