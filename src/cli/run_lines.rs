@@ -34,6 +34,14 @@ impl Line {
         Line { is_detail: true, ..self }
     }
 
+    pub fn of_worker(self, worker: Option<u32>) -> Line {
+        match worker {
+            None => self,
+            Some(0) => Line { text: format!("[queue] {}", self.text), ..self },
+            Some(number) => Line { text: format!("[{number}] {}", self.text), ..self },
+        }
+    }
+
     pub fn print(&self) {
         let text =
             without_tags(&crate::text::printable(&self.text)).replace('\n', &format!("\n{:LABEL_WIDTH$}| ", ""));

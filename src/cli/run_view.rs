@@ -1,5 +1,6 @@
 //! Showing a run: JSON lines, plain lines, or on a terminal a line for each task above a live footer.
 
+use std::collections::HashMap;
 use std::io::IsTerminal;
 
 use super::footer::Footer;
@@ -12,8 +13,8 @@ use crate::text::without_tags;
 
 pub struct View {
     json: bool,
-    /// The agent's line that has not ended yet, if its text is wanted.
-    agent_line: Option<Vec<u8>>,
+    /// For each worker, its agent's line that has not ended yet, if their text is wanted.
+    agent_lines: Option<HashMap<Option<u32>, Vec<u8>>>,
     footer: Option<Footer>,
 }
 
@@ -21,11 +22,11 @@ impl View {
     pub fn new(json: bool, verbose: bool) -> View {
         let is_live =
             !json && std::io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
-        View { json, agent_line: verbose.then(Vec::new), footer: is_live.then(Footer::new) }
+        View { json, agent_lines: verbose.then(HashMap::new), footer: is_live.then(Footer::new) }
     }
 
     fn print(&mut self, lines: &[Line]) {
-        let is_brief = self.footer.is_some() && self.agent_line.is_none();
+        let is_brief = self.footer.is_some() && self.agent_lines.is_none();
         let shown: Vec<&Line> = lines.iter().filter(|line| !(line.is_detail && is_brief)).collect();
         match &mut self.footer {
             _ if shown.is_empty() => {}
@@ -45,12 +46,13 @@ impl Reporter for View {
     }
 
     fn wants_text(&self) -> bool {
-        self.agent_line.is_some()
+        self.agent_lines.is_some()
     }
 
-    fn text(&mut self, bytes: &[u8]) {
+    fn text(&mut self, worker: Option<u32>, bytes: &[u8]) {
         const LONGEST_LINE: usize = 16 << 10;
-        let Some(pending) = &mut self.agent_line else { return };
+        let Some(lines) = &mut self.agent_lines else { return };
+        let pending = lines.entry(worker).or_default();
         pending.extend_from_slice(bytes);
         let end = memchr::memrchr(b'\n', pending)
             .map_or(if pending.len() > LONGEST_LINE { pending.len() } else { 0 }, |at| at + 1);
@@ -58,7 +60,7 @@ impl Reporter for View {
         match text.trim_matches('\n') {
             "" => {}
             text if self.json => out::diagnostic(out::FAINT, "| ", without_tags(text).replace('\n', "\n| ")),
-            text => self.print(&[line(out::FAINT, "", format!("| {text}"))]),
+            text => self.print(&[line(out::FAINT, "", format!("| {text}")).of_worker(worker)]),
         }
     }
 

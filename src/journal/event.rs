@@ -17,7 +17,17 @@ pub struct Record {
     /// The task that it is about. The first release named it only on `iteration_started` and `committed`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskId>,
+    /// In a run on a branch: the worker that it comes from, or 0 for the merge queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<u32>,
     pub time: Time,
+}
+
+impl Record {
+    /// About the run as a whole.
+    pub fn new(event: Event, time: Time) -> Record {
+        Record { event, task: None, worker: None, time }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

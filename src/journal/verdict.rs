@@ -7,6 +7,8 @@ use crate::agent::trouble::Trouble;
 use crate::document::task::State;
 use crate::git::CommitId;
 
+pub const SETTLED_BY_OWNER: &str = "the owner settled it during the run";
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {

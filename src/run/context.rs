@@ -12,7 +12,7 @@ pub struct Context<'a> {
     pub run: &'a RunDir,
     /// The number of the task's latest iteration, or else the run's. It goes into the names of files and refs.
     pub iteration: u32,
-    pub events: Events<'a>,
+    pub events: Events,
 }
 
 impl Context<'_> {

@@ -1,5 +1,6 @@
 //! How a step of a run tells the dispatcher what happens, and learns that it should stop.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
@@ -10,33 +11,42 @@ use crate::process::{Flow, interrupt};
 
 pub enum Message {
     /// The reply says whether the journal has this event and all before it.
-    Event { task: Option<TaskId>, event: Event, reply: SyncSender<Result<()>> },
-    /// The agent's readable output.
-    Text(Vec<u8>),
+    Event { source: Source, event: Event, reply: SyncSender<Result<()>> },
+    /// A worker's agent's readable output.
+    Text(Option<u32>, Vec<u8>),
+    /// The step with this number has returned.
+    Ended(u64),
+}
+
+/// What a step's events are about, and where they come from.
+#[derive(Debug, Clone, Default)]
+pub struct Source {
+    pub task: Option<TaskId>,
+    pub worker: Option<u32>,
 }
 
 #[derive(Clone)]
-pub struct Events<'a> {
+pub struct Events {
     sender: SyncSender<Message>,
-    task: Option<TaskId>,
-    is_cancelled: &'a AtomicBool,
+    source: Source,
+    is_cancelled: Arc<AtomicBool>,
     wants_text: bool,
 }
 
-impl<'a> Events<'a> {
+impl Events {
     pub fn new(
         sender: SyncSender<Message>,
-        task: Option<TaskId>,
-        is_cancelled: &'a AtomicBool,
+        source: Source,
+        is_cancelled: Arc<AtomicBool>,
         wants_text: bool,
     ) -> Self {
-        Events { sender, task, is_cancelled, wants_text }
+        Events { sender, source, is_cancelled, wants_text }
     }
 
     /// For an event that a resumed run must find: nothing that depends on it may be done if this fails.
     pub fn record(&self, event: Event) -> Result<()> {
         let (reply, recorded) = sync_channel(1);
-        let sent = self.sender.send(Message::Event { task: self.task.clone(), event, reply });
+        let sent = self.sender.send(Message::Event { source: self.source.clone(), event, reply });
         sent.ok().and_then(|()| recorded.recv().ok()).unwrap_or(Err(Error::environment("the run has ended")))
     }
 
@@ -63,7 +73,7 @@ impl<'a> Events<'a> {
 
     pub fn text(&self, bytes: &[u8]) {
         if self.wants_text && !bytes.is_empty() {
-            _ = self.sender.send(Message::Text(bytes.to_vec()));
+            _ = self.sender.send(Message::Text(self.source.worker, bytes.to_vec()));
         }
     }
 

@@ -8,19 +8,17 @@ pub mod control;
 mod dispatcher;
 pub mod env;
 mod events;
-mod finish;
+mod handoff;
+mod in_place;
 mod integrate;
 mod on_stop;
-mod pause;
 mod policy;
 pub mod preflight;
 mod recorder;
-mod recover;
 mod reporter;
-mod seals;
 mod session;
 pub mod settings;
-mod start;
+mod site;
 mod tasks;
 mod timer;
 mod verify;
@@ -54,9 +52,9 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
     loop {
         let began = Time::now();
         let mut start_first = StartFirst::new(reporter);
-        let round = start::start(&settings, &git, &mut start_first);
-        let round =
-            round.map(|(recorder, workspace)| (recorder.run().clone(), Dispatcher::new(recorder, workspace).run()));
+        let round = in_place::start(&settings, &git, &mut start_first)
+            .map(|(recorder, site)| Dispatcher::new(recorder, site));
+        let round = round.map(|dispatcher| (dispatcher.recorder().run().clone(), dispatcher.run()));
         start_first.release();
         let (round, finish) = round.inspect_err(|error| on_stop::announce_refusal(&settings, error, reporter))?;
         let may_repeat =

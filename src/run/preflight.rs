@@ -60,6 +60,16 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
     })
 }
 
+/// What every run needs, wherever it works.
+pub(super) fn require_all(settings: &Settings, git: &Git) -> Result<()> {
+    git.require_identity()?;
+    settings.require_agent()?;
+    require_commands(settings)?;
+    ProtectedPaths::of(settings, git)?;
+    settings.read_prompt()?;
+    require_tasks(settings).map(drop)
+}
+
 pub fn require_commands(settings: &Settings) -> Result<()> {
     command_problems(&settings.store).pop().map_or(Ok(()), |problem| {
         Err(Error::environment(problem).hint("commands run with sh, in the project's folder"))

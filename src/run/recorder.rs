@@ -1,16 +1,19 @@
 //! The journal and all that is folded from it. Steps run on threads of their own and send their events here.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{RecvTimeoutError, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use super::context::Context;
 use super::control::{Control, Request};
-use super::events::{Events, Message};
-use super::policy::RunState;
+use super::events::{Events, Message, Source};
+use super::policy::{Assignment, RunState};
 use super::reporter::Reporter;
 use super::settings::Settings;
 use crate::clock::Time;
+use crate::document::queue::Queue;
 use crate::error::{Error, Result};
 use crate::journal::summary::Summary;
 use crate::journal::{Event, Outcome, Record, RunDir, TaskId, Writer};
@@ -29,6 +32,36 @@ pub struct Recorder<'a> {
     /// The first failure to record. From then on the journal has a gap, and the run must not go on.
     failure: Option<Error>,
     last_tick: Instant,
+    sender: SyncSender<Message>,
+    messages: Receiver<Message>,
+    /// Shared by the steps that are running.
+    is_cancelled: Arc<AtomicBool>,
+    steps: u64,
+    running: HashSet<u64>,
+}
+
+/// What a step needs to run on a thread. Dropping it tells the recorder that the step has ended.
+pub struct Ticket {
+    number: u64,
+    iteration: u32,
+    events: Events,
+    sender: SyncSender<Message>,
+}
+
+impl Ticket {
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    pub fn context<'a>(&self, settings: &'a Settings, run: &'a RunDir) -> Context<'a> {
+        Context { settings, run, iteration: self.iteration, events: self.events.clone() }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        _ = self.sender.send(Message::Ended(self.number));
+    }
 }
 
 impl<'a> Recorder<'a> {
@@ -43,7 +76,14 @@ impl<'a> Recorder<'a> {
             })?;
         }
         let (control, writer) = (Control::of(&settings.store), Writer::new(&run));
+        // Bounded, so that a flood of the agent's text waits in its pipe and not in our memory.
+        let (sender, messages) = sync_channel(16);
         Ok(Recorder {
+            sender,
+            messages,
+            is_cancelled: Arc::default(),
+            steps: 0,
+            running: HashSet::new(),
             settings,
             run,
             state,
@@ -81,7 +121,11 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn emit(&mut self, task: Option<&TaskId>, event: Event) {
-        let record = Record { event, task: task.cloned(), time: Time::now() };
+        self.emit_from(Source { task: task.cloned(), worker: None }, event);
+    }
+
+    fn emit_from(&mut self, Source { task, worker }: Source, event: Event) {
+        let record = Record { event, task, worker, time: Time::now() };
         self.failure = self.failure.take().or(self.writer.write(&record).err());
         self.state.apply(&record);
         self.summary.apply(&record);
@@ -96,42 +140,75 @@ impl<'a> Recorder<'a> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    /// Runs one step on a thread, and records what it sends until it returns.
+    /// Records the start of the task's next iteration, and returns what its worker is to be told.
+    pub fn begin_iteration(&mut self, id: &TaskId, worker: Option<u32>, queue: &Queue) -> Result<Assignment> {
+        self.take_steering()?;
+        let finished = self.summary.tasks.iter().filter(|task| task.state.is_finished()).count();
+        let total = finished + if *id == TaskId::Until { 1 } else { queue.counts().unfinished() };
+        // From before the iteration begins, which marks the task as interrupted until it ends.
+        let assignment = self.state.assignment(id);
+        let (iteration, attempt) = (self.state.last_iteration() + 1, assignment.task.attempts + 1);
+        let source = Source { task: Some(id.clone()), worker };
+        self.emit_from(source, Event::IterationStarted { iteration, attempt, finished, total });
+        self.require_recorded().map(|()| assignment)
+    }
+
+    /// Runs one step on a thread, and records what it and any others send until it returns.
     pub fn supervise<T: Send>(
         &mut self,
         task: Option<&TaskId>,
         step: impl FnOnce(&Context) -> Result<T> + Send,
     ) -> Result<T> {
-        // Bounded, so that a flood of the agent's text waits in its pipe and not in our memory.
-        let (sender, messages) = sync_channel(16);
-        let is_cancelled = AtomicBool::new(false);
-        let run = self.run.clone();
-        let of_task =
-            task.and_then(|id| self.state.task(id)).map(|task| task.iteration).filter(|number| *number > 0);
-        let context = Context {
-            settings: self.settings,
-            run: &run,
-            iteration: of_task.unwrap_or(self.state.last_iteration()),
-            events: Events::new(sender, task.cloned(), &is_cancelled, self.reporter.wants_text()),
-        };
+        let ticket = self.ticket(Source { task: task.cloned(), worker: None });
+        let (number, settings, run) = (ticket.number, self.settings, self.run.clone());
         std::thread::scope(|scope| {
-            let thread = scope.spawn(move || step(&context));
-            loop {
-                match messages.recv_timeout(TICK) {
-                    Ok(Message::Event { task, event, reply }) => {
-                        self.emit(task.as_ref(), event);
-                        _ = reply.send(self.require_recorded());
-                    }
-                    Ok(Message::Text(bytes)) => self.reporter.text(&bytes),
-                    Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => break,
-                }
-                if self.tick() && (self.failure.is_some() || self.halt().is_some()) {
-                    is_cancelled.store(true, Ordering::Relaxed);
-                }
+            let thread = scope.spawn(move || step(&ticket.context(settings, &run)));
+            while self.is_running(number) {
+                self.listen();
             }
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
+    }
+
+    pub fn ticket(&mut self, source: Source) -> Ticket {
+        if self.running.is_empty() {
+            self.is_cancelled = Arc::default();
+        }
+        self.steps += 1;
+        self.running.insert(self.steps);
+        let of_task = source.task.as_ref().and_then(|id| self.state.task(id)).map(|task| task.iteration);
+        Ticket {
+            number: self.steps,
+            iteration: of_task.filter(|number| *number > 0).unwrap_or(self.state.last_iteration()),
+            events: Events::new(self.sender.clone(), source, self.is_cancelled.clone(), self.reporter.wants_text()),
+            sender: self.sender.clone(),
+        }
+    }
+
+    /// `step` is its ticket's number.
+    pub fn is_running(&self, step: u64) -> bool {
+        self.running.contains(&step)
+    }
+
+    /// Takes one message from the steps, if one comes within a tick.
+    pub fn listen(&mut self) {
+        match self.messages.recv_timeout(TICK) {
+            Ok(Message::Event { source, event, reply }) => {
+                self.emit_from(source, event);
+                _ = reply.send(self.require_recorded());
+            }
+            Ok(Message::Text(worker, bytes)) => self.reporter.text(worker, &bytes),
+            Ok(Message::Ended(step)) => _ = self.running.remove(&step),
+            Err(_) => {}
+        }
+        if self.tick() && (self.failure.is_some() || self.halt().is_some()) {
+            self.cancel();
+        }
+    }
+
+    /// Tells every running step to stop.
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, Ordering::Relaxed);
     }
 
     /// Moves the owner's messages into the journal. None leaves the folder before it is there.

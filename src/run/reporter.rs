@@ -9,7 +9,7 @@ pub trait Reporter {
     fn event(&mut self, record: &Record, summary: &Summary);
     fn wants_text(&self) -> bool;
     /// The agent's readable output.
-    fn text(&mut self, bytes: &[u8]);
+    fn text(&mut self, worker: Option<u32>, bytes: &[u8]);
     /// Time has passed.
     fn tick(&mut self, summary: &Summary);
     /// Something outside any one run.
@@ -55,8 +55,8 @@ impl Reporter for StartFirst<'_> {
         self.reporter.wants_text()
     }
 
-    fn text(&mut self, bytes: &[u8]) {
-        self.reporter.text(bytes);
+    fn text(&mut self, worker: Option<u32>, bytes: &[u8]) {
+        self.reporter.text(worker, bytes);
     }
 
     fn tick(&mut self, summary: &Summary) {

@@ -8,13 +8,13 @@ mod recheck;
 
 use std::path::PathBuf;
 
-pub use park::{SETTLED_BY_OWNER, park, release};
+pub use park::{park, release};
 pub use recheck::recheck;
 
 use super::checkout::{Checkout, rollback};
 use super::context::Context;
 use super::policy::{Assignment, Gate, TaskRun};
-use super::tasks::says_no_change;
+use super::tasks::{TaskList, says_no_change};
 use super::verify::{self, Attempt, Verified};
 use super::workspace::Workspace;
 use crate::document::queue::Queue;
@@ -208,14 +208,14 @@ pub fn closed_by_until(id: &TaskId, title: &str) -> Event {
     }))
 }
 
-pub fn close_unchanged(context: &Context, workspace: &mut Workspace, queue: &Queue) -> Result<()> {
+pub fn close_unchanged(context: &Context, tasks: &mut TaskList, queue: &Queue) -> Result<()> {
     let note = ["closed with no change, since --until passes".to_owned()];
     for task in queue.tasks().filter(|task| says_no_change(task)) {
-        if workspace.tasks.transition(&context.events, &task.id, State::Blocked, State::Done, &note)? {
+        if tasks.transition(&context.events, &task.id, State::Blocked, State::Done, &note)? {
             context.events.record(closed_by_until(&task.id.clone().into(), &task.title))?;
         }
     }
-    commit_memory(context, workspace, &[], "close the tasks that needed no change").map(drop)
+    Ok(())
 }
 
 /// Commits the memory and `also`, and makes that the checkpoint. HEAD must hold no unverified commit.

@@ -4,16 +4,14 @@ use super::commit_memory;
 use crate::document::secret::redact;
 use crate::document::task::{BLOCKED_NOTE, State, or_no_reason};
 use crate::error::{Error, Result};
-use crate::journal::{Event, Failure, FailureKind, TaskEnd, TaskId};
+use crate::journal::{Event, Failure, FailureKind, SETTLED_BY_OWNER, TaskEnd, TaskId};
 use crate::run::checkout::rollback;
 use crate::run::context::Context;
 use crate::run::policy::{Park, TaskRun};
-use crate::run::tasks::NO_CHANGE;
+use crate::run::tasks::{NO_CHANGE, TaskList};
 use crate::run::workspace::Workspace;
 use crate::store::{Store, answer_command};
 use crate::text::{code_span, excerpt, shell_word, slug, some_paths};
-
-pub const SETTLED_BY_OWNER: &str = "the owner settled it during the run";
 
 /// Shelves what is not verified, and blocks the task with all that the owner needs to go on.
 pub fn park(context: &Context, workspace: &mut Workspace, task: &TaskRun, park: &Park) -> Result<()> {
@@ -123,11 +121,9 @@ pub fn with_last_words(failure: &Failure) -> String {
     if last.is_empty() { failure.summary.clone() } else { format!("{}: {last}", failure.summary) }
 }
 
-pub fn release(context: &Context, workspace: &mut Workspace, task: &TaskRun) -> Result<()> {
-    workspace.checkout.current(context)?;
-    workspace.checkout.close_attempt();
-    if workspace.tasks.state_of(&task.id) == Some(State::InProgress) {
-        workspace.tasks.transition(&context.events, &task.id, State::InProgress, State::Open, &[])?;
+pub fn release(context: &Context, tasks: &mut TaskList, task: &TaskRun) -> Result<()> {
+    if tasks.state_of(&task.id) == Some(State::InProgress) {
+        tasks.transition(&context.events, &task.id, State::InProgress, State::Open, &[])?;
     }
     context.events.record(Event::TaskEnded(Box::new(TaskEnd::new(&task.id, &task.title, State::Open))))
 }

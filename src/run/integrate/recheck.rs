@@ -2,31 +2,35 @@
 
 use std::collections::HashMap;
 
-use super::commit_memory;
 use crate::document::task::{REVIEW_NOTE, State};
 use crate::error::Result;
 use crate::journal::{Event, Review, TaskEnd, Verifier};
+use crate::run::checkout::Checkout;
 use crate::run::context::Context;
 use crate::run::policy::{Closed, TaskRun};
+use crate::run::tasks::TaskList;
 use crate::run::verify::{self, Trials};
-use crate::run::workspace::Workspace;
 
-/// `closed` is in the order of the commits.
-pub fn recheck(context: &Context, workspace: &mut Workspace, closed: &[Closed]) -> Result<()> {
+/// `closed` is in the order of the commits. Returns how many were put in review; `None` if the run was stopped first.
+pub fn recheck(
+    context: &Context,
+    checkout: &mut Checkout,
+    tasks: &mut TaskList,
+    closed: &[Closed],
+) -> Result<Option<usize>> {
     let mut passes: HashMap<String, bool> = HashMap::new();
-    let mut has_reviews = false;
+    let mut held = 0;
     for (number, Closed { id, title, commit, .. }) in
         closed.iter().enumerate().filter(|(_, task)| task.passed_check)
     {
-        let task = workspace.tasks.plan().get(id).filter(|task| task.state == State::Done);
+        let task = tasks.plan().get(id).filter(|task| task.state == State::Done);
         let Some(command) = task.and_then(|task| task.check.clone()) else { continue };
-        let checkout = &mut workspace.checkout;
         let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
         let key = if command.contains("CTX_TASK") { format!("{command} {}", &**id) } else { command.clone() };
         if !passes.contains_key(&key) && !checkout.files.differs_only_in_output(commit, checkout.checkpoint())? {
             let Some(check) = verify::baseline(context, checkout, (Verifier::Check, &command), Some(&about))?
             else {
-                return Ok(());
+                return Ok(None);
             };
             passes.insert(key.clone(), check.passed);
         }
@@ -44,27 +48,18 @@ pub fn recheck(context: &Context, workspace: &mut Workspace, closed: &[Closed]) 
             match trials.run(&closed[middle].commit, &what, (Verifier::Check, &command))? {
                 Some(check) if check.passed => passing = middle,
                 Some(_) => failing = middle,
-                None => return Ok(()),
+                None => return Ok(None),
             }
         }
         let since = closed
             .get(failing)
             .map_or("the last task was closed".into(), |task| format!("\"{}\" ({})", task.title, &*task.id));
         let why = format!("its check passed when it was closed, and fails since {since}");
-        if workspace.tasks.transition(
-            &context.events,
-            id,
-            State::Done,
-            State::Review,
-            &[format!("{REVIEW_NOTE}{why}")],
-        )? {
+        if tasks.transition(&context.events, id, State::Done, State::Review, &[format!("{REVIEW_NOTE}{why}")])? {
             let end = TaskEnd::new(id, title, State::Done).held(Review { why, ..Review::default() });
             context.events.record(Event::TaskEnded(Box::new(end)))?;
-            has_reviews = true;
+            held += 1;
         }
     }
-    if has_reviews {
-        commit_memory(context, workspace, &[], "hold the tasks whose checks fail again")?;
-    }
-    context.events.record(Event::Rechecked)
+    Ok(Some(held))
 }

@@ -83,7 +83,7 @@ fn gate(passed: bool) -> Event {
 
 impl World {
     fn emit(&mut self, task: Option<&TaskId>, event: Event) {
-        self.state.apply(&Record { event, task: task.cloned(), time: self.now });
+        self.state.apply(&Record { task: task.cloned(), ..Record::new(event, self.now) });
     }
 
     fn add_task(&mut self, check: Option<bool>) {

@@ -44,6 +44,25 @@ pub fn baseline(
     Checks { context, commands: &[check], task, work: &BTreeSet::new(), rejects: &|_| true }.baseline(checkout)
 }
 
+pub fn opening_gate(context: &Context, checkout: &mut Checkout) -> Result<Option<Check>> {
+    baseline(context, checkout, (Verifier::Gate, context.settings.gate.as_deref().unwrap_or_default()), None)
+}
+
+/// Keeps its results to compare later ones with, and says what follows if it failed.
+pub fn accept_opening_gate(context: &Context, check: &Check) -> Result<()> {
+    match check.failure() {
+        Some(failure) if check.could_not_run => context
+            .events
+            .warn(format!("the gate could not run: {}. No task is closed until it passes", failure.summary)),
+        Some(failure) => {
+            let rule = "It binds from its first pass, and at the end; tasks closed before that are provisional";
+            context.events.warn(format!("the gate already fails: {}. {rule}", failure.summary));
+        }
+        None => {}
+    }
+    remember_gate(context.run, check)
+}
+
 /// Leaves the findings in `attempt`. The judge is asked only about work that would otherwise be closed.
 pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<()> {
     for _ in 0..MAX_JUDGEMENTS {

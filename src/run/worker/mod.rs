@@ -13,12 +13,13 @@ use super::session::run_agent;
 use super::tasks::other_plan;
 use super::verify::{self, Attempt};
 use super::workspace::Workspace;
+use crate::agent::trouble::{Kind, remedy};
 use crate::clock::Time;
 use crate::document::entry::EntryKind;
 use crate::document::queue::Queue;
 use crate::error::Result;
 use crate::git::ignore;
-use crate::journal::{Event, Role, TaskId, Verifier};
+use crate::journal::{Event, Role, TaskEnd, TaskId, Verifier};
 use crate::process::Ending;
 use crate::store::file;
 use crate::text::some_paths;
@@ -113,6 +114,17 @@ pub fn attempt(
 
     verify::verify(context, workspace, &mut attempt)?;
     Ok(attempt)
+}
+
+/// Records the verdict, and the task's end if the attempt closed it.
+pub fn end_iteration(context: &Context, attempt: &Attempt, end: Option<TaskEnd>) {
+    let mut assessment = attempt.assess();
+    log::debug!("{:?} from {:?}", assessment.verdict, attempt.seen);
+    if let Some(trouble) = assessment.trouble.as_mut().filter(|trouble| trouble.kind == Kind::Denied) {
+        trouble.message.push_str(&remedy(Kind::Denied, context.settings.agent.tool()));
+    }
+    context.events.emit(Event::IterationEnded(Box::new(assessment)));
+    end.into_iter().for_each(|end| context.events.emit(Event::TaskEnded(Box::new(end))));
 }
 
 /// A private file of the owner's must not be committed just because the agent rewrote `.gitignore`.

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::checkout::Snapshot;
 use crate::error::Result;
 use crate::journal::RunDir;
+use crate::run::checkout::Snapshot;
 use crate::store::file;
 
 fn path(run: &RunDir) -> PathBuf {

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use super::checkout::{Snapshot, Writer, is_within};
-use super::context::Context;
-use super::control::{Control, Request};
-use super::recorder::Recorder;
-use super::workspace::{Guards, Workspace};
-use super::{integrate, seals};
+use super::seals;
 use crate::clock::Time;
 use crate::error::{Error, Result};
 use crate::journal::{Event, Phase};
+use crate::run::checkout::{Snapshot, Writer, is_within};
+use crate::run::context::Context;
+use crate::run::control::{Control, Request};
+use crate::run::integrate;
+use crate::run::recorder::Recorder;
+use crate::run::workspace::{Guards, Workspace};
 use crate::text::some_paths;
 
 pub fn pause(recorder: &mut Recorder, workspace: &mut Workspace) -> Result<()> {

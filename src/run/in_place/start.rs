@@ -2,19 +2,20 @@
 
 use std::path::PathBuf;
 
-use super::checkout::{Checkout, Head, ProtectedPaths, Scanner, Snapshot, Writer};
-use super::integrate::git_commit::{Contents, git_commit};
-use super::integrate::{self, message};
-use super::recorder::Recorder;
 use super::recover::{self, Inheritance};
-use super::reporter::Reporter;
-use super::settings::Settings;
-use super::tasks::TaskList;
-use super::workspace::{Guards, Workspace};
-use super::{env, preflight, seals};
+use super::{InPlace, seals};
 use crate::error::{Error, Result};
 use crate::git::{Git, Index};
 use crate::journal::{Event, Failure, FailureKind, RunDir, Start};
+use crate::run::checkout::{Checkout, Head, Scanner, Snapshot, Writer};
+use crate::run::integrate::git_commit::{Contents, git_commit};
+use crate::run::integrate::{self, message};
+use crate::run::recorder::Recorder;
+use crate::run::reporter::Reporter;
+use crate::run::settings::Settings;
+use crate::run::tasks::TaskList;
+use crate::run::workspace::{Guards, Workspace};
+use crate::run::{env, preflight};
 use crate::store::{file, live};
 use crate::text::some_paths;
 
@@ -24,17 +25,12 @@ pub fn start<'a>(
     settings: &'a Settings,
     git: &Git,
     reporter: &'a mut dyn Reporter,
-) -> Result<(Recorder<'a>, Workspace)> {
+) -> Result<(Recorder<'a>, InPlace)> {
     let store = &settings.store;
     // First of all, so that no refusal below leaves an old agent editing.
     let inheritance =
         recover::recover(settings, &Git { environment: env::of_run("recovery"), ..git.clone() }, reporter)?;
-    git.require_identity()?;
-    settings.require_agent()?;
-    preflight::require_commands(settings)?;
-    ProtectedPaths::of(settings, git)?;
-    settings.read_prompt()?;
-    preflight::require_tasks(settings)?;
+    preflight::require_all(settings, git)?;
     git.require_no_operation()?;
 
     let run = inheritance.run.clone().unwrap_or_else(|| RunDir::fresh(store));
@@ -76,7 +72,7 @@ pub fn start<'a>(
     preflight::remarks(settings, &queue, &guards.protected)
         .into_iter()
         .for_each(|event| recorder.emit(None, event));
-    Ok((recorder, Workspace { checkout, tasks, guards }))
+    Ok((recorder, InPlace::new(Workspace { checkout, tasks, guards })))
 }
 
 /// The changes that the first checkpoint takes. Fails if the owner has to deal with some of them first.

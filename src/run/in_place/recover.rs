@@ -3,15 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::checkout::{AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, Writer, memory_guard, swap};
-use super::context::Context;
-use super::integrate::message;
-use super::policy::{RunState, Stage, TaskRun};
-use super::recorder::Recorder;
-use super::reporter::Reporter;
 use super::seals;
-use super::settings::Settings;
-use super::tasks::{TaskList, other_plan};
 use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::error::{Error, Kind, Result};
@@ -19,6 +11,16 @@ use crate::git::diff::Commits;
 use crate::git::{CommitId, Git};
 use crate::journal::{Assessment, Event, Finish, Outcome, Phase, RunDir, Verdict};
 use crate::process::tree;
+use crate::run::checkout::{
+    AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, Writer, memory_guard, swap,
+};
+use crate::run::context::Context;
+use crate::run::integrate::message;
+use crate::run::policy::{RunState, Stage, TaskRun};
+use crate::run::recorder::Recorder;
+use crate::run::reporter::Reporter;
+use crate::run::settings::Settings;
+use crate::run::tasks::{TaskList, other_plan};
 use crate::store::{Store, live};
 use crate::text::{count, some_of};
 
@@ -69,7 +71,7 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
         recorder.supervise(task.map(|task| &task.id), |context| put_in_order(context, &mut checkout, &state))?;
     }
     if open.plan != wanted.store.plan || state.start().goal != wanted.goal {
-        state.steering().iter().for_each(|text| recorder.notice(&super::control::not_followed(text)));
+        state.steering().iter().for_each(|text| recorder.notice(&crate::run::control::not_followed(text)));
         return Ok(Inheritance::default());
     }
 

@@ -1,0 +1,140 @@
+//! A run in the owner's own checkout: one worker, and one step at a time.
+
+mod finish;
+mod pause;
+mod recover;
+mod seals;
+mod start;
+
+pub use start::start;
+
+use super::checkout::ProtectedBackup;
+use super::context::Context;
+use super::policy::{Park, Step};
+use super::recorder::Recorder;
+use super::site::Site;
+use super::verify::{self, Attempt};
+use super::workspace::Workspace;
+use super::{integrate, worker};
+use crate::document::queue::Queue;
+use crate::document::task::State;
+use crate::error::Result;
+use crate::journal::{Event, Finish, TaskId};
+use crate::store::live;
+
+pub struct InPlace {
+    workspace: Workspace,
+    /// The attempt that waits for the integrator.
+    accepted: Option<Attempt>,
+}
+
+impl InPlace {
+    fn new(workspace: Workspace) -> Self {
+        InPlace { workspace, accepted: None }
+    }
+
+    fn attempt(&mut self, recorder: &mut Recorder, id: &TaskId, queue: &Queue) -> Result<()> {
+        let workspace = &mut self.workspace;
+        if workspace.tasks.state_of(id) == Some(State::Open) {
+            let mark = |context: &Context| {
+                workspace.tasks.transition(&context.events, id, State::Open, State::InProgress, &[])
+            };
+            if !recorder.supervise(Some(id), mark)? {
+                return Ok(());
+            }
+        }
+        let assignment = recorder.begin_iteration(id, None, queue)?;
+        let started = recorder.summary().started;
+        self.accepted = recorder.supervise(Some(id), |context| {
+            let attempt = worker::attempt(context, workspace, queue, assignment, started)?;
+            match attempt.is_accepted() {
+                true => context.events.emit(Event::Accepted),
+                false => worker::end_iteration(context, &attempt, None),
+            }
+            Ok(Some(attempt).filter(Attempt::is_accepted))
+        })?;
+        Ok(())
+    }
+}
+
+impl Site for InPlace {
+    fn survey(&mut self, recorder: &mut Recorder) -> Result<(Queue, Vec<Step>)> {
+        let assigned = recorder.state().tasks().next().map(|task| task.id.clone());
+        recorder.supervise(assigned.as_ref(), |context| self.workspace.sync(context, assigned.as_deref()))?;
+        Ok((self.workspace.tasks.queue()?, Vec::new()))
+    }
+
+    fn begin(&mut self, recorder: &mut Recorder, step: &Step, queue: &Queue) -> Result<()> {
+        let workspace = &mut self.workspace;
+        let id = step.task();
+        let task = id.and_then(|id| recorder.state().task(id)).cloned().unwrap_or_default();
+        match step {
+            Step::OpenGate => recorder.supervise(None, |context| {
+                let check = verify::opening_gate(context, &mut workspace.checkout)?;
+                check.map_or(Ok(()), |check| verify::accept_opening_gate(context, &check))
+            }),
+            Step::Start(id) => recorder.supervise(Some(id), |context| worker::start_task(context, workspace, id)),
+            Step::Attempt(id) => self.attempt(recorder, id, queue),
+            Step::Land(_) => recorder.supervise(id, |context| {
+                let Some(mut attempt) = self.accepted.take() else { return Ok(()) };
+                let end = integrate::land(context, workspace, &mut attempt)?;
+                worker::end_iteration(context, &attempt, end);
+                Ok(())
+            }),
+            Step::Salvage(id) => {
+                let assignment = recorder.state().assignment(id);
+                recorder.supervise(Some(id), |context| {
+                    integrate::salvage(context, workspace, assignment)?;
+                    integrate::park(context, workspace, &task, &Park::Withdrawn)
+                })
+            }
+            Step::Park(_, park) => {
+                recorder.supervise(id, |context| integrate::park(context, workspace, &task, park))
+            }
+            Step::Release(_) => recorder.supervise(id, |context| {
+                workspace.checkout.current(context)?;
+                workspace.checkout.close_attempt();
+                integrate::release(context, &mut workspace.tasks, &task)
+            }),
+            Step::Recheck => {
+                let closed = recorder.state().closed().to_vec();
+                recorder.supervise(None, |context| {
+                    let Some(held) =
+                        integrate::recheck(context, &mut workspace.checkout, &mut workspace.tasks, &closed)?
+                    else {
+                        return Ok(());
+                    };
+                    if held > 0 {
+                        integrate::commit_memory(
+                            context,
+                            workspace,
+                            &[],
+                            "hold the tasks whose checks fail again",
+                        )?;
+                    }
+                    context.events.record(Event::Rechecked)
+                })
+            }
+            Step::CheckEnd => {
+                let repair = recorder.state().task(&TaskId::Until).cloned();
+                recorder.supervise(None, |context| integrate::check_end(context, workspace, repair.as_ref()))
+            }
+            Step::CloseUnchanged => recorder.supervise(None, |context| {
+                integrate::close_unchanged(context, &mut workspace.tasks, queue)?;
+                integrate::commit_memory(context, workspace, &[], "close the tasks that needed no change").map(drop)
+            }),
+            Step::Wait(until) => pause::wait_until(recorder, workspace, *until),
+            Step::Pause => pause::pause(recorder, workspace),
+            Step::Stop(..) => Ok(()),
+        }
+    }
+
+    fn finish(&mut self, recorder: &mut Recorder, finish: &mut Finish) {
+        finish::finish(recorder, &mut self.workspace, finish);
+    }
+
+    fn close(&mut self, recorder: &Recorder) {
+        live::clear_open_run(&recorder.settings().store);
+        ProtectedBackup::discard(recorder.run());
+    }
+}

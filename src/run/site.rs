@@ -1,0 +1,21 @@
+//! Where a run does its work: in the owner's checkout, or in worktrees and on a branch of its own.
+
+use super::policy::Step;
+use super::recorder::Recorder;
+use crate::document::queue::Queue;
+use crate::error::Result;
+use crate::journal::Finish;
+
+pub trait Site {
+    /// Waits for a reason to ask the policy again. Returns the tasks as they are then, and the steps still running.
+    fn survey(&mut self, recorder: &mut Recorder) -> Result<(Queue, Vec<Step>)>;
+
+    /// Begins the step. It may have ended on return.
+    fn begin(&mut self, recorder: &mut Recorder, step: &Step, queue: &Queue) -> Result<()>;
+
+    /// Ends what is running, saves what is unfinished and hands off. Adds to `finish` what is left.
+    fn finish(&mut self, recorder: &mut Recorder, finish: &mut Finish);
+
+    /// The run has ended for good, so the next one is not to resume it.
+    fn close(&mut self, recorder: &Recorder);
+}
