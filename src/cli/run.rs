@@ -33,6 +33,9 @@ pub struct Run {
     /// Only the tasks under this heading
     #[arg(long, value_name = "HEADING")]
     milestone: Option<String>,
+    /// Only this task, with its subtasks (repeatable)
+    #[arg(long, value_name = "ID")]
+    task: Vec<String>,
     /// Work on this, with no task list, until --until passes
     #[arg(long, value_name = "TEXT")]
     goal: Option<String>,
@@ -194,6 +197,9 @@ impl Run {
         overlay!(self => config; milestone, goal, every, retries, max_iterations, max_time, idle_timeout);
         overlay!(self => config; max_cost, max_tokens, max_turns, commit_prefix, on_stop);
         config.prompt = self.prompt.map(|path| location.resolve(&path)).or(config.prompt.take());
+        if !self.task.is_empty() {
+            config.task = self.task;
+        }
         config.limit_pattern.extend(self.limit_pattern);
         config.commit_dirty |= self.commit_dirty;
         let json = self.json || config.json;

@@ -20,6 +20,8 @@ pub struct Heading {
     /// Its own, or else inherited.
     pub priority: Option<Priority>,
     pub is_blocked: bool,
+    /// Its tasks may run beside those of earlier sections.
+    pub is_parallel: bool,
     /// It has the tag itself.
     pub consents_to_test_changes: bool,
 }
@@ -84,6 +86,8 @@ impl Outline {
         let is_blocked = names_blocked_work(&title)
             || inline.tags.iter().any(|tag| tag.is("blocked"))
             || inherited.is_some_and(|heading| heading.is_blocked);
+        let is_parallel = inline.tags.iter().any(|tag| tag.is("parallel"))
+            || inherited.is_some_and(|heading| heading.is_parallel);
         let consents_to_test_changes = inline.tags.iter().any(|tag| tag.is(CONSENT_TAG));
         self.headings.push(Heading {
             level,
@@ -93,6 +97,7 @@ impl Outline {
             parent,
             priority,
             is_blocked,
+            is_parallel,
             consents_to_test_changes,
         });
     }

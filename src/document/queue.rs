@@ -113,6 +113,15 @@ impl Queue {
         Ok(())
     }
 
+    /// Narrows the queue further, to these tasks and their subtasks, and the tasks in `also`.
+    pub fn only(&mut self, ids: &[String], also: &HashSet<String>) {
+        for (task, in_scope) in self.plan.tasks.iter().zip(&mut self.in_scope) {
+            let is_named =
+                ids.contains(&task.id) || self.plan.ancestors(task).any(|parent| ids.contains(&parent.id));
+            *in_scope &= is_named || also.contains(&task.id);
+        }
+    }
+
     /// For a milestone with no tasks left: those of its tasks that were archived, if any.
     pub fn set_archived(&mut self, tasks: Vec<Task>) {
         self.archived = tasks.into_iter().map(|task| task.id).collect();
@@ -135,12 +144,23 @@ impl Queue {
             && self.unknown_links(task).next().is_none()
     }
 
-    /// In progress first, then the owner's before those that agents added, then by priority, then in file order.
     pub fn next(&self) -> Option<&Task> {
-        let rank = |task: &Task| (task.state != State::InProgress, self.is_extra(task), task.priority);
         self.tasks().fold(None, |best: Option<&Task>, task| {
-            if best.is_none_or(|best| rank(task) < rank(best)) && self.is_ready(task) { Some(task) } else { best }
+            let is_better = best.is_none_or(|best| self.rank(task) < self.rank(best));
+            if is_better && self.is_ready(task) { Some(task) } else { best }
         })
+    }
+
+    /// The most urgent first.
+    pub fn ready(&self) -> Vec<&Task> {
+        let mut ready: Vec<&Task> = self.tasks().filter(|task| self.is_ready(task)).collect();
+        ready.sort_by_cached_key(|task| self.rank(task));
+        ready
+    }
+
+    /// In progress first, then the owner's before those that agents added, then by priority. Ties go by file order.
+    fn rank(&self, task: &Task) -> impl Ord + use<> {
+        (task.state != State::InProgress, self.is_extra(task), task.priority)
     }
 
     /// An agent added it, and not as a part of one of the owner's tasks that it was working on.

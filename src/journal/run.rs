@@ -24,6 +24,9 @@ pub struct Start {
     /// What to add to a `ctx task` command so that it reads the same plan.
     pub plan_flag: String,
     pub milestone: Option<String>,
+    /// The ids that `--task` named.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
     pub goal: Option<String>,
     pub gate: Option<String>,
     pub until: Option<String>,

@@ -81,7 +81,12 @@ pub fn require_tasks(settings: &Settings) -> Result<Queue> {
     if store.uses_own_plan() && settings.goal.is_none() {
         store.require_dir()?;
     }
-    let queue = store.queue(settings.milestone.as_deref())?;
+    let queue = store.queue_for_run(store.read_plan()?, &Default::default())?;
+    if let Some(id) = settings.task.iter().find(|id| queue.tasks().all(|task| task.id != **id)) {
+        let place = if queue.plan.get(id).is_some() { "the milestone".into() } else { store.name(&store.plan) };
+        return Err(Error::refused(format!("--task {id}: no task in {place} has that id"))
+            .hint(format!("`ctx task list{}` shows the ids", store.plan_flag())));
+    }
     queue
         .plan
         .require_all_visible()
@@ -105,7 +110,7 @@ fn order(settings: &Settings, queue: &Queue) -> Result<Vec<String>> {
     while let Some(task) = queue.next().filter(|_| order.len() < 100 && settings.goal.is_none()) {
         order.push(task.id.clone());
         let plan = Plan::parse(queue.plan.edit().state(task, TaskState::Done).apply())?;
-        queue = settings.store.queue_of(plan, settings.milestone.as_deref(), &Default::default())?;
+        queue = settings.store.queue_for_run(plan, &Default::default())?;
     }
     Ok(order)
 }
@@ -132,6 +137,7 @@ pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &Protected
         plan: store.name(&store.plan),
         plan_flag: store.plan_flag(),
         milestone: settings.milestone.clone(),
+        only: settings.task.clone(),
         goal: settings.goal.clone(),
         gate: settings.gate.clone(),
         until: settings.until.clone(),

@@ -38,6 +38,8 @@ pub struct Config {
     pub plan: Option<PathBuf>,
     pub prompt: Option<PathBuf>,
     pub milestone: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub task: Vec<String>,
     pub goal: Option<String>,
     pub tool: Option<String>,
     pub model: Option<String>,

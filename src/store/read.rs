@@ -101,6 +101,15 @@ impl Store {
         Ok(queue)
     }
 
+    /// The tasks that the settings give to a run.
+    pub fn queue_for_run(&self, plan: Plan, also: &HashSet<String>) -> Result<Queue> {
+        let mut queue = self.queue_of(plan, self.config.milestone.as_deref(), also)?;
+        if !self.config.task.is_empty() {
+            queue.only(&self.config.task, also);
+        }
+        Ok(queue)
+    }
+
     /// What could make the queue misleading, each with its file and line.
     pub fn plan_warnings(&self, queue: &Queue) -> Vec<String> {
         const SHOWN: usize = 5;

@@ -98,7 +98,7 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
         _ => BTreeSet::new(),
     };
     changed_protected.iter().filter_map(|path| git.relative(path)).for_each(|path| _ = edits.remove(&path));
-    let keeps_scope = is_sudden && state.start().milestone == wanted.milestone;
+    let keeps_scope = is_sudden && state.start().milestone == wanted.milestone && state.start().only == wanted.task;
     let scope = recorder.summary().tasks.iter().filter(|_| keeps_scope).map(|task| task.id.clone()).collect();
     Ok(Inheritance { run: Some(run), unfinished_edits: edits, scope })
 }

@@ -55,6 +55,9 @@ impl Settings {
         if config.goal.is_some() && config.until.is_none() {
             return Err(Error::usage("--goal needs --until, since only a command can say that a goal is reached"));
         }
+        if config.goal.is_some() && !config.task.is_empty() {
+            return Err(Error::usage("--goal works with no task list, so it cannot go with --task"));
+        }
         if config.max_cost.is_some_and(|cost| !(cost.is_finite() && cost > 0.0))
             || config.max_tokens == Some(0)
             || config.max_turns == Some(0)

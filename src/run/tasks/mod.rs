@@ -112,9 +112,8 @@ impl TaskList {
     }
 
     pub fn queue(&mut self) -> Result<Queue> {
-        let milestone = self.store.config.milestone.as_deref();
-        let queue = self.store.queue_of(self.plan.clone(), milestone, &self.scope)?;
-        if milestone.is_some() {
+        let queue = self.store.queue_for_run(self.plan.clone(), &self.scope)?;
+        if self.store.config.milestone.is_some() || !self.store.config.task.is_empty() {
             self.scope.extend(queue.tasks().map(|task| task.id.clone()));
         }
         Ok(queue)
