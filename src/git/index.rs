@@ -67,7 +67,16 @@ impl Index {
 
     /// Makes `path` a plain file with this text.
     pub fn put(&self, path: &Path, text: &str) -> Result<()> {
-        let blob = self.call(&["hash-object", "-w", "--stdin"]).input(text.as_bytes().to_vec()).text()?;
+        self.put_blob(path, &self.call(&["hash-object", "-w", "--stdin"]).input(text.as_bytes().to_vec()).text()?)
+    }
+
+    /// The same, for a file as it would be on disk, to which git applies its filters and line ends.
+    pub fn put_as_saved(&self, path: &Path, content: &[u8]) -> Result<()> {
+        let call = self.call(&["hash-object", "-w", "--stdin", "--path"]).with(|command| command.arg(path));
+        self.put_blob(path, &call.input(content.to_vec()).text()?)
+    }
+
+    fn put_blob(&self, path: &Path, blob: &str) -> Result<()> {
         let entry = [format!("100644 {blob}\t").into_bytes(), path_list(&[path.to_owned()])].concat();
         self.call(&["update-index", "-z", "--index-info"]).input(entry).run()
     }
@@ -89,6 +98,41 @@ impl Index {
     /// Writes these files as the index has them.
     pub fn check_out(&self, paths: &[PathBuf]) -> Result<()> {
         self.for_each(&["checkout-index", "--force", "--index", "-z", "--stdin"], paths)
+    }
+
+    /// Writes these files below another folder.
+    pub fn export(&self, paths: &[PathBuf], folder: &Path) -> Result<()> {
+        let prefix = format!("--prefix={}/", folder.display());
+        self.for_each(&["checkout-index", "--force", &prefix, "-z", "--stdin"], paths)
+    }
+
+    /// The paths that a merge could not settle.
+    pub fn conflicts(&self) -> Result<BTreeSet<PathBuf>> {
+        let listing = self.call(&["ls-files", "-z", "--unmerged"]).bytes()?;
+        Ok(fields(&listing)
+            .filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1))
+            .map(to_path)
+            .collect())
+    }
+
+    /// Makes the index and the files what they are in `tree`, whatever they were.
+    pub fn reset_files(&self, tree: &str) -> Result<()> {
+        self.call(&["read-tree", "--reset", "-u", "--no-recurse-submodules", tree]).run()
+    }
+
+    /// Takes the index and the files from one commit to another, and keeps other changes. Fails, and changes nothing,
+    /// if one is in the way.
+    pub fn switch(&self, from: &str, to: &str, is_dry_run: bool) -> Result<()> {
+        self.call(&["update-index", "-q", "--refresh"]).output()?;
+        let dry_run = if is_dry_run { &["--dry-run"][..] } else { &[] };
+        self.call(&[&["read-tree", "-m", "-u"], dry_run, &[from, to]].concat()).run()
+    }
+
+    /// Applies what `commit` changed to the index and the files. Returns the paths that conflict.
+    pub fn cherry_pick(&self, commit: &str) -> Result<BTreeSet<PathBuf>> {
+        let pick = ["-c", "rerere.enabled=false", "cherry-pick", "--no-commit", "-m", "1", commit];
+        let Err(error) = self.call(&pick).run() else { return Ok(BTreeSet::new()) };
+        Some(self.conflicts()?).filter(|paths| !paths.is_empty()).ok_or(error)
     }
 
     /// Files whose changes git does not look for: those marked skip-worktree or assume-unchanged.

@@ -9,6 +9,8 @@ pub mod ignore;
 mod index;
 pub mod reflog;
 mod status;
+pub mod submodule;
+pub mod worktree;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -76,6 +78,45 @@ impl Git {
 
     pub fn is_ancestor(&self, commit: &str, of: &str) -> Result<bool> {
         Ok(commit == of || self.call(&["merge-base", "--is-ancestor", commit, of]).answer()?.is_some())
+    }
+
+    pub fn merge_base(&self, a: &str, b: &str) -> Result<Option<CommitId>> {
+        Ok(self.call(&["merge-base", a, b]).answer()?.map(|id| CommitId::new(String::from_utf8_lossy(&id).trim())))
+    }
+
+    pub fn message_of(&self, commit: &str) -> Result<String> {
+        self.call(&["log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%B", commit, "--"]).text()
+    }
+
+    /// Makes a commit for a branch, signed if the user's are. As in a rebase, no hook runs.
+    pub fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> Result<CommitId> {
+        self.commit(tree, parents, message, self.flag("commit.gpgSign")? == Some(true))
+    }
+
+    /// The same, for a commit that is only ctx's own record.
+    pub fn scratch_commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<CommitId> {
+        self.commit(tree, parents, message, false)
+    }
+
+    fn commit(&self, tree: &str, parents: &[&str], message: &str, is_signed: bool) -> Result<CommitId> {
+        let mut arguments = vec!["commit-tree", if is_signed { "--gpg-sign" } else { "--no-gpg-sign" }, tree];
+        arguments.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+        self.call(&arguments).input(format!("{message}\n").into_bytes()).text().map(CommitId::new)
+    }
+
+    /// `None` if HEAD is detached.
+    pub fn current_branch(&self) -> Result<Option<String>> {
+        Ok(Some(self.call(&["branch", "--show-current"]).text()?).filter(|name| !name.is_empty()))
+    }
+
+    /// The work tree that has the branch with this full name checked out.
+    pub fn checkout_of(&self, name: &str) -> Result<Option<PathBuf>> {
+        let listing = self.call(&["for-each-ref", "--format=%(refname) %(worktreepath)", name]).text()?;
+        Ok(listing
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from))
     }
 
     /// Points a new ref at `commit`, and returns its name: `name`, with a number added if that is taken.
