@@ -39,6 +39,23 @@ pub fn inline(text: &str) -> String {
     escaped
 }
 
+/// One line for Markdown that is only shown, and never read back. Its code spans stay, and all else is plain text.
+pub fn literal(line: &str) -> String {
+    let (mut escaped, mut at) = (String::new(), 0);
+    while let Some(c) = line[at..].chars().next() {
+        let (code, end) = if c == '`' { super::inline::code_span(line.as_bytes(), at) } else { (None, at) };
+        if code.is_some() {
+            escaped.push_str(&line[at..end]);
+            at = end;
+            continue;
+        }
+        let is_markup = "\\`*_[]<>#|~&$".contains(c) || (at == 0 && c.is_ascii_punctuation());
+        escaped.extend(is_markup.then_some('\\').into_iter().chain([c]));
+        at += c.len_utf8();
+    }
+    escaped
+}
+
 /// Text for whole lines, each started with `indent`.
 pub fn block(text: &str, indent: &str) -> String {
     let lines = text.lines().map(|line| {

@@ -20,6 +20,7 @@ pub mod queue;
 pub mod secret;
 pub mod splice;
 pub mod task;
+pub mod waves;
 
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::{Direction, Piece, Recipe};
-use crate::document::entry::EntryKind;
 use crate::document::lines::refuse_conflicts;
 use crate::document::merge::{Contents, merge};
 use crate::error::{During, Result};
@@ -57,16 +56,6 @@ pub fn merge_files([base, ours, theirs]: [&Path; 3], name: &Path) -> Result<bool
             .output()?;
         return Ok(output.status.success());
     };
-    let merged = merge(contents(name, &[&our_text, &their_text]), &base_text, &our_text, &their_text);
+    let merged = merge(Contents::of(name, &[&our_text, &their_text]), &base_text, &our_text, &their_text);
     std::fs::write(ours, merged.text).during("write", ours).map(|()| merged.is_clean)
-}
-
-fn contents(name: &Path, sides: &[&str]) -> Contents {
-    let parts: Vec<String> = name.iter().rev().take(2).map(|part| part.to_string_lossy().to_lowercase()).collect();
-    let kind = EntryKind::ALL
-        .into_iter()
-        .find(|kind| parts.iter().any(|part| part.starts_with(&format!("{}s", kind.name()))));
-    let is_prose = [crate::store::STATUS, crate::store::CONSTITUTION].iter().any(|prose| name.ends_with(prose))
-        || sides.iter().all(|side| !side.contains('['));
-    kind.map_or(if is_prose { Contents::Prose } else { Contents::Tasks }, Contents::Entries)
 }

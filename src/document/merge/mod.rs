@@ -8,6 +8,7 @@ mod task;
 mod tests;
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use super::entry::EntryKind;
 use super::index;
@@ -25,6 +26,20 @@ pub enum Contents {
     Lines,
 }
 
+impl Contents {
+    /// By the file's name, and whether any of its versions may have a box.
+    pub fn of(name: &Path, sides: &[&str]) -> Contents {
+        let parts: Vec<String> =
+            name.iter().rev().take(2).map(|part| part.to_string_lossy().to_lowercase()).collect();
+        let kind = EntryKind::ALL
+            .into_iter()
+            .find(|kind| parts.iter().any(|part| part.starts_with(&format!("{}s", kind.name()))));
+        let is_prose = ["STATUS.md", "CONSTITUTION.md"].iter().any(|prose| name.ends_with(prose))
+            || sides.iter().all(|side| !side.contains('['));
+        kind.map_or(if is_prose { Contents::Prose } else { Contents::Tasks }, Contents::Entries)
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Merged {
     pub text: String,
@@ -32,6 +47,24 @@ pub struct Merged {
 }
 
 impl Merged {
+    /// The text with no marks: where there is a conflict, our side, followed by theirs if it `keeps_theirs`.
+    pub fn settled(self, keeps_theirs: bool) -> String {
+        if self.is_clean {
+            return self.text;
+        }
+        let (mut is_in_conflict, mut is_theirs) = (false, false);
+        let is_kept = |line: &&str| {
+            match line.trim_end() {
+                "<<<<<<< ours" => is_in_conflict = true,
+                "=======" if is_in_conflict => is_theirs = true,
+                ">>>>>>> theirs" => (is_in_conflict, is_theirs) = (false, false),
+                _ => return keeps_theirs || !is_theirs,
+            }
+            false
+        };
+        self.text.split_inclusive('\n').filter(is_kept).collect()
+    }
+
     fn clean(text: &str) -> Merged {
         Merged { text: text.to_owned(), is_clean: true }
     }
