@@ -4,6 +4,7 @@
 //! point, so that the inside stays free to change. `docs/architecture.md` describes the layers.
 
 mod agent;
+mod branch;
 mod cli;
 mod clock;
 mod demo;

@@ -38,6 +38,7 @@ const TEMPLATES: &[(&str, &str)] = &embed![
     "run/judge.md",
     "run/planner.md",
     "run/prompt.md",
+    "run/sitecustomize.py",
     "run/summary.md",
 ];
 

@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
 use super::out;
+use crate::branch;
 use crate::document::task::Priority;
 use crate::error::{During, Error, Exit, Result};
-use crate::store::update::Update;
+use crate::store::Store;
+use crate::store::update::{Secrets, Update};
 use crate::store::{Applied, file};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -144,7 +146,7 @@ impl Fields {
         if self.share {
             out::warning("--share is ignored: this ctx has no hub; --global shares between your projects");
         }
-        report(&store.apply(&update, context.origin(), self.force.secrets())?, self.json);
+        report(&apply(context, &store, &update, self.force.secrets())?, self.json);
         out::lines(
             (self.global && !self.json.json)
                 .then(|| format!("it is in your personal store, {}", store.dir.display())),
@@ -185,6 +187,19 @@ impl Fields {
         let pairs = object.iter().chain(provenance);
         Ok(pairs.filter_map(|(key, value)| Some((key.replace('_', "-"), value.as_str()?.to_owned()))).collect())
     }
+}
+
+/// An update may belong on the branch of a run, and then the owner is told.
+pub fn apply(context: &Context, store: &Store, update: &Update, secrets: Secrets) -> Result<Applied> {
+    let (applied, branch) = branch::apply(store, update, context.origin(), secrets)?;
+    if let Some(name) = branch {
+        out::diagnostic(
+            out::FAINT,
+            "ctx: ",
+            format!("this is on the branch {name}, and comes here with `ctx land`"),
+        );
+    }
+    Ok(applied)
 }
 
 pub fn report(applied: &Applied, json: JsonArg) {

@@ -33,18 +33,22 @@ impl Footer {
         if summary.finish.is_some() || summary.start.run.is_empty() {
             return self.clear();
         }
-        if self.bars.is_empty() {
+        // Half of the screen stays free for what has happened.
+        let height = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| usize::from(size.ws_row));
+        let live = Live::of(summary, (height / 2).saturating_sub(3).max(4));
+        if self.bars.len() != live.lines.len() + 1 {
+            self.clear();
             let bar = |template| {
                 ProgressBar::new(1).with_style(
                     ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()),
                 )
             };
-            self.bars = [TOP, BELOW, BELOW, BELOW].map(|template| self.rows.add(bar(template))).into();
+            let templates = [TOP].into_iter().chain(live.lines.iter().map(|_| BELOW));
+            self.bars = templates.map(|template| self.rows.add(bar(template))).collect();
         }
-        let live = Live::of(summary);
-        self.bars[0].set_length(summary.now.total as u64);
-        self.bars[0].set_position(summary.now.finished as u64);
-        for (bar, text) in self.bars.iter().zip([live.outlook, live.task, live.doing, live.spend]) {
+        self.bars[0].set_length(summary.progress.1 as u64);
+        self.bars[0].set_position(summary.progress.0 as u64);
+        for (bar, text) in self.bars.iter().zip([live.outlook].into_iter().chain(live.lines)) {
             bar.set_message(text);
         }
     }
@@ -88,6 +92,11 @@ impl TermLike for Screen {
             .filter(|columns| *columns > 1)
             .unwrap_or(80)
             - 1
+    }
+
+    /// `Footer::update` keeps the rows within the screen.
+    fn height(&self) -> u16 {
+        u16::MAX
     }
 
     fn write_line(&self, text: &str) -> io::Result<()> {

@@ -11,7 +11,7 @@ use super::run_lines;
 use super::{out, run_view};
 use crate::clock::parse_span;
 use crate::error::{Exit, Result};
-use crate::journal::{Guards, Outcome};
+use crate::journal::{Guards, Outcome, Unfinished};
 use crate::run::settings::{Settings, recall};
 use crate::run::{self, preflight};
 use crate::store::Store;
@@ -26,6 +26,7 @@ use crate::text::{shell_word, some_of};
 #[derive(Debug, Args)]
 #[command(after_help = "Examples:
   ctx run --gate \"npm test\" --max-cost 20
+  ctx run --branch night --jobs 4 --gate \"npm test\" --setup \"npm ci\"
   ctx run --goal \"Mend the flaky test\" --until ./soak.sh")]
 pub struct Run {
     #[command(flatten, next_help_heading = "Work")]
@@ -45,6 +46,16 @@ pub struct Run {
     /// Repeat the run on this timer, for 7 days unless --max-time says otherwise
     #[arg(long, value_name = "TIME", value_parser = parse_span)]
     every: Option<Duration>,
+
+    /// Work in worktrees, and land finished tasks on this branch; your checkout is left alone
+    #[arg(long, value_name = "NAME", help_heading = "Branch")]
+    branch: Option<String>,
+    /// How many agents work at once; above 1, the branch is ctx-run unless named [default: 1]
+    #[arg(short, long, value_name = "N", help_heading = "Branch")]
+    jobs: Option<u32>,
+    /// Prepare each worktree with this, first and whenever a lock file changes
+    #[arg(long, value_name = "CMD", help_heading = "Branch")]
+    setup: Option<String>,
 
     #[command(flatten, next_help_heading = "Agent")]
     agent: AgentArgs,
@@ -194,7 +205,7 @@ impl Run {
         let mut store = location.open_or_new()?;
         overlay!(self.checks => store.config; timeout);
         let config = &mut store.config;
-        overlay!(self => config; milestone, goal, every, retries, max_iterations, max_time, idle_timeout);
+        overlay!(self => config; milestone, goal, jobs, every, retries, max_iterations, max_time, idle_timeout);
         overlay!(self => config; max_cost, max_tokens, max_turns, commit_prefix, on_stop);
         config.prompt = self.prompt.map(|path| location.resolve(&path)).or(config.prompt.take());
         if !self.task.is_empty() {
@@ -217,6 +228,8 @@ impl Run {
             test_changes: self.test_changes,
             require_proof: self.require_proof,
             added_tasks: self.added_tasks,
+            branch: self.branch,
+            setup: self.setup,
         };
         for remark in recall::recall(&mut flags, &store) {
             out::warning(without_tags(&remark));
@@ -247,7 +260,7 @@ fn show_preview(settings: &Settings, json: bool) -> Result<Exit> {
     let preview = preflight::preview(settings)?;
     if json {
         out::json(
-            &json!({ "event": "dry_run", "start": preview.start, "order": preview.order, "test_side": preview.test_side, "remarks": preview.remarks, "prompt": preview.prompt }),
+            &json!({ "event": "dry_run", "start": preview.start, "order": preview.waves.concat(), "waves": preview.waves, "test_side": preview.test_side, "remarks": preview.remarks, "prompt": preview.prompt }),
         );
         return Ok(Exit::Success);
     }
@@ -260,17 +273,22 @@ fn show_preview(settings: &Settings, json: bool) -> Result<Exit> {
         )])
         .chain(preview.remarks.iter().filter_map(run_lines::describe_remark))
         .for_each(|line| line.print());
-    let mut tasks: Vec<_> = preview.start.tasks.iter().collect();
-    tasks.sort_by_key(|task| preview.order.iter().position(|id| *id == task.id).unwrap_or(usize::MAX));
+    let describe = |task: &Unfinished, why: Option<&String>| {
+        let why = why.map(|why| format!(" (not ready: {why})")).unwrap_or_default();
+        without_tags(&format!("  {}  {}{why}", task.id, task.title))
+    };
+    let (tasks, has_waves) = (&preview.start.tasks, preview.start.jobs > Some(1));
     out::labelled(out::STRONG, "\nQueue", "");
-    out::lines(tasks.iter().map(|task| {
-        let why = task
-            .reason
-            .as_ref()
-            .filter(|_| !preview.order.contains(&task.id))
-            .map(|why| format!(" (not ready: {why})"));
-        without_tags(&format!("  {}  {}{}", task.id, task.title, why.unwrap_or_default()))
-    }));
+    for (number, wave) in preview.waves.iter().enumerate() {
+        out::lines(has_waves.then(|| format!(" wave {}", number + 1)));
+        out::lines(
+            wave.iter().filter_map(|id| tasks.iter().find(|task| task.id == *id)).map(|task| describe(task, None)),
+        );
+    }
+    let order = preview.waves.concat();
+    let later: Vec<_> = tasks.iter().filter(|task| !order.contains(&task.id)).collect();
+    out::lines((has_waves && !later.is_empty()).then(|| " later".into()));
+    out::lines(later.iter().map(|task| describe(task, task.reason.as_ref())));
     if let Some(prompt) = preview.prompt {
         out::labelled(out::STRONG, "\nFirst prompt", "");
         out::lines(prompt.lines().map(|line| without_tags(&format!("  | {line}"))));

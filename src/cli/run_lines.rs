@@ -11,8 +11,8 @@ use crate::document::task::State;
 use crate::journal::spend::dollars;
 use crate::journal::summary::Summary;
 use crate::journal::words_of;
-use crate::journal::{Assessment, Event, Finish, Limits, Outcome, Phase, Start, TaskEnd, Verdict};
-use crate::text::{count, excerpt, without_tags};
+use crate::journal::{Assessment, Event, Finish, Limits, Outcome, Phase, Record, Start, TaskEnd, Verdict};
+use crate::text::{count, excerpt, some_of, without_tags};
 
 const LABEL_WIDTH: usize = 10;
 
@@ -52,16 +52,32 @@ impl Line {
     }
 }
 
-pub fn describe(event: &Event, summary: &Summary) -> Vec<Line> {
+pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
+    let title = |id: &str| excerpt(summary.task(id).map_or(id, |task| &task.title), 120);
+    let task = title(record.task.as_deref().unwrap_or_default());
+    let event = &record.event;
     let one = match event {
         Event::Started(start) => return describe_start(start),
         Event::Finished(finish) => return describe_finish(finish, summary),
         Event::TaskEnded(end) => return describe_task(end, summary),
+        Event::IterationEnded(assessment) if record.worker.is_some() => {
+            describe_iteration(assessment).map(|line| Line { text: format!("{task}: {}", line.text), ..line })
+        }
         Event::IterationEnded(assessment) => describe_iteration(assessment),
+        Event::Queued(_) => Some(line(out::FAINT, "queued", task).detail()),
+        Event::BatchFailed { tasks } if tasks.len() > 1 => {
+            let titles = some_of(tasks.iter().map(|id| title(id)), 4);
+            Some(
+                line(out::FAINT, "not yet", format!("these fail together, so they are tried in halves: {titles}"))
+                    .detail(),
+            )
+        }
+        Event::Saved { shelf: Some(shelf) } => {
+            Some(line(out::FAINT, "saved", format!("{task}: {}", shelf.reference)))
+        }
         Event::IterationStarted { iteration, attempt, .. } => {
-            let title = excerpt(summary.now.task.as_deref().unwrap_or_default(), 120);
             let again = if *attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
-            Some(line(out::STRONG, "iteration", format!("{iteration}: {title}{again}")).detail())
+            Some(line(out::STRONG, "iteration", format!("{iteration}: {task}{again}")).detail())
         }
         Event::Update(applied) => Some(line(out::FAINT, "memory", applied.to_string()).detail()),
         Event::Reversal { message } => Some(line(out::NOTE, "undone", message)),
@@ -76,6 +92,10 @@ pub fn describe(event: &Event, summary: &Summary) -> Vec<Line> {
             "waiting",
             format!("until {} ({})", until.brief(), clock::span(until.since(Time::now()))),
         )),
+        Event::Phase { phase: Phase::Paused, .. } if summary.start.jobs.is_some() => {
+            Some(line(out::NOTE, "paused", "`ctx resume` goes on"))
+        }
+        Event::Phase { phase: Phase::Between, .. } if summary.start.jobs.is_some() => None,
         Event::Phase { phase: Phase::Paused, .. } => {
             Some(line(out::NOTE, "paused", "edit and commit anything; `ctx resume` goes on"))
         }
@@ -85,7 +105,7 @@ pub fn describe(event: &Event, summary: &Summary) -> Vec<Line> {
         Event::Steered { text } => Some(line(out::FAINT, "steered", excerpt(text, 200))),
         other => describe_remark(other),
     };
-    one.into_iter().collect()
+    one.map(|line| line.of_worker(record.worker)).into_iter().collect()
 }
 
 pub fn describe_remark(event: &Event) -> Option<Line> {
@@ -105,7 +125,16 @@ pub fn describe_start(start: &Start) -> Vec<Line> {
     let rows = [
         (if start.resumed { "resuming" } else { "run" }, Some(start.run.clone())),
         ("work", Some(work)),
+        (
+            "branch",
+            start
+                .branch
+                .as_ref()
+                .zip(start.jobs)
+                .map(|(name, jobs)| format!("{name}, with {}", count(jobs as usize, "worker"))),
+        ),
         ("agent", Some(start.agent.clone())),
+        ("setup", start.setup.clone()),
         ("gate", start.gate.clone()),
         ("until", start.until.clone()),
         ("judge", Some(start.judge.join("\n"))),
@@ -144,6 +173,8 @@ fn describe_iteration(assessment: &Assessment) -> Option<Line> {
             line(out::BAD, "rejected", format!("the agent said it was done, but {}", failure?))
         }
         Verdict::Failed => line(out::BAD, "failed", failure?),
+        Verdict::Clashed => line(out::NOTE, "clashed", failure?),
+        Verdict::Void if failure.is_some() => line(out::NOTE, "not yet", failure?),
         Verdict::Unfinished => line(out::NOTE, "not yet", failure?).detail(),
         Verdict::Progress => line(out::FAINT, "progress", format!("committed; the task goes on{mishap}")).detail(),
         Verdict::Idle => line(out::NOTE, "idle", "the agent changed nothing, and claimed nothing"),
@@ -225,5 +256,8 @@ fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
         finish.resumable.then(|| line(out::STRONG, "next", "the same command takes this run up where it stopped")),
     );
     lines.extend((!summary.iterations.is_empty()).then(|| line(out::FAINT, "report", "ctx report")));
+    if let Some(command) = summary.command_to_land() {
+        lines.push(line(out::FAINT, "to merge", command));
+    }
     lines
 }

@@ -6,8 +6,8 @@ use std::io::IsTerminal;
 use super::footer::Footer;
 use super::out;
 use super::run_lines::{Line, describe, line};
-use crate::journal::Record;
 use crate::journal::summary::Summary;
+use crate::journal::{Event, Record};
 use crate::run::Reporter;
 use crate::text::without_tags;
 
@@ -42,7 +42,7 @@ impl Reporter for View {
             return out::json(record);
         }
         self.tick(summary);
-        self.print(&describe(&record.event, summary));
+        self.print(&describe(record, summary));
     }
 
     fn wants_text(&self) -> bool {
@@ -76,5 +76,20 @@ impl Reporter for View {
         } else {
             self.print(&[line(out::FAINT, "note", message)])
         }
+    }
+}
+
+/// For a command that is no run: only what has to be said, and on stderr.
+pub struct Notes;
+
+impl Reporter for Notes {
+    fn event(&mut self, record: &Record, _: &Summary) {
+        if let Event::Warning { message } = &record.event {
+            out::warning(without_tags(message));
+        }
+    }
+
+    fn notice(&mut self, message: &str) {
+        out::diagnostic(out::FAINT, "ctx: ", without_tags(message));
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::out;
 use super::task::Scope;
+use crate::branch::Unlanded;
 use crate::clock;
 use crate::error::{Exit, Result};
 use crate::journal::summary::Summary;
@@ -17,7 +18,7 @@ use crate::report::status::{Depth, Files, Progress};
 use crate::run::control::{Control, Request};
 use crate::store::live;
 use crate::store::{answer_command, review_commands};
-use crate::text::excerpt;
+use crate::text::{excerpt, shell_word};
 
 /// Show progress, the next task and what is blocked
 #[derive(Debug, Args)]
@@ -40,6 +41,8 @@ struct View {
     #[serde(flatten)]
     progress: Progress,
     run: Option<Value>,
+    /// Set if the tasks are as they stand on a run's branch, which is not merged here.
+    branch: Option<String>,
 }
 
 /// The most milestones, and blocked tasks, on the screen. JSON has them all.
@@ -52,7 +55,12 @@ impl Status {
         if context.with(&self.scope.plan).plan.is_none() && !self.state {
             store = store.with_plan_of_interest();
         }
-        let queue = store.queue(self.scope.milestone.as_deref())?;
+        // A script that asks for the state wants to know about the files here.
+        let unlanded = if self.state { None } else { Unlanded::of_plan(&store)? };
+        let milestone = self.scope.milestone.as_deref();
+        let queue =
+            unlanded.as_ref().map_or_else(|| store.queue(milestone), |branch| branch.queue(&store, milestone))?;
+        let branch = unlanded.as_ref().map(|unlanded| unlanded.branch.name.clone());
         store.plan_warnings(&queue).iter().for_each(out::warning);
         if self.state {
             out::line(store.standing(&queue)?.name());
@@ -66,7 +74,7 @@ impl Status {
         let progress = Progress::of(&queue);
         let files = Files::of(&store, progress.tasks, depth);
         if self.scope.json.json {
-            out::json(&View { files, progress, run: run.as_ref().map(run_as_json) });
+            out::json(&View { files, progress, run: run.as_ref().map(run_as_json), branch });
             return Ok(Exit::Success);
         }
         if let Some(run) = &run {
@@ -75,6 +83,14 @@ impl Status {
         if live::is_running(&store) && run.as_ref().is_some_and(|run| run.finish.is_some()) {
             let is_paused = Control::of(&store).is_asked(Request::Paused);
             out::labelled(out::GOOD, "Timer    ", if is_paused { "paused" } else { "waiting for its next round" });
+        }
+        if let Some(name) = &branch {
+            let how = if live::is_running(&store) {
+                String::new()
+            } else {
+                format!("; `ctx land {}` merges it", shell_word(name))
+            };
+            out::labelled(out::NOTE, "Branch   ", format!("the tasks below are as they stand on {name}{how}"));
         }
         print_milestones(&progress);
         match &progress.next {
@@ -112,10 +128,20 @@ impl Status {
 }
 
 fn run_as_json(summary: &Summary) -> Value {
-    let now = (summary.outcome() == Outcome::Running).then_some(&summary.now);
+    let (is_running, activity) = (summary.outcome() == Outcome::Running, &summary.activity);
+    let mut now = json!(activity.latest());
+    (now["finished"], now["total"]) = (summary.progress.0.into(), summary.progress.1.into());
+    let worker = |number| {
+        let mut now = json!(activity.of(Some(number)));
+        now["worker"] = number.into();
+        now
+    };
+    let jobs = summary.start.jobs.filter(|_| is_running);
     json!({
         "id": summary.start.run, "outcome": summary.outcome(), "reason": summary.reason(), "started": summary.started,
-        "elapsed_ms": clock::millis(summary.duration()), "spend": summary.spend, "now": now,
+        "elapsed_ms": clock::millis(summary.duration()), "spend": summary.spend, "now": is_running.then_some(now),
+        "branch": summary.start.branch, "workers": jobs.map(|jobs| (1..=jobs).map(worker).collect::<Vec<_>>()),
+        "queue": jobs.map(|_| json!({ "tasks": activity.queued, "verifying": activity.batch })),
     })
 }
 
@@ -130,11 +156,11 @@ fn print_run(summary: &Summary) {
             format!("{head}; {}{again}", excerpt(&summary.reason(), 300)),
         );
     }
-    let live = Live::of(summary);
+    let live = Live::of(summary, usize::MAX);
     out::labelled(
         out::GOOD,
         "Run      ",
-        [format!("{head}, {}", live.outlook), live.task, live.doing, live.spend].join("\n         "),
+        format!("{head}, {}\n         {}", live.outlook, live.lines.join("\n         ")),
     );
 }
 

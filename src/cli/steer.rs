@@ -90,7 +90,7 @@ pub fn resume(context: &Context) -> Result<Exit> {
 impl Steer {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let (store, control) = live_run(context)?;
-        if let Some(run) = live::open_run(&store).filter(|run| store.dir.is_dir() && !run.concerns(&store)) {
+        if let Some(run) = live::current_run(&store).filter(|run| store.dir.is_dir() && !run.concerns(&store)) {
             let theirs = run.store(&store)?.root;
             return Err(Error::refused("the run in this work tree belongs to another project")
                 .hint(format!("steer it from {}", theirs.display())));

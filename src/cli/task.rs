@@ -7,6 +7,7 @@ use super::add::{self, Fields, Kind};
 use super::archive::Archive;
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
 use super::out;
+use crate::branch::Unlanded;
 use crate::document::query::{self, Found, Rules};
 use crate::document::queue::Queue;
 use crate::document::splice::with_plain_line_ends;
@@ -184,10 +185,23 @@ impl TaskCommand {
 }
 
 impl Scope {
-    /// Also warns of whatever could make the queue misleading.
+    /// Also warns of whatever could make the queue misleading. While a run on a branch goes on, the tasks are that one's.
     pub fn open(&self, context: &Context) -> Result<(Store, Queue)> {
+        self.open_with(context, |unlanded| unlanded.is_live)
+    }
+
+    fn open_with(&self, context: &Context, is_shown: impl Fn(&Unlanded) -> bool) -> Result<(Store, Queue)> {
         let store = context.with(&self.plan).open()?;
-        let queue = store.queue(self.milestone.as_deref())?;
+        let queue = match Unlanded::of_plan(&store)? {
+            Some(unlanded) if is_shown(&unlanded) => unlanded.queue(&store, self.milestone.as_deref())?,
+            unlanded => {
+                let name = unlanded.map(|unlanded| unlanded.branch.name);
+                name.into_iter().for_each(|name| {
+                    out::warning(format!("this leaves out the work on the branch {name}; `ctx status` has it"))
+                });
+                store.queue(self.milestone.as_deref())?
+            }
+        };
         store.plan_warnings(&queue).iter().for_each(out::warning);
         Ok((store, queue))
     }
@@ -198,7 +212,7 @@ impl Scope {
             Some(milestone) => find(&store, &store.queue(Some(milestone))?, query)?.id,
             None => query.to_owned(),
         };
-        add::report(&store.apply(&Update::Task { query, change }, context.origin(), force.secrets())?, self.json);
+        add::report(&add::apply(context, &store, &Update::Task { query, change }, force.secrets())?, self.json);
         Ok(Exit::Success)
     }
 }
@@ -222,7 +236,7 @@ impl Target {
     }
 
     fn show(&self, context: &Context) -> Result<Exit> {
-        let (store, queue) = self.scope.open(context)?;
+        let (store, queue) = self.scope.open_with(context, |_| true)?;
         let task = find(&store, &queue, &self.query.join(" "))?;
         if self.scope.json.json {
             out::json(&TaskView::new(&queue, &task));
@@ -286,11 +300,12 @@ fn list(context: &Context, scope: &Scope, all: bool) -> Result<Exit> {
 }
 
 fn approve_all(context: &Context, scope: &Scope) -> Result<Exit> {
-    let (store, queue) = scope.open(context)?;
+    let (store, queue) = scope.open_with(context, |_| true)?;
     let approve = |task: &Task| {
-        store.apply(
+        add::apply(
+            context,
+            &store,
             &Update::Task { query: task.id.clone(), change: Change::Approve },
-            context.origin(),
             Secrets::Refuse,
         )
     };

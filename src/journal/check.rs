@@ -62,6 +62,10 @@ pub enum FailureKind {
     Protected,
     /// The earlier tests do not pass on the new code.
     Tests,
+    /// The edits conflict with others that landed first.
+    Conflict,
+    /// `--setup` failed after the agent had changed a lock file.
+    Setup,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

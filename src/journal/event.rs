@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assessment, Check, Failure, Finish, Start, TaskEnd, TaskId};
+use super::{Assessment, Budget, Candidate, Check, Failure, Finish, Landing, Shelf, Start, TaskEnd, TaskId};
 use crate::agent::event::Usage;
 use crate::clock::Time;
 use crate::git::{CommitId, FileChange, TreeId};
@@ -58,6 +58,9 @@ pub enum Event {
         attempt: u32,
         finished: usize,
         total: usize,
+        /// What is reserved for its agents.
+        #[serde(default, skip_serializing_if = "Budget::is_unlimited")]
+        budget: Budget,
     },
     Phase {
         phase: Phase,
@@ -111,6 +114,24 @@ pub enum Event {
     },
     /// The attempt is fit to be committed.
     Accepted,
+    /// It waits in the merge queue, and its worker is free.
+    Queued(Box<Candidate>),
+    /// The queue verifies these together, on the tip of the branch.
+    BatchStarted {
+        tasks: Vec<TaskId>,
+    },
+    /// It failed, and which of them is to blame is not known yet.
+    BatchFailed {
+        tasks: Vec<TaskId>,
+    },
+    /// It passed, and the branch is about to move to the last of these commits.
+    BatchPassed {
+        landings: Vec<Landing>,
+    },
+    /// The task leaves its worktree, and its unverified edits, if any, are on this ref.
+    Saved {
+        shelf: Option<Shelf>,
+    },
     Committed {
         from: CommitId,
         commits: Vec<CommitId>,
@@ -134,6 +155,7 @@ pub enum Event {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
+    Setup,
     Agent,
     Gate,
     Check,

@@ -1,8 +1,10 @@
 //! A run is its events. Resuming, the live view, `status` and reports all read this one record.
 
+pub mod activity;
 mod check;
 mod event;
 pub mod markdown;
+mod merge;
 pub mod prune;
 mod run;
 pub mod spend;
@@ -18,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 pub use check::*;
 pub use event::*;
+pub use merge::*;
 pub use run::*;
 pub use task_id::TaskId;
 pub use verdict::*;
@@ -37,11 +40,22 @@ pub const REPORT_HEAD_BYTES: usize = 1024;
 pub struct RunDir {
     pub id: String,
     pub path: PathBuf,
+    /// The worktree for which it is used, if any.
+    pub worker: Option<u32>,
 }
 
 impl RunDir {
     pub fn named(store: &Store, id: &str) -> RunDir {
-        RunDir { id: id.to_owned(), path: runs(store).join(id) }
+        RunDir { id: id.to_owned(), path: runs(store).join(id), worker: None }
+    }
+
+    pub fn of_worker(&self, number: u32) -> RunDir {
+        RunDir { worker: Some(number), ..self.clone() }
+    }
+
+    /// A file of which each worktree has its own.
+    pub fn own(&self, name: &str) -> PathBuf {
+        self.worker.map_or(self.path.clone(), |number| self.path.join(format!("workers/{number}"))).join(name)
     }
 
     /// The end of the id tells apart runs that start in the same second, in any work tree.
@@ -114,8 +128,7 @@ impl RunDir {
     pub fn summary(&self, store: &Store) -> Result<Summary> {
         let mut summary = Summary::default();
         self.replay(|record| summary.apply(record))?;
-        let is_alive = live::open_run(store).is_some_and(|open| open.id == self.id) && live::is_running(store);
-        if !is_alive {
+        if live::current_run(store).is_none_or(|open| open.id != self.id) {
             summary.mark_dead();
         }
         Ok(summary)

@@ -7,7 +7,7 @@ use super::RunDir;
 use crate::clock::Time;
 use crate::error::{During, Result};
 use crate::git::Git;
-use crate::store::{Store, live};
+use crate::store::{Store, branches, live};
 
 /// One run's prompts, transcripts and shelved attempts.
 pub struct Remains {
@@ -21,9 +21,10 @@ pub struct Remains {
 impl Remains {
     /// Never those of a run that is going on or can be resumed.
     pub fn older_than(age: Duration, store: &Store, git: &Git) -> Result<Vec<Remains>> {
-        let open = live::open_run(store).map(|open| open.id);
+        let mut open = branches::open_runs(store);
+        open.extend(live::open_run(store).map(|open| open.id));
         let mut found = Vec::new();
-        for run in RunDir::all(store).into_iter().filter(|run| Some(&run.id) != open.as_ref()) {
+        for run in RunDir::all(store).into_iter().filter(|run| !open.contains(&run.id)) {
             let summary = run.summary(store)?;
             if Time::now().since(summary.last_event) < age {
                 continue;
@@ -39,7 +40,7 @@ impl Remains {
             let wanted: Vec<&str> =
                 unfinished.flat_map(|task| &task.shelves).map(|shelf| &*shelf.reference).collect();
             let (needed, refs) = refs.into_iter().partition(|name| wanted.contains(&name.as_str()));
-            let folders = ["iterations", "shelved", "protected"].map(|name| run.path.join(name));
+            let folders = ["iterations", "shelved", "protected", "workers"].map(|name| run.path.join(name));
             found.push(Remains {
                 run: run.id,
                 refs,

@@ -35,6 +35,11 @@ pub struct Start {
     pub limits: Limits,
     pub protected: Vec<String>,
     pub branch: Option<String>,
+    /// The number of workers, if the branch is the run's own and they work in worktrees.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
     pub checkpoint: CommitId,
     /// The unfinished tasks in scope.
     pub tasks: Vec<Unfinished>,
@@ -54,6 +59,10 @@ pub struct Guards {
     pub test_changes: Option<TestChanges>,
     pub require_proof: bool,
     pub added_tasks: Option<AddedTasks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
 }
 
 /// They count from each start, so a resumed run has them afresh.
@@ -69,6 +78,28 @@ pub struct Limits {
     pub max_cost: Option<f64>,
     pub max_tokens: Option<u64>,
     pub max_turns: Option<u32>,
+}
+
+/// What may still be spent. `None` is no limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    pub cost: Option<f64>,
+    pub tokens: Option<u64>,
+}
+
+impl Budget {
+    pub fn spend(&mut self, usage: Usage) {
+        self.cost = self.cost.map(|left| left - usage.cost_usd.unwrap_or(0.0));
+        self.tokens = self.tokens.map(|left| left.saturating_sub(usage.tokens.unwrap_or(0)));
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.cost.is_some_and(|left| left <= 0.0) || self.tokens == Some(0)
+    }
+
+    pub fn is_unlimited(&self) -> bool {
+        *self == Budget::default()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -18,6 +18,13 @@ impl Spend {
         self.sessions_without_cost += u32::from(usage.cost_usd.is_none());
     }
 
+    pub fn plus(self, other: Spend) -> Spend {
+        Spend {
+            known: self.known.plus(other.known),
+            sessions_without_cost: self.sessions_without_cost + other.sessions_without_cost,
+        }
+    }
+
     /// `$0.42`, `at least $0.42` or `unknown`.
     pub fn cost(&self) -> String {
         match (self.known.cost_usd, self.sessions_without_cost) {

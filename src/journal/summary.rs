@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::activity::Activity;
 use super::spend::Spend;
 use super::task::TaskSummary;
-use super::{
-    Assessment, Event, Failure, Finish, Outcome, Phase, Record, Role, Start, Unfinished, Verdict, Verifier,
-};
+use super::{Assessment, Event, Failure, Finish, Outcome, Record, Role, Start, Unfinished, Verdict, Verifier};
 use crate::agent::event::Usage;
 use crate::clock::{self, Time};
 use crate::document::plan::Plan;
@@ -22,6 +21,8 @@ pub struct IterationSummary {
     pub iteration: u32,
     pub task: String,
     pub attempt: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<u32>,
     pub started: Time,
     pub duration_ms: u64,
     /// `None` while it runs, or if it never ended.
@@ -34,21 +35,6 @@ pub struct IterationSummary {
 pub struct Recorded {
     pub id: String,
     pub title: String,
-}
-
-/// What a live run is doing.
-#[derive(Debug, Clone, Default, Serialize)]
-pub struct Now {
-    pub task: Option<String>,
-    pub attempt: u32,
-    pub phase: Option<Phase>,
-    pub until: Option<Time>,
-    pub last_action: Option<String>,
-    pub last_action_at: Option<Time>,
-    /// What the session in progress has reported so far.
-    pub usage: Usage,
-    pub finished: usize,
-    pub total: usize,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -73,9 +59,14 @@ pub struct Summary {
     pub is_gate_unread: bool,
     /// The commits before and after each piece of verified work.
     pub spans: Vec<(CommitId, CommitId)>,
-    pub now: Now,
+    pub activity: Activity,
+    /// Tasks that are finished, and all tasks, as a progress bar counts them.
+    pub progress: (usize, usize),
     index: HashMap<String, usize>,
-    is_session_open: bool,
+    /// For each task, its iteration that has no verdict yet.
+    open: HashMap<String, usize>,
+    /// Those of these that a worker is at.
+    working: Vec<usize>,
     last_gate_failure: Option<Failure>,
 }
 
@@ -83,49 +74,41 @@ impl Summary {
     pub fn apply(&mut self, record: &Record) {
         let passed = clock::millis(record.time.since(self.last_event));
         self.last_event = record.time;
-        if let Some(open) = self.open_iteration().filter(|_| !matches!(record.event, Event::Started(_))) {
-            open.duration_ms += passed;
-            let task = open.task.clone();
-            self.task_mut(&task, "").duration_ms += passed;
+        if matches!(record.event, Event::Started(_)) {
+            self.count_lost_sessions();
+            self.working.clear();
         }
+        for &index in &self.working {
+            let iteration = &mut self.iterations[index];
+            iteration.duration_ms += passed;
+            self.index.get(&iteration.task).into_iter().for_each(|&task| self.tasks[task].duration_ms += passed);
+        }
+        // The first release had one task at a time, and named it on few events.
+        let only_task =
+            || self.working.first().filter(|_| self.start.jobs.is_none()).map(|&at| &*self.iterations[at].task);
+        let id = record.task.as_deref().or_else(only_task).unwrap_or_default().to_owned();
         match &record.event {
             Event::Started(start) => self.begin(start, record.time),
             Event::Warning { message } => self.warnings.push(message.clone()),
             Event::Reversal { message } => self.reversals.push(message.clone()),
             Event::TaskStarted { id, title, .. } => self.task_mut(id, title).state = State::InProgress,
-            Event::IterationStarted { iteration, attempt, finished, total } => {
-                let task = record.task.as_deref().unwrap_or_default();
-                let title = self.task_mut(task, "").title.clone();
-                self.now = Now {
-                    task: Some(title),
-                    attempt: *attempt,
-                    finished: *finished,
-                    total: *total,
-                    ..Now::default()
-                };
-                let iteration = *iteration;
-                let attempt = *attempt;
-                let started = record.time;
+            Event::IterationStarted { iteration, attempt, finished, total, .. } => {
+                self.task_mut(&id, "");
+                self.progress = (*finished, *total);
+                self.open.insert(id.clone(), self.iterations.len());
+                self.working.push(self.iterations.len());
                 self.iterations.push(IterationSummary {
-                    iteration,
-                    task: task.to_owned(),
-                    attempt,
-                    started,
+                    iteration: *iteration,
+                    task: id.clone(),
+                    attempt: *attempt,
+                    worker: record.worker,
+                    started: record.time,
                     duration_ms: 0,
                     verdict: None,
                     spend: Spend::default(),
                 });
             }
-            Event::Phase { phase, until, .. } => {
-                self.now.phase = Some(*phase);
-                self.now.until = *until;
-                self.is_session_open = matches!(phase, Phase::Agent | Phase::Judge);
-            }
-            Event::Activity { action, usage } => {
-                self.now.last_action = Some(action.clone());
-                self.now.last_action_at = Some(record.time);
-                self.now.usage = *usage;
-            }
+            Event::Queued(_) | Event::Saved { .. } => self.stop_clock(&id),
             Event::Recorded { kind, id, title } => {
                 let list = if kind == "decision" { &mut self.decisions } else { &mut self.learnings };
                 list.push(Recorded { id: id.clone(), title: title.clone() });
@@ -134,12 +117,10 @@ impl Summary {
                 if let Some(task) = record.task.as_deref().filter(|_| *role == Role::Worker) {
                     self.task_mut(task, "").last_words = last_words.clone();
                 }
-                self.spent(*usage)
+                self.spent(&id, *usage)
             }
-            Event::Committed { from, commits, files } => {
-                self.committed(record.task.as_deref().unwrap_or_default(), from, commits, files)
-            }
-            Event::IterationEnded(assessment) => self.assessed(assessment),
+            Event::Committed { from, commits, files } => self.committed(&id, from, commits, files),
+            Event::IterationEnded(assessment) => self.assessed(&id, assessment),
             Event::TaskEnded(end) => {
                 if end.proof.is_some() || (end.state == State::Done && end.reason.is_none()) {
                     self.end_failure = self.last_gate_failure.clone().filter(|_| end.provisional);
@@ -152,9 +133,8 @@ impl Summary {
                 (task.proof, task.review) = (end.proof, end.review.clone());
                 task.shelves.extend(end.shelf.clone());
                 task.shelf = task.shelves.last().cloned();
-                self.now.finished = (self.now.finished + usize::from(end.state.is_worked())).min(self.now.total);
-                self.now.task = None;
-                self.now.phase = None;
+                self.progress.0 = (self.progress.0 + usize::from(end.state.is_worked())).min(self.progress.1);
+                self.stop_clock(&end.id);
             }
             Event::Checked(check) if check.kind == Verifier::Gate => {
                 (self.last_gate_failure, self.is_gate_unread) = (check.failure(), check.tests.is_none());
@@ -163,18 +143,19 @@ impl Summary {
             Event::Finished(finish) => self.end(finish),
             _ => {}
         }
+        let title = self.index.get(&id).map_or("", |&index| &self.tasks[index].title);
+        self.activity.apply(record, title);
     }
 
     fn begin(&mut self, start: &Start, time: Time) {
         if self.start.run.is_empty() {
             self.started = time;
         }
-        self.count_lost_session();
         self.usage_since_start = Usage::default();
         self.end_failure = None;
         self.start = start.clone();
         self.finish = None;
-        self.now = Now { total: start.tasks.len(), ..Now::default() };
+        self.progress = (0, start.tasks.len());
         self.take_states(&start.tasks);
     }
 
@@ -185,8 +166,7 @@ impl Summary {
         self.index = self.tasks.iter().enumerate().map(|(index, task)| (task.id.clone(), index)).collect();
         self.take_states(&finish.left);
         self.finish = Some(finish.clone());
-        self.now.task = None;
-        self.now.phase = None;
+        self.working.clear();
     }
 
     fn take_states(&mut self, tasks: &[Unfinished]) {
@@ -197,24 +177,25 @@ impl Summary {
         }
     }
 
-    fn spent(&mut self, usage: Usage) {
+    fn spent(&mut self, task: &str, usage: Usage) {
         self.spend.add(usage);
         self.usage_since_start = self.usage_since_start.plus(usage);
-        self.is_session_open = false;
-        self.now.usage = Usage::default();
-        if let Some(open) = self.open_iteration() {
-            open.spend.add(usage);
-            let task = open.task.clone();
-            self.task_mut(&task, "").spend.add(usage);
+        if let Some(&open) = self.open.get(task) {
+            self.iterations[open].spend.add(usage);
+            self.task_mut(task, "").spend.add(usage);
         }
     }
 
     /// An agent that died with the run has reported only a part of what it spent.
-    fn count_lost_session(&mut self) {
-        if self.is_session_open && self.finish.is_none() {
-            self.spent(self.now.usage);
+    fn count_lost_sessions(&mut self) {
+        for (task, usage) in self.activity.take_sessions() {
+            self.spent(task.as_deref().unwrap_or_default(), usage);
             self.spend.sessions_without_cost = self.spend.sessions_without_cost.max(1);
         }
+    }
+
+    fn stop_clock(&mut self, task: &str) {
+        self.working.retain(|&index| self.iterations[index].task != task);
     }
 
     fn committed(&mut self, task: &str, from: &CommitId, commits: &[CommitId], files: &[FileChange]) {
@@ -234,24 +215,21 @@ impl Summary {
         }
     }
 
-    fn assessed(&mut self, assessment: &Assessment) {
-        let Some(last) = self.iterations.last_mut().filter(|last| last.verdict.is_none()) else { return };
-        last.verdict = Some(assessment.verdict);
-        let task = last.task.clone();
-        let task = self.task_mut(&task, "");
+    fn assessed(&mut self, task: &str, assessment: &Assessment) {
+        self.stop_clock(task);
+        let Some(open) = self.open.remove(task) else { return };
+        self.iterations[open].verdict = Some(assessment.verdict);
+        let task = self.task_mut(task, "");
+        task.clashes.extend(assessment.failure.clone().filter(|_| assessment.verdict == Verdict::Clashed));
         let went_on = matches!(assessment.verdict, Verdict::Done | Verdict::Progress | Verdict::Unfinished);
         let mishap =
             assessment.reason.as_ref().filter(|_| went_on).map(|mishap| format!("on \"{}\", {mishap}", task.title));
-        if assessment.verdict != Verdict::Void {
+        if assessment.verdict.counts() {
             task.attempts += 1;
             task.claims += u32::from(assessment.claimed);
             task.failures.extend(assessment.failure.clone().filter(|_| assessment.verdict != Verdict::Unfinished));
         }
         self.warnings.extend(mishap);
-    }
-
-    fn open_iteration(&mut self) -> Option<&mut IterationSummary> {
-        self.iterations.last_mut().filter(|last| last.verdict.is_none() && self.now.task.is_some())
     }
 
     fn task_mut(&mut self, id: &str, title: &str) -> &mut TaskSummary {
@@ -269,7 +247,7 @@ impl Summary {
     /// Its process is known to be gone.
     pub fn mark_dead(&mut self) {
         self.is_dead = true;
-        self.count_lost_session();
+        self.count_lost_sessions();
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -295,10 +273,7 @@ impl Summary {
 
     /// Iterations that counted.
     pub fn iteration_count(&self) -> usize {
-        self.iterations
-            .iter()
-            .filter(|iteration| iteration.verdict.is_some_and(|verdict| verdict != Verdict::Void))
-            .count()
+        self.iterations.iter().filter(|iteration| iteration.verdict.is_some_and(Verdict::counts)).count()
     }
 
     pub fn in_state(&self, state: State) -> impl Iterator<Item = &TaskSummary> {
@@ -323,6 +298,16 @@ impl Summary {
         Some(self.start.command.as_str()).filter(|command| !command.is_empty() && self.left_work())
     }
 
+    /// For a run that has ended with work on a branch of its own.
+    pub fn command_to_land(&self) -> Option<String> {
+        let has_work = self.start.jobs.is_some() && !self.spans.is_empty() && self.outcome() != Outcome::Running;
+        self.start
+            .branch
+            .as_ref()
+            .filter(|_| has_work)
+            .map(|name| format!("ctx land {}", crate::text::shell_word(name)))
+    }
+
     /// The command that lets a task go on which waits for the owner.
     pub fn answer_command(&self, task: &TaskSummary) -> String {
         let [approve, _] = crate::store::review_commands(&task.id, &self.start.plan_flag);
@@ -338,7 +323,8 @@ impl Summary {
     pub fn time_left(&self) -> Option<Duration> {
         let settled = self.tasks.iter().filter(|task| task.attempts > 0 && task.state != State::InProgress);
         let (count, total) = settled.fold((0, 0), |(count, total), task| (count + 1, total + task.duration_ms));
-        let left = self.now.total.saturating_sub(self.now.finished + self.in_state(State::Blocked).count());
-        Some(Duration::from_millis(u64::checked_div(total, count)?.saturating_mul(left as u64)))
+        let left = self.progress.1.saturating_sub(self.progress.0 + self.in_state(State::Blocked).count());
+        let rounds = left.div_ceil(self.start.jobs.unwrap_or(1).max(1) as usize);
+        Some(Duration::from_millis(u64::checked_div(total, count)?.saturating_mul(rounds as u64)))
     }
 }

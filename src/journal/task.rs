@@ -21,6 +21,8 @@ pub struct TaskSummary {
     /// How often the agent said that it was done.
     pub claims: u32,
     pub failures: Vec<Failure>,
+    /// Each time that its work came back from the merge queue.
+    pub clashes: Vec<Failure>,
     pub verified_by: Vec<Verifier>,
     pub proof: Option<Proof>,
     pub review: Option<Review>,
@@ -51,6 +53,7 @@ impl TaskSummary {
             commits: Vec::new(),
             claims: 0,
             failures: Vec::new(),
+            clashes: Vec::new(),
             verified_by: Vec::new(),
             proof: None,
             review: None,
@@ -88,15 +91,6 @@ impl TaskSummary {
             (!self.files.is_empty()).then(|| format!("+{added} -{removed}")),
         ];
         facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-    }
-
-    pub fn describe_proof(&self) -> Option<&'static str> {
-        Some(match self.proof? {
-            Proof::Check => "your check failed before the work, and passed after it",
-            Proof::OwnTests => "the agent's own tests fail on the old code, and pass on the new",
-            Proof::Judge => "only the judge's word",
-            Proof::None => "none; nothing broke, and nothing shows that it is done",
-        })
     }
 
     /// `program (gate, check)`, `model`, or `nothing`.

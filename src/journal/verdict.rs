@@ -24,9 +24,18 @@ pub enum Verdict {
     /// The owner finished, skipped or blocked the task meanwhile.
     Withdrawn,
     Tampered,
+    /// It passed alone, and not with work that landed meanwhile. It costs neither an attempt nor an iteration.
+    Clashed,
     /// The agent could not work, or was stopped. It costs neither an attempt nor an iteration.
     #[default]
     Void,
+}
+
+impl Verdict {
+    /// Whether it uses up an attempt and an iteration.
+    pub fn counts(self) -> bool {
+        !matches!(self, Verdict::Void | Verdict::Clashed)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -82,6 +91,17 @@ pub enum Proof {
     None,
 }
 
+impl Proof {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Proof::Check => "your check failed before the work, and passed after it",
+            Proof::OwnTests => "the agent's own tests fail on the old code, and pass on the new",
+            Proof::Judge => "only the judge's word",
+            Proof::None => "none; nothing broke, and nothing shows that it is done",
+        }
+    }
+}
+
 /// Why committed work waits for the owner.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Review {
@@ -131,4 +151,10 @@ pub struct Shelf {
     pub base: CommitId,
     /// The command that brings its edits back.
     pub restore: String,
+}
+
+impl Shelf {
+    pub fn new(reference: String, base: CommitId) -> Shelf {
+        Shelf { restore: format!("git cherry-pick -n -m 1 {reference}"), reference, base }
+    }
 }

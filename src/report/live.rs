@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::clock::{self, Time};
+use crate::journal::activity::Now;
 use crate::journal::spend::dollars;
 use crate::journal::summary::Summary;
 use crate::journal::{Phase, name_of};
@@ -10,44 +11,80 @@ use crate::text::excerpt;
 
 pub struct Live {
     pub outlook: String,
-    pub task: String,
-    pub doing: String,
-    pub spend: String,
+    /// What is being done, and last what it has cost.
+    pub lines: Vec<String>,
 }
 
 impl Live {
-    pub fn of(summary: &Summary) -> Live {
-        let now = &summary.now;
-        let limits = &summary.start.limits;
-        let span = |span: Duration| clock::span(Duration::from_secs(span.as_secs()));
+    /// Beyond `most_workers`, the workers are only counted.
+    pub fn of(summary: &Summary, most_workers: usize) -> Live {
         let left = summary
             .time_left()
             .filter(|left| left.as_secs() > 0)
             .map(|left| format!(", about {} left", span(left)));
-        let doing = match (now.phase, now.until, now.last_action.as_ref().zip(now.last_action_at)) {
-            (Some(Phase::Waiting), Some(until), _) => format!("waiting until {}", until.brief()),
-            (Some(phase @ (Phase::Agent | Phase::Judge)), _, Some((action, at))) => {
-                format!("{}, {} ago: {}", name_of(&phase), span(Time::now().since(at)), excerpt(action, 200))
-            }
-            (None | Some(Phase::Between), ..) => "between iterations".into(),
-            (Some(phase), ..) => {
-                format!("{}, for {}", name_of(&phase), span(Time::now().since(summary.last_event)))
+        let mut lines = match summary.start.jobs {
+            Some(jobs) => on_branch(summary, jobs, most_workers),
+            None => {
+                let now = summary.activity.latest();
+                let task =
+                    now.task.as_ref().map(|title| format!("attempt {}: {}", now.attempt, excerpt(title, 200)));
+                vec![task.unwrap_or("no task yet".into()), doing(&now).unwrap_or("between iterations".into())]
             }
         };
-        let mut spend = summary.spend;
-        spend.known = summary.usage_since_start.plus(now.usage);
-        let since = if summary.start.resumed { " since resuming" } else { "" };
-        let budget = limits.max_cost.map(|most| format!(" of {}", dollars(most))).unwrap_or_default();
-        let most_tokens = limits.max_tokens.map(|most| format!(" of {most}")).unwrap_or_default();
-        let tokens = spend.known.tokens.map(|tokens| format!(", {tokens}{most_tokens} tokens")).unwrap_or_default();
-        Live {
-            outlook: format!("{}{}", span(summary.duration()), left.unwrap_or_default()),
-            task: now
-                .task
-                .as_ref()
-                .map_or("no task yet".into(), |title| format!("attempt {}: {}", now.attempt, excerpt(title, 200))),
-            doing,
-            spend: format!("cost {}{budget}{tokens}{since}", spend.cost()),
-        }
+        lines.push(spend(summary));
+        Live { outlook: format!("{}{}", span(summary.duration()), left.unwrap_or_default()), lines }
     }
+}
+
+fn on_branch(summary: &Summary, jobs: u32, most_workers: usize) -> Vec<String> {
+    let activity = &summary.activity;
+    let worker = |number| {
+        let now = activity.of(Some(number));
+        let again = if now.attempt > 1 { format!(" (attempt {})", now.attempt) } else { String::new() };
+        let task = now.task.as_ref().map(|title| format!("{}{again}", excerpt(title, 40)));
+        let parts: Vec<String> = [task, doing(&now)].into_iter().flatten().collect();
+        let idle = || doing(&activity.of(None)).unwrap_or("idle".into());
+        format!("worker {number}: {}", if parts.is_empty() { idle() } else { parts.join(" | ") })
+    };
+    let mut lines: Vec<String> = (1..=jobs).take(most_workers).map(worker).collect();
+    lines.extend(
+        (jobs as usize > most_workers).then(|| format!("and {} more workers", jobs as usize - most_workers)),
+    );
+    let (verified, waiting) = (activity.batch.len(), activity.queued.len().saturating_sub(activity.batch.len()));
+    let parts = [
+        (verified > 0).then(|| format!("verifying {verified}")),
+        (waiting > 0).then(|| format!("{waiting} waiting")),
+        doing(&activity.of(Some(0))),
+    ];
+    lines.push(format!(
+        "queue: {}",
+        parts.into_iter().flatten().reduce(|a, b| format!("{a} | {b}")).unwrap_or("empty".into())
+    ));
+    lines
+}
+
+fn doing(now: &Now) -> Option<String> {
+    Some(match (now.phase?, now.until, now.last_action.as_ref().zip(now.last_action_at)) {
+        (Phase::Between, ..) => return None,
+        (Phase::Waiting, Some(until), _) => format!("waiting until {}", until.brief()),
+        (phase @ (Phase::Agent | Phase::Judge), _, Some((action, at))) => {
+            format!("{}, {} ago: {}", name_of(&phase), span(Time::now().since(at)), excerpt(action, 200))
+        }
+        (phase, ..) => format!("{}, for {}", name_of(&phase), span(Time::now().since(now.since))),
+    })
+}
+
+fn spend(summary: &Summary) -> String {
+    let limits = &summary.start.limits;
+    let mut spend = summary.spend;
+    spend.known = summary.usage_since_start.plus(summary.activity.usage());
+    let since = if summary.start.resumed { " since resuming" } else { "" };
+    let budget = limits.max_cost.map(|most| format!(" of {}", dollars(most))).unwrap_or_default();
+    let most_tokens = limits.max_tokens.map(|most| format!(" of {most}")).unwrap_or_default();
+    let tokens = spend.known.tokens.map(|tokens| format!(", {tokens}{most_tokens} tokens")).unwrap_or_default();
+    format!("cost {}{budget}{tokens}{since}", spend.cost())
+}
+
+fn span(span: Duration) -> String {
+    clock::span(Duration::from_secs(span.as_secs()))
 }

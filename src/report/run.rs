@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::added::Added;
+use crate::branch::Unlanded;
 use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::error::Result;
@@ -16,7 +17,7 @@ use crate::journal::summary::{IterationSummary, Recorded, Summary};
 use crate::journal::task::TaskSummary;
 use crate::journal::words_of;
 use crate::journal::{Failure, run_refs};
-use crate::journal::{Outcome, Shelf};
+use crate::journal::{Outcome, Proof, Shelf};
 use crate::store::{Store, review_commands};
 use crate::template;
 use crate::text::count;
@@ -31,6 +32,9 @@ pub struct Report<'a> {
     #[serde(flatten)]
     spend: Spend,
     command: &'a str,
+    branch: Option<&'a str>,
+    /// For as long as the run's own branch is not merged here.
+    land_with: Option<String>,
     failing_at_end: Option<&'a Failure>,
     reviews: Vec<InReview<'a>>,
     needs_owner: Vec<Question<'a>>,
@@ -103,8 +107,12 @@ impl Rate {
 impl<'a> Report<'a> {
     pub fn of(summary: &'a Summary, store: &Store) -> Report<'a> {
         // A question that has been answered since needs nobody.
-        let plan = summary.plan_now(store);
-        let archived = summary.store_of_plan(store).archived_tasks().unwrap_or_default();
+        let own = summary.store_of_plan(store);
+        let is_its = |unlanded: &Unlanded| unlanded.branch.runs.contains(&summary.start.run);
+        let unlanded = Unlanded::all(&own).unwrap_or_default().into_iter().find(is_its);
+        let plan =
+            unlanded.as_ref().and_then(|branch| branch.plan(&own).ok()).unwrap_or_else(|| summary.plan_now(store));
+        let archived = unlanded.as_ref().map_or(&own, |branch| &branch.store).archived_tasks().unwrap_or_default();
         let now = plan.tasks.iter().chain(&archived);
         let unblocked: BTreeSet<&str> =
             now.filter(|task| task.state != State::Blocked).map(|task| task.id.as_str()).collect();
@@ -154,6 +162,8 @@ impl<'a> Report<'a> {
             duration_ms: clock::millis(summary.duration()),
             spend: summary.spend,
             command: &summary.start.command,
+            branch: summary.start.branch.as_deref(),
+            land_with: summary.command_to_land().filter(|_| unlanded.is_some()),
             failing_at_end: summary.end_failure.as_ref(),
             reviews: reviews.collect(),
             needs_owner: questions.collect(),
@@ -179,7 +189,7 @@ impl<'a> Report<'a> {
         let span = |millis| clock::span(Duration::from_millis(millis));
         let task = |task: &TaskReport| {
             let (added, removed) = task.task.lines_changed();
-            json!({ "time": span(task.task.duration_ms), "cost": task.task.spend.cost(), "added": added, "removed": removed, "proof": task.task.describe_proof() })
+            json!({ "time": span(task.task.duration_ms), "cost": task.task.spend.cost(), "added": added, "removed": removed, "proof": task.task.proof.map(Proof::describe) })
         };
         json!({
             "outcome": words_of(&self.outcome),

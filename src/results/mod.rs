@@ -134,6 +134,11 @@ impl Results {
         counts
     }
 
+    /// Their names, as far as the runner gives them.
+    pub fn passing(&self) -> BTreeSet<&str> {
+        self.tests.iter().filter(|test| test.status == Status::Passed).map(|test| &*test.name).collect()
+    }
+
     /// The tests that failed, and the files that could not be loaded.
     pub fn failing(&self) -> impl Iterator<Item = &Test> {
         self.tests

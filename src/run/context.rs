@@ -21,7 +21,8 @@ impl Context<'_> {
         let mut job = env::in_project(&self.settings.store, &self.run.id, line);
         let about =
             task.map_or(env::of_task("", "", 1), |task| env::of_task(&task.id, &task.title, task.attempts + 1));
-        job.environment.extend(about.into_iter().chain(env::of_work(&self.run.id)));
+        job.environment
+            .extend(about.into_iter().chain(env::of_work(&self.run.id)).chain(env::of_worker(self.run.worker)));
         job
     }
 

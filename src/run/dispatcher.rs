@@ -60,7 +60,7 @@ impl<'a> Dispatcher<'a> {
         };
         Ok(View {
             standing: if has_tasks { settings.store.standing(queue)? } else { Standing::Finished },
-            ready: queue.next().filter(|_| has_tasks).map(|task| task.id.clone().into()).into_iter().collect(),
+            ready: self.recorder.startable(queue),
             in_file: self.recorder.state().tasks().filter_map(in_file).collect(),
             has_unchanged_claims: queue.tasks().any(says_no_change),
             has_unreviewed_work: queue
@@ -68,7 +68,6 @@ impl<'a> Dispatcher<'a> {
                 .tasks
                 .iter()
                 .any(|task| task.state == State::Review && task.title == integrate::REVIEW_TITLE),
-            workers: 1,
             running,
             now: Time::now(),
             halt: self.recorder.halt(),
@@ -87,7 +86,7 @@ impl<'a> Dispatcher<'a> {
             exit: outcome.exit().code(),
             reason,
             resumable: true,
-            usage: recorder.state().usage(),
+            usage: recorder.state().spending().usage(),
             left: Vec::new(),
             uncommitted: Vec::new(),
             incomplete: false,

@@ -48,6 +48,11 @@ pub fn of_work(run: &str) -> Variables {
     [of_run(run), variables([(reflog::VARIABLE, reflog::BY_AGENT)])].concat()
 }
 
+/// For ports, databases and the like, of which each worktree needs its own.
+pub fn of_worker(worker: Option<u32>) -> Variables {
+    worker.map(|number| variables([("CTX_WORKER", &number.to_string())])).unwrap_or_default()
+}
+
 pub fn of_role(role: Role) -> Variables {
     variables([("CTX_ROLE", &name_of(&role))])
 }

@@ -43,6 +43,10 @@ impl Events {
         Events { sender, source, is_cancelled, wants_text }
     }
 
+    pub fn about(&self, task: &TaskId) -> Events {
+        Events { source: Source { task: Some(task.clone()), ..self.source }, ..self.clone() }
+    }
+
     /// For an event that a resumed run must find: nothing that depends on it may be done if this fails.
     pub fn record(&self, event: Event) -> Result<()> {
         let (reply, recorded) = sync_channel(1);

@@ -52,8 +52,13 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
     loop {
         let began = Time::now();
         let mut start_first = StartFirst::new(reporter);
-        let round = in_place::start(&settings, &git, &mut start_first)
-            .map(|(recorder, site)| Dispatcher::new(recorder, site));
+        let round = in_place::recover(
+            &settings,
+            &Git { environment: env::of_run("recovery"), ..git.clone() },
+            &mut start_first,
+        )
+        .and_then(|inheritance| in_place::start(&settings, &git, inheritance, &mut start_first))
+        .map(|(recorder, site)| Dispatcher::new(recorder, site));
         let round = round.map(|dispatcher| (dispatcher.recorder().run().clone(), dispatcher.run()));
         start_first.release();
         let (round, finish) = round.inspect_err(|error| on_stop::announce_refusal(&settings, error, reporter))?;

@@ -5,22 +5,25 @@ use super::policy::{Assignment, TaskRun};
 use super::settings::{Settings, command_problems};
 use super::verify::TestSide;
 use super::worker::prompt;
+use crate::branch::Unlanded;
+use crate::branch::memory::Shared;
 use crate::document::lines::refuse_conflicts;
 use crate::document::plan::Plan;
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::State as TaskState;
+use crate::document::waves;
 use crate::error::{Error, Result};
-use crate::git::Git;
+use crate::git::{Git, ignore};
 use crate::journal::{Event, FORMAT, Start, TaskId, Unfinished};
-use crate::store::file;
+use crate::store::{Store, branches, file};
 use crate::text::count;
 use crate::text::some_paths;
 
 pub struct Preview {
     pub start: Start,
     pub remarks: Vec<Event>,
-    /// Ids, in the order in which they would be done if all went well.
-    pub order: Vec<String>,
+    /// The ids of the tasks that would be done together, in order, if all went well.
+    pub waves: Vec<Vec<String>>,
     pub test_side: Vec<String>,
     pub prompt: Option<String>,
 }
@@ -29,7 +32,14 @@ pub struct Preview {
 pub fn preview(settings: &Settings) -> Result<Preview> {
     let git = Git::open(&settings.store.root)?;
     require_commands(settings)?;
-    let queue = require_tasks(settings)?;
+    settings.branch.as_ref().map_or(Ok(()), |name| require_branch(settings, name, &git))?;
+    let mut queue = require_tasks(settings, &settings.store);
+    if let Some(unlanded) =
+        Unlanded::of_plan(&settings.store)?.filter(|found| Some(&found.branch.name) == settings.branch.as_ref())
+    {
+        queue = unlanded.store.queue_for_run(unlanded.plan(&settings.store)?, &Default::default());
+    }
+    let queue = queue?;
     let protected = ProtectedPaths::of(settings, &git)?;
     let mut remarks = remarks(settings, &queue, &protected);
     let mut files = Scanner::new(settings, git)?;
@@ -37,7 +47,7 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
     let foreign = some_paths(snapshot.paths().filter(|path| files.is_foreign(path)), 12);
     let obstacles = [
         settings.require_agent().err().map(|error| error.message),
-        (!foreign.is_empty() && !settings.commit_dirty)
+        (!foreign.is_empty() && !settings.commit_dirty && settings.branch.is_none())
             .then(|| format!("a run would refuse these uncommitted changes: {foreign}")),
     ];
     remarks.extend(obstacles.into_iter().flatten().map(|message| Event::Warning { message }));
@@ -55,19 +65,50 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
         test_side: TestSide::new(settings, &files.git, "HEAD", &commands, "")?.list(&files)?,
         start: describe(settings, &queue, &protected, &files.git),
         remarks,
-        order: order(settings, &queue)?,
+        waves: waves(settings, &queue)?,
         prompt,
     })
 }
 
 /// What every run needs, wherever it works.
-pub(super) fn require_all(settings: &Settings, git: &Git) -> Result<()> {
+pub(super) fn require_programs(settings: &Settings, git: &Git) -> Result<()> {
     git.require_identity()?;
     settings.require_agent()?;
     require_commands(settings)?;
     ProtectedPaths::of(settings, git)?;
-    settings.read_prompt()?;
-    require_tasks(settings).map(drop)
+    settings.read_prompt().map(drop)
+}
+
+pub(super) fn require_branch(settings: &Settings, name: &str, git: &Git) -> Result<()> {
+    let full_name = format!("refs/heads/{name}");
+    if name.starts_with('-') || name == "HEAD" || git.call(&["check-ref-format", &full_name]).answer()?.is_none() {
+        return Err(Error::usage(format!("--branch: git allows no branch to be called `{name}`")));
+    }
+    if let Some(place) =
+        git.checkout_of(&full_name)?.filter(|place| *place != branches::memory_worktree(&settings.store))
+    {
+        return Err(Error::environment(format!(
+            "{name} is checked out in {}, so the run cannot have it",
+            place.display()
+        ))
+        .hint("switch to another branch there, or name another --branch"));
+    }
+    Shared::of(&settings.store, git)?.require_committable(git)?;
+    // An ignored program, such as one in `.venv`, may well be run from the owner's checkout.
+    let commands = [("--gate", &settings.gate), ("--until", &settings.until)];
+    for (flag, line) in commands.into_iter().filter_map(|(flag, line)| Some((flag, line.as_ref()?))) {
+        let words = line.split(|c: char| c.is_whitespace() || "\"'=:;&|()".contains(c));
+        for path in words.filter_map(|word| git.relative(word.as_ref())) {
+            if path.as_os_str().is_empty() || ignore::ignored(git, std::slice::from_ref(&path))?.is_empty() {
+                return Err(Error::usage(format!(
+                    "{flag} names {}, so it would test your checkout and not the work",
+                    git.top.join(path).display()
+                ))
+                .hint("give paths from the project's folder"));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn require_commands(settings: &Settings) -> Result<()> {
@@ -76,8 +117,8 @@ pub fn require_commands(settings: &Settings) -> Result<()> {
     })
 }
 
-pub fn require_tasks(settings: &Settings) -> Result<Queue> {
-    let store = &settings.store;
+/// `store` is the owner's, or that of the run's branch.
+pub fn require_tasks(settings: &Settings, store: &Store) -> Result<Queue> {
     if store.uses_own_plan() && settings.goal.is_none() {
         store.require_dir()?;
     }
@@ -104,15 +145,19 @@ pub fn require_tasks(settings: &Settings) -> Result<Queue> {
 }
 
 /// Only the first hundred tasks are listed.
-fn order(settings: &Settings, queue: &Queue) -> Result<Vec<String>> {
+fn waves(settings: &Settings, queue: &Queue) -> Result<Vec<Vec<String>>> {
     let mut queue = queue.clone();
-    let mut order = Vec::new();
-    while let Some(task) = queue.next().filter(|_| order.len() < 100 && settings.goal.is_none()) {
-        order.push(task.id.clone());
-        let plan = Plan::parse(queue.plan.edit().state(task, TaskState::Done).apply())?;
-        queue = settings.store.queue_for_run(plan, &Default::default())?;
+    let mut waves: Vec<Vec<String>> = Vec::new();
+    while waves.iter().map(Vec::len).sum::<usize>() < 100
+        && settings.goal.is_none()
+        && let wave @ [_, ..] = &waves::startable(&queue, &[], settings.jobs.unwrap_or(1) as usize)[..]
+    {
+        waves.push(wave.iter().map(|task| task.id.clone()).collect());
+        let mut edit = queue.plan.edit();
+        wave.iter().for_each(|task| _ = edit.state(task, TaskState::Done));
+        queue = settings.store.queue_for_run(Plan::parse(edit.apply())?, &Default::default())?;
     }
-    Ok(order)
+    Ok(waves)
 }
 
 pub(super) fn unfinished(settings: &Settings, queue: &Queue) -> Vec<Unfinished> {
@@ -146,6 +191,9 @@ pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &Protected
         command: settings.command.clone(),
         limits: settings.limits(tasks.len()),
         protected: protected.description.clone(),
+        branch: settings.branch.clone(),
+        jobs: settings.branch.as_ref().map(|_| settings.jobs.unwrap_or(1)),
+        setup: settings.setup.clone().filter(|_| settings.branch.is_some()),
         tasks,
         ..Start::default()
     }
@@ -177,7 +225,23 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
             format!("nothing verifies the work on {}: any change with a claim closes it. Give --gate, --until or a check", count(unchecked, "task"))
         }));
     }
-    infos.push("edits made during an iteration count as the agent's; `ctx pause` first to make your own".into());
+    if settings.branch.is_none() {
+        let unlanded = Unlanded::of_plan(&settings.store).ok().flatten().map(|found| found.branch.name);
+        warnings.extend(unlanded.map(|name| {
+            format!(
+                "the branch {name} has work that is not merged here, so this run may do it again; see `ctx land`"
+            )
+        }));
+        infos
+            .push("edits made during an iteration count as the agent's; `ctx pause` first to make your own".into());
+        warnings.extend(
+            settings
+                .flags
+                .setup
+                .as_ref()
+                .map(|_| "--setup is for worktrees, so it has no effect without --branch".into()),
+        );
+    }
     infos
         .into_iter()
         .map(|message| Event::Info { message })

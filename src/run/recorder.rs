@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use super::context::Context;
 use super::control::{Control, Request};
 use super::events::{Events, Message, Source};
-use super::policy::{Assignment, RunState};
+use super::policy::{Assignment, RunState, Stage};
 use super::reporter::Reporter;
 use super::settings::Settings;
 use crate::clock::Time;
 use crate::document::queue::Queue;
+use crate::document::waves;
 use crate::error::{Error, Result};
 use crate::journal::summary::Summary;
 use crate::journal::{Event, Outcome, Record, RunDir, TaskId, Writer};
@@ -140,16 +141,31 @@ impl<'a> Recorder<'a> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
+    /// The tasks that could start beside those under way.
+    pub fn startable(&self, queue: &Queue) -> Vec<TaskId> {
+        let under_way: Vec<&str> = self.state.tasks().map(|task| &*task.id).collect();
+        let workers = self.state.workers();
+        if self.settings.goal.is_some() || (workers == 1 && !under_way.is_empty()) {
+            return Vec::new();
+        }
+        waves::startable(queue, &under_way, workers).into_iter().map(|task| task.id.clone().into()).collect()
+    }
+
     /// Records the start of the task's next iteration, and returns what its worker is to be told.
     pub fn begin_iteration(&mut self, id: &TaskId, worker: Option<u32>, queue: &Queue) -> Result<Assignment> {
         self.take_steering()?;
         let finished = self.summary.tasks.iter().filter(|task| task.state.is_finished()).count();
         let total = finished + if *id == TaskId::Until { 1 } else { queue.counts().unfinished() };
         // From before the iteration begins, which marks the task as interrupted until it ends.
-        let assignment = self.state.assignment(id);
+        let waiting =
+            self.state.tasks().filter(|task| task.stage == Stage::Ready).count() + self.startable(queue).len();
+        let working = self.state.tasks().filter(|task| task.reserved.is_some()).count();
+        let budget =
+            self.state.budget_share(waiting.min(self.state.workers().saturating_sub(working))).unwrap_or_default();
+        let assignment = Assignment { budget, ..self.state.assignment(id) };
         let (iteration, attempt) = (self.state.last_iteration() + 1, assignment.task.attempts + 1);
         let source = Source { task: Some(id.clone()), worker };
-        self.emit_from(source, Event::IterationStarted { iteration, attempt, finished, total });
+        self.emit_from(source, Event::IterationStarted { iteration, attempt, finished, total, budget });
         self.require_recorded().map(|()| assignment)
     }
 

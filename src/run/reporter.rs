@@ -7,11 +7,13 @@ use crate::journal::{Event, Record};
 pub trait Reporter {
     /// `summary` already includes the event.
     fn event(&mut self, record: &Record, summary: &Summary);
-    fn wants_text(&self) -> bool;
+    fn wants_text(&self) -> bool {
+        false
+    }
     /// The agent's readable output.
-    fn text(&mut self, worker: Option<u32>, bytes: &[u8]);
+    fn text(&mut self, _worker: Option<u32>, _bytes: &[u8]) {}
     /// Time has passed.
-    fn tick(&mut self, summary: &Summary);
+    fn tick(&mut self, _summary: &Summary) {}
     /// Something outside any one run.
     fn notice(&mut self, message: &str);
 }

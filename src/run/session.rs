@@ -81,17 +81,20 @@ pub fn run_agent(
     let Outcome { ending, usage, .. } = outcome;
     assignment.budget.spend(usage);
     let duration_ms = clock::millis(outcome.duration);
-    let lines =
-        outcome.said.lines().rev().filter(|line| !line.trim().is_empty() && !line.contains("context-update"));
-    let last_words = lines.take(3).fold(String::new(), |later, line| format!("{} {later}", excerpt(line, 300)));
-    let last_words = secret::redact(last_words.trim()).to_string();
     events.emit(Event::AgentEnded {
         role,
         ending,
         usage,
         duration_ms,
         denials: outcome.denials.clone(),
-        last_words,
+        last_words: last_words(&outcome),
     });
     Ok(outcome)
+}
+
+pub fn last_words(outcome: &Outcome) -> String {
+    let lines =
+        outcome.said.lines().rev().filter(|line| !line.trim().is_empty() && !line.contains("context-update"));
+    let words = lines.take(3).fold(String::new(), |later, line| format!("{} {later}", excerpt(line, 300)));
+    secret::redact(words.trim()).to_string()
 }

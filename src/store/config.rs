@@ -41,6 +41,9 @@ pub struct Config {
     #[serde(deserialize_with = "one_or_many")]
     pub task: Vec<String>,
     pub goal: Option<String>,
+    pub branch: Option<String>,
+    pub jobs: Option<u32>,
+    pub setup: Option<String>,
     pub tool: Option<String>,
     pub model: Option<String>,
     #[serde(alias = "agent-cmd")]

@@ -21,7 +21,7 @@ pub struct OpenRun {
     pub id: String,
     pub plan: PathBuf,
     /// Its context folder. The first release did not record it.
-    dir: Option<PathBuf>,
+    pub(super) dir: Option<PathBuf>,
 }
 
 impl OpenRun {
@@ -94,8 +94,19 @@ pub fn set_open_run(store: &Store, id: &str) -> Result<()> {
     let Some(path) = path(store, OPEN_RUN) else { return Ok(()) };
     let run =
         OpenRun { id: id.to_owned(), plan: store.portable(&store.plan), dir: Some(store.portable(&store.dir)) };
-    file::write_state(&path.with_file_name(LAST_PLAN), store.name(&store.plan).as_bytes())?;
+    set_last_plan(store)?;
     file::write_state(&path, &serde_json::to_vec(&run).during("write", &path)?)
+}
+
+pub fn set_last_plan(store: &Store) -> Result<()> {
+    path(store, LAST_PLAN).map_or(Ok(()), |path| file::write_state(&path, store.name(&store.plan).as_bytes()))
+}
+
+/// The run that is going on, if one is: on a branch, or else in this work tree.
+pub fn current_run(store: &Store) -> Option<OpenRun> {
+    let on_branch =
+        super::branches::all(store).ok().and_then(|all| all.into_iter().find(|branch| branch.worktrees.is_some()));
+    on_branch.map(|branch| branch.last_run(store)).or_else(|| open_run(store)).filter(|_| is_running(store))
 }
 
 pub fn clear_open_run(store: &Store) {

@@ -4,6 +4,7 @@ mod apply;
 mod apply_document;
 mod apply_entry;
 mod apply_task;
+pub mod branches;
 pub mod config;
 pub mod file;
 pub mod home;
@@ -39,6 +40,8 @@ pub const STATUS: &str = "STATUS.md";
 pub const CONFIG: &str = "config.toml";
 pub const SESSIONS: &str = "sessions";
 pub const ARCHIVE: &str = "archive";
+/// In the state folder.
+pub const SAVED: &str = "saved";
 
 /// The command that answers a blocked task. `plan_flag` is that of its store.
 pub fn answer_command(id: &str, plan_flag: &str) -> String {
@@ -74,6 +77,13 @@ impl Store {
         self.plan == self.path(TASKS)
     }
 
+    /// The same project in another work tree. `from` and `to` are the tops of the two.
+    pub fn moved(&self, from: &Path, to: &Path) -> Store {
+        let [dir, root, plan] = [&self.dir, &self.root, &self.plan]
+            .map(|path| path.strip_prefix(from).map_or(path.clone(), |rest| to.join(rest).components().collect()));
+        Store { dir, root, plan, config: self.config.clone() }
+    }
+
     /// A path as messages and listings show it.
     pub fn name(&self, path: &Path) -> String {
         path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
@@ -107,7 +117,9 @@ impl Store {
     /// A free name for a copy of `path` that ctx is about to replace.
     pub fn saved_path(&self, path: &Path) -> PathBuf {
         let name = format!("{}-{}", crate::clock::Time::now().stamp(), file::file_name(path));
-        file::unused(&self.state_dir().join("saved").join(name))
+        // In a worktree that a run will remove, this is a link to the owner's folder.
+        let folder = self.state_dir().join(SAVED);
+        file::unused(&folder.read_link().unwrap_or(folder).join(name))
     }
 
     /// Where cursors and saved copies go. Without git, it is a folder that ignores itself.

@@ -55,7 +55,7 @@ impl Store {
     /// For an overview: a live run's task file, or the last run's where there are no other tasks.
     pub fn with_plan_of_interest(self) -> Store {
         let is_of_interest = |_: &PathBuf| {
-            (live::is_running(&self) && live::open_run(&self).is_some_and(|run| run.concerns(&self)))
+            live::current_run(&self).is_some_and(|run| run.concerns(&self))
                 || self.read_plan().is_ok_and(|plan| plan.tasks.is_empty())
         };
         match live::other_plan(&self).filter(is_of_interest) {

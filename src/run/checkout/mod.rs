@@ -34,6 +34,8 @@ pub struct Checkout {
     pub files: Scanner,
     /// The tree on which the gate last ran here, if it passed.
     pub gate_passed_on: Option<TreeId>,
+    /// A digest of the lock files when `--setup` last succeeded here.
+    pub set_up_for: Option<u64>,
     head: Head,
     /// As of the last look.
     activity: Activity,
@@ -60,6 +62,7 @@ impl Checkout {
             files,
             head,
             gate_passed_on: None,
+            set_up_for: None,
             activity: Activity::default(),
             last: None,
             attempt: None,
@@ -114,6 +117,12 @@ impl Checkout {
         self.head = Head::adopt(self.git(), snapshot.status.branch.clone(), commit)?;
         (self.last, self.takeover, self.unsynced_since) = (None, None, None);
         Ok(snapshot)
+    }
+
+    /// For a worktree of the run's own: makes `commit` the checkpoint, and changes neither the index nor a file.
+    pub fn move_to(&mut self, commit: &CommitId) -> Result<()> {
+        (self.head, self.last) = (Head::detach(self.git(), commit.clone())?, None);
+        Ok(())
     }
 
     /// From here on the run touches nothing, until `take_back`.
@@ -173,7 +182,9 @@ impl Checkout {
             if let Some(takeover) = moves.taken_over {
                 return Err(self.yield_to_owner(context, snapshot, takeover, moves.misplaced));
             }
-            self.keep_staged_versions(context, &snapshot)?;
+            if !self.head.is_private() {
+                self.keep_staged_versions(context, &snapshot)?;
+            }
             snapshot = self.return_to_branch(context, snapshot, moves.strayed)?;
         }
         Ok(self.last.insert(snapshot).clone())
@@ -270,10 +281,7 @@ impl Checkout {
         let index = Index::from_tree(git, self.checkpoint())?;
         let tree = index.take_from(&before, &paths).and_then(|()| index.write_tree())?;
         let message = format!("chore(ctx): take out the agent's unverified changes\n\nCtx-Run: {}", context.run.id);
-        let signing = if git.flag("commit.gpgSign")? == Some(true) { "--gpg-sign" } else { "--no-gpg-sign" };
-        let commit = CommitId::new(
-            git.call(&["commit-tree", signing, "-m", &message, "-p", self.checkpoint(), &tree]).text()?,
-        );
+        let commit = git.commit_tree(&tree, &[self.checkpoint()], &message)?;
         self.head.fast_forward(git, self.checkpoint(), &commit)?;
         self.advance(commit.clone(), None);
         context.events.reversals([
@@ -309,10 +317,7 @@ impl Checkout {
         self.twice_changed = twice_changed;
         if is_news && !AgentTrace::of(context.run).has_any(&["add", "stage", "mv", "rm"]) {
             let tree = Index::copy(self.git())?.write_tree()?;
-            let commit = self
-                .git()
-                .call(&["commit-tree", "--no-gpg-sign", "-m", "What was staged during a run", &tree])
-                .text()?;
+            let commit = self.git().scratch_commit(&tree, &[], "What was staged during a run")?;
             let name = self.git().keep(&context.ref_name("staged"), &commit)?;
             context
                 .events

@@ -43,6 +43,8 @@ impl ProtectedPaths {
             .chain(scripts.filter(is_script));
         let mut files: BTreeSet<PathBuf> =
             named.filter(|path| path.is_file()).filter_map(|path| tidy(&path)).collect();
+        // The owner may edit their own checkout while a run works elsewhere.
+        files.retain(|path| settings.work_trees.as_ref().is_none_or(|(owners, _)| !path.starts_with(owners)));
         let mut description: Vec<String> = files.iter().map(|path| store.name(path)).collect();
 
         let roles = Roles::of(settings, git);
@@ -139,7 +141,7 @@ impl ProtectedBackup {
     }
 
     fn folder(run: &RunDir) -> PathBuf {
-        run.path.join("protected")
+        run.own("protected")
     }
 
     fn list(run: &RunDir) -> PathBuf {

@@ -66,7 +66,7 @@ pub fn shelve(context: &Context, checkout: &mut Checkout, name: &str) -> Result<
             .reversals(old.and_then(|old| memory_guard::put_back_entries(store, &git.top.join(name), &old)));
     }
     leave_what_surfaced(context, checkout)?;
-    Ok(reference.map(|reference| shelf(reference, checkpoint)))
+    Ok(reference.map(|reference| Shelf::new(reference, checkpoint)))
 }
 
 /// Saves the attempt, if there is one, and changes no file. The owner has taken the work tree over.
@@ -96,7 +96,7 @@ pub(super) fn save_attempt(
     let reference =
         git.keep(&context.ref_name("attempt"), &commit_attempt(git, &tree, checkpoint, tip.as_ref())?)?;
     tip.iter().try_for_each(|tip| checkout.head.clear_branch(git, tip))?;
-    Ok(Some(shelf(reference, checkpoint.clone())))
+    Ok(Some(Shelf::new(reference, checkpoint.clone())))
 }
 
 /// Makes the reports that checks or hooks rewrite each time what they are in HEAD, so that a run ends on a clean tree.
@@ -199,14 +199,7 @@ fn obstacle<'a>(top: &Path, path: &'a Path) -> Option<&'a Path> {
 }
 
 /// One commit on top of the checkpoint. The agent's own commits are kept as its second parent.
-fn commit_attempt(git: &Git, tree: &str, checkpoint: &CommitId, own: Option<&CommitId>) -> Result<String> {
-    let mut arguments =
-        vec!["commit-tree", "--no-gpg-sign", "-m", "An attempt that ctx run shelved", "-p", checkpoint];
-    arguments.extend(own.into_iter().flat_map(|commit| ["-p", commit]));
-    arguments.push(tree);
-    git.call(&arguments).text()
-}
-
-fn shelf(reference: String, base: CommitId) -> Shelf {
-    Shelf { restore: format!("git cherry-pick -n -m 1 {reference}"), reference, base }
+fn commit_attempt(git: &Git, tree: &str, checkpoint: &CommitId, own: Option<&CommitId>) -> Result<CommitId> {
+    let parents: Vec<&str> = [Some(checkpoint), own].into_iter().flatten().map(|commit| &**commit).collect();
+    git.scratch_commit(tree, &parents, "An attempt that ctx run shelved")
 }

@@ -59,9 +59,7 @@ fn leave_task(context: &Context, workspace: &mut Workspace, task: &TaskRun, outc
         return Ok(());
     }
     workspace.sync(context, Some(&task.id))?;
-    let is_under_way =
-        task.unverified || outcome == Outcome::Interrupted || (task.attempts > 0 && outcome != Outcome::Stalled);
-    if !is_under_way {
+    if !task.outlasts(outcome) {
         workspace.checkout.close_attempt();
         return integrate::release(context, &mut workspace.tasks, task);
     }

@@ -6,6 +6,7 @@ mod recover;
 mod seals;
 mod start;
 
+pub use recover::recover;
 pub use start::start;
 
 use super::checkout::ProtectedBackup;
@@ -125,7 +126,7 @@ impl Site for InPlace {
             }),
             Step::Wait(until) => pause::wait_until(recorder, workspace, *until),
             Step::Pause => pause::pause(recorder, workspace),
-            Step::Stop(..) => Ok(()),
+            Step::Merge(_) | Step::Stop(..) => Ok(()),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::recover::{self, Inheritance};
+use super::recover::Inheritance;
 use super::{InPlace, seals};
 use crate::error::{Error, Result};
 use crate::git::{Git, Index};
@@ -19,18 +19,15 @@ use crate::run::{env, preflight};
 use crate::store::{file, live};
 use crate::text::some_paths;
 
-const FIRST_CHECKPOINT: &str = "checkpoint before the run";
-
 pub fn start<'a>(
     settings: &'a Settings,
     git: &Git,
+    inheritance: Inheritance,
     reporter: &'a mut dyn Reporter,
 ) -> Result<(Recorder<'a>, InPlace)> {
     let store = &settings.store;
-    // First of all, so that no refusal below leaves an old agent editing.
-    let inheritance =
-        recover::recover(settings, &Git { environment: env::of_run("recovery"), ..git.clone() }, reporter)?;
-    preflight::require_all(settings, git)?;
+    preflight::require_programs(settings, git)?;
+    preflight::require_tasks(settings, store)?;
     git.require_no_operation()?;
 
     let run = inheritance.run.clone().unwrap_or_else(|| RunDir::fresh(store));
@@ -123,11 +120,12 @@ fn first_checkpoint(
         && recorder.run().has_journal()
     {
         checkout.adopt()?;
-        return recorder
-            .supervise(None, |context| integrate::commit_paths(context, checkout, owners, FIRST_CHECKPOINT, true));
+        return recorder.supervise(None, |context| {
+            integrate::commit_paths(context, checkout, owners, message::FIRST_CHECKPOINT, true)
+        });
     }
     let (store, run) = (&recorder.settings().store, recorder.run());
-    let message = message::chore(&run.id, FIRST_CHECKPOINT);
+    let message = message::chore(&run.id, message::FIRST_CHECKPOINT);
     let mut before = before.clone();
     let mut refusal = None;
     // A formatter refuses once, having mended the files.

@@ -45,7 +45,7 @@ pub fn git_commit(
     let mut job = Job {
         program: Program::Arguments(arguments.into_iter().map(str::to_owned).collect()),
         folder: git.top.clone(),
-        environment: env::of_run(&run.id),
+        environment: [env::of_run(&run.id), env::of_worker(run.worker)].concat(),
         stdin: list.as_ref().map(|file| file.path().to_owned()),
         manner: Manner::Errand,
         ..env::in_project(store, &run.id, "")

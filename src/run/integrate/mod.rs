@@ -8,7 +8,8 @@ mod recheck;
 
 use std::path::PathBuf;
 
-pub use park::{park, release};
+pub use commit::Landed;
+pub use park::{block, park, release, require_rolled_back, roll_back, with_last_words};
 pub use recheck::recheck;
 
 use super::checkout::{Checkout, rollback};
@@ -22,7 +23,7 @@ use crate::document::task::State;
 use crate::error::Result;
 use crate::git::TreeId;
 use crate::journal::{Event, Failure, FailureKind, Phase, Proof, Review, TaskEnd, TaskId, Verdict, Verifier};
-use commit::{Committer, Landed, Outcome, Retracted};
+use commit::{Committer, Outcome, Retracted};
 
 /// Of the task that holds work for review which belongs to no other.
 pub const REVIEW_TITLE: &str = "Review the changes to the tests";
@@ -33,6 +34,17 @@ const MAX_COMMITS: usize = 3;
 /// Commits an accepted attempt, and returns the task's end if that closes it. If nothing can be committed, the
 /// attempt says why.
 pub fn land(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<Option<TaskEnd>> {
+    let Some((Landed { from, commits }, end)) = commit(context, workspace, attempt)? else { return Ok(None) };
+    attempt.checks.iter().try_for_each(|check| verify::remember_gate(context.run, check))?;
+    context.events.record(Event::Committed { from, commits: commits.ids, files: commits.files }).map(|()| end)
+}
+
+/// Makes that commit in the attempt's checkout, with the user's hooks.
+pub fn commit(
+    context: &Context,
+    workspace: &mut Workspace,
+    attempt: &mut Attempt,
+) -> Result<Option<(Landed, Option<TaskEnd>)>> {
     let id = attempt.assignment.task.id.clone();
     let mut retracted = None;
     let mut failure =
@@ -56,14 +68,12 @@ pub fn land(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt)
             workspace.checkout.forget();
         }
         match commit_attempt(context, workspace, attempt, (&verified, end.as_ref()), &mut retracted)? {
-            Outcome::Landed(Landed { from, commits }) => {
+            Outcome::Landed(landed) => {
                 workspace.checkout.close_attempt();
                 workspace.checkout.files.byproducts.note_committed()?;
                 workspace.tasks.committed()?;
-                attempt.checks.iter().try_for_each(|check| verify::remember_gate(context.run, check))?;
-                context.events.record(Event::Committed { from, commits: commits.ids, files: commits.files })?;
                 attempt.seen.unverified &= !attempt.seen.withdrawn;
-                return Ok(end);
+                return Ok(Some((landed, end)));
             }
             Outcome::Stale(why) => failure = why,
             Outcome::Refused(why) => {
@@ -120,7 +130,8 @@ fn commit_attempt(
 ) -> Result<Outcome> {
     let Workspace { checkout, tasks, .. } = workspace;
     let task = &attempt.assignment.task;
-    let message = end.map_or_else(|| message::progress(context, task), |end| message::closing(context, end));
+    let message =
+        end.map_or_else(|| message::progress(context, task), |end| message::closing(context, end, attempt));
     let snapshot = checkout.current(context)?;
     let reused =
         retracted.as_ref().map(|old| old.matching(checkout, &snapshot, verified, &message)).transpose()?.flatten();
@@ -163,7 +174,7 @@ pub fn salvage(context: &Context, workspace: &mut Workspace, assignment: Assignm
 /// Runs the final checks, and commits whatever they needed to pass that is not committed yet.
 pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&TaskRun>) -> Result<()> {
     rollback::put_back_noise(context, &mut workspace.checkout)?;
-    let message = message::chore(&context.run.id, "files that changed while checks or hooks ran");
+    let message = message::chore(&context.run.id, message::BYPRODUCTS);
     let mut retracted: Option<Retracted> = None;
     let mut failure = None;
     for _ in 0..MAX_COMMITS {

@@ -4,8 +4,8 @@ use super::commit_memory;
 use crate::document::secret::redact;
 use crate::document::task::{BLOCKED_NOTE, State, or_no_reason};
 use crate::error::{Error, Result};
-use crate::journal::{Event, Failure, FailureKind, SETTLED_BY_OWNER, TaskEnd, TaskId};
-use crate::run::checkout::rollback;
+use crate::journal::{Event, Failure, FailureKind, SETTLED_BY_OWNER, Shelf, TaskEnd, TaskId};
+use crate::run::checkout::{Checkout, rollback};
 use crate::run::context::Context;
 use crate::run::policy::{Park, TaskRun};
 use crate::run::tasks::{NO_CHANGE, TaskList};
@@ -15,8 +15,31 @@ use crate::text::{code_span, excerpt, shell_word, slug, some_paths};
 
 /// Shelves what is not verified, and blocks the task with all that the owner needs to go on.
 pub fn park(context: &Context, workspace: &mut Workspace, task: &TaskRun, park: &Park) -> Result<()> {
-    let Workspace { checkout, tasks, guards } = workspace;
-    let store = &context.settings.store;
+    let shelf = roll_back(context, workspace, task, park)?;
+    let buried = workspace.checkout.buried().to_vec();
+    workspace.checkout.close_attempt();
+    let end = block(context, &mut workspace.tasks, task, park, shelf)?;
+    commit_memory(context, workspace, &[], &format!("park {}", excerpt(&task.title, 100)))?;
+    context.events.record(Event::TaskEnded(Box::new(end)))?;
+
+    // Later tasks would be built on, and checked against, what could not be rolled back.
+    if !buried.is_empty() {
+        let ids: Vec<String> = buried.iter().rev().map(|commit| format!("{commit:.12}")).collect();
+        return Err(Error::environment(
+            "the agent's unverified commits are below one of yours to the same files, so they stay on the branch",
+        )
+        .hint(format!("undo them with `git revert {}`, then run again", ids.join(" "))));
+    }
+    require_rolled_back(context, &mut workspace.checkout)
+}
+
+pub fn roll_back(
+    context: &Context,
+    workspace: &mut Workspace,
+    task: &TaskRun,
+    park: &Park,
+) -> Result<Option<Shelf>> {
+    let Workspace { checkout, guards, .. } = workspace;
     let name = Some(slug(&task.id)).filter(|id| id.is_ascii() && !id.is_empty()).unwrap_or("task".into());
     let shelf = rollback::shelve(context, checkout, &context.ref_name(&name))?;
     if matches!(park, Park::Tampered(_)) {
@@ -32,9 +55,18 @@ pub fn park(context: &Context, workspace: &mut Workspace, task: &TaskRun, park: 
         context.events.reversals(guards.backup.restore(&context.aside(), is_committed)?);
         checkout.forget();
     }
-    let buried = checkout.buried().to_vec();
-    checkout.close_attempt();
+    Ok(shelf)
+}
 
+/// Changes the task in the file, and returns how it ends.
+pub fn block(
+    context: &Context,
+    tasks: &mut TaskList,
+    task: &TaskRun,
+    park: &Park,
+    shelf: Option<Shelf>,
+) -> Result<TaskEnd> {
+    let store = &context.settings.store;
     let mut end = TaskEnd { shelf, ..TaskEnd::new(&task.id, &task.title, State::Open) };
     // The owner may settle the task at any moment, and then that stands.
     loop {
@@ -68,22 +100,15 @@ pub fn park(context: &Context, workspace: &mut Workspace, task: &TaskRun, park: 
             break;
         }
     }
-    commit_memory(context, workspace, &[], &format!("park {}", excerpt(&task.title, 100)))?;
     if task.id == TaskId::Until {
         end.state = State::Open;
     }
-    context.events.record(Event::TaskEnded(Box::new(end)))?;
+    Ok(end)
+}
 
-    // Later tasks would be built on, and checked against, what could not be rolled back.
-    if !buried.is_empty() {
-        let ids: Vec<String> = buried.iter().rev().map(|commit| format!("{commit:.12}")).collect();
-        return Err(Error::environment(
-            "the agent's unverified commits are below one of yours to the same files, so they stay on the branch",
-        )
-        .hint(format!("undo them with `git revert {}`, then run again", ids.join(" "))));
-    }
-    let snapshot = workspace.checkout.current(context)?;
-    let hidden = workspace.checkout.files.byproducts.hidden_work(&snapshot);
+pub fn require_rolled_back(context: &Context, checkout: &mut Checkout) -> Result<()> {
+    let snapshot = checkout.current(context)?;
+    let hidden = checkout.files.byproducts.hidden_work(&snapshot);
     if !hidden.is_empty() {
         let names = some_paths(hidden.keys(), 8);
         return Err(Error::environment(format!(

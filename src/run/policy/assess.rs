@@ -33,6 +33,8 @@ pub struct Observation {
     pub has_done_subtasks: bool,
     /// Only the closing commit of a task can put it in review.
     pub needs_review: Option<Failure>,
+    /// `--setup` failed, so nothing could be checked.
+    pub setup_failure: Option<Failure>,
     /// Of the tree, the gate, the judge or a commit hook.
     pub failure: Option<Failure>,
     /// The task's own check, if it has one and it was run.
@@ -100,6 +102,9 @@ impl Observation {
         }
         if self.halted || self.voiding_trouble().is_some() {
             return (Verdict::Void, None, self.voiding_trouble().filter(|_| !self.halted).cloned());
+        }
+        if self.setup_failure.is_some() {
+            return (Verdict::Void, self.setup_failure.clone(), None);
         }
         if can_close && is_borne_out && self.blocked.is_none() && self.failure.is_none() && failing_check.is_none()
         {

@@ -12,6 +12,8 @@ pub struct Backoff {
     in_a_row: u32,
     last: Option<Kind>,
     until: Option<Time>,
+    /// The latest iteration that had begun at the last failure. Those up to it tell of the same outage.
+    begun: u32,
 }
 
 impl Backoff {
@@ -19,14 +21,19 @@ impl Backoff {
         self.until
     }
 
-    pub fn succeeded(&mut self) {
-        self.in_a_row = 0;
+    pub fn succeeded(&mut self, iteration: u32) {
+        if iteration > self.begun {
+            self.in_a_row = 0;
+        }
     }
 
     /// Returns whether waiting may help. Every kind is bounded, and so are kinds that take turns.
-    pub fn failed(&mut self, trouble: &Trouble, now: Time) -> bool {
+    pub fn failed(&mut self, trouble: &Trouble, (iteration, latest): (u32, u32), now: Time) -> bool {
         let is_same_kind = self.last.replace(trouble.kind) == Some(trouble.kind);
-        self.in_a_row += 1;
+        if is_same_kind && iteration <= self.begun {
+            return self.until.is_some();
+        }
+        (self.in_a_row, self.begun) = (self.in_a_row + 1, latest);
         let times = self.in_a_row;
         let pause = |first: u64, factor: u64, longest: u64| {
             Some(now.plus(Duration::from_secs(first.saturating_mul(factor.saturating_pow(times - 1)).min(longest))))

@@ -2,6 +2,8 @@
 
 mod assess;
 mod backoff;
+mod budget;
+mod merge_queue;
 mod state;
 mod task_run;
 #[cfg(test)]
@@ -30,7 +32,6 @@ pub struct View {
     pub has_unchanged_claims: bool,
     /// Work that belongs to no task waits for review.
     pub has_unreviewed_work: bool,
-    pub workers: usize,
     /// The steps that have begun and not ended.
     pub running: Vec<Step>,
     pub now: Time,
@@ -48,6 +49,8 @@ pub enum Step {
     Start(TaskId),
     Attempt(TaskId),
     Land(TaskId),
+    /// Verify these candidates together on the tip of the branch, and land them if they pass.
+    Merge(Vec<TaskId>),
     /// The owner has ticked the task. Commit the agent's edits if they pass, and then park it.
     Salvage(TaskId),
     Park(TaskId, Park),
@@ -65,7 +68,7 @@ pub enum Step {
 }
 
 impl Step {
-    /// `None` for a step of the whole run, which runs alone.
+    /// `None` unless it is about one task.
     pub fn task(&self) -> Option<&TaskId> {
         match self {
             Step::Start(id)
@@ -78,9 +81,12 @@ impl Step {
         }
     }
 
-    /// Whether it is the integrator's, which does one at a time.
-    fn integrates(&self) -> bool {
-        matches!(self, Step::Land(_) | Step::Salvage(_) | Step::Park(..) | Step::Release(_))
+    fn concerns(&self, id: &TaskId) -> bool {
+        self.task() == Some(id) || matches!(self, Step::Merge(ids) if ids.contains(id))
+    }
+
+    fn runs_alone(&self) -> bool {
+        self.task().is_none() && !matches!(self, Step::Merge(_))
     }
 }
 
@@ -102,23 +108,21 @@ struct Scheduler<'a> {
 
 impl Scheduler<'_> {
     fn next_step(&self) -> Option<Step> {
-        if self.running.iter().any(|step| step.task().is_none()) {
+        if self.running.iter().any(Step::runs_alone) {
             return None;
         }
         // An attempt that has its verdict is dealt with first, whatever else is asked.
-        let settling = self.waiting_tasks().find_map(|task| self.settling_step(task));
-        if settling.is_some() && !self.running.iter().any(Step::integrates) {
-            return settling;
+        if let Some(step) = self.waiting_tasks().find_map(|task| self.settling_step(task)).or_else(|| self.merge())
+        {
+            return Some(step);
         }
-        let wish = match self.state.halt() {
-            Some((outcome, reason)) => Step::Stop(*outcome, reason.clone()),
-            None => self.wish()?,
-        };
+        let halt = |(outcome, reason): &(Outcome, String)| Step::Stop(*outcome, reason.clone());
+        let wish = self.state.halt().map(halt).or_else(|| self.wish()).or(self.view.halt.as_ref().map(halt))?;
         let step = match (wish, self.view.halt.clone()) {
             (step @ Step::Stop(Outcome::Converged | Outcome::Tampered, _), _) => step,
             (_, Some((outcome, reason))) => Step::Stop(outcome, reason),
             (Step::Stop(Outcome::Limit | Outcome::Stalled, _), None)
-                if self.state.needs_recheck() && self.state.tasks().all(|task| !task.unverified) =>
+                if self.state.needs_recheck() && self.is_tip_at_hand() =>
             {
                 Step::Recheck
             }
@@ -127,19 +131,43 @@ impl Scheduler<'_> {
             (step, None) => step,
         };
         let may_begin = match &step {
-            Step::Start(_) | Step::Attempt(_) => true,
-            Step::Release(_) => !self.running.iter().any(Step::integrates),
+            Step::Attempt(_) => self.has_budget(),
+            Step::Start(_) | Step::Release(_) => true,
             _ => self.running.is_empty(),
         };
         may_begin.then_some(step)
     }
 
+    /// An agent's share is reserved as it begins, so under a limit they begin one by one.
+    fn has_budget(&self) -> bool {
+        let is_one_beginning =
+            self.running[self.view.running.len()..].iter().any(|step| matches!(step, Step::Attempt(_)));
+        !self.state.spending().is_limited() || (!is_one_beginning && self.state.budget_share(1).is_some())
+    }
+
+    /// In the owner's checkout, unverified edits would be checked along with what is committed.
+    fn is_tip_at_hand(&self) -> bool {
+        self.state.start().jobs.is_some() || self.state.tasks().all(|task| !task.unverified)
+    }
+
     fn is_running(&self, id: &TaskId) -> bool {
-        self.running.iter().any(|step| step.task() == Some(id))
+        self.running.iter().any(|step| step.concerns(id))
     }
 
     fn waiting_tasks(&self) -> impl Iterator<Item = &TaskRun> {
-        self.state.tasks().filter(|task| !self.is_running(&task.id))
+        self.state.tasks().filter(|task| !self.is_running(&task.id) && task.stage != Stage::Queued)
+    }
+
+    fn needs_gate(&self) -> bool {
+        self.state.start().gate.is_some() && *self.state.gate() == Gate::Unknown && self.is_tip_at_hand()
+    }
+
+    /// After a signal, candidates stay on their refs for the run that resumes.
+    fn merge(&self) -> Option<Step> {
+        let is_merging = self.running.iter().any(|step| matches!(step, Step::Merge(_)));
+        let batch = self.state.merge_queue().next_batch(|id| self.is_running(id));
+        (!batch.is_empty() && !is_merging && !self.needs_gate() && self.view.halt.is_none())
+            .then_some(Step::Merge(batch))
     }
 
     fn settling_step(&self, task: &TaskRun) -> Option<Step> {
@@ -150,31 +178,46 @@ impl Scheduler<'_> {
             (Stage::Parking(park), _) => Some(Step::Park(id, park.clone())),
             (_, Some(State::Open | State::InProgress)) => None,
             _ if id == TaskId::Until => None,
-            (_, Some(State::Done)) if task.unverified && !was_judged => Some(Step::Salvage(id)),
+            (_, Some(State::Done)) if task.unverified && !was_judged && self.state.start().jobs.is_none() => {
+                Some(Step::Salvage(id))
+            }
             _ => Some(Step::Park(id, Park::Withdrawn)),
         }
     }
 
     /// What the run would do if nobody had asked it to stop or pause.
     fn wish(&self) -> Option<Step> {
-        // With unverified edits in the tree, a failing gate would be taken for one that failed before the work.
-        let is_clean = self.state.tasks().all(|task| !task.unverified);
-        if self.state.start().gate.is_some() && *self.state.gate() == Gate::Unknown && is_clean {
+        if self.needs_gate() {
             return Some(Step::OpenGate);
         }
-        if let Some(task) = self.waiting_tasks().find(|task| self.settling_step(task).is_none()) {
+        if let Some(task) = self.waiting_tasks().find(|task| task.worker.is_some() || self.has_room_for(task)) {
             return Some(self.go_on_with(task));
         }
-        let starting = self.running.iter().filter(|step| matches!(step, Step::Start(_))).count();
-        let under_way = self.state.tasks().count() + starting;
         let next = self.view.ready.iter().find(|id| self.state.task(id).is_none() && !self.is_running(id));
+        // A lone worker waits for the queue, so that its next task starts from a tip that needs no second check.
+        let has_room =
+            self.state.workers() > 1 && self.has_free_worker() && !self.state.tasks().any(TaskRun::runs_alone);
         match next {
-            _ if under_way == 0 => Some(self.between_tasks(next)),
-            Some(id) if under_way < self.view.workers && !self.state.is_failing() => {
-                Some(self.within_limits(Step::Start(id.clone())))
-            }
+            _ if self.running.is_empty() && self.state.tasks().next().is_none() => Some(self.between_tasks(next)),
+            Some(id) if has_room && !self.state.is_failing() => Some(self.within_limits(Step::Start(id.clone()))),
             _ => None,
         }
+    }
+
+    fn has_free_worker(&self) -> bool {
+        let holding = self.waiting_tasks().filter(|task| task.worker.is_some()).count();
+        holding + self.running.iter().filter_map(Step::task).count() < self.state.workers()
+    }
+
+    /// For a task that is in no worktree. Those that have clashed take turns, since they may well clash again.
+    fn has_room_for(&self, task: &TaskRun) -> bool {
+        let is_active =
+            |other: &&TaskRun| other.worker.is_some() || other.stage == Stage::Queued || self.is_running(&other.id);
+        let is_rival =
+            |other: &TaskRun| other.runs_alone() || task.runs_alone() || (task.clashes > 0 && other.clashes > 0);
+        self.has_free_worker()
+            && !self.state.tasks().filter(is_active).any(is_rival)
+            && (!task.runs_alone() || self.running.is_empty())
     }
 
     fn go_on_with(&self, task: &TaskRun) -> Step {
@@ -242,9 +285,9 @@ impl Scheduler<'_> {
             stop(Outcome::Stopped, "`ctx stop` asked for it".into())
         } else if limits.max_iterations > 0 && begun >= limits.max_iterations as usize {
             stop(Outcome::Limit, format!("--max-iterations {} was reached", limits.max_iterations))
-        } else if let Some(reason) = state.spent_budget() {
+        } else if let Some(reason) = state.spending().why_spent() {
             stop(Outcome::Limit, reason)
-        } else if let Some(reason) = state.unkeepable_budget() {
+        } else if let Some(reason) = state.spending().unkeepable() {
             Step::Stop(Outcome::Error, reason.clone())
         } else if let Some(until) = wait.filter(|until| limits.deadline.is_some_and(|deadline| *until >= deadline))
         {

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::backoff::Backoff;
+use super::budget::Spending;
+use super::merge_queue::MergeQueue;
 use super::task_run::{Park, Stage, TaskRun};
-use crate::agent::event::Usage;
 use crate::clock::Time;
 use crate::document::task::State;
 use crate::git::{CommitId, TreeId};
-use crate::journal::spend::dollars;
 use crate::journal::*;
-use crate::process::Ending;
 use crate::process::tree::Roots;
 
 /// Idle iterations, failed tasks, or disturbed iterations, in a row.
@@ -24,24 +23,6 @@ pub enum Gate {
     /// It has never passed on a checkpoint, so its failing says nothing about a task. With its output.
     AlreadyFailing(String),
     Binding,
-}
-
-/// What is left of the run's limits on spending.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Budget {
-    pub cost: Option<f64>,
-    pub tokens: Option<u64>,
-}
-
-impl Budget {
-    pub fn spend(&mut self, usage: Usage) {
-        self.cost = self.cost.map(|left| left - usage.cost_usd.unwrap_or(0.0));
-        self.tokens = self.tokens.map(|left| left.saturating_sub(usage.tokens.unwrap_or(0)));
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.cost.is_some_and(|left| left <= 0.0) || self.tokens == Some(0)
-    }
 }
 
 /// A task whose work this run has committed.
@@ -63,6 +44,10 @@ pub struct Assignment {
     pub budget: Budget,
     /// Tool calls that were refused in the last iteration, if that changed nothing.
     pub fruitless_denials: Vec<String>,
+    /// The checks of other tasks, which must pass too.
+    pub other_checks: Vec<(TaskRun, String)>,
+    /// For edits that were just carried over to another tip: their diff, and the files that conflict.
+    pub carried: Option<(String, Vec<String>)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -80,9 +65,10 @@ pub struct RunState {
     last_iteration: u32,
     /// Those that count against the limit.
     iterations: u32,
-    usage: Usage,
-    /// Each message, with the iteration that was last given it.
-    steering: Vec<(String, Option<u32>)>,
+    spending: Spending,
+    merge_queue: MergeQueue,
+    /// Each message, with the iterations that were given it.
+    steering: Vec<(String, Vec<u32>)>,
     phase: Option<Phase>,
     last_job: Option<Roots>,
     idle_in_a_row: u32,
@@ -90,20 +76,20 @@ pub struct RunState {
     fruitless_denials: Vec<String>,
     backoff: Backoff,
     halt: Option<(Outcome, String)>,
-    /// What the last session that ran to its end did not report.
-    unreported: Option<String>,
-    unkeepable_budget: Option<String>,
 }
 
 impl RunState {
     pub fn apply(&mut self, record: &Record) {
         // The first release had one task at a time, and named it on few events.
-        let id =
-            record.task.clone().or_else(|| self.tasks.keys().next().filter(|_| self.tasks.len() == 1).cloned());
+        let only_task = || self.tasks.keys().next().filter(|_| self.tasks.len() == 1 && self.start.jobs.is_none());
+        let id = record.task.clone().or_else(|| only_task().cloned());
+        self.merge_queue.apply(id.as_ref(), &record.event);
         let task = id.as_ref().and_then(|id| self.tasks.get_mut(id));
         let was_in_iteration = task.as_ref().is_some_and(|task| task.is_in_iteration());
+        let setup_failed_before =
+            task.as_ref().is_some_and(|task| task.last_failure.as_ref().is_some_and(is_setup));
         let task = task.map(|task| {
-            task.apply(&record.event, self.start.limits.retries);
+            task.apply(record, self.start.limits.retries);
             (task.iteration, task.gate_passed, task.disturbances)
         });
         let (iteration, gate_passed, disturbances) = task.unwrap_or_default();
@@ -119,6 +105,7 @@ impl RunState {
                     id: id.clone(),
                     title,
                     base,
+                    worker: record.worker,
                     check_passed_before: *check_passed_before,
                     ..TaskRun::default()
                 };
@@ -126,7 +113,7 @@ impl RunState {
             }
             Event::IterationStarted { iteration, .. } => {
                 self.last_iteration = *iteration;
-                self.steering.iter_mut().for_each(|(_, given_to)| *given_to = Some(*iteration));
+                self.steering.iter_mut().for_each(|(_, given_to)| given_to.push(*iteration));
             }
             Event::Phase { phase, tree, .. } => {
                 self.phase = Some(*phase);
@@ -141,7 +128,7 @@ impl RunState {
             }
             Event::Captured { tree } => self.captured = Some(tree.clone()),
             Event::Process(roots) => self.last_job = Some(*roots),
-            Event::AgentEnded { usage, ending, .. } => self.spent(*usage, *ending),
+            Event::AgentEnded { usage, ending, .. } => self.spending.add(*usage, *ending),
             // A pass inside an iteration binds only once it is committed: the attempt may yet be rolled back.
             Event::Checked(check)
                 if check.kind == Verifier::Gate && self.gate != Gate::Binding && !was_in_iteration =>
@@ -162,6 +149,11 @@ impl RunState {
             }
             Event::IterationEnded(assessment) => {
                 self.assessed(assessment, iteration, record.time);
+                if let Some(failure) =
+                    assessment.failure.as_ref().filter(|failure| setup_failed_before && is_setup(failure))
+                {
+                    self.halt = Some((Outcome::Error, failure.summary.clone()));
+                }
                 if disturbances >= STALL {
                     let reason = "three times in a row, something else changed the work tree under the agent";
                     self.halt = Some((Outcome::Error, reason.into()));
@@ -176,7 +168,7 @@ impl RunState {
                 }
             }
             Event::Rechecked => (self.is_rechecked, self.phase) = (true, None),
-            Event::Steered { text } => self.steering.push((text.clone(), None)),
+            Event::Steered { text } => self.steering.push((text.clone(), Vec::new())),
             _ => {}
         }
     }
@@ -194,6 +186,8 @@ impl RunState {
             closed: old.closed,
             last_iteration: old.last_iteration,
             steering: old.steering,
+            merge_queue: old.merge_queue,
+            spending: Spending::within(&start.limits),
             ..RunState::default()
         };
     }
@@ -209,26 +203,14 @@ impl RunState {
         self.checkpoint = commit.clone();
     }
 
-    fn spent(&mut self, usage: Usage, ending: Ending) {
-        self.usage = self.usage.plus(usage);
-        let limits = &self.start.limits;
-        self.unreported = match ending {
-            Ending::Exited(0) if limits.max_cost.is_some() && usage.cost_usd.is_none() => {
-                Some("the agent does not report cost, so --max-cost cannot be kept; use --max-tokens or --max-iterations".into())
-            }
-            Ending::Exited(0) if limits.max_tokens.is_some() && usage.tokens.is_none() => {
-                Some("the agent does not report tokens, so --max-tokens cannot be kept; use --max-iterations or --max-time".into())
-            }
-            _ => self.unreported.take(),
-        };
-    }
-
     fn assessed(&mut self, assessment: &Assessment, iteration: u32, now: Time) {
         self.end_check = None;
         self.phase = None;
-        let unreported = self.unreported.take();
-        if assessment.verdict == Verdict::Void {
-            if let Some(trouble) = assessment.trouble.as_ref().filter(|trouble| !self.backoff.failed(trouble, now))
+        self.spending.end_iteration(assessment.verdict != Verdict::Void);
+        if !assessment.verdict.counts() {
+            let iterations = (iteration, self.last_iteration);
+            if let Some(trouble) =
+                assessment.trouble.as_ref().filter(|trouble| !self.backoff.failed(trouble, iterations, now))
             {
                 self.halt = Some((Outcome::AgentUnavailable, trouble.message.clone()));
             }
@@ -238,10 +220,9 @@ impl RunState {
             && matches!(assessment.verdict, Verdict::Idle | Verdict::Failed | Verdict::Progress);
         self.idle_in_a_row = if is_idle { self.idle_in_a_row + 1 } else { 0 };
         self.fruitless_denials = if assessment.changed { Vec::new() } else { assessment.denials.clone() };
-        self.unkeepable_budget = self.unkeepable_budget.take().or(unreported);
         self.iterations += 1;
-        self.backoff.succeeded();
-        self.steering.retain(|(_, given_to)| *given_to != Some(iteration));
+        self.backoff.succeeded(iteration);
+        self.steering.retain(|(_, given_to)| !given_to.contains(&iteration));
     }
 
     fn task_ended(&mut self, end: &TaskEnd) {
@@ -314,8 +295,21 @@ impl RunState {
         self.iterations
     }
 
-    pub fn usage(&self) -> Usage {
-        self.usage
+    pub fn spending(&self) -> &Spending {
+        &self.spending
+    }
+
+    /// One of `parts` shares of the budget that is free; `None` if a further agent has to wait for it.
+    pub fn budget_share(&self, parts: usize) -> Option<Budget> {
+        self.spending.share(&self.tasks().filter_map(|task| task.reserved).collect::<Vec<_>>(), parts)
+    }
+
+    pub fn merge_queue(&self) -> &MergeQueue {
+        &self.merge_queue
+    }
+
+    pub fn workers(&self) -> usize {
+        self.start.jobs.unwrap_or(1) as usize
     }
 
     /// The owner's messages that no agent has followed to its end.
@@ -353,28 +347,19 @@ impl RunState {
         self.backoff.until()
     }
 
-    pub fn unkeepable_budget(&self) -> Option<&String> {
-        self.unkeepable_budget.as_ref()
-    }
-
-    pub fn spent_budget(&self) -> Option<String> {
-        let limits = &self.start.limits;
-        let cost = limits.max_cost.zip(self.usage.cost_usd).filter(|(most, spent)| spent >= most);
-        let tokens = limits.max_tokens.zip(self.usage.tokens).filter(|(most, spent)| spent >= most);
-        (cost.map(|(most, spent)| format!("--max-cost {} was reached: {} spent", dollars(most), dollars(spent))))
-            .or(tokens.map(|(most, spent)| format!("--max-tokens {most} was reached: {spent} used")))
-    }
-
     pub fn assignment(&self, id: &TaskId) -> Assignment {
-        let mut budget = Budget { cost: self.start.limits.max_cost, tokens: self.start.limits.max_tokens };
-        budget.spend(self.usage);
         Assignment {
             task: self.task(id).cloned().unwrap_or_default(),
             gate: self.gate.clone(),
             end_failure: self.end_check.clone().and_then(Result::err),
             steering: self.steering(),
-            budget,
+            budget: self.budget_share(1).unwrap_or_default(),
             fruitless_denials: self.fruitless_denials.clone(),
+            ..Assignment::default()
         }
     }
+}
+
+fn is_setup(failure: &Failure) -> bool {
+    failure.kind == FailureKind::Setup
 }

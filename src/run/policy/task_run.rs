@@ -3,11 +3,16 @@
 use std::collections::BTreeSet;
 
 use crate::git::{CommitId, TreeId};
-use crate::journal::{Assessment, Event, Failure, FailureKind, Phase, TaskId, Verdict, Verifier};
+use crate::journal::{
+    Assessment, Budget, Candidate, Event, Failure, FailureKind, Outcome, Phase, Record, Shelf, TaskId, Verdict,
+    Verifier,
+};
 use crate::process::tree::Roots;
 
 /// Iterations on one task, however well they go.
 const MAX_ITERATIONS: u32 = 5;
+/// How often its work goes back to an agent for clashing with the work of others. The last time, it runs alone.
+const MAX_CLASHES: u32 = 2;
 
 /// Why a task leaves the queue without being done.
 #[derive(Debug, Clone, PartialEq)]
@@ -28,6 +33,8 @@ pub enum Stage {
     Working,
     /// Its attempt is accepted, and waits to be committed.
     Landing,
+    /// Its candidate waits in the merge queue.
+    Queued,
     /// It is committed as done. Only the event that ends it is still to come.
     Closed,
     Parking(Park),
@@ -63,17 +70,40 @@ pub struct TaskRun {
     /// Whether the gate passed when it last ran for this task.
     pub gate_passed: bool,
     pub last_job: Option<Roots>,
+    /// What is left of the share of the budget that its iteration holds.
+    pub reserved: Option<Budget>,
+    /// The worker in whose worktree it is.
+    pub worker: Option<u32>,
+    pub candidate: Option<Candidate>,
+    /// The candidate is from before the latest start, whose checks may be others.
+    pub is_stale: bool,
+    /// Its unverified edits, as they last left a worktree.
+    pub saved: Option<Shelf>,
+    pub clashes: u32,
+    /// Why its work last came back from the merge queue.
+    pub clash: Option<Failure>,
 }
 
 impl TaskRun {
     pub fn is_in_iteration(&self) -> bool {
-        matches!(self.stage, Stage::Working | Stage::Landing)
+        matches!(self.stage, Stage::Working | Stage::Landing | Stage::Queued)
     }
 
-    pub(super) fn apply(&mut self, event: &Event, retries: u32) {
-        match event {
-            Event::IterationStarted { iteration, .. } => {
+    /// Whether it stays the run's own, to be resumed, if that ends now.
+    pub fn outlasts(&self, outcome: Outcome) -> bool {
+        self.unverified || outcome == Outcome::Interrupted || (self.attempts > 0 && outcome != Outcome::Stalled)
+    }
+
+    /// It has clashed so often that nothing else may land before it.
+    pub fn runs_alone(&self) -> bool {
+        self.clashes >= MAX_CLASHES
+    }
+
+    pub(super) fn apply(&mut self, record: &Record, retries: u32) {
+        match &record.event {
+            Event::IterationStarted { iteration, budget, .. } => {
                 self.iteration = *iteration;
+                (self.worker, self.reserved) = (record.worker, Some(*budget));
                 self.stage = Stage::Working;
                 self.gate_passed = false;
                 // Until it has ended, anything may be in the tree.
@@ -86,10 +116,21 @@ impl TaskRun {
             }
             Event::Process(roots) => self.last_job = Some(*roots),
             Event::Checked(check) if check.kind == Verifier::Gate => self.gate_passed = check.passed,
+            Event::AgentEnded { usage, .. } => self.reserved.iter_mut().for_each(|left| left.spend(*usage)),
             Event::Accepted => self.stage = Stage::Landing,
+            Event::Queued(candidate) => {
+                (self.stage, self.worker, self.reserved) = (Stage::Queued, None, None);
+                (self.saved, self.is_stale) = (Some(candidate.shelf.clone()), false);
+                self.candidate = Some(*candidate.clone());
+            }
+            Event::Saved { shelf } => {
+                (self.worker, self.saved) = (None, shelf.clone().or(self.saved.take()));
+                self.unverified &= self.saved.is_some();
+            }
             Event::Committed { files, .. } => {
                 self.committed_files.extend(files.iter().map(|file| file.path.clone()));
                 self.buried.clear();
+                (self.saved, self.clash, self.clashes) = (None, None, 0);
             }
             Event::IterationEnded(assessment) => self.assessed(assessment, retries),
             _ => {}
@@ -100,16 +141,28 @@ impl TaskRun {
     pub(super) fn restart(&mut self) {
         self.is_closing = false;
         self.disturbances = 0;
-        if !matches!(self.stage, Stage::Parking(_)) {
+        (self.worker, self.reserved, self.is_stale) = (None, None, true);
+        if !matches!(self.stage, Stage::Parking(_) | Stage::Queued) {
             self.stage = Stage::Ready;
         }
     }
 
     fn assessed(&mut self, assessment: &Assessment, retries: u32) {
-        self.unverified = assessment.unverified;
+        (self.unverified, self.reserved, self.candidate) = (assessment.unverified, None, None);
         self.disturbances = if assessment.disturbed { self.disturbances + 1 } else { 0 };
         self.is_closing &= assessment.verdict == Verdict::Done;
+        if let (Verdict::Clashed, Some(failure)) = (assessment.verdict, &assessment.failure) {
+            self.clashes += 1;
+            (self.clash, self.last_failure, self.was_interrupted) = (Some(failure.clone()), None, false);
+            self.stage = if self.clashes > MAX_CLASHES {
+                Stage::Parking(Park::Failed(failure.clone()))
+            } else {
+                Stage::Ready
+            };
+            return;
+        }
         if assessment.verdict == Verdict::Void {
+            self.last_failure = assessment.failure.clone().or(self.last_failure.take());
             self.was_interrupted = assessment.unverified || assessment.disturbed;
             self.stage = Stage::Ready;
             return;

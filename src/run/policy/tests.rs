@@ -1,4 +1,4 @@
-//! The policy against a model of the world: arbitrary agents, several workers whose steps end in any order, and kills.
+//! The policy in the owner's checkout, against a model of the world with arbitrary agents and kills.
 
 use std::collections::HashMap;
 
@@ -55,7 +55,6 @@ struct World {
     tasks: BTreeMap<TaskId, Task>,
     running: Vec<(Step, Assignment)>,
     accepted: HashMap<TaskId, (Assessment, Behaviour)>,
-    workers: usize,
     now: Time,
     until_passes: bool,
     /// The gate has passed on something that is committed.
@@ -66,7 +65,7 @@ fn failure(kind: FailureKind) -> Failure {
     Failure::new(kind, "")
 }
 
-fn gate(passed: bool) -> Event {
+pub(super) fn gate(passed: bool) -> Event {
     let (command, ending, output) = Default::default();
     Event::Checked(Box::new(Check {
         kind: Verifier::Gate,
@@ -109,7 +108,6 @@ impl World {
             in_file: in_file().map(|(id, state)| (id, (state, true))).collect(),
             has_unreviewed_work: false,
             has_unchanged_claims: self.tasks.values().any(|task| task.says_no_change),
-            workers: self.workers,
             running: self.running.iter().map(|(step, _)| step.clone()).collect(),
             now: self.now,
             halt: None,
@@ -119,18 +117,17 @@ impl World {
     }
 
     fn begin(&mut self, step: Step) {
-        let others = || self.running.iter().map(|(other, _)| other);
-        assert!(
-            others().all(|other| other.task().is_some() && step.task().is_some() && other.task() != step.task())
-        );
-        assert!(!step.integrates() || !others().any(Step::integrates), "two steps move the branch at once");
+        assert!(self.running.is_empty(), "two steps at once in one checkout");
         let assignment = step.task().map(|id| self.state.assignment(id)).unwrap_or_default();
         if let Step::Attempt(id) = &step {
             let iteration = self.state.last_iteration() + 1;
-            self.emit(Some(id), Event::IterationStarted { iteration, attempt: 0, finished: 0, total: 0 });
+            self.emit(
+                Some(id),
+                Event::IterationStarted { iteration, attempt: 0, finished: 0, total: 0, budget: Budget::default() },
+            );
         }
         self.running.push((step, assignment));
-        assert!(self.state.tasks().count() <= self.workers);
+        assert!(self.state.tasks().count() <= 1);
     }
 
     fn end(&mut self, step: Step, assignment: &Assignment, agent: &Behaviour) {
@@ -163,7 +160,7 @@ impl World {
                 }
             }
             Step::Wait(until) => self.now = until,
-            Step::Pause | Step::Stop(..) => unreachable!(),
+            Step::Merge(_) | Step::Pause | Step::Stop(..) => unreachable!(),
         }
     }
 
@@ -190,9 +187,8 @@ impl World {
         }
         let assessment = seen.assess(assignment);
         if matches!(assessment.verdict, Verdict::Done | Verdict::Progress) {
-            let was_binding = self.gate_binds && self.workers == 1;
             assert!(
-                !agent.tampers && (agent.gate_passes || !was_binding || !task.has_edits),
+                !agent.tampers && (agent.gate_passes || !self.gate_binds || !task.has_edits),
                 "accepted work that fails"
             );
             self.accepted.insert(id.clone(), (assessment, agent.clone()));
@@ -240,18 +236,17 @@ proptest! {
     #[test]
     fn no_agent_converges_unverified_work_or_runs_without_end(
         checks in prop::collection::vec(any::<Option<bool>>(), 1..7),
-        script in prop::collection::vec((behaviour(), any::<prop::sample::Index>()), 1..12),
+        script in prop::collection::vec(behaviour(), 1..12),
         kills in prop::collection::vec(0..40usize, 0..4),
-        workers in 1..5usize,
         retries in 0..3u32,
         has_until: bool,
     ) {
         let limits = Limits { retries, max_iterations: MAX_ITERATIONS, ..Limits::default() };
         let start = Start { limits, gate: Some(String::new()), until: has_until.then(String::new), ..Start::default() };
-        let mut world = World { start, workers, ..World::default() };
+        let mut world = World { start, ..World::default() };
         checks.into_iter().for_each(|check| world.add_task(check));
         world.restart();
-        let outcome = script.iter().cycle().take(10_000).enumerate().find_map(|(turn, (agent, pick))| {
+        let outcome = script.iter().cycle().take(10_000).enumerate().find_map(|(turn, agent)| {
             for step in next(&world.state, &world.view()) {
                 if let Step::Stop(outcome, _) = step {
                     assert!(world.running.is_empty());
@@ -263,7 +258,7 @@ proptest! {
             if kills.contains(&turn) {
                 world.restart();
             } else {
-                let (step, assignment) = world.running.remove(pick.index(world.running.len()));
+                let (step, assignment) = world.running.remove(0);
                 world.end(step, &assignment, agent);
             }
             None

@@ -12,6 +12,7 @@ use crate::agent::tool::{Request, Tool};
 use crate::agent::trouble;
 use crate::clock::{self, Time};
 use crate::error::{Error, Kind, Result};
+use crate::git::Git;
 use crate::journal::{Guards, Limits};
 use crate::process::shell;
 use crate::store::config::Config;
@@ -20,6 +21,9 @@ use crate::text::shell_word;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+const DEFAULT_BRANCH: &str = "ctx-run";
+/// Each worker holds several files open, and most systems allow a process 1,024.
+const MAX_JOBS: u32 = 100;
 const TIMER_EXPIRY: Duration = Duration::from_secs(7 * 86_400);
 
 #[derive(Debug, Clone)]
@@ -39,6 +43,8 @@ pub struct Settings {
     pub flags: Guards,
     /// This is a timer's round, and the owner has had the tree in a pause since the last one.
     pub follows_pause: bool,
+    /// In a worktree of the run's own: the top of the owner's checkout, and of that worktree.
+    pub work_trees: Option<(PathBuf, PathBuf)>,
 }
 
 impl std::ops::Deref for Settings {
@@ -50,7 +56,14 @@ impl std::ops::Deref for Settings {
 }
 
 impl Settings {
-    pub fn resolve(store: Store, global: Option<Store>, token_budget: usize) -> Result<Settings> {
+    pub fn resolve(mut store: Store, global: Option<Store>, token_budget: usize) -> Result<Settings> {
+        match store.config.jobs {
+            Some(jobs) if !(1..=MAX_JOBS).contains(&jobs) => {
+                return Err(Error::usage(format!("--jobs must be from 1 to {MAX_JOBS}")));
+            }
+            Some(2..) => _ = store.config.branch.get_or_insert(DEFAULT_BRANCH.into()),
+            _ => {}
+        }
         let config = &store.config;
         if config.goal.is_some() && config.until.is_none() {
             return Err(Error::usage("--goal needs --until, since only a command can say that a goal is reached"));
@@ -79,13 +92,38 @@ impl Settings {
             limit_patterns: config.limit_pattern.iter().map(pattern).collect::<Result<_>>()?,
             deadline: config.max_time.or(config.every.map(|_| TIMER_EXPIRY)).map(|span| Time::now().plus(span)),
             agent,
-            store,
             global,
             token_budget,
+            ..Settings::without_agent(store)
+        })
+    }
+
+    /// Enough to run checks.
+    pub fn without_agent(store: Store) -> Settings {
+        let none = Agent::Command(String::new());
+        Settings {
+            store,
+            global: None,
+            token_budget: 0,
+            agent: none.clone(),
+            judge_agent: none,
+            is_agent_guessed: false,
+            limit_patterns: Vec::new(),
+            deadline: None,
             command: String::new(),
             flags: Guards::default(),
             follows_pause: false,
-        })
+            work_trees: None,
+        }
+    }
+
+    /// For the same project in another work tree. A prompt that is not there is still read from the first.
+    pub fn in_work_tree(&self, from: &Git, to: &Git) -> Settings {
+        let mut store = self.store.moved(&from.top, &to.top);
+        let own = self.prompt_path();
+        let moved = from.relative(&own).map(|path| to.top.join(path)).filter(|path| path.exists());
+        store.config.prompt = moved.or(own.exists().then_some(own)).or(store.config.prompt);
+        Settings { store, work_trees: Some((from.top.clone(), to.top.clone())), ..self.clone() }
     }
 
     pub fn limits(&self, open_tasks: usize) -> Limits {
@@ -151,7 +189,12 @@ impl Settings {
 /// Each command in the settings that cannot work, and why.
 pub fn command_problems(store: &Store) -> Vec<String> {
     let config = &store.config;
-    let commands = [("--gate", &config.gate), ("--until", &config.until), ("--on-stop", &config.on_stop)];
+    let commands = [
+        ("--gate", &config.gate),
+        ("--until", &config.until),
+        ("--setup", &config.setup),
+        ("--on-stop", &config.on_stop),
+    ];
     let problem = |(flag, line): (&str, &Option<String>)| {
         Some(format!("{flag} cannot run: {}", shell::problem(line.as_ref()?, &store.root)?))
     };

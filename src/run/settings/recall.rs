@@ -2,7 +2,7 @@
 
 use crate::journal::{Guards, Outcome, RunDir};
 use crate::store::config::Config;
-use crate::store::{Store, live};
+use crate::store::{Store, branches, live};
 use crate::text::{code_span, excerpt, name_of};
 
 /// After a run on the same work that was cut short, takes over each of its guards that is not given anew.
@@ -18,11 +18,14 @@ pub fn recall(flags: &mut Guards, store: &Store) -> Vec<String> {
         return Vec::new();
     };
     let was_cut_short = is_resumed
+        || branches::open_runs(store).contains(&earlier.start.run)
         || matches!(
             earlier.outcome(),
             Outcome::Interrupted | Outcome::Stopped | Outcome::Limit | Outcome::AgentUnavailable
         );
-    let missing = not_in(earlier.start.flags, flags);
+    // `--jobs` alone implies a branch, which no flag then names.
+    let branch = earlier.start.branch.filter(|_| earlier.start.jobs.is_some() && config.branch.is_none());
+    let missing = not_in(Guards { branch, ..earlier.start.flags }, flags);
     let (kept, mut lacking): (Vec<String>, Vec<String>) = spelt_out(&missing).partition(|_| was_cut_short);
     let limits = earlier.start.limits;
     lacking.extend(limits.max_cost.filter(|_| config.max_cost.is_none()).map(|most| format!("--max-cost {most}")));
@@ -33,6 +36,8 @@ pub fn recall(flags: &mut Guards, store: &Store) -> Vec<String> {
         flags.gate = flags.gate.take().or(missing.gate);
         flags.until = flags.until.take().or(missing.until);
         flags.judge_cmd = flags.judge_cmd.take().or(missing.judge_cmd);
+        flags.branch = flags.branch.take().or(missing.branch);
+        flags.setup = flags.setup.take().or(missing.setup);
         flags.judge.extend(missing.judge);
         flags.protect.extend(missing.protect);
         flags.tests.extend(missing.tests);
@@ -56,6 +61,8 @@ pub fn lay_over(flags: &Guards, config: &mut Config) {
     config.gate = flags.gate.clone().or(config.gate.take());
     config.until = flags.until.clone().or(config.until.take());
     config.judge_cmd = flags.judge_cmd.clone().or(config.judge_cmd.take());
+    config.branch = flags.branch.clone().or(config.branch.take());
+    config.setup = flags.setup.clone().or(config.setup.take());
     config.judge.extend_from_slice(&flags.judge);
     config.protect.extend_from_slice(&flags.protect);
     config.tests.extend_from_slice(&flags.tests);
@@ -69,6 +76,8 @@ fn not_in(flags: Guards, given: &Guards) -> Guards {
     Guards {
         gate: flags.gate.filter(|_| given.gate.is_none()),
         until: flags.until.filter(|_| given.until.is_none()),
+        branch: flags.branch.filter(|_| given.branch.is_none()),
+        setup: flags.setup.filter(|_| given.setup.is_none()),
         judge_cmd: flags.judge_cmd.filter(|_| given.judge_cmd.is_none() && given.judge.is_empty()),
         judge: if given.judge.is_empty() { flags.judge } else { Vec::new() },
         tests: if given.tests.is_empty() { flags.tests } else { Vec::new() },
@@ -84,6 +93,8 @@ fn spelt_out(flags: &Guards) -> impl Iterator<Item = String> {
     let named = [
         ("gate", flags.gate.as_slice()),
         ("until", flags.until.as_slice()),
+        ("branch", flags.branch.as_slice()),
+        ("setup", flags.setup.as_slice()),
         ("judge", &flags.judge),
         ("protect", &flags.protect),
         ("tests", &flags.tests),

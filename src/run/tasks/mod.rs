@@ -5,7 +5,7 @@ pub mod other_plan;
 mod pending;
 mod reconcile;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::events::Events;
@@ -81,7 +81,7 @@ impl TaskList {
             store: store.clone(),
             plan: Plan::default(),
             closing: None,
-            copy: run.path.join("plan.md"),
+            copy: run.own("plan.md"),
             scope: HashSet::new(),
             pending: Pending::load(run)?,
             owners_titles: HashSet::new(),
@@ -134,6 +134,24 @@ impl TaskList {
         }
         self.plan = plan;
         file::write_state(&self.copy, self.plan.text.as_bytes())
+    }
+
+    /// Takes in what a worker changed in its copy of the file, from `old` to `new`. That closes no task. Returns
+    /// false if some of it conflicts, and is left out.
+    pub fn take_in_copy(&mut self, events: &Events, old: &str, new: &str) -> Result<bool> {
+        let (before, now) = (Plan::parse(old.into())?, Plan::parse(new.into())?);
+        let mut edit = now.edit();
+        let was: HashMap<&str, State> = before.tasks.iter().map(|task| (&*task.id, task.state)).collect();
+        for task in now.tasks.iter().filter(|task| matches!(task.state, State::Done | State::Review)) {
+            edit.state(task, was.get(&*task.id).copied().unwrap_or(State::Open));
+        }
+        let (new, mut is_whole) = (edit.apply(), true);
+        self.rewrite(events, None, Effect::Now, |plan| {
+            let merged = merge(Contents::Tasks, old, &plan.text, &new);
+            is_whole = merged.is_clean;
+            Ok(merged.settled(false))
+        })?;
+        Ok(is_whole)
     }
 
     /// Keeps these in the milestone, wherever they stand now.
@@ -212,21 +230,19 @@ impl TaskList {
 
     /// Adds a task that is in review, for work that belongs to no task.
     pub fn add_for_review(&mut self, events: &Events, title: &str, why: &str) -> Result<()> {
-        self.sync(events, None)?;
-        let (store, stamp) = (&self.store, Time::now().stamp());
-        let mut plan = self.plan.clone();
-        let is_it = |task: &&Task| task.state == State::Review && task.title == title;
-        if !plan.tasks.iter().any(|task| is_it(&task)) {
-            let task = NewTask { text: title.into(), state: Some(State::Review), ..NewTask::default() };
-            plan = store.parse_plan(plan.add(&task, &Place::Current, &stamp)?.0)?;
-        }
-        let mut edit = plan.edit();
-        plan.tasks.iter().find(is_it).map(|task| edit.note(task, &stamp, &format!("{REVIEW_NOTE}{why}")));
-        let plan = store.parse_plan(edit.apply())?;
-        // A command of the owner's in between is in the inbox, and the next sync applies it again.
-        store.transact(|transaction| transaction.write(&store.plan, plan.text.clone()))?;
-        self.plan = plan;
-        file::write_state(&self.copy, self.plan.text.as_bytes())
+        let stamp = Time::now().stamp();
+        self.rewrite(events, None, Effect::Now, |plan| {
+            let mut plan = plan.clone();
+            let is_it = |task: &&Task| task.state == State::Review && task.title == title;
+            if !plan.tasks.iter().any(|task| is_it(&task)) {
+                let task = NewTask { text: title.into(), state: Some(State::Review), ..NewTask::default() };
+                plan = Plan::parse(plan.add(&task, &Place::Current, &stamp)?.0)?;
+            }
+            let mut edit = plan.edit();
+            plan.tasks.iter().find(is_it).map(|task| edit.note(task, &stamp, &format!("{REVIEW_NOTE}{why}")));
+            Ok(edit.apply())
+        })
+        .map(drop)
     }
 
     /// For a task whose closing was cut short: takes it to have ended in this state, or else to be in progress.
@@ -290,13 +306,27 @@ impl TaskList {
         Ok(())
     }
 
-    /// Reconciles the file, then makes the run's own change to it, all under one lock.
     fn change(
         &mut self,
         events: &Events,
         assigned: Option<&str>,
         effect: Effect,
         mut change: impl FnMut(&Plan, &mut Edit),
+    ) -> Result<Synced> {
+        self.rewrite(events, assigned, effect, |plan| {
+            let mut edit = plan.edit();
+            change(plan, &mut edit);
+            Ok(edit.apply())
+        })
+    }
+
+    /// Reconciles the file, then makes the run's own change to it, all under one lock.
+    fn rewrite(
+        &mut self,
+        events: &Events,
+        assigned: Option<&str>,
+        effect: Effect,
+        mut new_text: impl FnMut(&Plan) -> Result<String>,
     ) -> Result<Synced> {
         self.closing = None;
         let store = self.store.clone();
@@ -316,9 +346,7 @@ impl TaskList {
                 Ok(text) if **text == before.text => before.clone(),
                 _ => self.reconcile(transaction, &before, assigned, &owners, &mut synced)?,
             };
-            let mut edit = plan.edit();
-            change(&plan, &mut edit);
-            let new = edit.apply();
+            let new = new_text(&plan)?;
             if text.ok().is_none_or(|text| *text != new) {
                 transaction.write(&store.plan, new.clone())?;
             }

@@ -15,7 +15,7 @@ pub struct Pending {
 
 impl Pending {
     pub fn load(run: &RunDir) -> Result<Pending> {
-        let path = run.path.join("pending.jsonl");
+        let path = run.own("pending.jsonl");
         let lines = file::read_bytes(&path)?.unwrap_or_default();
         let updates =
             lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect();

@@ -24,6 +24,8 @@ pub struct Attempt {
     pub evidence: Evidence,
     /// The agent's reason for changing tests.
     pub test_change: Option<String>,
+    /// The end of what the agent printed.
+    pub last_words: String,
     /// The owner has rejected its earlier work.
     pub was_rejected: bool,
     /// The files that the agent changed since `base`.
@@ -59,6 +61,7 @@ impl Attempt {
             checks: Vec::new(),
             evidence: Evidence::default(),
             test_change: None,
+            last_words: String::new(),
             was_rejected: false,
             work: files.work_since(checkout.checkpoint(), snapshot)?,
             base: checkout.checkpoint().clone(),

@@ -58,6 +58,8 @@ pub enum Finding {
 pub struct Checks<'a> {
     pub context: &'a Context<'a>,
     pub commands: &'a [(Verifier, &'a str)],
+    /// Run after those: the checks of other tasks.
+    pub others: &'a [(TaskRun, String)],
     pub task: Option<&'a TaskRun>,
     /// The agent's files. They stay its work, even if a check reformats them.
     pub work: &'a BTreeSet<PathBuf>,
@@ -99,7 +101,12 @@ impl Checks<'_> {
             if round.changed.is_empty() && !round.was_disturbed {
                 let verified = Verified {
                     tree: round.tree,
-                    passed: checks.iter().filter(|check| check.passed).map(|check| check.kind).collect(),
+                    passed: checks
+                        .iter()
+                        .take(self.commands.len())
+                        .filter(|check| check.passed)
+                        .map(|check| check.kind)
+                        .collect(),
                     outputs: round.outputs,
                     checkpoint: checkout.checkpoint().clone(),
                     disturbances: checkout.disturbances(),
@@ -137,7 +144,7 @@ impl Checks<'_> {
             Err(error) => return Ok(Err(Failure::new(FailureKind::Tree, one_line(&error.message)))),
         };
         let mut round = Round { checks: Some(Vec::new()), ..Round::default() };
-        if self.commands.is_empty() {
+        if self.commands.is_empty() && self.others.is_empty() {
             return index.write_tree().map(|tree| Ok(Round { tree, ..round }));
         }
         let (checkpoint, disturbances) = (checkout.checkpoint().clone(), checkout.disturbances());
@@ -158,7 +165,7 @@ impl Checks<'_> {
             files.new_logs(&after).into_iter().filter(|log| !before.excluded.contains_key(log)).collect();
         files.leave_alone(&logs)?;
         let mut changed = changes_during(checkout, &before, &after, &round.tree)?;
-        let has_gate = self.context.settings.gate.is_none() || self.commands[0].0 == Verifier::Gate;
+        let has_gate = self.context.settings.gate.is_none() || matches!(self.commands, [(Verifier::Gate, _), ..]);
         let writer =
             match round.checks.as_ref().is_some_and(|checks| has_gate && checks.iter().all(|check| check.passed)) {
                 true if number == MAX_ROUNDS => Writer::LastRound,
@@ -187,18 +194,21 @@ impl Checks<'_> {
     fn run_each(&self) -> Result<Option<Vec<Check>>> {
         let events = &self.context.events;
         let mut checks = Vec::new();
-        for (kind, command) in self.commands {
+        let others = self.others.iter().map(|(task, command)| (Verifier::Check, &**command, Some(task)));
+        for (kind, command, task) in
+            self.commands.iter().map(|(kind, command)| (*kind, *command, self.task)).chain(others)
+        {
             let phase = match kind {
                 Verifier::Gate => Phase::Gate,
                 Verifier::Until => Phase::Until,
                 _ => Phase::Check,
             };
             events.phase(phase, None)?;
-            let Some(check) = run_reading_results(self.context, *kind, command, self.task)? else {
+            let Some(check) = run_reading_results(self.context, kind, command, task)? else {
                 return Ok(None);
             };
             events.emit(Event::Checked(Box::new(check.clone())));
-            let is_rejection = !check.passed && (self.rejects)(*kind);
+            let is_rejection = !check.passed && (self.rejects)(kind);
             checks.push(check);
             if is_rejection {
                 break;

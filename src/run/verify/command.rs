@@ -2,6 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
+use super::python_probe::Probe;
 use crate::clock;
 use crate::error::{During, Result};
 use crate::git::Git;
@@ -77,6 +78,8 @@ pub fn run_reading_results(
             format!("{} {ask}", std::env::var("PYTEST_ADDOPTS").unwrap_or_default()),
         ));
     }
+    let probe = Probe::new(context, folder.path())?;
+    job.environment.extend(probe.iter().flat_map(|probe| probe.variables.clone()));
     // By the file system's clock, which is coarser than the program's.
     let started = folder.path().metadata().and_then(|folder| folder.modified()).unwrap_or(SystemTime::now());
     let check = run_check(kind, &job, &mut |event| match event {
@@ -87,6 +90,7 @@ pub fn run_reading_results(
         _ => events.flow(),
     })?;
     let Some(mut check) = check else { return Ok(None) };
+    probe.map_or(Ok(()), |probe| probe.require_own_code(command))?;
     for glob in &store.config.test_report {
         let found = Git::at(&store.root)
             .call(&["ls-files", "-z", "--cached", "--others", "--", &format!(":(glob){glob}")])

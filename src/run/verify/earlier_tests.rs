@@ -1,6 +1,6 @@
 //! The rule that the earlier tests must still pass on the new code.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::test_side::Split;
 use super::trial::Trials;
@@ -139,18 +139,26 @@ impl Examiner<'_> {
     }
 }
 
-fn last_gate_file(run: &RunDir) -> PathBuf {
-    run.path.join("gate-results.json")
+/// It has what the gate said of each test on the last tree that was committed.
+pub fn last_gate_file(run: &RunDir) -> PathBuf {
+    run.own("gate-results.json")
 }
 
-/// What the gate said of each test on the last tree that was committed.
 pub fn last_gate(run: &RunDir) -> Option<Results> {
-    serde_json::from_slice(&std::fs::read(last_gate_file(run)).ok()?).ok()
+    load_results(&last_gate_file(run))
 }
 
 pub fn remember_gate(run: &RunDir, gate: &Check) -> Result<()> {
-    if gate.kind != Verifier::Gate || (gate.results.is_none() && !last_gate_file(run).exists()) {
+    if gate.kind == Verifier::Gate { store_results(&last_gate_file(run), gate.results.as_ref()) } else { Ok(()) }
+}
+
+pub fn load_results(path: &Path) -> Option<Results> {
+    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+}
+
+pub fn store_results(path: &Path, results: Option<&Results>) -> Result<()> {
+    if results.is_none() && !path.exists() {
         return Ok(());
     }
-    file::write_state(&last_gate_file(run), &serde_json::to_vec(&gate.results).unwrap_or_default())
+    file::write_state(path, &serde_json::to_vec(&results).unwrap_or_default())
 }

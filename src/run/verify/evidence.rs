@@ -30,6 +30,9 @@ pub struct Evidence {
     pub is_check_empty: bool,
     /// Other trees were tried in the checkout, which may have left files behind.
     pub was_tried: bool,
+    /// The earlier tests do not hold, whether or not that is allowed.
+    pub is_bent: bool,
+    pub changes_runner: bool,
 }
 
 /// `None` if the run was stopped first.
@@ -105,6 +108,8 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
         has_own_tests: ruling.fails_on_old_code,
         is_check_empty: matches!(ruling.bend, Some((Bend::OnlyTests, ..))),
         was_tried: split.is_some() || ruling.bend.is_some(),
+        is_bent: ruling.bend.is_some(),
+        changes_runner: split.as_ref().is_some_and(|split| split.changes_runner),
         ..Evidence::default()
     };
     let Some((bend, tests, output)) = ruling.bend else { return Ok(Some(evidence)) };

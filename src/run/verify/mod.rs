@@ -4,32 +4,35 @@ mod attempt;
 mod bytecode;
 mod checks;
 mod command;
+mod contents;
 mod earlier_tests;
 mod evidence;
 mod judge;
+mod python_probe;
+mod setup;
 mod test_side;
 mod trial;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 pub use attempt::Attempt;
 pub use checks::Verified;
-pub use command::run_check;
-pub use earlier_tests::remember_gate;
+pub use command::{run_check, run_reading_results};
+pub use earlier_tests::{last_gate, last_gate_file, load_results, remember_gate, store_results};
+pub use setup::{SetUp, accept_lock_files, set_up};
 pub use test_side::TestSide;
 pub use trial::Trials;
 
-use super::checkout::{Checkout, Snapshot};
+use super::checkout::Checkout;
 use super::context::Context;
 use super::policy::{Gate, TaskRun};
 use super::workspace::Workspace;
 use crate::error::{Error, Kind, Result};
-use crate::git::{Index, TreeId};
+use crate::git::TreeId;
 use crate::journal::{Check, Failure, FailureKind, Verdict, Verifier};
-use crate::store::file;
-use crate::text::{one_line, some_paths};
+use crate::text::{code_span, excerpt};
 use checks::{Checks, Finding};
+use contents::{conflict_marks, unfit_for_commit};
 
 /// How often the judge is asked anew because the owner used git while it read.
 const MAX_JUDGEMENTS: usize = 3;
@@ -41,7 +44,8 @@ pub fn baseline(
     check: (Verifier, &str),
     task: Option<&TaskRun>,
 ) -> Result<Option<Check>> {
-    Checks { context, commands: &[check], task, work: &BTreeSet::new(), rejects: &|_| true }.baseline(checkout)
+    Checks { context, commands: &[check], others: &[], task, work: &BTreeSet::new(), rejects: &|_| true }
+        .baseline(checkout)
 }
 
 pub fn opening_gate(context: &Context, checkout: &mut Checkout) -> Result<Option<Check>> {
@@ -66,8 +70,7 @@ pub fn accept_opening_gate(context: &Context, check: &Check) -> Result<()> {
 /// Leaves the findings in `attempt`. The judge is asked only about work that would otherwise be closed.
 pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<()> {
     for _ in 0..MAX_JUDGEMENTS {
-        run_programs(context, workspace, attempt)?;
-        weigh_evidence(context, workspace, attempt)?;
+        verify_by_programs(context, workspace, attempt)?;
         let is_judged = attempt.verdict() == Verdict::Done && !context.settings.judge.is_empty();
         let Some(verified) = attempt.verified.clone().filter(|_| is_judged) else { return Ok(()) };
         judge::judge(context, workspace, attempt, verified.tree())?;
@@ -80,6 +83,12 @@ pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attemp
     attempt.seen.disturbed = true;
     attempt.seen.check = None;
     Ok(())
+}
+
+/// All but the judge.
+pub fn verify_by_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<()> {
+    run_programs(context, workspace, attempt)?;
+    weigh_evidence(context, workspace, attempt)
 }
 
 /// Holds work that passed its checks to the earlier tests.
@@ -120,6 +129,15 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     if !is_worth_checking && !attempt.is_accepted() {
         return Ok(());
     }
+    match if is_worth_checking { set_up(context, &mut workspace.checkout)? } else { SetUp::Ready } {
+        SetUp::Ready => {}
+        SetUp::Halted => attempt.seen.halted = true,
+        SetUp::Failed(failure) => attempt.seen.setup_failure = Some(failure),
+    }
+    if attempt.seen.halted || attempt.seen.setup_failure.is_some() {
+        return Ok(());
+    }
+    let others = if is_worth_checking { &attempt.assignment.other_checks[..] } else { &[] };
     let commands = [(Verifier::Gate, &context.settings.gate), (Verifier::Check, &own_check)];
     let commands: Vec<_> = commands
         .iter()
@@ -131,7 +149,7 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     // A change to the memory alone is committed even though the task's check does not pass yet.
     let rejects = |kind| if kind == Verifier::Gate { gate_binds } else { attempt.seen.unverified };
     let finding =
-        Checks { context, commands: &commands, task: Some(&task), work: attempt.work(), rejects: &rejects }
+        Checks { context, commands: &commands, others, task: Some(&task), work: attempt.work(), rejects: &rejects }
             .verify(&mut workspace.checkout)?;
     let seen = &mut attempt.seen;
     let mut checks = Vec::new();
@@ -141,84 +159,35 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
         Finding::Accepted(ran, verified) => (checks, attempt.verified) = (ran, Some(verified)),
         Finding::Unsettled(failure) => seen.failure = Some(failure),
     }
+    let of_others = checks.split_off(commands.len().min(checks.len()));
     for check in &checks {
         match check.kind {
             Verifier::Gate => seen.failure = check.failure().filter(|_| gate_binds || check.could_not_run),
             _ => seen.check = Some(check.failure().map_or(Ok(()), Err)),
         }
     }
+    if let Some((check, (other, _))) = of_others.iter().zip(others).find(|(check, _)| !check.passed) {
+        let summary = format!(
+            "the check of \"{}\", {}, {}",
+            other.title,
+            code_span(&excerpt(&check.command, 300)),
+            check.ending
+        );
+        seen.failure = Some(Failure { kind: FailureKind::Check, summary, output: check.output.clone() });
+    }
     attempt.checks = checks;
     let snapshot = workspace.checkout.current(context)?;
     seen.failure = unfit_for_commit(context, workspace, &snapshot, own_check.as_deref())?.or(seen.failure.take());
-    if !commands.is_empty() {
+    if task.saved.is_some() {
+        seen.failure = conflict_marks(&workspace.checkout, &snapshot)?.or(seen.failure.take());
+    }
+    if !commands.is_empty() || !others.is_empty() {
         // The checks run the agent's code, which can change files as well as the agent can.
         seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
         let synced = workspace.sync(context, Some(&task.id))?;
         attempt.note_plan(workspace.tasks.plan(), &synced);
     }
     attempt.note_tree(&workspace.checkout, &snapshot)
-}
-
-/// Why a commit would hold what it must not, or lack a part of the work.
-fn unfit_for_commit(
-    context: &Context,
-    workspace: &Workspace,
-    snapshot: &Snapshot,
-    check: Option<&str>,
-) -> Result<Option<Failure>> {
-    let (checkout, git) = (&workspace.checkout, workspace.checkout.git());
-    let changes = snapshot.changes_since(git, checkout.checkpoint())?;
-    let matching = changes
-        .iter()
-        .filter(|(path, change)| change.is_new() && workspace.guards.protected.would_match(&git.top.join(path)));
-    let names = some_paths(matching.map(|(path, _)| path), 12);
-    if !names.is_empty() {
-        context.events.warn(format!("new files that match --protect, which is allowed: {names}"));
-    }
-    let forbidden = checkout.files.forbidden(&changes);
-    let hidden = checkout.files.byproducts.hidden_work(snapshot);
-    let is_needed = |log: &Path| {
-        check.is_some_and(|check| check.contains(&*file::file_name(log)))
-            || log.iter().any(|part| ["fixtures", "testdata"].map(AsRef::as_ref).contains(&part))
-    };
-    let summary = if let Some(path) = snapshot.status.dirty_submodules.first() {
-        format!("the submodule {} has uncommitted changes. Commit them inside it, or undo them", path.display())
-    } else if !forbidden.is_empty() {
-        format!(
-            "these are new and must not be committed: {}. Add them to .gitignore, or remove them",
-            some_paths(&forbidden, 8)
-        )
-    } else if !hidden.is_empty() {
-        format!(
-            "git will not commit the changes to {}: they are new files in a submodule, or are marked skip-worktree or \
-             assume-unchanged. Commit them inside the submodule, or undo them",
-            some_paths(hidden.keys(), 8)
-        )
-    } else if let Some(log) = checkout.files.new_logs(snapshot).iter().find(|log| is_needed(log)) {
-        format!(
-            "{} is not committed, since it is named like a log. Add it with `git add` if it is needed, or remove it",
-            log.display()
-        )
-    } else if let Some(folder) = check.and_then(|check| empty_folder_in(check, &context.settings.store.root)) {
-        format!("git does not commit an empty folder. Put a file such as .gitkeep into {folder}")
-    } else if checkout.files.is_sparse {
-        let mut paths = checkout.files.committable(snapshot);
-        paths.retain(|path| checkout.files.is_work(path) && git.top.join(path).symlink_metadata().is_ok());
-        let Err(refusal) = Index::copy(git)?.require_addable(&paths) else { return Ok(None) };
-        let reason = one_line(refusal.message.split("\nhint:").next().unwrap_or_default());
-        format!("git will not commit a part of the work in this sparse checkout: {reason}")
-    } else {
-        return Ok(None);
-    };
-    Ok(Some(Failure::new(FailureKind::Tree, summary)))
-}
-
-/// The folder that the check looks for with `test -d`, if that is empty.
-fn empty_folder_in(check: &str, root: &Path) -> Option<String> {
-    let words = shlex::split(check).filter(|_| !check.contains("mkdir"))?;
-    let is_empty =
-        |folder: &&String| root.join(folder).read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    words.windows(2).filter(|pair| pair[0] == "-d").map(|pair| &pair[1]).find(is_empty).cloned()
 }
 
 /// What the gate and `--until` say of the whole work; `None` if the run was stopped first. The gate is left out if
@@ -234,7 +203,8 @@ pub fn final_checks(
     let until = settings.until.as_deref().map(|until| (Verifier::Until, until));
     let run = |checkout: &mut Checkout, commands: &[Option<(Verifier, &str)>]| {
         let commands: Vec<_> = commands.iter().flatten().copied().collect();
-        Checks { context, commands: &commands, task, work: &BTreeSet::new(), rejects: &|_| true }.verify(checkout)
+        Checks { context, commands: &commands, others: &[], task, work: &BTreeSet::new(), rejects: &|_| true }
+            .verify(checkout)
     };
     let has_gate_passed = |checkout: &Checkout, tree: &TreeId| -> Result<bool> {
         gate_passed_on

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use super::checkout::{AgentTrace, Checkout, Snapshot, memory_guard};
 use super::context::Context;
 use super::policy::{Assignment, TaskRun};
-use super::session::run_agent;
+use super::session::{last_words, run_agent};
 use super::tasks::other_plan;
 use super::verify::{self, Attempt};
 use super::workspace::Workspace;
@@ -96,6 +96,7 @@ pub fn attempt(
     memory_guard::notice_losses(context, checkout.git(), checkout.checkpoint(), news)?;
     let mut attempt = Attempt::new(assignment, checkout, &snapshot, disturbances)?;
     (attempt.seen.blocked, attempt.test_change) = (report.blocked, report.test_change);
+    attempt.last_words = last_words(&outcome);
     attempt.note_plan(tasks.plan(), &synced);
     let files = &checkout.files;
     let is_news = |path: &PathBuf| files.roles.plan.as_ref() != Some(path) && !files.byproducts.contains(path);

@@ -54,6 +54,10 @@ pub fn render(
             "failure": failure.map(show),
             "mishap": current.last_mishap.as_ref().filter(|_| failure.is_none_or(|failure| failure.kind != FailureKind::Agent)),
             "interrupted": current.was_interrupted,
+            "branch": settings.branch,
+            "has_company": settings.jobs > Some(1),
+            "clash": current.clash.as_ref().map(show),
+            "carried": assignment.carried.as_ref().map(|(diff, conflicts)| json!({ "diff": fenced(diff), "conflicts": conflicts })),
             "steering": assignment.steering,
         }),
     )

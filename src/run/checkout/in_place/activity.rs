@@ -33,7 +33,7 @@ pub struct AgentTrace(PathBuf);
 
 impl AgentTrace {
     pub fn of(run: &RunDir) -> AgentTrace {
-        AgentTrace(run.path.join("git-trace"))
+        AgentTrace(run.own("git-trace"))
     }
 
     /// For the agent. A trace that the user asked for comes first.
@@ -67,7 +67,7 @@ pub fn path_with_marking_git(run: &RunDir) -> Result<Variables> {
     let Some((git, path)) = shell::find_program("git", &run.path).zip(std::env::var("PATH").ok()) else {
         return Ok(Vec::new());
     };
-    let wrapper = run.path.join("bin/git");
+    let wrapper = run.own("bin/git");
     if !wrapper.exists() {
         let script = format!(
             "#!/bin/sh\n{}={} exec {} \"$@\"\n",
@@ -78,5 +78,5 @@ pub fn path_with_marking_git(run: &RunDir) -> Result<Variables> {
         file::write_state(&wrapper, script.as_bytes())?;
         std::fs::set_permissions(&wrapper, std::fs::Permissions::from_mode(0o755)).during("write", &wrapper)?;
     }
-    Ok(vec![("PATH".into(), format!("{}:{path}", run.path.join("bin").display()))])
+    Ok(vec![("PATH".into(), format!("{}:{path}", run.own("bin").display()))])
 }

@@ -20,6 +20,8 @@ pub struct Head {
     checkpoint: CommitId,
     /// The newest entry of HEAD's reflog that has been dealt with. If `None`, that is ctx's own newest.
     seen: Option<Entry>,
+    /// It is in a worktree of the run's own, where whatever happens is the agent's doing.
+    is_private: bool,
 }
 
 /// What has happened to HEAD since it was last followed.
@@ -47,14 +49,29 @@ pub enum Takeover {
 impl Head {
     /// As a journal recorded it.
     pub fn recorded(branch: Option<String>, checkpoint: CommitId) -> Head {
-        Head { branch, checkpoint, seen: None }
+        Head { branch, checkpoint, ..Head::default() }
+    }
+
+    pub fn private(checkpoint: CommitId) -> Head {
+        Head { checkpoint, is_private: true, ..Head::default() }
+    }
+
+    /// Points the HEAD of a worktree of the run's own at `checkpoint`.
+    pub fn detach(git: &Git, checkpoint: CommitId) -> Result<Head> {
+        git.call(&["update-ref", "--create-reflog", "--no-deref", "-m", reflog::BY_CTX, "HEAD", &checkpoint])
+            .run()?;
+        Ok(Head::private(checkpoint))
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.is_private
     }
 
     /// Takes HEAD as it is for the run's own.
     pub fn adopt(git: &Git, branch: Option<String>, checkpoint: CommitId) -> Result<Head> {
         // This entry also starts a reflog where the user keeps none.
         git.move_ref("HEAD", &checkpoint, &checkpoint)?;
-        Ok(Head { branch, checkpoint, seen: reflog::read(git, "HEAD")?.into_iter().next() })
+        Ok(Head { branch, checkpoint, seen: reflog::read(git, "HEAD")?.into_iter().next(), is_private: false })
     }
 
     pub fn branch(&self) -> Option<&str> {
@@ -80,6 +97,13 @@ impl Head {
     }
 
     pub fn follow(&mut self, git: &Git, status: &Status, trace: &AgentTrace) -> Result<Moves> {
+        if self.is_private {
+            let strayed = match status.branch {
+                Some(_) => Some("the agent switched to a branch"),
+                None => self.damage(git, status, git.unfinished_operation()?)?,
+            };
+            return Ok(Moves { strayed, ..Moves::default() });
+        }
         let log = if status.head.is_some() { reflog::read(git, "HEAD")? } else { Vec::new() };
         let is_old = |entry: &Entry| self.seen.as_ref().map_or(entry.mover() == Mover::Ctx, |seen| seen == entry);
         let recent = &log[..log.iter().position(is_old).unwrap_or(log.len())];
@@ -118,13 +142,21 @@ impl Head {
             {
                 moves.misplaced = Some((tip, before));
             }
-        } else if operation.is_some() || status.has_conflicts {
-            moves.strayed = Some("the agent left a merge or rebase unfinished");
-        } else if !tip.map_or(Ok(false), |tip| git.is_ancestor(&self.checkpoint, &tip))? {
-            moves.strayed = Some("the agent rewrote history");
+        } else {
+            moves.strayed = self.damage(git, status, operation)?;
         }
         log::debug!("HEAD is {:?} on {:?}: {moves:?}", status.head, status.branch);
         Ok(moves)
+    }
+
+    /// What the agent has done on the run's own branch that must not stand.
+    fn damage(&self, git: &Git, status: &Status, operation: Option<&str>) -> Result<Option<&'static str>> {
+        if operation.is_some() || status.has_conflicts {
+            return Ok(Some("the agent left a merge or rebase unfinished"));
+        }
+        let has_checkpoint =
+            status.head.as_ref().map_or(Ok(false), |tip| git.is_ancestor(&self.checkpoint, tip))?;
+        Ok((!has_checkpoint).then_some("the agent rewrote history"))
     }
 
     /// Makes the owner's latest commit on the branch the checkpoint, even if the agent has dropped it since.

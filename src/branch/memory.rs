@@ -1,0 +1,92 @@
+//! The files that all workers share: the task file, and the Markdown of the context folder. They are merged by entry,
+//! and never as a part of anybody's code.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use crate::error::{During, Error, Result};
+use crate::git::{Git, Index, ignore};
+use crate::store::{CONSTITUTION, LEARNINGS, Store, file};
+use crate::text::some_paths;
+
+/// By their paths from the top of the work tree.
+pub type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+#[derive(Debug, Clone)]
+pub struct Shared {
+    dir: PathBuf,
+    pub plan: PathBuf,
+}
+
+impl Shared {
+    pub fn of(store: &Store, git: &Git) -> Result<Shared> {
+        let inside = |path: &Path| {
+            git.relative(path).ok_or_else(|| unfit(format!("{} is outside the repository", path.display())))
+        };
+        Ok(Shared { dir: inside(&store.dir)?, plan: inside(&store.plan)? })
+    }
+
+    /// Fails unless a branch can hold the memory that is in `git`'s work tree.
+    pub fn require_committable(&self, git: &Git) -> Result<()> {
+        let paths =
+            file::markdown_below(&git.top.join(&self.dir)).into_iter().filter_map(|path| git.relative(&path));
+        let paths = paths.filter(|path| self.contains(path)).chain([self.dir.clone(), self.plan.clone()]);
+        let links = some_paths(paths.filter(|path| git.top.join(path).is_symlink()), 5);
+        if !links.is_empty() {
+            return Err(unfit(format!("these are symbolic links: {links}")));
+        }
+        let ignored = ignore::ignored(git, &[self.plan.clone(), self.dir.join(LEARNINGS)])?;
+        if ignored.is_empty() { Ok(()) } else { Err(unfit(format!("git ignores {}", some_paths(&ignored, 2)))) }
+    }
+
+    pub fn contains(&self, path: &Path) -> bool {
+        let is_document = |inside: &Path| {
+            inside != Path::new(CONSTITUTION)
+                && inside.extension().is_some_and(|extension| extension == "md")
+                && inside.iter().all(|part| !part.as_encoded_bytes().starts_with(b"."))
+        };
+        path == self.plan || path.strip_prefix(&self.dir).is_ok_and(is_document)
+    }
+
+    /// As they are in the work tree at `top`.
+    pub fn read(&self, top: &Path) -> Result<Files> {
+        let mut files = Files::new();
+        for full in file::markdown_below(&top.join(&self.dir)).into_iter().chain([top.join(&self.plan)]) {
+            let path = full.strip_prefix(top).unwrap_or(&full);
+            if self.contains(path) {
+                files.extend(file::read_bytes(&full)?.map(|bytes| (path.to_owned(), bytes)));
+            }
+        }
+        Ok(files)
+    }
+
+    /// Writes those of `commit` below `top`.
+    pub fn extract(&self, git: &Git, commit: &str, top: &Path) -> Result<()> {
+        let index = Index::from_tree(git, commit)?;
+        let paths: Vec<PathBuf> = index.paths()?.into_iter().filter(|path| self.contains(path)).collect();
+        file::create_dir(&top.join(&self.dir))?;
+        index.export(&paths, top)
+    }
+
+    pub fn at(&self, git: &Git, commit: &str) -> Result<Files> {
+        let folder = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
+        self.extract(git, commit, folder.path()).and_then(|()| self.read(folder.path()))
+    }
+}
+
+fn unfit(problem: String) -> Error {
+    Error::environment(format!("a run on a branch keeps the tasks and the memory there, but {problem}"))
+        .hint("commit them as plain files, or run without --branch and --jobs")
+}
+
+pub fn changed_paths<'a>(old: &'a Files, new: &'a Files) -> BTreeSet<&'a PathBuf> {
+    old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).collect()
+}
+
+/// Takes an index that holds `old` to `new`.
+pub fn stage(index: &Index, old: &Files, new: &Files) -> Result<()> {
+    changed_paths(old, new).into_iter().try_for_each(|path| match new.get(path) {
+        Some(bytes) => index.put_as_saved(path, bytes),
+        None => index.remove(std::slice::from_ref(path)),
+    })
+}

@@ -1,0 +1,147 @@
+//! A run's own branch, as the owner's commands see it from their checkout.
+//!
+//! While the run goes on, its memory is in a worktree. Afterwards it is only in the branch's commits.
+
+pub mod memory;
+
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use crate::document::merge::{Contents, merge};
+use crate::document::plan::Plan;
+use crate::document::queue::Queue;
+use crate::error::{During, Error, Result};
+use crate::git::{CommitId, Git, Index};
+use crate::store::branches::{self, Branch};
+use crate::store::update::{Origin, Secrets, Update};
+use crate::store::{Applied, Store, apply_to_plan, live};
+use memory::Shared;
+
+const OWNERS_CHANGES: &str = "chore(ctx): the owner's changes to the tasks";
+
+/// The memory of a branch that has work which the owner's checkout lacks.
+pub struct Unlanded {
+    pub branch: Branch,
+    pub store: Store,
+    pub is_live: bool,
+    git: Git,
+    tip: CommitId,
+    /// Holds `store`, unless that is in the run's worktree.
+    copy: Option<TempDir>,
+}
+
+impl Unlanded {
+    /// Those of this project, the latest first.
+    pub fn all(own: &Store) -> Result<Vec<Unlanded>> {
+        let branches = branches::all(own)?.into_iter().filter(|branch| branch.last_run(own).concerns(own));
+        branches.filter_map(|branch| Unlanded::open(own, branch).transpose()).collect()
+    }
+
+    pub fn open(own: &Store, branch: Branch) -> Result<Option<Unlanded>> {
+        let git = Git::open(&own.root)?;
+        let Some(tip) = git.commit_named(&branch.ref_name())? else { return Ok(None) };
+        let store = Store { plan: own.absolute(&branch.plan), ..own.clone() };
+        let worktree = branches::memory_worktree(own);
+        if branch.worktrees.is_some()
+            && live::open_run(&store.moved(&git.top, &worktree)).is_some()
+            && worktree.join(".git").exists()
+        {
+            let store = store.moved(&git.top, &worktree);
+            return Ok(Some(Unlanded { branch, store, is_live: live::is_running(own), git, tip, copy: None }));
+        }
+        let is_merged = git.commit_named("HEAD")?.map_or(Ok(false), |head| git.is_ancestor(&tip, &head))?;
+        if is_merged || branch.squashed.as_deref() == Some(&tip) {
+            return Ok(None);
+        }
+        let copy = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
+        Shared::of(&store, &git)?.extract(&git, &tip, copy.path())?;
+        let store = store.moved(&git.top, copy.path());
+        Ok(Some(Unlanded { branch, store, is_live: false, git, tip, copy: Some(copy) }))
+    }
+
+    /// The latest one on the same task file as `own`.
+    pub fn of_plan(own: &Store) -> Result<Option<Unlanded>> {
+        let branch = branches::all(own)?.into_iter().filter(|branch| own.absolute(&branch.plan) == own.plan);
+        branch.filter_map(|branch| Unlanded::open(own, branch).transpose()).next().transpose()
+    }
+
+    /// Its tasks, with what the owner has changed in their own file since the run.
+    pub fn plan(&self, own: &Store) -> Result<Plan> {
+        let plan = self.store.read_plan()?;
+        let Some(owners) = own.read_plan().ok().filter(|_| !self.is_live) else { return Ok(plan) };
+        let merged = merge(Contents::Tasks, &self.common_plan()?.text, &plan.text, &owners.text);
+        Ok(Plan::parse(merged.text).unwrap_or(plan))
+    }
+
+    pub fn queue(&self, own: &Store, milestone: Option<&str>) -> Result<Queue> {
+        self.store.queue_of(self.plan(own)?, milestone, &Default::default())
+    }
+
+    /// As it was where the branch and the owner's history part.
+    fn common_plan(&self) -> Result<Plan> {
+        let base = self.git.merge_base("HEAD", &self.tip)?;
+        let text = base.map(|base| self.git.text_at(&base, &self.branch.plan)).transpose()?.flatten();
+        Ok(Plan::parse(text.unwrap_or_default()).unwrap_or_default())
+    }
+
+    /// A live run takes every update. Afterwards the branch takes only what is about a task that it has moved on, so
+    /// that nothing else goes with it if it is thrown away.
+    fn takes(&self, own: &Store, update: &Update) -> Result<bool> {
+        if update.concerns_plan() && own.absolute(&self.branch.plan) != own.plan {
+            return Ok(false);
+        }
+        if self.is_live || !update.concerns_plan() {
+            return Ok(self.is_live);
+        }
+        let (plan, owners) = (self.store.read_plan()?, own.read_plan().unwrap_or_default());
+        let Ok((_, applied)) = apply_to_plan(&self.store, &plan, update, Origin::Owner, "") else {
+            return Ok(false);
+        };
+        if !matches!(update, Update::Task { .. }) {
+            return Ok(apply_to_plan(own, &owners, update, Origin::Owner, "").is_err());
+        }
+        let text = |plan: &Plan| {
+            plan.get(&applied.id).map(|task| plan.own_text(task).replace('\r', "").trim_end().to_owned())
+        };
+        Ok(text(&plan) != text(&owners) && text(&plan) != text(&self.common_plan()?))
+    }
+
+    fn apply(&self, update: &Update, secrets: Secrets) -> Result<Applied> {
+        let Some(copy) = &self.copy else { return self.store.apply(update, Origin::Owner, secrets) };
+        let (git, name) = (&self.git, self.branch.ref_name());
+        if let Some(place) = git.checkout_of(&name)? {
+            return Err(Error::refused(format!(
+                "this task is on the branch {}, which is checked out elsewhere",
+                self.branch.name
+            ))
+            .hint(format!("give the command in {}", place.display())));
+        }
+        let shared = Shared::of(&self.store, &Git::at(copy.path()))?;
+        let before = shared.read(copy.path())?;
+        let applied = self.store.apply(update, Origin::Owner, secrets)?;
+        if applied.changed {
+            let index = Index::from_tree(git, &self.tip)?;
+            memory::stage(&index, &before, &shared.read(copy.path())?)?;
+            // Several answers make one commit, unless the last has been pushed or built on.
+            let is_amended = git.message_of(&self.tip)? == OWNERS_CHANGES
+                && git.call(&["for-each-ref", "--format=%(refname)", "--contains", &self.tip]).text()? == name;
+            let parent = if is_amended { format!("{}^", self.tip) } else { self.tip.to_string() };
+            git.move_ref(&name, &self.tip, &git.commit_tree(&index.write_tree()?, &[&parent], OWNERS_CHANGES)?)?;
+        }
+        Ok(applied)
+    }
+}
+
+/// Applies an update where it belongs, and names the branch if that is not the caller's own checkout.
+pub fn apply(own: &Store, update: &Update, origin: Origin, secrets: Secrets) -> Result<(Applied, Option<String>)> {
+    if origin == Origin::Owner && !branches::all(own)?.is_empty() {
+        let _lock = branches::lock(own)?;
+        for unlanded in Unlanded::all(own)? {
+            if unlanded.takes(own, update)? {
+                return Ok((unlanded.apply(update, secrets)?, Some(unlanded.branch.name)));
+            }
+        }
+    }
+    Ok((own.apply(update, origin, secrets)?, None))
+}

@@ -1,0 +1,66 @@
+//! `--setup`: installing what a worktree needs, first and whenever its lock files change.
+
+use std::path::PathBuf;
+
+use super::command::run_reading_results;
+use crate::error::Result;
+use crate::git::Change;
+use crate::journal::{Failure, FailureKind, Phase, Verifier};
+use crate::run::checkout::Checkout;
+use crate::run::context::Context;
+use crate::text::{code_span, excerpt, hash};
+
+/// With the manifests, since some projects have no lock file.
+const LOCK_FILES: &str = "*.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json npm-shrinkwrap.json go.sum \
+    Package.resolved requirements*.txt requirements/*.txt package.json pyproject.toml setup.py setup.cfg";
+
+pub enum SetUp {
+    Ready,
+    Halted,
+    Failed(Failure),
+}
+
+/// Does nothing in the owner's checkout, or if the lock files are as they were last time.
+pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
+    let Some(command) = context.settings.setup.as_ref().filter(|_| checkout.head().is_private()) else {
+        return Ok(SetUp::Ready);
+    };
+    if checkout.set_up_for == Some(lock_files(checkout)?) {
+        return Ok(SetUp::Ready);
+    }
+    checkout.set_up_for = None;
+    let before = checkout.current(context)?;
+    checkout.forget();
+    context.events.phase(Phase::Setup, None)?;
+    let Some(check) = run_reading_results(context, Verifier::Check, command, None)? else {
+        return Ok(SetUp::Halted);
+    };
+    // What it installs is nobody's work, even where git does not ignore it.
+    let changes = checkout.look(context)?.status.changes.into_iter();
+    let made =
+        changes.filter(|(path, change)| *change == Change::Untracked && !before.status.changes.contains_key(path));
+    checkout.files.leave_alone(&made.map(|(path, _)| path).collect::<Vec<PathBuf>>())?;
+    checkout.forget();
+    if !check.passed {
+        let summary = format!("--setup {} {}", code_span(&excerpt(command, 300)), check.ending);
+        return Ok(SetUp::Failed(Failure { kind: FailureKind::Setup, summary, output: check.output }));
+    }
+    accept_lock_files(checkout).map(|()| SetUp::Ready)
+}
+
+/// Takes the lock files as they are now for those that the worktree is set up for.
+pub fn accept_lock_files(checkout: &mut Checkout) -> Result<()> {
+    checkout.set_up_for = Some(lock_files(checkout)?);
+    Ok(())
+}
+
+fn lock_files(checkout: &Checkout) -> Result<u64> {
+    let (git, patterns) = (checkout.git(), LOCK_FILES.split(' ').map(|name| format!(":(glob)**/{name}")));
+    let listing = git.call(&["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]);
+    let paths = listing.with(|command| command.args(patterns)).paths()?;
+    let digest = |path: &PathBuf| {
+        let content = std::fs::read(git.top.join(path)).ok()?;
+        Some(hash(&[path.as_os_str().as_encoded_bytes(), &content].concat()))
+    };
+    Ok(paths.iter().filter_map(digest).fold(0, u64::wrapping_add))
+}
