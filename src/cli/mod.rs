@@ -13,6 +13,7 @@ mod footer;
 mod help;
 mod import;
 mod init;
+mod land;
 mod load;
 mod loop_script;
 mod mcp;
@@ -114,6 +115,7 @@ enum Command {
     #[command(after_help = "Example:\n  ctx compact --dry-run")]
     Compact(archive::Archive),
     Report(report::Report),
+    Land(land::Land),
     /// List, show or prune runs, and save a handoff
     #[command(subcommand, after_help = "Example:\n  ctx session list")]
     Session(session::SessionCommand),
@@ -168,6 +170,7 @@ impl Command {
             Command::Agent(command) => command.run(context),
             Command::Load(command) => command.run(context),
             Command::Report(command) => command.run(context),
+            Command::Land(command) => command.run(context),
             Command::Session(command) => command.run(context),
             Command::Setup(command) => command.run(context),
             Command::Mcp(command) => command.run(context),

@@ -11,6 +11,7 @@ mod events;
 mod handoff;
 mod in_place;
 mod integrate;
+mod on_branch;
 mod on_stop;
 mod policy;
 pub mod preflight;
@@ -33,33 +34,26 @@ use crate::error::{Error, Exit, Result};
 use crate::git::Git;
 use crate::journal::Outcome;
 use crate::process::interrupt;
+use crate::store::branches::{self, Branch};
 use crate::store::live;
 use control::Control;
 use dispatcher::Dispatcher;
+use on_branch::Merged;
 use reporter::StartFirst;
 use settings::Settings;
 
 /// Runs once, or on a timer until that expires.
 pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> {
     let git = Git::open(&settings.store.root)?;
-    let _lock = live::lock(&settings.store)?.ok_or_else(|| {
-        Error::environment("another `ctx run` is going on in this work tree")
-            .hint("see it with `ctx status`, or end it with `ctx stop`")
-    })?;
+    let _lock = lock(&settings)?;
     let control = Control::of(&settings.store);
     control.reset();
     interrupt::listen()?;
     loop {
         let began = Time::now();
         let mut start_first = StartFirst::new(reporter);
-        let round = in_place::recover(
-            &settings,
-            &Git { environment: env::of_run("recovery"), ..git.clone() },
-            &mut start_first,
-        )
-        .and_then(|inheritance| in_place::start(&settings, &git, inheritance, &mut start_first))
-        .map(|(recorder, site)| Dispatcher::new(recorder, site));
-        let round = round.map(|dispatcher| (dispatcher.recorder().run().clone(), dispatcher.run()));
+        let round = start(&settings, &git, &mut start_first)
+            .map(|dispatcher| (dispatcher.recorder().run().clone(), dispatcher.run()));
         start_first.release();
         let (round, finish) = round.inspect_err(|error| on_stop::announce_refusal(&settings, error, reporter))?;
         let may_repeat =
@@ -73,5 +67,37 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
             return Ok(exit);
         }
         round.discard_if_empty();
+    }
+}
+
+/// Merges a run's branch into the owner's.
+pub fn land(settings: &Settings, branch: Branch, is_squashed: bool, reporter: &mut dyn Reporter) -> Result<Merged> {
+    let git = Git::open(&settings.store.root)?;
+    let _lock = lock(settings)?;
+    Control::of(&settings.store).reset();
+    interrupt::listen()?;
+    on_branch::recover(settings, &git, reporter)?;
+    let branch = branches::named(&settings.store, &branch.name)?.unwrap_or(branch);
+    on_branch::land(settings, &git, branch, is_squashed, reporter)
+}
+
+fn lock(settings: &Settings) -> Result<std::fs::File> {
+    live::lock(&settings.store)?.ok_or_else(|| {
+        Error::environment("another `ctx run` is going on in this work tree")
+            .hint("see it with `ctx status`, or end it with `ctx stop`")
+    })
+}
+
+fn start<'a>(settings: &'a Settings, git: &Git, reporter: &'a mut dyn Reporter) -> Result<Dispatcher<'a>> {
+    // First of all, so that no refusal below leaves an old agent editing.
+    on_branch::recover(settings, git, reporter)?;
+    let inheritance =
+        in_place::recover(settings, &Git { environment: env::of_run("recovery"), ..git.clone() }, reporter)?;
+    match &settings.branch {
+        Some(name) => {
+            on_branch::start(settings, name, git, reporter).map(|(recorder, site)| Dispatcher::new(recorder, site))
+        }
+        None => in_place::start(settings, git, inheritance, reporter)
+            .map(|(recorder, site)| Dispatcher::new(recorder, site)),
     }
 }

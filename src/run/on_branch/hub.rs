@@ -1,0 +1,248 @@
+//! The run's branch and its one memory. Only this moves the branch.
+//!
+//! The memory is on disk in a worktree that has no other files. That worktree has the branch checked out, so git
+//! lets nobody else check it out, move it or delete it meanwhile.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::source::Source;
+use crate::branch::memory::{self, Files, Shared};
+use crate::document::merge::{Contents, merge};
+use crate::document::plan::Plan;
+use crate::document::task::State;
+use crate::error::{During, Error, Result};
+use crate::git::{CommitId, Git, Index, diff, ignore, worktree};
+use crate::run::events::Events;
+use crate::run::tasks::TaskList;
+use crate::store::branches::{self, Branch};
+use crate::store::{SAVED, Store, file, live};
+use crate::text::shell_word;
+
+pub struct Hub {
+    pub store: Store,
+    pub tasks: TaskList,
+    git: Git,
+    owners: Git,
+    shared: Shared,
+    branch: Branch,
+    tip: CommitId,
+    /// The memory that `tip` has.
+    committed: Files,
+    /// The last answer of `snapshot`.
+    snapshot: Option<(Files, CommitId)>,
+    /// Lists where the run may have left the branch, for the run that follows a crash.
+    tips: PathBuf,
+    _lock: Option<File>,
+}
+
+impl Hub {
+    pub fn create(source: &Source, branch: &Branch) -> Result<Hub> {
+        let _lock = branches::lock(&source.settings.store)?;
+        let git = worktree::add(&source.git, &branches::memory_worktree(&source.settings.store), &branch.name)?;
+        let tip = git.commit_named("HEAD")?.unwrap_or_default();
+        source.shared.extract(&git, &tip, &git.top)?;
+        file::write_state(&source.run.own("tips"), tip.as_bytes())?;
+        let store = source.settings.store.moved(&source.git.top, &git.top);
+        share_saved_copies(&source.settings.store, &store)?;
+        let tasks = TaskList::open(&store, &source.run)?;
+        Hub::new(source, branch, git, (store, tasks))
+    }
+
+    /// `None` if a run was cut short before it had one.
+    pub fn recover(source: &Source, branch: &Branch) -> Result<Option<Hub>> {
+        let path = branches::memory_worktree(&source.settings.store);
+        let store = source.settings.store.moved(&source.git.top, &path);
+        if !path.join(".git").exists() || live::open_run(&store).is_none() {
+            return Ok(None);
+        }
+        let (git, tasks) = (worktree::open(&source.git, &path)?, TaskList::recover(&store, &source.run)?);
+        git.clear_stale_locks()?;
+        Hub::new(source, branch, git, (store, tasks)).map(Some)
+    }
+
+    fn new(source: &Source, branch: &Branch, git: Git, (store, tasks): (Store, TaskList)) -> Result<Hub> {
+        let tips = source.run.own("tips");
+        let (known, now) = (file::read_required(&tips)?, git.commit_named(&branch.ref_name())?);
+        let known: Vec<CommitId> = known.split(' ').map(CommitId::new).collect();
+        let tip = now.filter(|now| known.contains(now)).ok_or_else(|| moved(branch, &known[known.len() - 1]))?;
+        Ok(Hub {
+            committed: source.shared.at(&git, &tip)?,
+            _lock: live::lock(&store)?,
+            owners: source.git.clone(),
+            shared: source.shared.clone(),
+            branch: branch.clone(),
+            snapshot: None,
+            store,
+            tasks,
+            git,
+            tip,
+            tips,
+        })
+    }
+
+    pub fn git(&self) -> &Git {
+        &self.git
+    }
+
+    pub fn tip(&self) -> &CommitId {
+        &self.tip
+    }
+
+    pub fn plan_path(&self) -> &Path {
+        &self.shared.plan
+    }
+
+    pub fn is_shared(&self, path: &Path) -> bool {
+        self.shared.contains(path)
+    }
+
+    pub fn require_unmoved(&self) -> Result<()> {
+        let now = self.git.commit_named(&self.branch.ref_name())?;
+        if now.as_ref() == Some(&self.tip) { Ok(()) } else { Err(moved(&self.branch, &self.tip)) }
+    }
+
+    /// The memory as a commit is to hold it: without what git ignores, and with no task marked as being worked on.
+    pub fn memory(&mut self, events: &Events) -> Result<Files> {
+        self.tasks.sync(events, None)?;
+        let mut files = self.shared.read(&self.git.top)?;
+        self.ignored(&files)?.iter().for_each(|path| _ = files.remove(path));
+        let plan = self.tasks.plan();
+        let committed = Plan::parse(text_of(self.committed.get(&self.shared.plan))).unwrap_or_default();
+        let marked: HashSet<&str> =
+            committed.tasks.iter().filter(|task| task.state == State::InProgress).map(|task| &*task.id).collect();
+        let mut edit = plan.edit();
+        for task in plan.tasks.iter().filter(|task| task.state == State::InProgress && !marked.contains(&*task.id))
+        {
+            edit.state(task, State::Open);
+        }
+        if !plan.text.is_empty() {
+            files.insert(self.shared.plan.clone(), edit.apply().into_bytes());
+        }
+        Ok(files)
+    }
+
+    fn ignored(&self, files: &Files) -> Result<Vec<PathBuf>> {
+        let new: Vec<PathBuf> = files.keys().filter(|path| !self.committed.contains_key(*path)).cloned().collect();
+        Ok(if new.is_empty() { new } else { ignore::ignored(&self.owners, &new)?.into_iter().collect() })
+    }
+
+    /// The tip with the memory as it is now, as a commit that is on no branch.
+    pub fn snapshot(&mut self, events: &Events) -> Result<CommitId> {
+        let files = self.memory(events)?;
+        match &self.snapshot {
+            _ if files == self.committed => return Ok(self.tip.clone()),
+            Some((known, commit)) if *known == files => return Ok(commit.clone()),
+            _ => {}
+        }
+        let index = Index::from_tree(&self.git, &self.tip)?;
+        memory::stage(&index, &self.committed, &files)?;
+        let commit = self.git.scratch_commit(&index.write_tree()?, &[&self.tip], "The memory of a run")?;
+        Ok(self.snapshot.insert((files, commit)).1.clone())
+    }
+
+    /// The paths outside the memory at which two trees differ.
+    pub fn code_changes(&self, old: &str, new: &str) -> Result<Vec<PathBuf>> {
+        Ok(diff::between_trees(&self.git, old, new)?
+            .into_keys()
+            .filter(|path| !self.shared.contains(path))
+            .collect())
+    }
+
+    /// A row of commits on top of the tip, which does not move yet. Each has a tree's code, a memory and a message.
+    pub fn commits(&self, parts: &[(&str, &Files, &str)]) -> Result<Vec<CommitId>> {
+        let index = Index::from_tree(&self.git, &self.tip)?;
+        let (mut commits, mut before) = (Vec::new(), &self.committed);
+        for (tree, files, message) in parts {
+            let parent = commits.last().unwrap_or(&self.tip);
+            index.take_from(tree, &self.code_changes(parent, tree)?)?;
+            memory::stage(&index, before, files)?;
+            commits.push(self.git.commit_tree(&index.write_tree()?, &[parent], message)?);
+            before = files;
+        }
+        Ok(commits)
+    }
+
+    /// Moves the branch to a commit from `commits`, whose memory is `files`.
+    pub fn advance(&mut self, commit: CommitId, files: Files) -> Result<()> {
+        file::write_state(&self.tips, format!("{commit} {}", self.tip).as_bytes())?;
+        self.git
+            .move_ref(&self.branch.ref_name(), &self.tip, &commit)
+            .or_else(|error| self.require_unmoved().and(Err(error)))?;
+        (self.tip, self.committed, self.snapshot) = (commit, files, None);
+        file::write_state(&self.tips, self.tip.as_bytes())?;
+        self.tasks.committed()
+    }
+
+    /// Commits the memory, with the code of `tree`. Returns false if that would change nothing.
+    pub fn commit(&mut self, events: &Events, tree: &str, message: &str) -> Result<bool> {
+        let files = self.memory(events)?;
+        if files == self.committed && self.code_changes(&self.tip, tree)?.is_empty() {
+            return Ok(false);
+        }
+        let commit = self.commits(&[(tree, &files, message)])?.pop().unwrap_or_default();
+        self.advance(commit, files).map(|()| true)
+    }
+
+    /// Takes in what a worker has changed in its copy of one file. Nothing is lost, and no conflict is left.
+    pub fn take_in(
+        &mut self,
+        events: &Events,
+        path: &Path,
+        old: Option<&Vec<u8>>,
+        new: Option<&Vec<u8>>,
+    ) -> Result<()> {
+        let (full, store) = (self.git.top.join(path), &self.store);
+        if path == self.shared.plan {
+            if !self.tasks.take_in_copy(events, &text_of(old), &text_of(new))? {
+                let saved = store.saved_path(&full);
+                file::write_state(&saved, text_of(new).as_bytes())?;
+                events.warn(format!(
+                    "a task was changed in two ways at once, and the first stands; the second is in {}",
+                    saved.display()
+                ));
+            }
+            return Ok(());
+        }
+        let _lock = store.lock()?;
+        let ours = file::read_bytes(&full)?;
+        let merged = match (ours.as_ref(), new) {
+            (ours, None) if ours == old => return file::remove_with_empty_folders(&self.git.top, path),
+            (_, None) => return Ok(()),
+            (ours, Some(new)) if ours == old || ours.is_none() => new.clone(),
+            (ours, new) => {
+                let [old, ours, new] = [old, ours, new].map(text_of);
+                merge(Contents::of(path, &[&ours, &new]), &old, &ours, &new).settled(true).into_bytes()
+            }
+        };
+        file::create_dir(&full.with_file_name(""))?;
+        file::Staged::new(&full, &merged)?.put_in_place()
+    }
+
+    /// What git ignores cannot stay on the branch, so it goes to the owner's checkout, where it is ignored too.
+    pub fn hand_over_ignored(&self) -> Result<()> {
+        let files = self.shared.read(&self.git.top)?;
+        let give =
+            |path: &PathBuf| file::move_aside(&self.git.top.join(path), &file::unused(&self.owners.top.join(path)));
+        self.ignored(&files)?.iter().try_for_each(give)
+    }
+}
+
+/// A copy that ctx saves in a worktree has to outlast it.
+pub fn share_saved_copies(owners: &Store, worktrees: &Store) -> Result<()> {
+    let link = worktrees.state_dir().join(SAVED);
+    file::create_dir(&worktrees.state_dir())?;
+    _ = std::fs::remove_file(&link);
+    std::os::unix::fs::symlink(owners.state_dir().join(SAVED), &link).during("create", &link)
+}
+
+fn text_of(bytes: Option<&Vec<u8>>) -> String {
+    String::from_utf8_lossy(bytes.map_or(&[], Vec::as_slice)).into_owned()
+}
+
+fn moved(branch: &Branch, tip: &CommitId) -> Error {
+    let (name, aside) = (shell_word(&branch.ref_name()), shell_word(&format!("{}-moved", branch.name)));
+    Error::environment(format!("something else has moved the branch {}, so what is on it is not verified", branch.name))
+        .hint(format!("keep that aside and put the branch back, then run again: git branch {aside} {name}; git update-ref {name} {tip:.12}"))
+}

@@ -1,0 +1,180 @@
+//! `ctx land`: merging a run's branch into the owner's, once the result has passed.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::crew::QUEUE;
+use super::join;
+use super::source::Source;
+use super::worktree::Worktree;
+use crate::document::plan::Plan;
+use crate::document::task::{State, Task};
+use crate::error::{During, Error, Result};
+use crate::git::{CommitId, Git, Index, Status, diff, worktree};
+use crate::journal::RunDir;
+use crate::run::context::Context;
+use crate::run::integrate::with_last_words;
+use crate::run::policy::TaskRun;
+use crate::run::recorder::Recorder;
+use crate::run::reporter::Reporter;
+use crate::run::settings::Settings;
+use crate::store::branches::{self, Branch};
+use crate::text::{count, shell_word, some_paths};
+
+pub struct Merged {
+    /// `None` if the owner had it all already.
+    pub commit: Option<CommitId>,
+    /// Those that the branch has closed, or put in review.
+    pub tasks: Vec<Task>,
+}
+
+pub fn land(
+    settings: &Settings,
+    git: &Git,
+    mut branch: Branch,
+    is_squashed: bool,
+    reporter: &mut dyn Reporter,
+) -> Result<Merged> {
+    git.require_identity()?;
+    git.require_no_operation()?;
+    let tip = git
+        .commit_named(&branch.ref_name())?
+        .ok_or_else(|| Error::refused(format!("there is no branch {}", branch.name)))?;
+    let head = git.commit_named("HEAD")?.ok_or(Error::refused("your branch has no commit"))?;
+    if git.current_branch()?.as_ref() == Some(&branch.name) {
+        return Err(Error::refused(format!("you are on {} itself", branch.name))
+            .hint("switch to the branch that is to get its work"));
+    }
+    if git.is_ancestor(&tip, &head)? || branch.squashed.as_deref() == Some(&tip) {
+        return Ok(Merged { commit: None, tasks: Vec::new() });
+    }
+    // This is no run, so its events are only shown.
+    let scratch = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
+    let run = RunDir { path: scratch.path().into(), ..RunDir::fresh(&settings.store) };
+    let source = Arc::new(Source::new(settings, git, &run, None)?);
+    let lander = Lander { source: &source, branch: &branch, head: &head, tip: &tip, is_squashed };
+    let landed = Recorder::open(settings, run, reporter)?.supervise(None, |context| lander.land(context));
+    source.remove_worktrees()?;
+    if is_squashed && landed.is_ok() {
+        branch.squashed = Some(tip.to_string());
+        branches::save(&settings.store, &branch)?;
+    }
+    landed
+}
+
+struct Lander<'a> {
+    source: &'a Arc<Source>,
+    branch: &'a Branch,
+    head: &'a CommitId,
+    tip: &'a CommitId,
+    is_squashed: bool,
+}
+
+impl Lander<'_> {
+    fn land(&self, context: &Context) -> Result<Merged> {
+        let (source, git, name) = (self.source, &self.source.git, &self.branch.name);
+        let (ours, uncommitted) = self.with_uncommitted_memory()?;
+        worktree::add(git, &source.worktree(QUEUE), self.tip)?;
+        let (commit, tasks) = Worktree::open(source, QUEUE, self.tip)?.enter(context, |context, worktree| {
+            let refuse = |failure| {
+                Error::refused(format!(
+                    "{name} was not merged with your branch, and nothing was changed: {}",
+                    with_last_words(&failure)
+                ))
+                .hint(format!("to merge it by hand: git merge {}", shell_word(name)))
+            };
+            let tree = join::merged_tree(context, worktree, &source.shared, [&ours, self.tip])?.map_err(refuse)?;
+            let tasks = self.worked_tasks(&ours, &tree)?;
+            let commit = match self.is_squashed {
+                true => git.commit_tree(&tree, &[self.head], &self.message(&tasks))?,
+                false if git.is_ancestor(&ours, self.tip)? => self.tip.clone(),
+                false => git.commit_tree(&tree, &[self.head, self.tip], &self.message(&tasks))?,
+            };
+            // With no code of the owner's in it, this is the tree on which the run has already made these checks.
+            let is_new_code =
+                diff::between_trees(git, self.tip, &commit)?.keys().any(|path| !source.shared.contains(path));
+            let check_of = |task: &Task| {
+                Some((
+                    TaskRun { id: task.id.clone().into(), title: task.title.clone(), ..TaskRun::default() },
+                    task.check.clone()?,
+                ))
+            };
+            let checks: Vec<_> =
+                tasks.iter().filter(|task| is_new_code && task.state == State::Done).filter_map(check_of).collect();
+            join::failure_on(context, worktree, &commit, &checks)?
+                .map_or(Ok((commit, tasks)), |failure| Err(refuse(failure)))
+        })?;
+        self.check_out(&ours, &commit, &uncommitted)?;
+        Ok(Merged { commit: Some(commit), tasks })
+    }
+
+    /// HEAD with what the owner has added to the memory and not committed, which is merged too; and those paths.
+    fn with_uncommitted_memory(&self) -> Result<(CommitId, Vec<PathBuf>)> {
+        let git = &self.source.git;
+        let theirs =
+            diff::between_trees(git, &git.merge_base(self.head, self.tip)?.unwrap_or(self.head.clone()), self.tip)?;
+        let mut paths: Vec<PathBuf> = Status::read(git)?.changes.into_keys().collect();
+        paths.retain(|path| self.source.shared.contains(path) && theirs.contains_key(path));
+        if paths.is_empty() {
+            return Ok((self.head.clone(), paths));
+        }
+        let index = Index::from_tree(git, self.head)?;
+        index.update(&paths)?;
+        Ok((git.scratch_commit(&index.write_tree()?, &[self.head], "The owner's memory")?, paths))
+    }
+
+    fn worked_tasks(&self, before: &str, after: &str) -> Result<Vec<Task>> {
+        let plan = |tree| Plan::parse(self.source.git.text_at(tree, &self.source.shared.plan)?.unwrap_or_default());
+        let (before, mut tasks) = (plan(before)?, plan(after)?.tasks);
+        tasks.retain(|task| {
+            matches!(task.state, State::Done | State::Review)
+                && before.get(&task.id).is_none_or(|old| old.state != task.state)
+        });
+        Ok(tasks)
+    }
+
+    fn message(&self, tasks: &[Task]) -> String {
+        let line = |task: &Task| {
+            format!("- {}{}\n", task.title, if task.state == State::Review { " (awaits review)" } else { "" })
+        };
+        let (verb, prefix) = match self.is_squashed {
+            true => ("Land", self.source.settings.commit_prefix.as_deref().unwrap_or_default()),
+            false => ("Merge", ""),
+        };
+        let list: String = tasks.iter().map(line).collect();
+        format!("{prefix}{verb} branch '{}': {}\n\n{list}", self.branch.name, count(tasks.len(), "task"))
+            .trim_end()
+            .into()
+    }
+
+    /// Moves the owner's branch and files from `ours` to `commit`, unless that would overwrite something of theirs.
+    fn check_out(&self, ours: &CommitId, commit: &CommitId, uncommitted: &[PathBuf]) -> Result<()> {
+        let git = &self.source.git;
+        let in_the_way = |what: String| {
+            Error::refused(format!(
+                "the merge passed, but nothing was changed, since it would overwrite your files: {what}"
+            ))
+            .hint("commit, stash or move them, then land again")
+        };
+        // git would overwrite a file that it ignores.
+        let added = diff::between_trees(git, ours, commit)?.into_iter().filter(|(_, change)| change.is_new());
+        let present = some_paths(
+            added
+                .map(|(path, _)| path)
+                .filter(|path| git.top.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir())),
+            8,
+        );
+        if !present.is_empty() {
+            return Err(in_the_way(present));
+        }
+        let _lock = self.source.settings.store.lock()?;
+        let stage = |index: &Index| index.take_from(ours, uncommitted);
+        let trial = Index::copy(git)?;
+        stage(&trial).and_then(|()| trial.switch(ours, commit, true)).map_err(|error| in_the_way(error.message))?;
+        git.move_ref("HEAD", self.head, commit)?;
+        let index = Index::of(git);
+        stage(&index)
+            .and_then(|()| index.switch(ours, commit, false))
+            .inspect_err(|_| _ = git.move_ref("HEAD", commit, self.head))
+    }
+}

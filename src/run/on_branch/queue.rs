@@ -1,0 +1,154 @@
+//! The merge queue: candidates are put on the tip, verified there, and land.
+
+use std::collections::BTreeSet;
+
+use super::crew::{Crew, QUEUE};
+use super::landing::{self, Passed};
+use super::worktree::Worktree;
+use crate::document::task::State;
+use crate::error::Result;
+use crate::git::{Index, TreeId};
+use crate::journal::{Assessment, Candidate, Event, Failure, FailureKind, TaskId, Verdict, Verifier};
+use crate::run::context::Context;
+use crate::run::policy::{Assignment, Gate, TaskRun};
+use crate::run::verify::{self, Attempt};
+use crate::text::{some_of, some_paths};
+
+/// Each task has a candidate. One that is neither landed nor sent back stays in the queue.
+pub fn merge(context: &Context, crew: &Crew, tasks: &[TaskRun], gate: Gate) -> Result<()> {
+    let mut hub = crew.hub();
+    let snapshot = hub.snapshot(&context.events)?;
+    let mut batch = Vec::new();
+    for (task, candidate) in tasks.iter().filter_map(|task| Some((task, task.candidate.as_ref()?))) {
+        match hub.tasks.state_of(&task.id) {
+            Some(State::Open | State::InProgress | State::Done) => batch.push((task, candidate)),
+            None if task.id == TaskId::Until => batch.push((task, candidate)),
+            _ => send_back(context, (task, candidate), Verdict::Withdrawn, None)?,
+        }
+    }
+    let gate = if batch.iter().any(|(_, candidate)| candidate.gate_passed) { Gate::Binding } else { gate };
+    if let [(task, candidate)] = batch[..]
+        && !task.is_stale
+        && candidate.gate_passed == (gate == Gate::Binding)
+        && candidate.check == hub.tasks.plan().get(&task.id).and_then(|task| task.check.clone())
+        && hub.code_changes(&candidate.shelf.base, &snapshot)?.is_empty()
+    {
+        // Nothing has landed since it started, so its worker has verified this very tree.
+        let passed = Passed { task, candidate, tree: TreeId::new(&candidate.shelf.reference), review: None };
+        let results = verify::load_results(&crew.results_of(task.iteration));
+        return landing::land(context, &mut hub, &[passed], results.as_ref());
+    }
+    drop(hub);
+    crew.in_worktree(QUEUE, context, |context, worktree| {
+        worktree.load(context, &snapshot)?;
+        let combined = combine(context, worktree, &batch)?;
+        if combined.is_empty() { Ok(()) } else { verify_and_land(context, crew, worktree, combined, gate) }
+    })
+}
+
+/// Applies one after the other. One that conflicts only with another of the batch waits, since that may not land.
+fn combine<'a>(
+    context: &Context,
+    worktree: &mut Worktree,
+    batch: &[(&'a TaskRun, &'a Candidate)],
+) -> Result<Vec<Passed<'a>>> {
+    let (index, tip) = (Index::of(worktree.git()), worktree.workspace.checkout.checkpoint().clone());
+    let mut combined: Vec<Passed> = Vec::new();
+    for &(task, candidate) in batch {
+        let conflicts = index.cherry_pick(&candidate.shelf.reference)?;
+        if conflicts.is_empty() {
+            combined.push(Passed { task, candidate, tree: index.write_tree()?, review: None });
+            continue;
+        }
+        index.reset_files(combined.last().map_or(&*tip, |last| &last.tree))?;
+        if combined.is_empty() {
+            let summary =
+                format!("its edits conflict with work that landed first, in {}", some_paths(&conflicts, 8));
+            send_back(
+                context,
+                (task, candidate),
+                Verdict::Clashed,
+                Some(Failure::new(FailureKind::Conflict, summary)),
+            )?;
+        }
+    }
+    worktree.workspace.checkout.forget();
+    worktree.update_submodules().map(|()| combined)
+}
+
+fn verify_and_land(
+    outer: &Context,
+    crew: &Crew,
+    worktree: &mut Worktree,
+    mut batch: Vec<Passed>,
+    gate: Gate,
+) -> Result<()> {
+    let ids: Vec<TaskId> = batch.iter().map(|passed| passed.task.id.clone()).collect();
+    let (first, candidate) = (batch[0].task, batch[0].candidate);
+    outer.events.record(Event::BatchStarted { tasks: ids.clone() })?;
+    let context = &Context { events: outer.events.about(&first.id), ..*outer };
+    let workspace = &mut worktree.workspace;
+    let check_of =
+        |passed: &Passed| Some((passed.task.clone(), workspace.tasks.plan().get(&passed.task.id)?.check.clone()?));
+    let other_checks = batch[1..].iter().filter_map(check_of).collect();
+    let task = TaskRun { saved: None, committed_files: BTreeSet::new(), ..first.clone() };
+    let assignment = Assignment { task, gate, other_checks, ..Assignment::default() };
+    let snapshot = workspace.checkout.current(context)?;
+    let mut attempt = Attempt::new(assignment, &workspace.checkout, &snapshot, workspace.checkout.disturbances())?;
+    // The checks run even for a task that changed no code.
+    (attempt.seen.changed, attempt.seen.has_byproducts) = (true, true);
+    attempt.test_change = candidate.test_change.clone();
+    verify::verify_by_programs(context, workspace, &mut attempt)?;
+    if attempt.seen.halted {
+        return Ok(());
+    }
+    let failure = fault(&attempt, &batch);
+    let Some(verified) = attempt.verified.as_ref().filter(|_| failure.is_none()) else {
+        outer.events.record(Event::BatchFailed { tasks: ids })?;
+        let failure = failure.unwrap_or(Failure::new(FailureKind::Tree, "it could not be verified"));
+        let summary = format!("it passed alone, but with the work that landed first, {}", failure.summary);
+        return match batch.len() {
+            1 => send_back(outer, (first, candidate), Verdict::Clashed, Some(Failure { summary, ..failure })),
+            _ => Ok(()),
+        };
+    };
+    // A formatter in the gate may have changed the files, and it is the result that passed.
+    if let Some(last) = batch.last_mut() {
+        last.tree = worktree.code_of(&last.tree, verified.tree(), attempt.work())?;
+        last.review = attempt.evidence.review.clone();
+    }
+    let results =
+        attempt.checks.iter().find(|check| check.kind == Verifier::Gate).and_then(|gate| gate.results.as_ref());
+    landing::land(outer, &mut crew.hub(), &batch, results)
+}
+
+/// What is wrong with the batch as a whole.
+fn fault(attempt: &Attempt, batch: &[Passed]) -> Option<Failure> {
+    let seen = &attempt.seen;
+    let is_unreviewable = batch.len() == 1 && batch[0].candidate.end.is_none() && batch[0].task.id != TaskId::Until;
+    let bend = seen.needs_review.clone().filter(|_| is_unreviewable).or_else(|| {
+        (attempt.evidence.is_bent && batch.len() > 1)
+            .then(|| Failure::new(FailureKind::Tests, "the earlier tests fail"))
+    });
+    let gate = attempt.checks.iter().find(|check| check.kind == Verifier::Gate);
+    let passing = gate.and_then(|gate| gate.results.as_ref()).map(|results| results.passing()).unwrap_or_default();
+    let new_tests = batch.iter().flat_map(|passed| &passed.candidate.new_tests).filter(|_| gate.is_some());
+    let lost = some_of(new_tests.filter(|name| !passing.contains(name.as_str())), 8);
+    let lost = (!lost.is_empty())
+        .then(|| Failure::new(FailureKind::Tests, format!("its new tests do not pass or do not run: {lost}")));
+    let check = seen.check.clone().and_then(Result::err);
+    [seen.tampered.clone(), seen.setup_failure.clone(), seen.failure.clone(), check, bend, lost]
+        .into_iter()
+        .flatten()
+        .next()
+}
+
+fn send_back(
+    context: &Context,
+    (task, candidate): (&TaskRun, &Candidate),
+    verdict: Verdict,
+    failure: Option<Failure>,
+) -> Result<()> {
+    let assessment = Assessment { verdict, failure, unverified: true, ..candidate.assessment.clone() };
+    context.events.about(&task.id).record(Event::IterationEnded(Box::new(assessment)))
+}

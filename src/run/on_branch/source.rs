@@ -1,0 +1,113 @@
+//! The owner's checkout, from which a run's worktrees are made.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::branch::memory::Shared;
+use crate::error::{During, Error, Result};
+use crate::git::{Git, worktree};
+use crate::journal::RunDir;
+use crate::run::env;
+use crate::run::settings::Settings;
+use crate::store::file;
+
+const INCLUDE: &str = ".worktreeinclude";
+
+pub struct Source {
+    pub settings: Settings,
+    pub git: Git,
+    pub run: RunDir,
+    pub shared: Shared,
+    /// Holds the worktrees.
+    pub folder: PathBuf,
+}
+
+impl Source {
+    /// Without a `folder`, it names a new one.
+    pub fn new(settings: &Settings, git: &Git, run: &RunDir, folder: Option<PathBuf>) -> Result<Source> {
+        Ok(Source {
+            shared: Shared::of(&settings.store, git)?,
+            folder: folder.map_or_else(|| new_folder(git, &run.id), Ok)?,
+            settings: settings.clone(),
+            git: Git { environment: env::of_run(&run.id), ..git.clone() },
+            run: run.clone(),
+        })
+    }
+
+    /// Its name has the project's and the number, since tools such as Docker Compose go by the folder's name.
+    pub fn worktree(&self, number: u32) -> PathBuf {
+        self.folder.join(format!("{}-{number}", file::file_name(&self.git.top)))
+    }
+
+    /// Each of them that exists, with its number.
+    pub fn worktrees(&self) -> Vec<(u32, PathBuf)> {
+        let paths = self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        paths.filter_map(|path| Some((file::file_name(&path).rsplit('-').next()?.parse().ok()?, path))).collect()
+    }
+
+    /// Moves a worktree out of the folder, so that it is not removed with the others. Returns where it is now.
+    pub fn keep(&self, path: &Path) -> Result<PathBuf> {
+        let kept = file::unused(&self.folder.with_file_name(format!("{}-{}", self.run.id, file::file_name(path))));
+        file::move_aside(path, &kept)?;
+        worktree::repair(&self.git, std::slice::from_ref(&kept));
+        Ok(kept)
+    }
+
+    pub fn remove_worktrees(&self) -> Result<()> {
+        self.worktrees().iter().try_for_each(|(_, path)| worktree::remove(&self.git, path))?;
+        _ = fs::remove_dir(&self.folder);
+        Ok(())
+    }
+
+    /// Copies the untracked files that `.worktreeinclude` names, and returns their paths.
+    pub fn copy_included(&self, to: &Path) -> Result<Vec<PathBuf>> {
+        let top = &self.git.top;
+        if !top.join(INCLUDE).is_file() {
+            return Ok(Vec::new());
+        }
+        let listed =
+            self.git.call(&["ls-files", "-z", "--others", "--ignored", "--exclude-from", INCLUDE]).paths()?;
+        let mut copied = Vec::new();
+        // A nested repository is listed as its folder.
+        for entry in
+            listed.iter().flat_map(|path| walkdir::WalkDir::new(top.join(path)).follow_root_links(false)).flatten()
+        {
+            let Some(path) = self.git.relative(entry.path()) else { continue };
+            let (kind, copy) = (entry.file_type(), to.join(&path));
+            if !(kind.is_file() || kind.is_symlink()) || copy.symlink_metadata().is_ok() {
+                continue;
+            }
+            file::create_dir(&copy.with_file_name(""))?;
+            match entry.path().read_link() {
+                Ok(target) => std::os::unix::fs::symlink(
+                    target.strip_prefix(top).map_or(target.clone(), |inside| to.join(inside)),
+                    &copy,
+                ),
+                // This shares the file's blocks on a file system that can: copy_file_range on Linux, clonefile on macOS.
+                Err(_) => fs::copy(entry.path(), &copy).map(drop),
+            }
+            .during("copy", entry.path())?;
+            copied.push(path);
+        }
+        Ok(copied)
+    }
+}
+
+/// In the state folder and not the cache, since after a kill it holds work that is nowhere else.
+fn new_folder(git: &Git, run: &str) -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+    let hint = "set CTX_WORKTREES to the full path of a folder outside the project";
+    let all = variable("CTX_WORKTREES").or(state.map(|state| state.join("ctx/worktrees")));
+    let all = all.ok_or(Error::environment("there is no place for the worktrees").hint(hint))?;
+    let existing = all.ancestors().find_map(|folder| folder.canonicalize().ok());
+    if existing.is_some_and(|folder| folder.starts_with(&git.top)) {
+        return Err(Error::environment(format!(
+            "{} is inside the project, so it cannot hold worktrees",
+            all.display()
+        ))
+        .hint(hint));
+    }
+    file::create_dir(&all)?;
+    Ok(file::unused(&all.canonicalize().during("open", &all)?.join(run)))
+}

@@ -1,0 +1,108 @@
+//! The checks of the branch as a whole: before the first agent, and after the last.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::crew::{Crew, QUEUE};
+use super::source::Source;
+use super::worktree::Worktree;
+use crate::error::{Error, Result};
+use crate::git::Status;
+use crate::journal::{Check, Event, Verifier};
+use crate::process::{Flow, ProcessEvent};
+use crate::run::context::Context;
+use crate::run::integrate::{self, message, with_last_words};
+use crate::run::policy::{Closed, TaskRun};
+use crate::run::verify;
+use crate::text::some_paths;
+
+pub fn open_gate(context: &Context, crew: &Crew) -> Result<()> {
+    crew.at_tip(QUEUE, context, |inner, worktree| {
+        let Some(check) = verify::opening_gate(inner, &mut worktree.workspace.checkout)? else { return Ok(()) };
+        if !check.passed {
+            require_same_as_owners(context, crew, (inner, worktree), &check)?;
+        }
+        verify::accept_opening_gate(inner, &check)
+    })
+}
+
+/// A gate that fails only because a worktree lacks something would be taken for one that already failed.
+fn require_same_as_owners(
+    owners: &Context,
+    crew: &Crew,
+    (context, worktree): (&Context, &mut Worktree),
+    check: &Check,
+) -> Result<()> {
+    let source = &crew.source;
+    let in_owners = verify::run_check(Verifier::Gate, &owners.job(&check.command, None), &mut |event| {
+        if let ProcessEvent::Started(roots) = event {
+            owners.events.emit(Event::Process(roots));
+            return Flow::Continue;
+        }
+        owners.events.flow()
+    })?;
+    let Some(failure) = check.failure().filter(|_| in_owners.is_some_and(|check| check.passed)) else {
+        return Ok(());
+    };
+    // An earlier run may have left the branch with other code than the owner has.
+    let tip = worktree.workspace.checkout.checkpoint().clone();
+    if let Some(head) = source.git.commit_named("HEAD")?
+        && !crew.hub().code_changes(&head, &tip)?.is_empty()
+        && worktree.prepare(context, &head)?
+        && verify::run_reading_results(context, Verifier::Gate, &check.command, None)?
+            .is_some_and(|check| check.passed)
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "the gate passes in your checkout, and not in a fresh worktree{}. There, {}",
+        lacking(source, worktree)?,
+        with_last_words(&failure)
+    );
+    Err(Error::environment(message)
+        .hint("install what it needs with --setup, or name the files to copy in .worktreeinclude"))
+}
+
+fn lacking(source: &Source, worktree: &Worktree) -> Result<String> {
+    let ignored = source
+        .git
+        .call(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
+        .paths()?;
+    let is_lacking = |path: &&PathBuf| !worktree.git().top.join(path).exists() && !path.ends_with("__pycache__");
+    let changes = Status::read(&source.git)?.changes.into_keys().filter(|path| !source.shared.contains(path));
+    let parts = [
+        ("which lacks what git ignores", some_paths(ignored.iter().filter(is_lacking), 12)),
+        ("which lacks your uncommitted changes", some_paths(changes, 8)),
+    ];
+    Ok(parts
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(what, names)| format!(", {what} ({names})"))
+        .collect())
+}
+
+pub fn recheck(context: &Context, crew: &Crew, closed: &[Closed]) -> Result<()> {
+    crew.at_tip(QUEUE, context, |context, worktree| {
+        let held = integrate::recheck(context, &mut worktree.workspace.checkout, &mut crew.hub().tasks, closed)?;
+        held.map_or(Ok(()), |_| context.events.record(Event::Rechecked))
+    })
+}
+
+/// Runs the final checks, and commits whatever they needed to pass that is not on the branch yet.
+pub fn check_end(context: &Context, crew: &Crew, task: Option<&TaskRun>) -> Result<()> {
+    crew.at_tip(QUEUE, context, |context, worktree| {
+        let verified = match verify::final_checks(context, &mut worktree.workspace, task)? {
+            None => return Ok(()),
+            Some(Err(failure)) => return context.events.record(Event::EndChecked { failure: Some(failure) }),
+            Some(Ok(verified)) => verified,
+        };
+        let tree = worktree.code_of(worktree.workspace.checkout.checkpoint(), verified.tree(), &BTreeSet::new())?;
+        let mut hub = crew.hub();
+        hub.require_unmoved()?;
+        if !hub.code_changes(hub.tip(), &tree)?.is_empty() {
+            hub.commit(&context.events, &tree, &message::chore(&context.run.id, message::BYPRODUCTS))?;
+            context.events.record(Event::Checkpoint { commit: hub.tip().clone(), buried: Vec::new() })?;
+        }
+        context.events.record(Event::EndChecked { failure: None })
+    })
+}

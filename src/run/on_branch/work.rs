@@ -1,0 +1,165 @@
+//! A worker's steps: a task starts in its worktree, and leaves it as a candidate for the queue or as a shelf.
+
+use std::path::PathBuf;
+
+use super::crew::{Crew, QUEUE};
+use super::worktree::Worktree;
+use crate::document::queue::Queue;
+use crate::document::task::State;
+use crate::error::Result;
+use crate::git::Index;
+use crate::journal::{Assessment, Candidate, Event, Shelf, TaskEnd, TaskId, Verdict, Verifier};
+use crate::run::context::Context;
+use crate::run::integrate::{self, Landed};
+use crate::run::policy::{Assignment, Park, TaskRun};
+use crate::run::verify::{self, Attempt};
+use crate::run::worker;
+use crate::text::clip;
+
+const LONGEST_DIFF: usize = 20 << 10;
+const MOST_RIVALS: usize = 20;
+const MOST_NEW_TESTS: usize = 500;
+
+pub fn start(context: &Context, crew: &Crew, number: u32, id: &TaskId) -> Result<()> {
+    crew.at_tip(number, context, |context, worktree| {
+        worktree.lease_to(id)?;
+        worker::start_task(context, &mut worktree.workspace, id)
+    })
+}
+
+pub fn attempt(
+    context: &Context,
+    crew: &Crew,
+    number: u32,
+    queue: &Queue,
+    mut assignment: Assignment,
+) -> Result<()> {
+    crew.in_worktree(number, context, |context, worktree| {
+        if !take_up(context, crew, worktree, &mut assignment)? {
+            let void = Assessment { unverified: assignment.task.unverified, ..Assessment::default() };
+            return context.events.record(Event::IterationEnded(Box::new(void)));
+        }
+        let mut attempt = worker::attempt(context, &mut worktree.workspace, queue, assignment, worktree.loaded_at)?;
+        worktree.hand_in(context, &mut crew.hub(), attempt.is_accepted())?;
+        worktree.keep_submodule_commits()?;
+        let has_code = attempt.seen.unverified || attempt.verdict() == Verdict::Done;
+        let committed = match attempt.is_accepted() && has_code {
+            true => integrate::commit(context, &mut worktree.workspace, &mut attempt)?,
+            false => None,
+        };
+        let Some((landed, end)) = committed else {
+            worker::end_iteration(context, &attempt, None);
+            return Ok(());
+        };
+        let candidate = candidate(context, crew, worktree, &attempt, (landed, end))?;
+        context.events.record(Event::Queued(Box::new(candidate)))?;
+        worktree.end_lease()
+    })
+}
+
+/// Puts the task, its edits so far and the latest memory into the worktree. False if no agent is to start after all.
+fn take_up(context: &Context, crew: &Crew, worktree: &mut Worktree, assignment: &mut Assignment) -> Result<bool> {
+    let task = assignment.task.clone();
+    let snapshot = {
+        let mut hub = crew.hub();
+        hub.tasks.transition(&context.events, &task.id, State::Open, State::InProgress, &[])?;
+        if task.id != TaskId::Until && hub.tasks.state_of(&task.id) != Some(State::InProgress) {
+            return Ok(false);
+        }
+        hub.snapshot(&context.events)?
+    };
+    let is_here = task.worker == context.run.worker && worktree.task() == Some(&task.id);
+    if is_here && task.unverified {
+        worktree.refresh(context, &snapshot, &task.id)?;
+    } else {
+        if !(is_here && task.iteration == 0) && !worktree.prepare(context, &snapshot)? {
+            return Ok(false);
+        }
+        verify::store_results(
+            &verify::last_gate_file(context.run),
+            verify::last_gate(&context.run.of_worker(QUEUE)).as_ref(),
+        )?;
+        worktree.terms = (assignment.gate.clone(), Vec::new());
+        if let Some(saved) = task.saved.as_ref().filter(|_| task.unverified) {
+            worktree.terms.1 = rivals_checks(context, worktree, saved)?;
+            assignment.carried = Some(carry(worktree, saved)?);
+        }
+        worktree.lease_to(&task.id)?;
+    }
+    (assignment.gate, assignment.other_checks) = worktree.terms.clone();
+    if task.committed_files.is_empty() {
+        assignment.task.base = worktree.workspace.checkout.checkpoint().clone();
+    }
+    Ok(true)
+}
+
+/// Those of the tasks that have landed since the edits were made, so that no clash is resolved by undoing their work.
+fn rivals_checks(context: &Context, worktree: &mut Worktree, saved: &Shelf) -> Result<Vec<(TaskRun, String)>> {
+    let range = format!("{}..HEAD", saved.base);
+    let log = ["log", "--no-show-signature", "--format=%(trailers:key=Ctx-Task,valueonly)", &range, "--"];
+    let ids = worktree.git().call(&log).text()?;
+    let workspace = &mut worktree.workspace;
+    let tasks = ids.lines().filter_map(|id| workspace.tasks.plan().get(id));
+    let mut checks = Vec::new();
+    for (task, command) in tasks.filter_map(|task| Some((task, task.check.clone()?))).take(MOST_RIVALS) {
+        let about = TaskRun { id: task.id.clone().into(), title: task.title.clone(), ..TaskRun::default() };
+        let check = verify::baseline(context, &mut workspace.checkout, (Verifier::Check, &command), Some(&about))?;
+        checks.extend(check.is_some_and(|check| check.passed).then_some((about, command)));
+    }
+    Ok(checks)
+}
+
+/// Applies saved edits to the worktree. Returns their diff, and the files that now have conflicts.
+fn carry(worktree: &mut Worktree, saved: &Shelf) -> Result<(String, Vec<String>)> {
+    let (git, index) = (worktree.git().clone(), Index::of(worktree.git()));
+    let conflicts: Vec<PathBuf> = index.cherry_pick(&saved.reference)?.into_iter().collect();
+    index.update(&conflicts)?;
+    worktree.workspace.checkout.forget();
+    worktree.update_submodules()?;
+    let diff = git.call(&["diff-tree", "-r", "-p", "-M", &saved.base, &saved.reference]).text()?;
+    Ok((clip(&diff, LONGEST_DIFF).into_owned(), conflicts.iter().map(|path| path.display().to_string()).collect()))
+}
+
+fn candidate(
+    context: &Context,
+    crew: &Crew,
+    worktree: &Worktree,
+    attempt: &Attempt,
+    (landed, end): (Landed, Option<TaskEnd>),
+) -> Result<Candidate> {
+    let (checkout, git) = (&worktree.workspace.checkout, worktree.git());
+    let message = git.message_of(checkout.checkpoint())?;
+    let tree = worktree.code_of(&landed.from, checkout.checkpoint(), attempt.work())?;
+    let reference =
+        git.keep(&context.ref_name("candidate"), &git.scratch_commit(&tree, &[&landed.from], &message)?)?;
+    let passed = |kind| attempt.checks.iter().find(|check| check.kind == kind && check.passed);
+    let results =
+        attempt.checks.iter().find(|check| check.kind == Verifier::Gate).and_then(|gate| gate.results.as_ref());
+    verify::store_results(&crew.results_of(context.iteration), results)?;
+    let before = verify::last_gate(context.run).unwrap_or_default();
+    let new_tests = results.map(|now| &now.passing() - &before.passing()).unwrap_or_default();
+    Ok(Candidate {
+        shelf: Shelf::new(reference, landed.from),
+        assessment: attempt.assess(),
+        gate_passed: passed(Verifier::Gate).is_some(),
+        new_tests: new_tests.into_iter().take(MOST_NEW_TESTS).map(str::to_owned).collect(),
+        check: passed(Verifier::Check).map(|check| check.command.clone()),
+        test_change: attempt.test_change.clone(),
+        review: attempt.evidence.review.clone().filter(|_| attempt.assignment.task.id == TaskId::Until),
+        is_verified_alone: attempt.evidence.is_bent || attempt.evidence.changes_runner,
+        message,
+        end,
+    })
+}
+
+pub fn park(context: &Context, crew: &Crew, task: &TaskRun, park: &Park) -> Result<()> {
+    let roll_back = |context: &Context, worktree: &mut Worktree| {
+        let shelf = integrate::roll_back(context, &mut worktree.workspace, task, park)?;
+        context.events.record(Event::Saved { shelf: shelf.clone() })?;
+        integrate::require_rolled_back(context, &mut worktree.workspace.checkout)?;
+        worktree.end_lease().map(|()| shelf)
+    };
+    let shelf = task.worker.map(|number| crew.in_worktree(number, context, roll_back)).transpose()?.flatten();
+    let end = integrate::block(context, &mut crew.hub().tasks, task, park, shelf.or(task.saved.clone()))?;
+    context.events.record(Event::TaskEnded(Box::new(end)))
+}

@@ -1,0 +1,277 @@
+//! One worktree of the run's own, and its copy of the memory.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::hub::{Hub, share_saved_copies};
+use super::source::Source;
+use crate::branch::memory::{self, Files};
+use crate::clock::Time;
+use crate::error::{During, Error, Result};
+use crate::git::{CommitId, Git, Index, TreeId, diff, submodule, worktree};
+use crate::journal::{RunDir, TaskId, run_refs};
+use crate::run::checkout::memory_guard::{self, MemoryGuard};
+use crate::run::checkout::{Checkout, Head, Scanner, swap};
+use crate::run::context::Context;
+use crate::run::integrate::with_last_words;
+use crate::run::policy::{Gate, TaskRun};
+use crate::run::settings::Settings;
+use crate::run::tasks::{TaskList, other_plan};
+use crate::run::verify::{self, SetUp};
+use crate::run::workspace::{Guards, Workspace};
+use crate::store::{file, live};
+use crate::text::some_paths;
+
+/// What a worktree is being used for. It is on disk, for the run that follows a crash.
+#[derive(Serialize, Deserialize)]
+struct Lease {
+    task: TaskId,
+    /// The commit that the task's edits are on top of.
+    base: CommitId,
+    /// Its copy of the memory has nothing that the hub lacks.
+    is_handed_in: bool,
+}
+
+pub struct Worktree {
+    pub workspace: Workspace,
+    /// A file that is older is none of the present task's making.
+    pub loaded_at: Time,
+    /// What held as the present task was put on its base: the gate's standing, and the checks of its rivals.
+    pub terms: (Gate, Vec<(TaskRun, String)>),
+    source: Arc<Source>,
+    place: Arc<(Settings, RunDir)>,
+    lease: Option<Lease>,
+    /// The memory as the agent was given it.
+    given: Files,
+    /// While it is held, `ctx complete` in here is only a claim.
+    _lock: Option<File>,
+}
+
+impl Worktree {
+    /// Fills a worktree that has no files yet. `commit` decides which files are protected.
+    pub fn open(source: &Arc<Source>, number: u32, commit: &CommitId) -> Result<Worktree> {
+        let git = worktree::open(&source.git, &source.worktree(number))?;
+        Index::of(&git).reset_files(commit)?;
+        let head = Head::detach(&git, commit.clone())?;
+        let included = source.copy_included(&git.top)?;
+        let (settings, run) = (source.settings.in_work_tree(&source.git, &git), source.run.of_worker(number));
+        file::create_dir(&settings.store.dir)?;
+        share_saved_copies(&source.settings.store, &settings.store)?;
+        _ = std::fs::remove_dir_all(run.own(""));
+        let tasks = TaskList::open(&settings.store, &run)?;
+        let guards = Guards::take(&settings, &git, &run)?;
+        let mut worktree = Worktree::new(source, (settings, run), (git, head), (tasks, guards))?;
+        let files = &mut worktree.workspace.checkout.files;
+        let untracked = files.scan()?.status.changes;
+        files.leave_alone(&included.into_iter().filter(|path| untracked.contains_key(path)).collect::<Vec<_>>())?;
+        Ok(worktree)
+    }
+
+    /// As an earlier step or run left it; `None` if it holds no task.
+    pub fn recover(source: &Arc<Source>, number: u32, path: &Path) -> Result<Option<Worktree>> {
+        let run = source.run.of_worker(number);
+        let Some(text) = file::read_bytes(&run.own("lease.json"))? else { return Ok(None) };
+        let lease: Lease = serde_json::from_slice(&text).during("read", &run.own("lease.json"))?;
+        let git = worktree::open(&source.git, path)?;
+        git.clear_stale_locks()?;
+        swap::restore(&git, &run.path.join("shelved/trial"))?;
+        let settings = source.settings.in_work_tree(&source.git, &git);
+        file::create_dir(&settings.store.dir)?;
+        let (tasks, guards) = (TaskList::recover(&settings.store, &run)?, Guards::take(&settings, &git, &run)?);
+        let given = source.shared.at(&git, &lease.base)?;
+        let worktree =
+            Worktree::new(source, (settings, run), (git, Head::private(lease.base.clone())), (tasks, guards))?;
+        Ok(Some(Worktree { lease: Some(lease), given, ..worktree }))
+    }
+
+    fn new(
+        source: &Arc<Source>,
+        place: (Settings, RunDir),
+        (git, head): (Git, Head),
+        (tasks, guards): (TaskList, Guards),
+    ) -> Result<Worktree> {
+        Ok(Worktree {
+            workspace: Workspace { checkout: Checkout::new(Scanner::new(&place.0, git)?, head), tasks, guards },
+            _lock: live::lock(&place.0.store)?,
+            loaded_at: Time::now(),
+            source: source.clone(),
+            place: Arc::new(place),
+            terms: Default::default(),
+            lease: None,
+            given: Files::new(),
+        })
+    }
+
+    /// Runs `step` with the settings and the files of this worktree.
+    pub fn enter<T>(
+        &mut self,
+        outer: &Context,
+        step: impl FnOnce(&Context, &mut Worktree) -> Result<T>,
+    ) -> Result<T> {
+        let place = self.place.clone();
+        step(
+            &Context {
+                settings: &place.0,
+                run: &place.1,
+                iteration: outer.iteration,
+                events: outer.events.clone(),
+            },
+            self,
+        )
+    }
+
+    pub fn git(&self) -> &Git {
+        self.workspace.checkout.git()
+    }
+
+    pub fn task(&self) -> Option<&TaskId> {
+        self.lease.as_ref().map(|lease| &lease.task)
+    }
+
+    /// Makes it a clean checkout of `commit`. It must hold no work that is not on a ref.
+    pub fn load(&mut self, context: &Context, commit: &CommitId) -> Result<()> {
+        self.end_lease()?;
+        let Workspace { checkout, tasks, guards } = &mut self.workspace;
+        let git = checkout.git().clone();
+        Index::of(&git).reset_files(commit)?;
+        checkout.move_to(commit)?;
+        checkout.close_attempt();
+        submodule::update(&git, &self.source.git)?;
+        for (path, _) in checkout.look(context)?.status.changes.iter().filter(|(_, change)| change.is_new()) {
+            _ = std::fs::remove_dir_all(git.top.join(path));
+            file::remove_with_empty_folders(&git.top, path)?;
+            checkout.forget();
+        }
+        file::create_dir(&context.settings.store.dir)?;
+        guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
+        tasks.trust_file()
+    }
+
+    /// Loads `commit` and sets it up. False if the run was stopped first.
+    pub fn prepare(&mut self, context: &Context, commit: &CommitId) -> Result<bool> {
+        self.load(context, commit)?;
+        let checkout = &mut self.workspace.checkout;
+        match verify::set_up(context, checkout)? {
+            SetUp::Ready => {}
+            SetUp::Halted => return Ok(false),
+            SetUp::Failed(failure) => {
+                return Err(Error::environment(with_last_words(&failure))
+                    .hint("no task was charged with that; mend it, then run again"));
+            }
+        }
+        let mut snapshot = checkout.current(context)?;
+        if !snapshot.status.changes.is_empty() {
+            context.events.warn(format!(
+                "--setup changed tracked files, which were put back: {}",
+                some_paths(snapshot.paths(), 5)
+            ));
+            Index::of(checkout.git()).reset_files(commit)?;
+            verify::accept_lock_files(checkout)?;
+            snapshot = checkout.look(context)?;
+        }
+        self.loaded_at = Time::now();
+        checkout.files.accept_surroundings(&snapshot).map(|()| true)
+    }
+
+    /// From here on, whatever differs from the checkpoint is this task's.
+    pub fn lease_to(&mut self, task: &TaskId) -> Result<()> {
+        self.given = self.source.shared.read(&self.git().top)?;
+        let base = self.workspace.checkout.checkpoint().clone();
+        self.write_lease(Lease { task: task.clone(), base, is_handed_in: false })
+    }
+
+    fn write_lease(&mut self, lease: Lease) -> Result<()> {
+        let path = self.place.1.own("lease.json");
+        file::write_state(&path, &serde_json::to_vec(self.lease.insert(lease)).during("write", &path)?)
+    }
+
+    pub fn end_lease(&mut self) -> Result<()> {
+        self.lease
+            .take()
+            .map_or(Ok(()), |_| file::remove_with_empty_folders(&self.place.1.own(""), "lease.json".as_ref()))
+    }
+
+    /// Gives the hub what the agent has changed in the memory. Until its work `is_accepted`, it can delete no entry,
+    /// and its changes to other documents stay with its edits.
+    pub fn hand_in(&mut self, context: &Context, hub: &mut Hub, is_accepted: bool) -> Result<()> {
+        let Some(lease) = self.lease.take_if(|lease| !lease.is_handed_in) else { return Ok(()) };
+        let (top, store) = (self.git().top.clone(), &context.settings.store);
+        let mut now = self.source.shared.read(&top)?;
+        if !is_accepted {
+            for path in memory::changed_paths(&self.given, &now) {
+                let old = String::from_utf8_lossy(self.given.get(path).map_or(&[], Vec::as_slice));
+                context.events.reversals(memory_guard::put_back_entries(store, &top.join(path), &old));
+            }
+            now = self.source.shared.read(&top)?;
+        }
+        let roles = &self.workspace.checkout.files.roles;
+        for path in memory::changed_paths(&self.given, &now) {
+            if is_accepted || (roles.is_memory(path) && now.contains_key(path)) {
+                hub.take_in(&context.events, path, self.given.get(path), now.get(path))?;
+            }
+        }
+        self.write_lease(Lease { is_handed_in: true, ..lease })
+    }
+
+    /// For after a crash: undoes what the agent must not do to the tasks, which the step had no time for.
+    pub fn reconcile(&mut self, context: &Context) -> Result<()> {
+        let task = self.task().cloned();
+        other_plan::reconcile(context)?;
+        self.workspace.sync(context, task.as_deref()).map(drop)
+    }
+
+    /// Brings the memory up to `snapshot`, and leaves the task's edits where they are.
+    pub fn refresh(&mut self, context: &Context, snapshot: &CommitId, task: &TaskId) -> Result<()> {
+        let Workspace { checkout, tasks, guards } = &mut self.workspace;
+        let (git, base) = (checkout.git().clone(), checkout.checkpoint().clone());
+        checkout.uncommit_unverified(context)?;
+        let changed = diff::between_trees(&git, &base, snapshot)?
+            .into_keys()
+            .chain(checkout.current(context)?.status.changes.into_keys());
+        let paths: Vec<PathBuf> = changed
+            .filter(|path| self.source.shared.contains(path) && checkout.files.roles.is_memory(path))
+            .collect();
+        let index = Index::from_tree(&git, &base)?;
+        index.take_from(snapshot, &paths)?;
+        let commit = git.scratch_commit(&index.write_tree()?, &[&base], "The memory of a run")?;
+        let present = index.paths()?;
+        paths.iter().try_for_each(|path| file::remove_with_empty_folders(&git.top, path))?;
+        checkout.move_to(&commit)?;
+        checkout.restage(&commit, &paths)?;
+        Index::of(&git).check_out(&paths.into_iter().filter(|path| present.contains(path)).collect::<Vec<_>>())?;
+        file::create_dir(&context.settings.store.dir)?;
+        guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
+        tasks.trust_file()?;
+        // Its changes to other documents are still to be handed in.
+        let earlier = std::mem::take(&mut self.given);
+        self.lease_to(task)?;
+        let roles = &self.workspace.checkout.files.roles;
+        self.given.retain(|path, _| roles.is_memory(path));
+        self.given.extend(earlier.into_iter().filter(|(path, _)| !roles.is_memory(path)));
+        Ok(())
+    }
+
+    /// `new` without its changes to the memory and to the checks' reports, in which any two workers would conflict.
+    pub fn code_of(&self, old: &str, new: &str, work: &BTreeSet<PathBuf>) -> Result<TreeId> {
+        let byproducts = &self.workspace.checkout.files.byproducts;
+        let is_left_out = |path: &PathBuf| {
+            self.source.shared.contains(path) || (byproducts.is_output(path) && !work.contains(path))
+        };
+        let left_out: Vec<PathBuf> =
+            diff::between_trees(self.git(), old, new)?.into_keys().filter(is_left_out).collect();
+        let index = Index::from_tree(self.git(), new)?;
+        index.take_from(old, &left_out).and_then(|()| index.write_tree())
+    }
+
+    pub fn update_submodules(&self) -> Result<()> {
+        submodule::update(self.git(), &self.source.git)
+    }
+
+    pub fn keep_submodule_commits(&self) -> Result<()> {
+        submodule::keep_commits(self.git(), &self.source.git, &run_refs(&self.source.run.id))
+    }
+}
