@@ -4,6 +4,8 @@ mod assess;
 mod backoff;
 mod budget;
 mod merge_queue;
+#[cfg(test)]
+mod simulation;
 mod state;
 mod task_run;
 #[cfg(test)]
