@@ -9,19 +9,24 @@ use super::out;
 use crate::error::{Exit, Result};
 use crate::journal::RunDir;
 use crate::journal::is_report_page;
-use crate::report::{html, run};
+use crate::report::{html, pull_request, run};
 use crate::store::{Store, file};
 use crate::text::without_tags;
 
 /// Show what a run did, and what needs you
 #[derive(Debug, Args)]
-#[command(after_help = "Example:\n  ctx report --html ../report.html")]
+#[command(
+    after_help = "Examples:\n  ctx report --html ../report.html\n  ctx report --markdown | gh pr create --head night --title Night --body-file -"
+)]
 pub struct Report {
     /// A run's id or a part of it, or its number in `ctx session list` [default: the latest]
     run: Option<String>,
     /// Write it as one HTML page, with diffs
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Print a pull request's description, for all the runs on its branch
+    #[arg(long, conflicts_with_all = ["html", "json"])]
+    markdown: bool,
     #[command(flatten)]
     json: JsonArg,
 }
@@ -30,6 +35,10 @@ impl Report {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let store = context.location.open_or_new()?;
         let run = super::session::find_run(&store, self.run.as_deref())?;
+        if self.markdown {
+            out::line(pull_request::describe(&run, &store)?.trim_end());
+            return Ok(Exit::Success);
+        }
         if let Some(path) = &self.html {
             write_page(&store, &run, &context.location.resolve(path))?;
             if !self.json.json {

@@ -1,15 +1,19 @@
 //! The report as one page that needs no network and runs no script.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
 use super::run::Report;
+use crate::clock;
 use crate::error::Result;
 use crate::git::history::{History, Patches};
 use crate::git::{CommitId, FileChange};
 use crate::journal::name_of;
 use crate::journal::spend::dollars;
-use crate::journal::summary::Summary;
+use crate::journal::summary::{IterationSummary, Summary};
 use crate::journal::task::TaskSummary;
 use crate::store::Store;
 use crate::template;
@@ -109,25 +113,51 @@ fn markdown(text: &str) -> String {
     html
 }
 
-/// Each iteration as a bar as wide as it was long, and the cost so far on the same axis.
+/// Each iteration as a bar as wide as it was long, in its worker's lane, and the cost so far on the same axis.
 fn chart(summary: &Summary) -> Value {
-    let total: f64 = summary.iterations.iter().map(|iteration| iteration.duration_ms.max(1) as f64).sum();
-    let most = summary.spend.known.cost_usd.filter(|cost| *cost > 0.0);
-    let mut x = 0.0;
-    let mut spent = 0.0;
-    let mut line = String::from("0,100");
-    let mut bars = Vec::new();
-    for iteration in &summary.iterations {
-        let width = iteration.duration_ms.max(1) as f64 / total * WIDTH;
+    let spans = timeline(&summary.iterations);
+    let total = spans.iter().map(|span| span.end).max().unwrap_or(1) as f64;
+    let x = |millis: u64| millis as f64 / total * WIDTH;
+    let mut lanes: BTreeMap<Option<u32>, Vec<Value>> = BTreeMap::new();
+    let mut verdicts = BTreeSet::new();
+    for (iteration, span) in summary.iterations.iter().zip(&spans) {
+        let width = x(span.end - span.start);
         let verdict = iteration.verdict.as_ref().map_or("open".into(), name_of);
         let title = summary.task(&iteration.task).map_or("", |task| &task.title);
         let label = format!("{}. {title}: {verdict}, cost {}", iteration.iteration, iteration.spend.cost());
-        bars.push(json!({ "x": format!("{x:.2}"), "width": format!("{:.2}", width - (width / 5.0).min(2.0)), "verdict": verdict, "label": label }));
-        x += width;
-        spent += iteration.spend.known.cost_usd.unwrap_or(0.0);
-        line.extend(most.map(|most| format!(" {x:.1},{:.1}", 100.0 - spent / most * 96.0)));
+        let bar = json!({ "x": format!("{:.2}", x(span.start)), "width": format!("{:.2}", width - (width / 5.0).min(2.0)), "verdict": verdict, "label": label });
+        lanes.entry(iteration.worker).or_default().push(bar);
+        verdicts.insert(verdict);
     }
-    let verdicts: std::collections::BTreeSet<&str> =
-        bars.iter().filter_map(|bar| bar["verdict"].as_str()).collect();
-    json!({ "bars": bars, "verdicts": verdicts, "cost_line": most.map(|_| line), "most": most.map(dollars) })
+    let mut costs: Vec<(u64, f64)> = spans
+        .iter()
+        .zip(&summary.iterations)
+        .map(|(span, iteration)| (span.end, iteration.spend.known.cost_usd.unwrap_or(0.0)))
+        .collect();
+    costs.sort_by_key(|(end, _)| *end);
+    let most = summary.spend.known.cost_usd.filter(|cost| *cost > 0.0);
+    let line = most.map(|most| {
+        let mut spent = 0.0;
+        costs.iter().fold(String::from("0,100"), |line, (end, cost)| {
+            spent += cost;
+            line + &format!(" {:.1},{:.1}", x(*end), 100.0 - spent / most * 96.0)
+        })
+    });
+    let lanes: Vec<Value> =
+        lanes.into_iter().map(|(worker, bars)| json!({ "worker": worker, "bars": bars })).collect();
+    json!({ "lanes": lanes, "verdicts": verdicts, "cost_line": line, "most": most.map(dollars) })
+}
+
+/// When each ran, in milliseconds. Time in which none did is left out, so that a night's pause hides no work.
+fn timeline(iterations: &[IterationSummary]) -> Vec<Range<u64>> {
+    let (mut busy_until, mut left_out) = (0, 0);
+    let span = |iteration: &IterationSummary| {
+        let start = clock::millis(iteration.started.since(iterations[0].started)).saturating_sub(left_out);
+        let idle = start.saturating_sub(busy_until);
+        left_out += idle;
+        let span = start - idle..start - idle + iteration.duration_ms.max(1);
+        busy_until = busy_until.max(span.end);
+        span
+    };
+    iterations.iter().map(span).collect()
 }

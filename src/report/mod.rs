@@ -3,5 +3,6 @@
 mod added;
 pub mod html;
 pub mod live;
+pub mod pull_request;
 pub mod run;
 pub mod status;
