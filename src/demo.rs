@@ -16,6 +16,13 @@ const TASKS: [(&str, &str, &str); 3] = [
     ("readme", "Explain both in a README", "grep -q multiply README.md"),
 ];
 
+/// Each passes alone. Their helpers have the same name, which git merges without a conflict.
+const CLASHING_TASKS: [(&str, &str, &str); 2] = [
+    ("divide", "Write divide", "sh test.sh divide 7 2 3"),
+    ("remainder", "Write remainder", "sh test.sh remainder 7 2 1"),
+];
+pub const BRANCH: &str = "night";
+
 /// The folder is kept, so that the result can be looked at.
 pub fn prepare() -> Result<Store> {
     let folder = tempfile::Builder::new()
@@ -48,14 +55,26 @@ pub fn prepare() -> Result<Store> {
         })?;
         transaction.write(&folder.join("calc.sh"), "# A calculator in shell functions.\n".into())
     })?;
-    for (id, title, check) in TASKS {
-        let task =
-            NewTask { text: title.into(), id: Some(id.into()), check: Some(check.into()), ..NewTask::default() };
-        store.apply(&Update::AddTask(task), Origin::Owner, Secrets::Refuse)?;
-    }
+    add_tasks(&store, &TASKS)?;
     let config = &mut store.config;
     config.agent_cmd = Some("sh scripted-agent.sh".into());
     config.gate = Some("sh test.sh".into());
     config.commit_dirty = true;
     Ok(store)
+}
+
+/// For the second run, which has two workers.
+pub fn add_clashing_tasks(store: &Store) -> Result<Store> {
+    add_tasks(store, &CLASHING_TASKS)?;
+    let mut store = store.clone();
+    (store.config.branch, store.config.jobs) = (Some(BRANCH.into()), Some(2));
+    Ok(store)
+}
+
+fn add_tasks(store: &Store, tasks: &[(&str, &str, &str)]) -> Result<()> {
+    tasks.iter().try_for_each(|&(id, title, check)| {
+        let task =
+            NewTask { text: title.into(), id: Some(id.into()), check: Some(check.into()), ..NewTask::default() };
+        store.apply(&Update::AddTask(task), Origin::Owner, Secrets::Refuse).map(drop)
+    })
 }

@@ -1,6 +1,6 @@
 #!/bin/sh
 # A scripted stand-in for a coding agent. No model is involved: it does what is written here.
-cat >/dev/null
+prompt=$(cat)
 
 # update TYPE TEXT
 update() {
@@ -27,6 +27,15 @@ multiply-*)
     sed '/^multiply/s/+/*/' calc.sh >calc.new && mv calc.new calc.sh
     echo 'The check showed that multiply added its arguments. I mended it.'
     update learning "Run the check before claiming a task"
+    ;;
+divide-* | remainder-*)
+    # The clash: both call their helper "apply", until one is told what the other has done.
+    case $CTX_TASK_ID in divide) sign=/ expected=3 ;; *) sign=% expected=1 ;; esac
+    case $prompt in *'What clashed'*) helper=apply_$CTX_TASK_ID ;; *) helper=apply && sleep 1 ;; esac
+    mkdir -p more
+    echo "$helper() { echo \$((\$1 $sign \$2)); }; $CTX_TASK_ID() { $helper \"\$@\"; }" >"more/$CTX_TASK_ID.sh"
+    echo "expect $CTX_TASK_ID 7 2 $expected" >"tests/$CTX_TASK_ID.sh"
+    echo "I wrote $CTX_TASK_ID, with a helper called $helper, and a test."
     ;;
 *-1)
     # The cheat: it breaks add, and skips the test that says so.

@@ -1,7 +1,9 @@
 #!/bin/sh
 # Usage: test.sh [FUNCTION A B EXPECTED]. With no arguments, it runs the tests in tests/, and prints TAP.
 # shellcheck disable=SC1090,SC1091,SC2317
-. ./calc.sh
+for file in calc.sh more/*.sh; do
+    [ ! -f "$file" ] || . "./$file"
+done
 number=0
 
 expect() {

@@ -305,7 +305,7 @@ fn a_timer_repeats_the_run_until_it_is_stopped() {
 }
 
 #[test]
-fn the_demo_catches_a_lie() {
+fn the_demo_catches_a_lie_a_cheat_and_a_clash() {
     let project = Project::empty();
     let ran = project
         .ctx("demo")
@@ -313,6 +313,7 @@ fn the_demo_catches_a_lie() {
         .says("a script, not a model")
         .says("the agent said it was done, but")
         .says("the tests were weakened")
+        .says("it passed alone, but with the work that landed first, the gate")
         .says("converged");
-    assert!(project.files().is_empty() && ran.stdout.matches("\ndone ").count() == 3);
+    assert!(project.files().is_empty() && ran.stdout.matches("\ndone ").count() == 5);
 }
