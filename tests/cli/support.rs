@@ -136,8 +136,7 @@ impl Project {
     }
 
     pub fn agent_named(&self, name: &str, body: &str) {
-        let preamble =
-            r#"echo "${CTX_TASK-}" >> "$OUT/calls"; N=$(($(wc -l < "$OUT/calls"))); cat > "$OUT/prompt-$N""#;
+        let preamble = r#"echo "${CTX_TASK-}" >> "$OUT/calls"; N=1; until (set -C; : > "$OUT/prompt-$N") 2> /dev/null; do N=$((N + 1)); done; cat > "$OUT/prompt-$N""#;
         self.script(&format!("../bin/{name}"), &format!("{preamble}\n{body}"));
     }
 
@@ -321,6 +320,14 @@ pub const WORK: &str = r#"echo done > "$CTX_TASK.txt""#;
 /// Shell that says it has got this far, and waits for the test to create `../go`.
 pub const HOLD: &str = r#"touch "$OUT/holding"; until [ -e "$OUT/go" ]; do sleep 0.05 || exit; done"#;
 
+/// Shell that waits until `$MEET` agents, or else two, have started, so that none has seen another's work.
+pub const MEET: &str = r#"touch "$OUT/met-$CTX_TASK"; until [ $(ls "$OUT" | grep -c ^met-) -ge ${MEET-2} ]; do sleep 0.05 || exit; done"#;
+
+/// Tasks with checks that `WORK` satisfies.
+pub fn checked(ids: &[&str]) -> String {
+    ids.iter().map(|id| format!("- [ ] {id} #id:{id}\n  check: `grep -qx done {id}.txt`\n")).collect()
+}
+
 impl Project {
     pub fn for_run(tasks: &str, agent: &str) -> Project {
         let project = Project::with_tasks(tasks);
@@ -368,10 +375,25 @@ impl Project {
 
     /// The ids in the closing commits' trailers, oldest first.
     pub fn closed(&self) -> Vec<String> {
-        self.git("log --reverse --format=%(trailers:key=Ctx-Task,valueonly)")
+        self.closed_on("HEAD")
+    }
+
+    pub fn closed_on(&self, branch: &str) -> Vec<String> {
+        self.git(&format!("log --reverse --format=%(trailers:key=Ctx-Task,valueonly) {branch}"))
             .split_whitespace()
             .map(str::to_owned)
             .collect()
+    }
+
+    pub fn states_on(&self, branch: &str) -> Vec<String> {
+        self.write("../plan.md", self.git(&format!("show {branch}:{TASKS}")));
+        self.states_in("--plan ../plan.md")
+    }
+
+    #[track_caller]
+    pub fn assert_no_worktree(&self) {
+        assert_eq!(self.git("worktree list").lines().count(), 1);
+        assert_eq!(fs::read_dir(self.path("../home/.local/state/ctx/worktrees")).unwrap().count(), 0);
     }
 
     pub fn shelves(&self) -> Vec<String> {
