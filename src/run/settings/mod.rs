@@ -198,7 +198,9 @@ pub fn command_problems(store: &Store) -> Vec<String> {
     let problem = |(flag, line): (&str, &Option<String>)| {
         Some(format!("{flag} cannot run: {}", shell::problem(line.as_ref()?, &store.root)?))
     };
-    commands.into_iter().filter_map(problem).collect()
+    // The set-up may be what installs their programs.
+    let skipped = if config.branch.is_some() && config.setup.is_some() { 2 } else { 0 };
+    commands.into_iter().skip(skipped).filter_map(problem).collect()
 }
 
 fn choose_agent(store: &Store) -> Result<Agent> {
