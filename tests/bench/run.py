@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Every benchmark, on the release binary, as a Markdown table. docs/performance.md has the method.
 
-Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|reliability|report|flood]...
+Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|workers|reliability|report|flood]...
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, count
 from pathlib import Path
@@ -226,8 +227,44 @@ def flood() -> None:
             row(f"`run`, 1 GB of output as {name}", f"transcript {kept / 2**20:.0f} MiB", "32 MB", megabytes)
 
 
+def own_megabytes(run: int) -> float:
+    """The proportional set size of a run and its job supervisors, so that pages which they share count once."""
+    total = 0
+    for task in Path(f"/proc/{run}/task").glob("*/children"):
+        with suppress(OSError):
+            for child in task.read_text().split():
+                if Path(f"/proc/{child}/exe").resolve() == Path(CTX):
+                    total += pss(int(child))
+    with suppress(OSError):
+        total += pss(run)
+    return total * 1024 / 1e6
+
+
+def pss(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+
+
+def workers() -> None:
+    for tasks, jobs, agent, gate, target in ((12, 4, 3, 0, "1.2x"), (48, 8, 3, 1, "1.33x"), (320, 32, 10, 0, "1.5x, 200 MB")):
+        with scratch() as project:
+            command = (*with_tasks(project, tasks, f"sleep {agent}; {HONEST}"), "--jobs", str(jobs))
+            gate_runs = project.root.parent / "gate-runs"
+            command += ("--gate", f"echo >> {gate_runs}; sleep {gate}")
+            start, peak = time.perf_counter(), 0.0
+            with subprocess.Popen(command, cwd=project.root, env=project.environment(), stdout=subprocess.DEVNULL) as run:
+                while run.returncode is None:
+                    peak = max(peak, own_megabytes(run.pid))
+                    with suppress(subprocess.TimeoutExpired):
+                        run.wait(1)
+            seconds, ideal = time.perf_counter() - start, tasks / jobs * (agent + gate)
+            assert run.returncode == 0 and project.run("git", "ls-tree", "ctx-run").stdout.count(b".txt") == tasks
+            result = f"{seconds / ideal:.2f}x ({seconds:.1f} / {ideal:.0f} s), {len(gate_runs.read_text()) / tasks:.2f} gate runs a task"
+            row(f"{tasks} tasks of {agent} s, {jobs} workers, a gate of {gate} s / the ideal", result, target, peak)
+
+
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, reliability, report, flood)}
+    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, workers, reliability, report, flood)}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"unknown benchmarks: {', '.join(unknown)}\n{__doc__}")
     if not shutil.which("time"):
