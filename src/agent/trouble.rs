@@ -16,6 +16,8 @@ pub enum Kind {
     /// It lifts with time.
     UsageLimit,
     Overloaded,
+    /// The model's server could not be reached, or the connection broke.
+    Network,
     LoggedOut,
     /// A limit that only a person can lift.
     OutOfCredit,
@@ -35,7 +37,7 @@ pub struct Trouble {
 
 /// Wordings change often, so these are loose, and are held only against the text of an error. The first match
 /// decides.
-const WORDINGS: [(Kind, &str); 4] = [
+const WORDINGS: [(Kind, &str); 5] = [
     (
         Kind::OutOfCredit,
         "out of credits|credit balance|insufficient.(credit|quota|funds|balance)|monthly usage limit|spend(ing)? (limit|cap)|disabled by your admin|admin.* disabled|payment required",
@@ -51,6 +53,10 @@ const WORDINGS: [(Kind, &str); 4] = [
     (
         Kind::Overloaded,
         r"overloaded|high demand|at capacity|service.?unavailable|internal.?server|timed out|connection.?(error|refused|reset)|stream disconnected|(error|status|http|code)\W+5\d\d\b",
+    ),
+    (
+        Kind::Network,
+        r"\b(econn(reset|refused|aborted)|etimedout|enotfound|eai_again|enetunreach|ehostunreach|epipe)\b|socket (hang up|connection was closed)|fetch failed|(unable to|could not|cannot|failed to) connect|connection (was )?(closed|lost|dropped)|network (error|is unreachable)|error sending request|name resolution|premature close|server disconnected|api error: terminated",
     ),
 ];
 
@@ -131,7 +137,7 @@ pub fn remedy(kind: Kind, tool: Option<Tool>) -> String {
         Kind::Denied => {
             tool.map_or("widen the agent's permissions in --agent-cmd", |tool| tool.how_to_permit).into()
         }
-        Kind::UsageLimit | Kind::Overloaded | Kind::WillNotStart => return String::new(),
+        Kind::UsageLimit | Kind::Overloaded | Kind::Network | Kind::WillNotStart => return String::new(),
     };
     format!(". To go on, {advice}")
 }

@@ -107,7 +107,7 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
         settings
             .require_agent()
             .map_err(|error| error.hint("install it, or change `tool` or `agent_cmd` in config.toml"))?;
-        Ok(format!("`ctx run` would use: {}", settings.agent.program(&settings.request(&[]))))
+        Ok(format!("`ctx run` would use: {}", settings.agent_line(&[])))
     });
     findings.note("agent", Health::Problem, agent);
     for problem in command_problems(store) {

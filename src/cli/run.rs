@@ -60,6 +60,13 @@ pub struct Run {
     #[command(flatten, next_help_heading = "Agent")]
     agent: AgentArgs,
 
+    /// Use this agent during a usage limit or an outage (repeatable)
+    #[arg(long, value_name = "TOOL[:MODEL]", help_heading = "Agent")]
+    fallback: Vec<String>,
+    /// Give retries to this agent, so that first attempts can use a cheap one
+    #[arg(long, value_name = "TOOL[:MODEL]", help_heading = "Agent")]
+    retry_with: Option<String>,
+
     #[command(flatten, next_help_heading = "Verification")]
     checks: CheckArgs,
     /// Stop if a file that matches changes (repeatable)
@@ -100,6 +107,9 @@ pub struct Run {
     /// How long the agent may print nothing [default: 20m]
     #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Limits")]
     idle_timeout: Option<Duration>,
+    /// How long to keep trying while the network or the model's service is down [default: 30m]
+    #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Limits")]
+    outage_wait: Option<Duration>,
     /// For the whole run
     #[arg(long, value_name = "USD", help_heading = "Limits")]
     max_cost: Option<f64>,
@@ -206,10 +216,13 @@ impl Run {
         overlay!(self.checks => store.config; timeout);
         let config = &mut store.config;
         overlay!(self => config; milestone, goal, jobs, every, retries, max_iterations, max_time, idle_timeout);
-        overlay!(self => config; max_cost, max_tokens, max_turns, commit_prefix, on_stop);
+        overlay!(self => config; max_cost, max_tokens, max_turns, commit_prefix, on_stop, retry_with, outage_wait);
         config.prompt = self.prompt.map(|path| location.resolve(&path)).or(config.prompt.take());
         if !self.task.is_empty() {
             config.task = self.task;
+        }
+        if !self.fallback.is_empty() {
+            config.fallback = self.fallback;
         }
         config.limit_pattern.extend(self.limit_pattern);
         config.commit_dirty |= self.commit_dirty;

@@ -75,9 +75,10 @@ pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
         Event::Saved { shelf: Some(shelf) } => {
             Some(line(out::FAINT, "saved", format!("{task}: {}", shelf.reference)))
         }
-        Event::IterationStarted { iteration, attempt, .. } => {
+        Event::IterationStarted { iteration, attempt, agent, .. } => {
+            let with = agent.as_ref().map(|agent| format!(", with {agent}")).unwrap_or_default();
             let again = if *attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
-            Some(line(out::STRONG, "iteration", format!("{iteration}: {task}{again}")).detail())
+            Some(line(out::STRONG, "iteration", format!("{iteration}: {task}{again}{with}")).detail())
         }
         Event::Update(applied) => Some(line(out::FAINT, "memory", applied.to_string()).detail()),
         Event::Reversal { message } => Some(line(out::NOTE, "undone", message)),
@@ -134,6 +135,8 @@ pub fn describe_start(start: &Start) -> Vec<Line> {
                 .map(|(name, jobs)| format!("{name}, with {}", count(jobs as usize, "worker"))),
         ),
         ("agent", Some(start.agent.clone())),
+        ("fallback", Some(start.agents.fallbacks.join(", "))),
+        ("retries", start.agents.for_retries.clone()),
         ("setup", start.setup.clone()),
         ("gate", start.gate.clone()),
         ("until", start.until.clone()),

@@ -61,6 +61,9 @@ pub enum Event {
         /// What is reserved for its agents.
         #[serde(default, skip_serializing_if = "Budget::is_unlimited")]
         budget: Budget,
+        /// Named only in a run that has several.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        agent: Option<String>,
     },
     Phase {
         phase: Phase,

@@ -20,6 +20,8 @@ pub struct Start {
     /// As it was typed.
     pub command: String,
     pub agent: String,
+    #[serde(skip_serializing_if = "Agents::is_one")]
+    pub agents: Agents,
     pub plan: String,
     /// What to add to a `ctx task` command so that it reads the same plan.
     pub plan_flag: String,
@@ -43,6 +45,27 @@ pub struct Start {
     pub checkpoint: CommitId,
     /// The unfinished tasks in scope.
     pub tasks: Vec<Unfinished>,
+}
+
+/// By names such as `claude:opus`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agents {
+    pub own: String,
+    pub fallbacks: Vec<String>,
+    pub for_retries: Option<String>,
+}
+
+impl Agents {
+    pub fn is_one(&self) -> bool {
+        self.fallbacks.is_empty() && self.for_retries.is_none()
+    }
+
+    /// Those that may make an attempt, the most wanted first.
+    pub fn in_order(&self, is_retry: bool) -> Vec<&str> {
+        let first = self.for_retries.as_ref().filter(|_| is_retry).unwrap_or(&self.own);
+        [first].into_iter().chain(&self.fallbacks).map(String::as_str).collect()
+    }
 }
 
 /// The guards that came from flags, and so are in no file.
@@ -78,6 +101,7 @@ pub struct Limits {
     pub max_cost: Option<f64>,
     pub max_tokens: Option<u64>,
     pub max_turns: Option<u32>,
+    pub outage_wait_ms: u64,
 }
 
 /// What may still be spent. `None` is no limit.

@@ -23,6 +23,8 @@ pub struct IterationSummary {
     pub attempt: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worker: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     pub started: Time,
     pub duration_ms: u64,
     /// `None` while it runs, or if it never ended.
@@ -92,7 +94,7 @@ impl Summary {
             Event::Warning { message } => self.warnings.push(message.clone()),
             Event::Reversal { message } => self.reversals.push(message.clone()),
             Event::TaskStarted { id, title, .. } => self.task_mut(id, title).state = State::InProgress,
-            Event::IterationStarted { iteration, attempt, finished, total, .. } => {
+            Event::IterationStarted { iteration, attempt, finished, total, agent, .. } => {
                 self.task_mut(&id, "");
                 self.progress = (*finished, *total);
                 self.open.insert(id.clone(), self.iterations.len());
@@ -102,6 +104,7 @@ impl Summary {
                     task: id.clone(),
                     attempt: *attempt,
                     worker: record.worker,
+                    agent: agent.clone(),
                     started: record.time,
                     duration_ms: 0,
                     verdict: None,

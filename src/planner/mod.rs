@@ -54,8 +54,8 @@ impl Planner<'_> {
         job.environment.extend(env::of_planner());
         job.stdin = Some(prompt);
         job.idle_timeout = Some(settings.idle_timeout());
-        let agent = &settings.agent;
-        let request = settings.read_only_request();
+        let agent = &settings.own.agent;
+        let request = settings.read_only_request(&settings.own);
         let session = Session {
             agent,
             request,

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::added::Added;
+use super::agents::AgentRecord;
 use crate::branch::Unlanded;
 use crate::clock::{self, Time};
 use crate::document::task::State;
@@ -49,6 +50,8 @@ pub struct Report<'a> {
     shelved: Vec<Shelved<'a>>,
     reversals: &'a [String],
     warnings: BTreeSet<&'a str>,
+    /// Empty unless the run had several.
+    agents: Vec<AgentRecord<'a>>,
     first_try: Rate,
     rescued_by_retry: Rate,
     iterations: &'a [IterationSummary],
@@ -176,6 +179,7 @@ impl<'a> Report<'a> {
             shelved,
             reversals: &summary.reversals,
             warnings: summary.warnings.iter().map(String::as_str).collect(),
+            agents: AgentRecord::all(summary),
             first_try: Rate::of(settled(), |task| task.state == State::Done && task.attempts == 1),
             rescued_by_retry: Rate::of(settled().filter(|task| !task.failures.is_empty()), |task| {
                 task.state == State::Done

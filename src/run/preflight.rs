@@ -1,5 +1,7 @@
 //! What must hold before a run starts, what it says about itself then, and `--dry-run`.
 
+use std::collections::BTreeSet;
+
 use super::checkout::{ProtectedPaths, Scanner};
 use super::policy::{Assignment, TaskRun};
 use super::settings::{Settings, command_problems};
@@ -14,7 +16,7 @@ use crate::document::task::State as TaskState;
 use crate::document::waves;
 use crate::error::{Error, Result};
 use crate::git::{Git, ignore};
-use crate::journal::{Event, FORMAT, Start, TaskId, Unfinished};
+use crate::journal::{Agents, Event, FORMAT, Start, TaskId, Unfinished};
 use crate::store::{Store, branches, file};
 use crate::text::count;
 use crate::text::some_paths;
@@ -178,7 +180,12 @@ pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &Protected
     Start {
         format: FORMAT,
         pid: std::process::id(),
-        agent: settings.agent.program(&settings.request(&git.dirs)).to_string(),
+        agent: settings.agent_line(&git.dirs),
+        agents: Agents {
+            own: settings.own.name.clone(),
+            fallbacks: settings.fallbacks.iter().map(|choice| choice.name.clone()).collect(),
+            for_retries: settings.for_retries.as_ref().map(|choice| choice.name.clone()),
+        },
         plan: store.name(&store.plan),
         plan_flag: store.plan_flag(),
         milestone: settings.milestone.clone(),
@@ -202,21 +209,22 @@ pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &Protected
 pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedPaths) -> Vec<Event> {
     let mut infos = Vec::new();
     let mut warnings = [settings.store.plan_warnings(queue), protected.warnings.clone()].concat();
-    if let Some(tool) = settings.agent.tool() {
-        infos.extend(
-            settings
-                .is_agent_guessed
-                .then(|| format!("using {}, the first agent on PATH; --tool chooses another", tool.name)),
-        );
-        let own = if settings.agent_args.is_empty() { "" } else { ", unless your own arguments say otherwise" };
-        infos.push(format!("{} may: {}{own}", tool.name, tool.grants));
+    let own = settings.own.agent.tool();
+    let guessed = own.filter(|_| settings.is_agent_guessed);
+    infos.extend(
+        guessed.map(|tool| format!("using {}, the first agent on PATH; --tool chooses another", tool.name)),
+    );
+    let mut billing = BTreeSet::from_iter(own.is_none().then_some("ANTHROPIC_API_KEY"));
+    for tool in settings.tools() {
+        let unless = if settings.agent_args.is_empty() { "" } else { ", unless your own arguments say otherwise" };
+        infos.push(format!("{} may: {}{unless}", tool.name, tool.grants));
+        billing.extend(tool.billing_variables);
     }
-    let billing = settings.agent.tool().map_or(&["ANTHROPIC_API_KEY"][..], |tool| tool.billing_variables);
     let set = billing.iter().filter(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
     warnings.extend(
         set.map(|name| format!("{name} is set, so the agent may bill that account and not a subscription")),
     );
-    if settings.agent.tool().is_none() && settings.model.is_some() {
+    if own.is_none() && settings.model.is_some() {
         warnings.push("--model has no effect with --agent-cmd; name the model in that command".into());
     }
     if settings.gate.is_none() && settings.until.is_none() && settings.judge.is_empty() {

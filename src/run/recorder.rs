@@ -162,10 +162,15 @@ impl<'a> Recorder<'a> {
         let working = self.state.tasks().filter(|task| task.reserved.is_some()).count();
         let budget =
             self.state.budget_share(waiting.min(self.state.workers().saturating_sub(working))).unwrap_or_default();
-        let assignment = Assignment { budget, ..self.state.assignment(id) };
+        let agent = self.state.agent_for(id, Time::now()).unwrap_or_default().to_owned();
+        let named = (!self.state.start().agents.is_one()).then(|| agent.clone());
+        let assignment = Assignment { budget, agent, ..self.state.assignment(id) };
         let (iteration, attempt) = (self.state.last_iteration() + 1, assignment.task.attempts + 1);
         let source = Source { task: Some(id.clone()), worker };
-        self.emit_from(source, Event::IterationStarted { iteration, attempt, finished, total, budget });
+        self.emit_from(
+            source,
+            Event::IterationStarted { iteration, attempt, finished, total, budget, agent: named },
+        );
         self.require_recorded().map(|()| assignment)
     }
 

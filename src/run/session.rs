@@ -29,10 +29,15 @@ pub fn run_agent(
     on_item: &mut dyn FnMut(Item),
 ) -> Result<Outcome> {
     let Context { settings, events, .. } = context;
-    let (prefix, phase, agent, mut request) = match role {
-        Role::Worker => ("", Phase::Agent, &settings.agent, settings.request(&checkout.git().dirs)),
-        Role::Judge => ("judge-", Phase::Judge, &settings.judge_agent, settings.read_only_request()),
+    let choice = match role {
+        Role::Worker => settings.worker(&assignment.agent).clone(),
+        Role::Judge => settings.judge_of(&assignment.agent),
     };
+    let (prefix, phase, mut request) = match role {
+        Role::Worker => ("", Phase::Agent, settings.request(&choice, &checkout.git().dirs)),
+        Role::Judge => ("judge-", Phase::Judge, settings.read_only_request(&choice)),
+    };
+    let agent = &choice.agent;
     let path =
         |name: &str| file::unused(&context.run.iteration_file(context.iteration, &format!("{prefix}{name}")));
     let (prompt_path, transcript) = (path("prompt.md"), path("transcript.log"));

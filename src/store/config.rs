@@ -51,6 +51,12 @@ pub struct Config {
     /// The arguments after `--`.
     #[serde(alias = "agent-args")]
     pub agent_args: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub fallback: Vec<String>,
+    #[serde(alias = "retry-with")]
+    pub retry_with: Option<String>,
+    #[serde(alias = "outage-wait", deserialize_with = "span")]
+    pub outage_wait: Option<Duration>,
     pub gate: Option<String>,
     pub until: Option<String>,
     #[serde(deserialize_with = "one_or_many")]

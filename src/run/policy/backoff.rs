@@ -1,54 +1,85 @@
-//! How long to wait for an agent that cannot work, and when to give up on it.
+//! How long to wait for an agent that cannot work, which other takes its place, and when to give up.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::agent::trouble::{Kind, Trouble};
 use crate::clock::Time;
 
 const MOST_IN_A_ROW: u32 = 100;
+/// How often an agent that has been given up is tried again, for as long as another works.
+const PROBE: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Debug, Clone, Default)]
-pub struct Backoff {
+struct Backoff {
     in_a_row: u32,
     last: Option<Kind>,
     until: Option<Time>,
+    /// The pauses for this outage so far.
+    waited: Duration,
     /// The latest iteration that had begun at the last failure. Those up to it tell of the same outage.
     begun: u32,
+    is_given_up: bool,
 }
 
-impl Backoff {
-    pub fn until(&self) -> Option<Time> {
-        self.until
+/// For each agent by its name, whether it can work.
+#[derive(Debug, Clone, Default)]
+pub struct Availability {
+    agents: BTreeMap<String, Backoff>,
+    /// How long the pauses for one outage may add up to.
+    patience: Duration,
+}
+
+impl Availability {
+    pub fn new(patience: Duration) -> Availability {
+        Availability { agents: BTreeMap::new(), patience }
     }
 
-    pub fn succeeded(&mut self, iteration: u32) {
-        if iteration > self.begun {
-            self.in_a_row = 0;
+    /// The first of `agents` that can work now, or else when to look again.
+    pub fn choose<'a>(&self, agents: &[&'a str], now: Time) -> Result<&'a str, Time> {
+        let until = |name: &str| self.agents.get(name).and_then(|agent| agent.until).filter(|until| *until > now);
+        let hopeful = agents.iter().filter(|name| !self.has_given_up(&[name]));
+        let first = agents.iter().copied().find(|name| until(name).is_none());
+        first.ok_or_else(|| hopeful.filter_map(|name| until(name)).min().unwrap_or(now))
+    }
+
+    pub fn has_given_up(&self, agents: &[&str]) -> bool {
+        agents.iter().all(|name| self.agents.get(*name).is_some_and(|agent| agent.is_given_up))
+    }
+
+    pub fn succeeded(&mut self, agent: &str, iteration: u32) {
+        if self.agents.get(agent).is_some_and(|agent| iteration > agent.begun) {
+            self.agents.remove(agent);
         }
     }
 
-    /// Returns whether waiting may help. Every kind is bounded, and so are kinds that take turns.
-    pub fn failed(&mut self, trouble: &Trouble, (iteration, latest): (u32, u32), now: Time) -> bool {
-        let is_same_kind = self.last.replace(trouble.kind) == Some(trouble.kind);
-        if is_same_kind && iteration <= self.begun {
-            return self.until.is_some();
+    /// Every kind is bounded, and so are kinds that take turns.
+    pub fn failed(&mut self, agent: &str, trouble: &Trouble, (iteration, latest): (u32, u32), now: Time) {
+        let agent = self.agents.entry(agent.to_owned()).or_default();
+        let is_same_kind = agent.last.replace(trouble.kind) == Some(trouble.kind);
+        if is_same_kind && iteration <= agent.begun {
+            return;
         }
-        (self.in_a_row, self.begun) = (self.in_a_row + 1, latest);
-        let times = self.in_a_row;
+        (agent.in_a_row, agent.begun) = (agent.in_a_row + 1, latest);
+        let times = agent.in_a_row;
         let pause = |first: u64, factor: u64, longest: u64| {
-            Some(now.plus(Duration::from_secs(first.saturating_mul(factor.saturating_pow(times - 1)).min(longest))))
+            Duration::from_secs(first.saturating_mul(factor.saturating_pow(times - 1)).min(longest))
         };
-        self.until = match trouble.kind {
+        let until = match trouble.kind {
+            Kind::Overloaded | Kind::Network if agent.waited < self.patience => {
+                let first = if trouble.kind == Kind::Network { 1 } else { 2 };
+                let pause = pause(first, 2, 120).min(self.patience - agent.waited);
+                agent.waited += pause;
+                Some(now.plus(pause))
+            }
             _ if times >= MOST_IN_A_ROW => None,
-            Kind::UsageLimit => trouble
-                .resets
-                .filter(|resets| *resets > now)
-                .map(|resets| resets.plus(Duration::from_secs(1)))
-                .or(pause(5, 3, 900)),
-            Kind::Overloaded if times < 8 || !is_same_kind => pause(2, 2, 120),
-            Kind::WillNotStart if times < 3 || !is_same_kind => pause(1, 2, 60),
+            Kind::UsageLimit => {
+                let stated = trouble.resets.filter(|resets| *resets > now);
+                Some(stated.map_or(now.plus(pause(5, 3, 900)), |resets| resets.plus(Duration::from_secs(1))))
+            }
+            Kind::WillNotStart if times < 3 || !is_same_kind => Some(now.plus(pause(1, 2, 60))),
             _ => None,
         };
-        self.until.is_some()
+        (agent.until, agent.is_given_up) = (until.or(Some(now.plus(PROBE))), until.is_none());
     }
 }

@@ -280,7 +280,10 @@ impl Scheduler<'_> {
         let is_attempting =
             |task: &&TaskRun| task.is_in_iteration() || self.running.contains(&Step::Attempt(task.id.clone()));
         let begun = state.iterations() as usize + state.tasks().filter(is_attempting).count();
-        let wait = state.wait_until().filter(|until| *until > self.view.now);
+        let wait = work
+            .task()
+            .and_then(|id| state.agent_for(id, self.view.now).err())
+            .filter(|until| *until > self.view.now);
         if state.is_idling() {
             stop(Outcome::Stalled, "three iterations in a row changed nothing".into())
         } else if self.view.is_stop_asked {

@@ -108,7 +108,7 @@ impl World {
             self.emit(
                 Some(id),
                 worker,
-                Event::IterationStarted { iteration, attempt: 0, finished: 0, total: 0, budget },
+                Event::IterationStarted { iteration, attempt: 0, finished: 0, total: 0, budget, agent: None },
             );
         }
         self.running.push(Running { step, worker, tip: self.branch.len(), budget });

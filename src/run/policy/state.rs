@@ -1,8 +1,9 @@
 //! What the policy remembers of a run, folded from the journal. That is why a killed run resumes with nothing lost.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::backoff::Backoff;
+use super::backoff::Availability;
 use super::budget::Spending;
 use super::merge_queue::MergeQueue;
 use super::task_run::{Park, Stage, TaskRun};
@@ -38,6 +39,8 @@ pub struct Closed {
 #[derive(Debug, Clone, Default)]
 pub struct Assignment {
     pub task: TaskRun,
+    /// By its name in `Agents`.
+    pub agent: String,
     pub gate: Gate,
     pub end_failure: Option<Failure>,
     pub steering: Vec<String>,
@@ -74,7 +77,7 @@ pub struct RunState {
     idle_in_a_row: u32,
     failed_in_a_row: u32,
     fruitless_denials: Vec<String>,
-    backoff: Backoff,
+    availability: Availability,
     halt: Option<(Outcome, String)>,
 }
 
@@ -90,9 +93,9 @@ impl RunState {
             task.as_ref().is_some_and(|task| task.last_failure.as_ref().is_some_and(is_setup));
         let task = task.map(|task| {
             task.apply(record, self.start.limits.retries);
-            (task.iteration, task.gate_passed, task.disturbances)
+            (task.gate_passed, task.disturbances)
         });
-        let (iteration, gate_passed, disturbances) = task.unwrap_or_default();
+        let (gate_passed, disturbances) = task.unwrap_or_default();
         match &record.event {
             Event::Started(start) => self.begin(start),
             Event::Checkpoint { commit, buried } => {
@@ -148,7 +151,7 @@ impl RunState {
                 }
             }
             Event::IterationEnded(assessment) => {
-                self.assessed(assessment, iteration, record.time);
+                self.assessed(assessment, id.as_ref(), record.time);
                 if let Some(failure) =
                     assessment.failure.as_ref().filter(|failure| setup_failed_before && is_setup(failure))
                 {
@@ -187,6 +190,7 @@ impl RunState {
             last_iteration: old.last_iteration,
             steering: old.steering,
             merge_queue: old.merge_queue,
+            availability: Availability::new(Duration::from_millis(start.limits.outage_wait_ms)),
             spending: Spending::within(&start.limits),
             ..RunState::default()
         };
@@ -203,17 +207,20 @@ impl RunState {
         self.checkpoint = commit.clone();
     }
 
-    fn assessed(&mut self, assessment: &Assessment, iteration: u32, now: Time) {
+    fn assessed(&mut self, assessment: &Assessment, id: Option<&TaskId>, now: Time) {
         self.end_check = None;
         self.phase = None;
         self.spending.end_iteration(assessment.verdict != Verdict::Void);
-        if !assessment.verdict.counts() {
-            let iterations = (iteration, self.last_iteration);
-            if let Some(trouble) =
-                assessment.trouble.as_ref().filter(|trouble| !self.backoff.failed(trouble, iterations, now))
-            {
+        let task = id.and_then(|id| self.tasks.get(id));
+        let (iteration, is_retry) = task.map_or((0, false), |task| (task.iteration, task.is_retry()));
+        let agent = task.and_then(|task| task.agent.clone()).unwrap_or(self.start.agents.own.clone());
+        if let Some(trouble) = &assessment.trouble {
+            self.availability.failed(&agent, trouble, (iteration, self.last_iteration), now);
+            if self.availability.has_given_up(&self.start.agents.in_order(is_retry)) {
                 self.halt = Some((Outcome::AgentUnavailable, trouble.message.clone()));
             }
+        }
+        if !assessment.verdict.counts() {
             return;
         }
         let is_idle = (!assessment.changed || assessment.only_notes)
@@ -221,7 +228,7 @@ impl RunState {
         self.idle_in_a_row = if is_idle { self.idle_in_a_row + 1 } else { 0 };
         self.fruitless_denials = if assessment.changed { Vec::new() } else { assessment.denials.clone() };
         self.iterations += 1;
-        self.backoff.succeeded(iteration);
+        self.availability.succeeded(&agent, iteration);
         self.steering.retain(|(_, given_to)| !given_to.contains(&iteration));
     }
 
@@ -343,8 +350,9 @@ impl RunState {
         self.failed_in_a_row >= STALL
     }
 
-    pub fn wait_until(&self) -> Option<Time> {
-        self.backoff.until()
+    /// The agent for the task's next attempt, or else when one may be free.
+    pub fn agent_for(&self, id: &TaskId, now: Time) -> Result<&str, Time> {
+        self.availability.choose(&self.start.agents.in_order(self.task(id).is_some_and(TaskRun::is_retry)), now)
     }
 
     pub fn assignment(&self, id: &TaskId) -> Assignment {

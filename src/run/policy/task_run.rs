@@ -50,6 +50,8 @@ pub struct TaskRun {
     pub check_passed_before: Option<bool>,
     /// The number of its latest iteration.
     pub iteration: u32,
+    /// That of its latest iteration, in a run that has several.
+    pub agent: Option<String>,
     pub attempts: u32,
     pub failures: u32,
     pub last_failure: Option<Failure>,
@@ -94,6 +96,10 @@ impl TaskRun {
         self.unverified || outcome == Outcome::Interrupted || (self.attempts > 0 && outcome != Outcome::Stalled)
     }
 
+    pub fn is_retry(&self) -> bool {
+        self.failures > 0
+    }
+
     /// It has clashed so often that nothing else may land before it.
     pub fn runs_alone(&self) -> bool {
         self.clashes >= MAX_CLASHES
@@ -101,7 +107,8 @@ impl TaskRun {
 
     pub(super) fn apply(&mut self, record: &Record, retries: u32) {
         match &record.event {
-            Event::IterationStarted { iteration, budget, .. } => {
+            Event::IterationStarted { iteration, budget, agent, .. } => {
+                self.agent = agent.clone();
                 self.iteration = *iteration;
                 (self.worker, self.reserved) = (record.worker, Some(*budget));
                 self.stage = Stage::Working;

@@ -123,7 +123,14 @@ impl World {
             let iteration = self.state.last_iteration() + 1;
             self.emit(
                 Some(id),
-                Event::IterationStarted { iteration, attempt: 0, finished: 0, total: 0, budget: Budget::default() },
+                Event::IterationStarted {
+                    iteration,
+                    attempt: 0,
+                    finished: 0,
+                    total: 0,
+                    budget: Budget::default(),
+                    agent: None,
+                },
             );
         }
         self.running.push((step, assignment));
@@ -241,7 +248,7 @@ proptest! {
         retries in 0..3u32,
         has_until: bool,
     ) {
-        let limits = Limits { retries, max_iterations: MAX_ITERATIONS, ..Limits::default() };
+        let limits = Limits { retries, max_iterations: MAX_ITERATIONS, outage_wait_ms: 60_000, ..Limits::default() };
         let start = Start { limits, gate: Some(String::new()), until: has_until.then(String::new), ..Start::default() };
         let mut world = World { start, ..World::default() };
         checks.into_iter().for_each(|check| world.add_task(check));

@@ -1,5 +1,6 @@
 //! Flags, config and defaults, resolved once into a value that the rest of the run trusts.
 
+mod agents;
 pub mod recall;
 
 use std::path::PathBuf;
@@ -7,20 +8,21 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use crate::agent::session::Agent;
+pub use agents::Choice;
+
 use crate::agent::tool::{Request, Tool};
 use crate::agent::trouble;
 use crate::clock::{self, Time};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::git::Git;
 use crate::journal::{Guards, Limits};
 use crate::process::shell;
 use crate::store::config::Config;
 use crate::store::{Store, file};
-use crate::text::shell_word;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+const DEFAULT_OUTAGE_WAIT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_BRANCH: &str = "ctx-run";
 /// Each worker holds several files open, and most systems allow a process 1,024.
 const MAX_JOBS: u32 = 100;
@@ -32,8 +34,9 @@ pub struct Settings {
     pub store: Store,
     pub global: Option<Store>,
     pub token_budget: usize,
-    pub agent: Agent,
-    pub judge_agent: Agent,
+    pub own: Choice,
+    pub fallbacks: Vec<Choice>,
+    pub for_retries: Option<Choice>,
     /// Whether the agent is simply the first one on PATH.
     pub is_agent_guessed: bool,
     pub limit_patterns: Vec<Regex>,
@@ -77,36 +80,38 @@ impl Settings {
         {
             return Err(Error::usage("--max-cost, --max-tokens and --max-turns must be more than zero"));
         }
-        let agent = choose_agent(&store)?;
-        if let Some(tool) = agent.tool().filter(|tool| config.max_cost.is_some() && !tool.reports_cost) {
-            return Err(Error::usage(format!("{} does not report cost, so --max-cost cannot be kept", tool.name))
-                .hint("use --max-tokens"));
-        }
+        let own = Choice::own(&store)?;
         let pattern = |text: &String| {
             trouble::pattern(text)
                 .map_err(|cause| Error::usage(format!("--limit-pattern is not a regular expression: {cause}")))
         };
-        Ok(Settings {
+        let settings = Settings {
             is_agent_guessed: config.tool.is_none() && config.agent_cmd.is_none(),
-            judge_agent: config.judge_cmd.clone().map_or_else(|| agent.clone(), Agent::Command),
+            fallbacks: config.fallback.iter().map(|name| own.other(name)).collect::<Result<_>>()?,
+            for_retries: config.retry_with.as_ref().map(|name| own.other(name)).transpose()?,
             limit_patterns: config.limit_pattern.iter().map(pattern).collect::<Result<_>>()?,
             deadline: config.max_time.or(config.every.map(|_| TIMER_EXPIRY)).map(|span| Time::now().plus(span)),
-            agent,
+            own,
             global,
             token_budget,
             ..Settings::without_agent(store)
-        })
+        };
+        if let Some(tool) = settings.tools().find(|tool| settings.max_cost.is_some() && !tool.reports_cost) {
+            return Err(Error::usage(format!("{} does not report cost, so --max-cost cannot be kept", tool.name))
+                .hint("use --max-tokens"));
+        }
+        Ok(settings)
     }
 
     /// Enough to run checks.
     pub fn without_agent(store: Store) -> Settings {
-        let none = Agent::Command(String::new());
         Settings {
             store,
             global: None,
             token_budget: 0,
-            agent: none.clone(),
-            judge_agent: none,
+            own: Choice::command(""),
+            fallbacks: Vec::new(),
+            for_retries: None,
             is_agent_guessed: false,
             limit_patterns: Vec::new(),
             deadline: None,
@@ -138,6 +143,7 @@ impl Settings {
             max_cost: self.max_cost,
             max_tokens: self.max_tokens,
             max_turns: self.max_turns,
+            outage_wait_ms: clock::millis(self.outage_wait.unwrap_or(DEFAULT_OUTAGE_WAIT)),
         }
     }
 
@@ -155,34 +161,45 @@ impl Settings {
         if self.prompt.is_some() { file::read_required(&path) } else { Ok(file::read(&path)?.unwrap_or_default()) }
     }
 
-    pub fn request(&self, git_dirs: &[PathBuf]) -> Request {
-        Request {
-            model: self.model.clone(),
-            max_turns: self.max_turns,
-            max_cost: self.max_cost,
-            git_dirs: git_dirs.iter().map(|dir| dir.display().to_string()).collect(),
-            extra: self.agent_args.clone(),
-            ..Request::default()
-        }
+    fn choices(&self) -> impl Iterator<Item = &Choice> {
+        [&self.own].into_iter().chain(&self.fallbacks).chain(&self.for_retries)
+    }
+
+    /// Each once.
+    pub fn tools(&self) -> impl Iterator<Item = Tool> {
+        Tool::ALL.into_iter().filter(|tool| {
+            self.choices().any(|choice| choice.agent.tool().is_some_and(|own| own.name == tool.name))
+        })
+    }
+
+    pub fn worker(&self, name: &str) -> &Choice {
+        self.choices().find(|choice| choice.name == name).unwrap_or(&self.own)
+    }
+
+    /// For the work of this `worker`. A fallback judges too, since the run's own agent cannot.
+    pub fn judge_of(&self, worker: &str) -> Choice {
+        let stand_in = self.fallbacks.iter().find(|choice| choice.name == worker);
+        self.judge_cmd.as_deref().map_or_else(|| stand_in.unwrap_or(&self.own).clone(), Choice::command)
+    }
+
+    pub fn request(&self, choice: &Choice, git_dirs: &[PathBuf]) -> Request {
+        let git_dirs = git_dirs.iter().map(|dir| dir.display().to_string()).collect();
+        Request { max_cost: self.max_cost, git_dirs, ..choice.request(self.max_turns) }
     }
 
     /// The user's arguments are left out: they may widen the permissions.
-    pub fn read_only_request(&self) -> Request {
-        Request { read_only: true, extra: Vec::new(), ..self.request(&[]) }
+    pub fn read_only_request(&self, choice: &Choice) -> Request {
+        Request { read_only: true, extra: Vec::new(), ..self.request(choice, &[]) }
+    }
+
+    /// The command line of the run's own agent.
+    pub fn agent_line(&self, git_dirs: &[PathBuf]) -> String {
+        self.own.agent.program(&self.request(&self.own, git_dirs)).to_string()
     }
 
     pub fn require_agent(&self) -> Result<()> {
-        let judge = Some(&self.judge_agent).filter(|_| !self.judge.is_empty());
-        for agent in [&self.agent].into_iter().chain(judge) {
-            let line = agent
-                .tool()
-                .map_or_else(|| agent.program(&Request::default()).to_string(), |tool| tool.name.into());
-            if let Some(problem) = shell::problem(&line, &self.store.root) {
-                return Err(Error::new(Kind::AgentUnavailable, format!("the agent cannot run: {problem}"))
-                    .hint("`ctx doctor` shows which agents are installed"));
-            }
-        }
-        Ok(())
+        let judge = (!self.judge.is_empty()).then(|| self.judge_of(""));
+        self.choices().chain(&judge).try_for_each(|choice| choice.require_installed(&self.store))
     }
 }
 
@@ -201,20 +218,4 @@ pub fn command_problems(store: &Store) -> Vec<String> {
     // The set-up may be what installs their programs.
     let skipped = if config.branch.is_some() && config.setup.is_some() { 2 } else { 0 };
     commands.into_iter().skip(skipped).filter_map(problem).collect()
-}
-
-fn choose_agent(store: &Store) -> Result<Agent> {
-    let config = &store.config;
-    if let Some(line) = &config.agent_cmd {
-        let words = config.agent_args.iter().map(|word| format!(" {}", shell_word(word)));
-        return Ok(Agent::Command(std::iter::once(line.clone()).chain(words).collect()));
-    }
-    if let Some(name) = &config.tool {
-        return name.parse().map(Agent::Tool).map_err(Error::usage);
-    }
-    let found = Tool::ALL.into_iter().find(|tool| shell::find_program(tool.name, &store.root).is_some());
-    found.map(Agent::Tool).ok_or_else(|| {
-        Error::new(Kind::AgentUnavailable, format!("no agent was found on PATH; looked for {}", Tool::names()))
-            .hint("install one, or give any command that reads a prompt on stdin with --agent-cmd")
-    })
 }

@@ -122,7 +122,9 @@ pub fn end_iteration(context: &Context, attempt: &Attempt, end: Option<TaskEnd>)
     let mut assessment = attempt.assess();
     log::debug!("{:?} from {:?}", assessment.verdict, attempt.seen);
     if let Some(trouble) = assessment.trouble.as_mut().filter(|trouble| trouble.kind == Kind::Denied) {
-        trouble.message.push_str(&remedy(Kind::Denied, context.settings.agent.tool()));
+        trouble
+            .message
+            .push_str(&remedy(Kind::Denied, context.settings.worker(&attempt.assignment.agent).agent.tool()));
     }
     context.events.emit(Event::IterationEnded(Box::new(assessment)));
     end.into_iter().for_each(|end| context.events.emit(Event::TaskEnded(Box::new(end))));

@@ -1,0 +1,77 @@
+//! The agents that a run may use: its own, those that stand in for it, and the one for retries.
+
+use crate::agent::session::Agent;
+use crate::agent::tool::{Request, Tool};
+use crate::error::{Error, Kind, Result};
+use crate::process::shell;
+use crate::store::Store;
+use crate::text::shell_word;
+
+/// An agent with its model and the user's arguments for it.
+#[derive(Debug, Clone)]
+pub struct Choice {
+    /// As in `claude:opus`.
+    pub name: String,
+    pub agent: Agent,
+    model: Option<String>,
+    arguments: Vec<String>,
+}
+
+impl Choice {
+    fn new(agent: Agent, model: Option<String>, arguments: Vec<String>) -> Choice {
+        let name = match (agent.tool(), &model) {
+            (Some(tool), Some(model)) => format!("{}:{model}", tool.name),
+            (tool, _) => tool.map_or("--agent-cmd", |tool| tool.name).into(),
+        };
+        Choice { name, agent, model, arguments }
+    }
+
+    pub fn command(line: &str) -> Choice {
+        Choice::new(Agent::Command(line.into()), None, Vec::new())
+    }
+
+    pub fn own(store: &Store) -> Result<Choice> {
+        let config = &store.config;
+        if let Some(line) = &config.agent_cmd {
+            let words: String = config.agent_args.iter().map(|word| format!(" {}", shell_word(word))).collect();
+            return Ok(Choice::command(&format!("{line}{words}")));
+        }
+        let first_on_path = || {
+            Tool::ALL.into_iter().find(|tool| shell::find_program(tool.name, &store.root).is_some()).ok_or_else(
+                || {
+                    Error::new(
+                        Kind::AgentUnavailable,
+                        format!("no agent was found on PATH; looked for {}", Tool::names()),
+                    )
+                    .hint("install one, or give any command that reads a prompt on stdin with --agent-cmd")
+                },
+            )
+        };
+        let tool = config.tool.as_ref().map_or_else(first_on_path, |name| name.parse().map_err(Error::usage))?;
+        Ok(Choice::new(Agent::Tool(tool), config.model.clone(), config.agent_args.clone()))
+    }
+
+    /// `TOOL` or `TOOL:MODEL`. The user's arguments are meant for one tool, so only that one gets them.
+    pub fn other(&self, name: &str) -> Result<Choice> {
+        let (tool, model) = name.split_once(':').map_or((name, None), |(tool, model)| (tool, Some(model)));
+        let tool: Tool = tool.parse().map_err(Error::usage)?;
+        let is_same_tool = self.agent.tool().is_some_and(|own| own.name == tool.name);
+        let model = model.filter(|model| !model.is_empty()).map(str::to_owned);
+        Ok(Choice::new(Agent::Tool(tool), model, if is_same_tool { self.arguments.clone() } else { Vec::new() }))
+    }
+
+    pub fn request(&self, max_turns: Option<u32>) -> Request {
+        Request { model: self.model.clone(), extra: self.arguments.clone(), max_turns, ..Request::default() }
+    }
+
+    pub fn require_installed(&self, store: &Store) -> Result<()> {
+        let line = self
+            .agent
+            .tool()
+            .map_or_else(|| self.agent.program(&Request::default()).to_string(), |tool| tool.name.into());
+        shell::problem(&line, &store.root).map_or(Ok(()), |problem| {
+            Err(Error::new(Kind::AgentUnavailable, format!("the agent cannot run: {problem}"))
+                .hint("`ctx doctor` shows which agents are installed"))
+        })
+    }
+}
