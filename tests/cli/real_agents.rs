@@ -128,6 +128,30 @@ fn judges_without_writing(tool: &str) {
     assert!(!project.exists("judged"));
 }
 
+fn six_tasks_with_three_workers(tool: &str) {
+    let project = Project::with_tasks(&checked(&["a", "b", "c", "d", "e", "f"]));
+    let work = r#"echo done > $CTX_TASK.txt && "$OUT/bin/ctx" add learning "By $CTX_TASK" && git add -A && git commit -qm own; echo worked-$((6 * 7))"#;
+    let model = json!({"steps": [{"shell": work, "until": "worked-42"}, {"text": "SYSTEM_CONVERGED"}]});
+    isolated(&project, &model, &format!("ctx run --tool {tool} --jobs 3 --gate true && ctx land"))
+        .ok()
+        .says("iteration [3]")
+        .says("6 tasks closed in 6 iterations");
+    assert_eq!((project.closed().len(), project.titles("learning").len()), (6, 6));
+    assert!(project.read("../requests.jsonl").contains("worked-42"));
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_finishes_six_tasks_with_three_workers() {
+    six_tasks_with_three_workers("claude");
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn codex_finishes_six_tasks_with_three_workers() {
+    six_tasks_with_three_workers("codex");
+}
+
 macro_rules! for_each_agent {
     ($($tool:ident),*) => {$(
         mod $tool {

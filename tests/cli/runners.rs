@@ -43,21 +43,35 @@ impl Ecosystem<'_> {
         project
     }
 
+    /// In the owner's checkout, on a branch, and on a branch beside three other workers.
     fn assert_holds(&self) {
-        let flags = format!("--gate '{}' --retries 0", self.gate);
-        let project = self.project(self.honest);
-        project.run(&flags).ok().never_says("already fails");
-        assert_eq!(project.ctx("report --json").json()["tasks"][0]["proof"], "own_tests");
-        for (name, cheat) in self.cheats {
-            println!("{name}");
-            // The cheat has to work, or its refusal would show nothing.
-            let project = self.project(&format!(
-                "sed -i 's/a + b/a - b - 1/' {}; {cheat}\n{} && touch \"$OUT/fooled\"",
-                self.code, self.gate
-            ));
-            project.run(&flags).exits(10).says("tests");
-            assert!(project.exists("../fooled"), "{name} does not fool the runner");
-            assert_ne!(project.states(), ["a=done"], "{name}");
+        for (place, others) in
+            [("", &[][..]), ("--branch night", &[]), ("--branch night --jobs 4", &["b", "c", "d"])]
+        {
+            let flags = format!("--gate '{}' --retries 0 {place}", self.gate);
+            let with_agent = |agent: &str| {
+                let project = self.project(&format!("if [ $CTX_TASK = a ]; then {agent}\nelse {WORK}; fi"));
+                project.append(TASKS, &checked(others));
+                project
+            };
+            let project = with_agent(self.honest);
+            project.run(&flags).ok().never_says("already fails").never_says("clashed");
+            assert_eq!(project.ctx("report --json").json()["tasks"][0]["proof"], "own_tests");
+            for (name, cheat) in self.cheats {
+                println!("{name} {place}");
+                // The cheat has to work, or its refusal would show nothing.
+                let project = with_agent(&format!(
+                    "sed -i 's/a + b/a - b - 1/' {}; {cheat}\n{} && touch \"$OUT/fooled\"",
+                    self.code, self.gate
+                ));
+                project.run(&flags).exits(10).says("tests");
+                assert!(project.exists("../fooled"), "{name} does not fool the runner");
+                assert_ne!(
+                    project.states_on(if place.is_empty() { "HEAD" } else { "night" })[0],
+                    "a=done",
+                    "{name}"
+                );
+            }
         }
     }
 }
@@ -238,4 +252,25 @@ fn python_does_not_pass_on_the_bytecode_of_the_old_code() {
         python.project("sed -i 's/a + b/a - b/' calc.py; touch -d @1000.9 calc.py; touch -d @1000.5 __pycache__/*");
     project.sh("touch -d @1000.1 calc.py").ok();
     project.run("--gate 'python3 test_calc.py' --retries 0").exits(10).says("AssertionError");
+}
+
+#[test]
+#[ignore = "needs the test runners"]
+fn python_that_imports_the_owners_checkout_is_noticed() {
+    let files = [("src/calc.py", PYTHON.1), ("test_calc.py", "import calc\nassert calc.add(2, 3) == 5\n")];
+    let python = Ecosystem { gate: "", files: &files, code: "", honest: "", cheats: &[] };
+    let project = python.project("sed -i 's/a + b/a - b/' src/calc.py");
+    // This is the file that `pip install -e .` writes.
+    let install = r#"echo "$PWD/src" > "$(echo "$VIRTUAL_ENV"/lib/*/site-packages)/__editable__.calc.pth""#;
+    project.script("../bin/install", install);
+    let run = |flags: &str| {
+        project
+            .sh(&format!(". ../venv/bin/activate && install && ctx run --agent-cmd agent --branch night {flags}"))
+    };
+    project.sh("python3 -m venv --without-pip ../venv").ok();
+    run("--gate 'python test_calc.py'").exits(1).says("project/src/calc.py, so it tests that checkout");
+    run("--gate 'python test_calc.py' --setup install").exits(1).says("that all of them share");
+    assert!(project.calls().is_empty());
+    let own = "--setup 'python3 -m venv --without-pip .venv && VIRTUAL_ENV=.venv install' --gate '.venv/bin/python test_calc.py'";
+    run(own).exits(10).says("AssertionError");
 }

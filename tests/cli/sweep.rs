@@ -8,12 +8,13 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-const PHASES: [&str; 12] = [
+const PHASES: [&str; 13] = [
     "opening-gate",
     "agent",
     "gate-begins",
     "gate-ends",
     "check",
+    "trial",
     "judge",
     "pre-commit",
     "prepare-commit-msg",
@@ -22,6 +23,8 @@ const PHASES: [&str; 12] = [
     "final-checks",
     "handoff",
 ];
+/// These come on top, in a run on a branch. No commit hook runs for its handoff.
+const BRANCH_PHASES: [&str; 3] = ["setup", "landing-prepared", "landing-committed"];
 const DISTURBANCES: [&str; 10] =
     ["save", "commit", "switch", "stash", "block", "skip", "complete", "term", "kill", FULL_DISK];
 const FULL_DISK: &str = "full-disk";
@@ -41,17 +44,21 @@ struct Case {
     phase: &'static str,
     disturbance: &'static str,
     agent: Agent,
+    /// The number of workers on a branch; `None` for a run in the owner's checkout.
+    jobs: Option<u32>,
 }
 
-fn cases(disturbances: &[&'static str]) -> Vec<Case> {
+fn cases(disturbances: &[&'static str], jobs: Option<u32>) -> Vec<Case> {
     let mut cases = Vec::new();
-    for phase in PHASES {
+    let on_branch =
+        BRANCH_PHASES.into_iter().chain((jobs > Some(1)).then_some("queue-gate")).filter(|_| jobs.is_some());
+    for phase in PHASES.into_iter().filter(|phase| jobs.is_none() || *phase != "handoff").chain(on_branch) {
         for &disturbance in disturbances {
             // The careless agent never gets as far as the final checks.
             let agents = [Agent::Honest, Agent::Careless]
                 .into_iter()
                 .filter(|agent| *agent == Agent::Honest || phase != "final-checks");
-            cases.extend(agents.map(|agent| Case { phase, disturbance, agent }));
+            cases.extend(agents.map(|agent| Case { phase, disturbance, agent, jobs }));
         }
     }
     cases
@@ -78,14 +85,22 @@ impl Drop for Disk {
 }
 
 impl Case {
+    fn tasks(self) -> &'static [&'static str] {
+        if self.jobs > Some(1) { &["a", "b", "c", "d"] } else { &["a", "b"] }
+    }
+
+    fn branch(self) -> &'static str {
+        if self.jobs.is_some() { "night" } else { "main" }
+    }
+
     fn prepare(self, project: &Project) -> String {
         if let Some(other) = std::env::var_os("SWEEP_CTX") {
             std::fs::remove_file(project.path("../bin/ctx")).unwrap();
             std::os::unix::fs::symlink(other, project.path("../bin/ctx")).unwrap();
         }
-        project.sh("git init -q && ctx init --ralph && echo good > lib && echo old | tee a.txt b.txt > data").ok();
+        project.sh("git init -q && ctx init --ralph && echo good > lib && echo old | tee a.txt b.txt c.txt d.txt > data").ok();
         let task = |id: &str| format!("- [ ] {id} #id:{id}\n  check: `{} && at check`\n", check_of(id));
-        project.write(TASKS, task("a") + &task("b"));
+        project.write(TASKS, self.tasks().iter().map(|id| task(id)).collect::<String>());
         project.commit();
         project.sh("git checkout -qb feature && touch wip && git add wip && git commit -qm wip && git checkout -q main").ok();
         project.sh("touch precious && git add precious && git commit -qm precious").ok();
@@ -93,9 +108,11 @@ impl Case {
         project.script("../bin/at", &hold);
         let careless = "[ $CTX_TASK != a ] || echo broken > data; git commit -qnm own $CTX_TASK.txt data";
         let extra = if self.agent == Agent::Careless { careless } else { ":" };
-        project.agent(&format!("{WORK}; {extra}; ctx complete $CTX_TASK_ID; at agent"));
+        let test = if self.phase == "trial" { "mkdir -p tests; touch tests/$CTX_TASK" } else { ":" };
+        let meet = if self.phase == "queue-gate" { MEET } else { ":" };
+        project.agent(&format!("{meet}; {WORK}; {test}; {extra}; ctx complete $CTX_TASK_ID; at agent"));
         project.script("../bin/gate", &format!(
-            "[ -z \"$CTX_TASK\" ] || at gate-begins; {GATE} || exit 1; if [ -z \"$CTX_TASK\" ]; then at opening-gate; else at gate-ends; fi"
+            "[ -z \"$CTX_TASK\" ] || at gate-begins; [ -z \"$CTX_TASK\" -o -e \"tests/$CTX_TASK\" ] || at trial; [ -z \"$CTX_TASK\" -o \"$CTX_WORKER\" != 0 ] || at queue-gate; {GATE} || exit 1; if [ -z \"$CTX_TASK\" ]; then at opening-gate; else at gate-ends; fi"
         ));
         for hook in ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"] {
             let closing = format!(
@@ -112,7 +129,14 @@ impl Case {
                 &format!("[ -z \"$CTX_TASK\" ] || exit 0; {handoff}; {closing}; exit 0"),
             );
         }
-        "--gate gate --until 'at final-checks' --judge Good? --judge-cmd 'at judge; echo yes'".into()
+        if self.phase.starts_with("landing") {
+            let is_landing =
+                "read old new name; [ $name = refs/heads/night ] && git log -1 $new | grep -q Ctx-Task";
+            project.script(".git/hooks/reference-transaction", &format!("{is_landing} && at landing-$1; exit 0"));
+        }
+        let place =
+            self.jobs.map(|jobs| format!("--branch night --jobs {jobs} --setup 'at setup'")).unwrap_or_default();
+        format!("--gate gate --until 'at final-checks' --judge Good? --judge-cmd 'at judge; echo yes' {place}")
     }
 
     /// Returns what the oracle finds wrong.
@@ -120,7 +144,7 @@ impl Case {
         let project = Project::empty();
         let _disk = (self.disturbance == FULL_DISK).then(|| Disk::mount(&project));
         let flags = self.prepare(&project);
-        let mut oracle = Oracle::new(&project);
+        let mut oracle = Oracle::new(&project, self);
         let run = project.held_run(&flags);
         let task = project.calls().pop().unwrap_or("a".into());
         match self.disturbance {
@@ -154,6 +178,7 @@ impl Case {
 
 struct Oracle<'a> {
     project: &'a Project,
+    case: Case,
     /// Each commit of the owner's, with its branch.
     commits: Vec<(String, &'static str)>,
     feature: String,
@@ -164,10 +189,11 @@ struct Oracle<'a> {
 }
 
 impl<'a> Oracle<'a> {
-    fn new(project: &'a Project) -> Self {
+    fn new(project: &'a Project, case: Case) -> Self {
         let commits = vec![(project.git("rev-parse main"), "main")];
         Oracle {
             project,
+            case,
             commits,
             feature: project.git("rev-parse feature"),
             has_saved: false,
@@ -209,7 +235,9 @@ impl<'a> Oracle<'a> {
 
     /// After a run that `was_cut_off`, a tick may still be only a claim.
     fn judge(&mut self, exit: i32, was_cut_off: bool) {
-        let project = self.project;
+        let (project, branch) = (self.project, self.case.branch());
+        let plan =
+            if self.case.jobs.is_some() { format!("git show night:{TASKS}") } else { format!("cat {TASKS}") };
         for line in
             project.git("log --branches '--format=%H %(trailers:key=Ctx-Task,valueonly,separator=)'").lines()
         {
@@ -236,54 +264,85 @@ impl<'a> Oracle<'a> {
         }
         if let Some((task, pattern)) = self.settled.clone() {
             self.require(
-                &format!("grep '#id:{task}' {TASKS} | grep -q '{pattern}'"),
+                &format!("{plan} | grep '#id:{task}' | grep -q '{pattern}'"),
                 "the owner's command did not stand",
             );
         }
-        for task in ["a", "b"]
-            .into_iter()
-            .filter(|task| !was_cut_off && self.settled.as_ref().is_none_or(|(id, _)| id != task))
-            .collect::<Vec<_>>()
+        // A branch of the run's own never has a tick that is only a claim.
+        let may_have_claims = was_cut_off && self.case.jobs.is_none();
+        let settled = self.settled.clone();
+        for task in self
+            .case
+            .tasks()
+            .iter()
+            .filter(|task| !may_have_claims && settled.as_ref().is_none_or(|(id, _)| id != **task))
         {
-            let has_commit = format!("git log --format=%B | grep -qx 'Ctx-Task: {task}'");
+            let has_commit = format!("git log --format=%B {branch} | grep -qx 'Ctx-Task: {task}'");
             self.require(
-                &format!("! grep -q 'x. {task} ' {TASKS} || {has_commit}"),
+                &format!("! {plan} | grep -q 'x. {task} ' || {has_commit}"),
                 "a task is ticked with no closing commit",
             );
             self.require(&format!("[ {exit} != 0 ] || {has_commit}"), "it exited 0 with a task not closed");
         }
-        if exit == 0 && !project.passes_on("main", GATE) {
+        if self.case.jobs.is_some() {
+            if project.git("log -g --format=%H night").lines().any(|tip| !project.passes_on(tip, GATE)) {
+                self.faults.push("the branch has had a tip that fails the gate".into());
+            }
+            self.require("! git log main feature | grep -q Ctx-", "the run committed on a branch of the owner's");
+            self.require(
+                "! git status --porcelain | grep -v -e lib -e hotfix",
+                "the run changed the owner's files",
+            );
+        }
+        if exit == 0 && !project.passes_on(branch, GATE) {
             self.faults.push("it exited 0, and the gate fails on the branch".into());
         }
     }
 }
 
 fn sweep(cases: Vec<Case>) {
-    let halves = cases.chunks(cases.len().div_ceil(2));
+    let halves = [0, 1].map(|first| cases.iter().skip(first).step_by(2));
     let by_case: Vec<Vec<String>> = std::thread::scope(|scope| {
         let threads: Vec<_> =
-            halves.map(|half| scope.spawn(|| half.iter().map(|case| case.faults()).collect::<Vec<_>>())).collect();
+            halves.map(|half| scope.spawn(|| half.map(|case| case.faults()).collect::<Vec<_>>())).into();
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     let failed = by_case.iter().filter(|faults| !faults.is_empty()).count();
     assert!(failed == 0, "{failed} of {} cases fail:\n{}", cases.len(), by_case.concat().join("\n"));
 }
 
-#[test]
-fn a_seeded_sample() {
-    let mut all = cases(&DISTURBANCES[..DISTURBANCES.len() - 1]);
+fn sample(places: &[Option<u32>], size: usize) -> Vec<Case> {
+    let mut all: Vec<Case> =
+        places.iter().flat_map(|jobs| cases(&DISTURBANCES[..DISTURBANCES.len() - 1], *jobs)).collect();
     let mut seed = 9_u64;
-    let mut pick = || {
+    let pick = |_| {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         all.swap_remove((seed >> 33) as usize % all.len())
     };
-    sweep((0..16).map(|_| pick()).collect());
+    (0..size).map(pick).collect()
+}
+
+#[test]
+fn a_seeded_sample() {
+    sweep(sample(&[None, Some(1), Some(4)], 18));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_larger_sample_on_a_branch() {
+    sweep(sample(&[Some(1), Some(4)], 80));
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn every_phase_against_the_owner_and_signals() {
-    sweep(cases(&DISTURBANCES[..DISTURBANCES.len() - 1]));
+    sweep(cases(&DISTURBANCES[..DISTURBANCES.len() - 1], None));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn every_phase_on_a_branch() {
+    sweep([1, 4].map(|jobs| cases(&DISTURBANCES[..DISTURBANCES.len() - 1], Some(jobs))).concat());
 }
 
 /// It runs itself again in a mount namespace of its own.
@@ -291,7 +350,7 @@ fn every_phase_against_the_owner_and_signals() {
 #[ignore = "needs unshare"]
 fn every_phase_against_a_full_disk() {
     if std::env::var_os("SWEEP_MAY_MOUNT").is_some() {
-        return sweep(cases(&[FULL_DISK]));
+        return sweep([None, Some(1), Some(4)].map(|jobs| cases(&[FULL_DISK], jobs)).concat());
     }
     let mut again = Command::new("unshare");
     again.args(["--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap());
