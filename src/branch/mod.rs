@@ -50,8 +50,7 @@ impl Unlanded {
             let store = store.moved(&git.top, &worktree);
             return Ok(Some(Unlanded { branch, store, is_live: live::is_running(own), git, tip, copy: None }));
         }
-        let is_merged = git.commit_named("HEAD")?.map_or(Ok(false), |head| git.is_ancestor(&tip, &head))?;
-        if is_merged || branch.squashed.as_deref() == Some(&tip) {
+        if git.commit_named("HEAD")?.map_or(Ok(false), |head| is_merged(&git, &branch, &tip, &head))? {
             return Ok(None);
         }
         let copy = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
@@ -131,6 +130,14 @@ impl Unlanded {
         }
         Ok(applied)
     }
+}
+
+/// Whether the history of `into` has all the work of a branch that is at `tip`.
+pub fn is_merged(git: &Git, branch: &Branch, tip: &str, into: &str) -> Result<bool> {
+    let squash =
+        branch.squashed.as_ref().filter(|(taken, _)| taken == tip).map(|(_, commit)| git.commit_named(commit));
+    Ok(git.is_ancestor(tip, into)?
+        || squash.transpose()?.flatten().map_or(Ok(false), |commit| git.is_ancestor(&commit, into))?)
 }
 
 /// Applies an update where it belongs, and names the branch if that is not the caller's own checkout.

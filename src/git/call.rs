@@ -56,9 +56,11 @@ impl Call {
             }
             self.command.output()
         };
-        let output = run().map_err(|cause| {
-            Error::environment(format!("cannot run git: {cause}")).hint("install git 2.26 or later")
-        })?;
+        let output =
+            run().map_err(|cause| match self.command.get_current_dir().filter(|folder| !folder.exists()) {
+                Some(folder) => Error::environment(format!("the folder {} is gone", folder.display())),
+                None => Error::environment(format!("cannot run git: {cause}")).hint("install git 2.26 or later"),
+            })?;
         let words = || self.command.get_args().map(|word| shell_word(&word.to_string_lossy())).collect::<Vec<_>>();
         log::debug!(
             "git {}: {} {}",

@@ -15,7 +15,7 @@ use crate::error::{During, Result};
 #[serde(default)]
 pub struct Branch {
     pub name: String,
-    /// The owner's branch that it was made from.
+    /// The owner's branch that it was made from, or `HEAD` if they were on none. `None` if no run made it.
     pub base: Option<String>,
     /// These two are as `Store::portable` gives them.
     pub dir: PathBuf,
@@ -26,8 +26,8 @@ pub struct Branch {
     pub is_open: bool,
     /// The folder of its worktrees, for as long as they exist.
     pub worktrees: Option<PathBuf>,
-    /// Its tip when `ctx land --squash` took it, which leaves no trace in the history.
-    pub squashed: Option<String>,
+    /// Its tip when `ctx land --squash` took it, and the commit that this made. The history does not link the two.
+    pub squashed: Option<(String, String)>,
 }
 
 impl Branch {

@@ -272,3 +272,19 @@ fn one_outage_pauses_everyone_once() {
     let is_named = |event: &&serde_json::Value| event["worker"].is_u64() && event["task"].is_string();
     assert_eq!(events.iter().filter(|event| event["event"] == "agent_ended").filter(is_named).count(), 8);
 }
+
+#[test]
+fn a_branch_follows_the_owner_once_it_is_merged_and_never_if_no_run_made_it() {
+    let project = Project::for_run("- [ ] a\n", &honest());
+    project.run(NIGHT).ok();
+    project.sh("git switch -qc feature && ctx add task b").ok();
+    project.run(NIGHT).exits(1).says("lacks your task \"b\"");
+    project.ctx("land").ok();
+    project.run(NIGHT).ok();
+    assert_eq!(project.states_on("night"), ["a=done", "b=done"]);
+
+    let project = Project::for_run("- [ ] a\n", &honest());
+    project.sh("git switch -qc wip && touch broken && git add -A && git commit -qm wip").ok();
+    project.run("--branch main").ok().says("takes in nothing");
+    assert!(project.passes_on("main", "test -e a.txt -a ! -e broken"));
+}

@@ -1,5 +1,6 @@
 //! `ctx land`: merging a run's branch into the owner's, once the result has passed.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use super::crew::QUEUE;
 use super::join;
 use super::source::Source;
 use super::worktree::Worktree;
+use crate::branch::is_merged;
 use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::{During, Error, Result};
@@ -19,7 +21,7 @@ use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
 use crate::run::settings::Settings;
 use crate::store::branches::{self, Branch};
-use crate::text::{count, shell_word, some_paths};
+use crate::text::{count, hash, shell_word, some_paths};
 
 pub struct Merged {
     /// `None` if the owner had it all already.
@@ -45,18 +47,42 @@ pub fn land(
         return Err(Error::refused(format!("you are on {} itself", branch.name))
             .hint("switch to the branch that is to get its work"));
     }
-    if git.is_ancestor(&tip, &head)? || branch.squashed.as_deref() == Some(&tip) {
+    if is_merged(git, &branch, &tip, &head)? {
         return Ok(Merged { commit: None, tasks: Vec::new() });
+    }
+    let trailers = [
+        "log",
+        "--no-show-signature",
+        "--format=%(trailers:key=Ctx-Verified-By,valueonly)",
+        &format!("{head}..{tip}"),
+        "--",
+    ];
+    if settings.gate.is_none() && git.call(&trailers).text()?.contains("gate") {
+        return Err(Error::refused(format!(
+            "the work on {} was verified by a gate, which this checkout has no record of",
+            branch.name
+        ))
+        .hint("give it with --gate"));
     }
     // This is no run, so its events are only shown.
     let scratch = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
-    let run = RunDir { path: scratch.path().into(), ..RunDir::fresh(&settings.store) };
-    let source = Arc::new(Source::new(settings, git, &run, None)?);
-    let lander = Lander { source: &source, branch: &branch, head: &head, tip: &tip, is_squashed };
+    let id = format!("land-{:x}", hash(git.own_dir().as_os_str().as_encoded_bytes()));
+    let run = RunDir { id, path: scratch.path().into(), worker: None };
+    let source = Arc::new(Source::new(settings, git, &run, Some(Source::home(git)?.join(&run.id)))?);
+    // One that was killed has left its worktree.
+    source.remove_worktrees()?;
+    let lander = Lander {
+        source: &source,
+        branch: &branch,
+        head: &head,
+        tip: &tip,
+        onto: git.current_branch()?,
+        is_squashed,
+    };
     let landed = Recorder::open(settings, run, reporter)?.supervise(None, |context| lander.land(context));
     source.remove_worktrees()?;
-    if is_squashed && landed.is_ok() {
-        branch.squashed = Some(tip.to_string());
+    if let Some(commit) = landed.as_ref().ok().and_then(|merged| merged.commit.as_ref()).filter(|_| is_squashed) {
+        branch.squashed = Some((tip.to_string(), commit.to_string()));
         branches::save(&settings.store, &branch)?;
     }
     landed
@@ -67,6 +93,7 @@ struct Lander<'a> {
     branch: &'a Branch,
     head: &'a CommitId,
     tip: &'a CommitId,
+    onto: Option<String>,
     is_squashed: bool,
 }
 
@@ -90,9 +117,6 @@ impl Lander<'_> {
                 false if git.is_ancestor(&ours, self.tip)? => self.tip.clone(),
                 false => git.commit_tree(&tree, &[self.head, self.tip], &self.message(&tasks))?,
             };
-            // With no code of the owner's in it, this is the tree on which the run has already made these checks.
-            let is_new_code =
-                diff::between_trees(git, self.tip, &commit)?.keys().any(|path| !source.shared.contains(path));
             let check_of = |task: &Task| {
                 Some((
                     TaskRun { id: task.id.clone().into(), title: task.title.clone(), ..TaskRun::default() },
@@ -100,7 +124,7 @@ impl Lander<'_> {
                 ))
             };
             let checks: Vec<_> =
-                tasks.iter().filter(|task| is_new_code && task.state == State::Done).filter_map(check_of).collect();
+                tasks.iter().filter(|task| task.state == State::Done).filter_map(check_of).collect();
             join::failure_on(context, worktree, &commit, &checks)?
                 .map_or(Ok((commit, tasks)), |failure| Err(refuse(failure)))
         })?;
@@ -156,14 +180,28 @@ impl Lander<'_> {
             ))
             .hint("commit, stash or move them, then land again")
         };
-        // git would overwrite a file that it ignores.
-        let added = diff::between_trees(git, ours, commit)?.into_iter().filter(|(_, change)| change.is_new());
-        let present = some_paths(
-            added
-                .map(|(path, _)| path)
-                .filter(|path| git.top.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir())),
-            8,
-        );
+        if git.current_branch()? != self.onto {
+            return Err(
+                Error::refused("you switched branch while the gate ran, so nothing was changed").hint("land again")
+            );
+        }
+        // git would delete what it ignores, in a new file's place or in that of one of its folders.
+        let added: Vec<PathBuf> = diff::between_trees(git, ours, commit)?
+            .into_iter()
+            .filter(|(_, change)| change.is_new())
+            .map(|(path, _)| path)
+            .collect();
+        let is_folder = |path: &Path| git.top.join(path).symlink_metadata().map(|found| found.is_dir()).ok();
+        let folders = added
+            .iter()
+            .flat_map(|path| path.ancestors().skip(1))
+            .filter(|folder| is_folder(folder) == Some(false));
+        let taken: BTreeSet<&Path> =
+            added.iter().map(PathBuf::as_path).filter(|path| is_folder(path).is_some()).chain(folders).collect();
+        let untracked = git
+            .call(&["--literal-pathspecs", "ls-files", "-z", "--others", "--"])
+            .with(|command| command.args(&taken));
+        let present = some_paths(if taken.is_empty() { Vec::new() } else { untracked.paths()? }, 8);
         if !present.is_empty() {
             return Err(in_the_way(present));
         }

@@ -27,11 +27,30 @@ impl Source {
     pub fn new(settings: &Settings, git: &Git, run: &RunDir, folder: Option<PathBuf>) -> Result<Source> {
         Ok(Source {
             shared: Shared::of(&settings.store, git)?,
-            folder: folder.map_or_else(|| new_folder(git, &run.id), Ok)?,
+            folder: folder.map_or_else(|| Source::home(git).map(|home| file::unused(&home.join(&run.id))), Ok)?,
             settings: settings.clone(),
             git: Git { environment: env::of_run(&run.id), ..git.clone() },
             run: run.clone(),
         })
+    }
+
+    /// Where all runs keep their worktrees. It is no cache, since after a kill it holds work that is nowhere else.
+    pub fn home(git: &Git) -> Result<PathBuf> {
+        let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+        let hint = "set CTX_WORKTREES to the full path of a folder outside the project";
+        let all = variable("CTX_WORKTREES").or(state.map(|state| state.join("ctx/worktrees")));
+        let all = all.ok_or(Error::environment("there is no place for the worktrees").hint(hint))?;
+        let existing = all.ancestors().find_map(|folder| folder.canonicalize().ok());
+        if existing.is_some_and(|folder| folder.starts_with(&git.top)) {
+            return Err(Error::environment(format!(
+                "{} is inside the project, so it cannot hold worktrees",
+                all.display()
+            ))
+            .hint(hint));
+        }
+        file::create_dir(&all)?;
+        all.canonicalize().during("open", &all)
     }
 
     /// Its name has the project's and the number, since tools such as Docker Compose go by the folder's name.
@@ -91,23 +110,4 @@ impl Source {
         }
         Ok(copied)
     }
-}
-
-/// In the state folder and not the cache, since after a kill it holds work that is nowhere else.
-fn new_folder(git: &Git, run: &str) -> Result<PathBuf> {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
-    let hint = "set CTX_WORKTREES to the full path of a folder outside the project";
-    let all = variable("CTX_WORKTREES").or(state.map(|state| state.join("ctx/worktrees")));
-    let all = all.ok_or(Error::environment("there is no place for the worktrees").hint(hint))?;
-    let existing = all.ancestors().find_map(|folder| folder.canonicalize().ok());
-    if existing.is_some_and(|folder| folder.starts_with(&git.top)) {
-        return Err(Error::environment(format!(
-            "{} is inside the project, so it cannot hold worktrees",
-            all.display()
-        ))
-        .hint(hint));
-    }
-    file::create_dir(&all)?;
-    Ok(file::unused(&all.canonicalize().during("open", &all)?.join(run)))
 }

@@ -8,6 +8,9 @@ use super::hub::Hub;
 use super::source::Source;
 use super::worktree::Worktree;
 use super::{OnBranch, close, join};
+use crate::branch::is_merged;
+use crate::document::plan::Plan;
+use crate::document::task::Task;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Git, Index, diff, worktree};
 use crate::journal::{Event, RunDir, Start};
@@ -45,8 +48,7 @@ pub fn start<'a>(
     let run = resumed.clone().unwrap_or_else(|| RunDir::fresh(store));
     let source = Arc::new(Source::new(settings, git, &run, None)?);
 
-    let before =
-        earlier.clone().unwrap_or(Branch { name: name.into(), base: git.current_branch()?, ..Branch::default() });
+    let before = earlier.clone().unwrap_or(Branch { name: name.into(), ..Branch::default() });
     let mut branch = Branch {
         dir: store.portable(&store.dir),
         plan: store.portable(&store.plan),
@@ -70,7 +72,7 @@ fn begin(recorder: &mut Recorder, source: &Arc<Source>, branch: &mut Branch, is_
     let (settings, git) = (&source.settings, &source.git);
     let workers = settings.jobs.unwrap_or(1);
     recorder.supervise(None, |context| {
-        let owners = owners_commit(context, source, branch)?;
+        let owners = owners_commit(context, source, branch, is_resumed)?;
         // One at a time, and before anything else uses git: it cannot list a worktree that is half made.
         (QUEUE..=workers).try_for_each(|number| worktree::add(git, &source.worktree(number), &owners).map(drop))?;
         take_in(context, source, branch, &owners)
@@ -105,18 +107,28 @@ fn missing_hooks(source: &Source, worktree: &Git) -> Result<Option<Event>> {
     }))
 }
 
-/// What the branch is to start from, after the usual first commit of ctx's own files.
-fn owners_commit(context: &Context, source: &Source, branch: &Branch) -> Result<CommitId> {
-    let (git, current) = (&source.git, source.git.current_branch()?);
-    if let Some(base) = branch.base.as_ref().filter(|base| Some(*base) != current.as_ref())
-        && let Some(commit) = git.commit_named(&format!("refs/heads/{base}"))?
-    {
-        context.events.info(format!(
-            "{} was made from {base}, so it takes in that branch and not the one that you are on",
-            branch.name
-        ));
-        return Ok(commit);
+/// What the branch is to take in. That is HEAD, after the usual first commit of ctx's own files, unless the branch
+/// belongs with another of the owner's, or with none.
+fn owners_commit(context: &Context, source: &Source, branch: &mut Branch, is_resumed: bool) -> Result<CommitId> {
+    let (git, current) = (&source.git, source.git.current_branch()?.unwrap_or("HEAD".into()));
+    if let Some(tip) = git.commit_named(&branch.ref_name())?.filter(|_| branch.base.as_ref() != Some(&current)) {
+        let base = branch.base.as_ref().map(|base| git.commit_named(&format!("refs/heads/{base}"))).transpose()?;
+        let is_free = match &base {
+            Some(Some(base)) => {
+                !is_resumed && (is_merged(git, branch, &tip, base)? || is_merged(git, branch, &tip, "HEAD")?)
+            }
+            Some(None) => true,
+            None => git.commit_named("HEAD")?.as_ref() == Some(&tip),
+        };
+        if !is_free {
+            require_same_tasks(source, branch, &tip)?;
+            context
+                .events
+                .info(format!("{} was not made from {current}, so it takes in nothing from there", branch.name));
+            return Ok(base.flatten().unwrap_or(tip));
+        }
     }
+    branch.base = Some(current);
     let mut files = Scanner::new(&source.settings, git.clone())?;
     let snapshot = files.scan()?;
     let is_taken = |path: &PathBuf| source.settings.commit_dirty || files.roles.is_own(path);
@@ -129,6 +141,23 @@ fn owners_commit(context: &Context, source: &Source, branch: &Branch) -> Result<
         commit_only(source, &taken, snapshot.status.head.as_ref())?;
     }
     git.commit_named("HEAD")?.ok_or(Error::environment("the branch has no commit").hint("make one"))
+}
+
+/// Otherwise the run would end as finished, with tasks that the owner sees left open.
+fn require_same_tasks(source: &Source, branch: &Branch, tip: &CommitId) -> Result<()> {
+    let (git, own) = (&source.git, source.settings.store.read_plan().unwrap_or_default());
+    let theirs = Plan::parse(git.text_at(tip, &source.shared.plan)?.unwrap_or_default())?;
+    let common =
+        git.merge_base("HEAD", tip)?.map(|base| git.text_at(&base, &source.shared.plan)).transpose()?.flatten();
+    let common = Plan::parse(common.unwrap_or_default()).unwrap_or_default();
+    let is_lacking =
+        |task: &&Task| !task.state.is_finished() && theirs.get(&task.id).or(common.get(&task.id)).is_none();
+    let Some(task) = own.tasks.iter().find(is_lacking) else { return Ok(()) };
+    Err(Error::environment(format!(
+        "{} was not made from the branch that you are on, and lacks your task \"{}\"",
+        branch.name, task.title
+    ))
+    .hint("name a new --branch, or merge your branch into it first"))
 }
 
 /// Whatever else the owner has staged stays staged, and out of the commit.
@@ -157,9 +186,8 @@ fn commit_only(source: &Source, paths: &[PathBuf], parent: Option<&CommitId>) ->
 fn take_in(context: &Context, source: &Arc<Source>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
     let (git, name) = (&source.git, branch.ref_name());
     let Some(tip) = git.commit_named(&name)? else { return git.move_ref(&name, &CommitId::default(), owners) };
-    let is_squashed = branch.squashed.take().as_deref() == Some(&tip);
-    if is_squashed || git.is_ancestor(&tip, owners)? {
-        if is_squashed {
+    if branch.base.is_some() && is_merged(git, branch, &tip, owners)? {
+        if !git.is_ancestor(&tip, owners)? {
             context.events.info(format!(
                 "the commits that `ctx land --squash` took are kept on {}",
                 git.keep(&context.ref_name("squashed"), &tip)?
