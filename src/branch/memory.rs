@@ -1,4 +1,4 @@
-//! The files that all workers share: the task file, and the Markdown of the context folder. They are merged by entry,
+//! The files that all workers share: the task file, and the memory in the context folder. They are merged by entry,
 //! and never as a part of anybody's code.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{During, Error, Result};
 use crate::git::{Git, Index, ignore};
-use crate::store::{CONSTITUTION, LEARNINGS, Store, file};
-use crate::text::some_paths;
+use crate::store::{LEARNINGS, MEMORY, Store, file};
+use crate::text::{hash, some_paths};
 
 /// By their paths from the top of the work tree.
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -40,12 +40,17 @@ impl Shared {
     }
 
     pub fn contains(&self, path: &Path) -> bool {
-        let is_document = |inside: &Path| {
-            inside != Path::new(CONSTITUTION)
-                && inside.extension().is_some_and(|extension| extension == "md")
+        path == self.plan
+            || (self.is_document(path) && MEMORY.iter().any(|name| path.starts_with(self.dir.join(name))))
+    }
+
+    /// One of them, or other Markdown in the context folder, which lands with the work that it describes.
+    pub fn is_document(&self, path: &Path) -> bool {
+        let is_markdown = |inside: &Path| {
+            inside.extension().is_some_and(|extension| extension == "md")
                 && inside.iter().all(|part| !part.as_encoded_bytes().starts_with(b"."))
         };
-        path == self.plan || path.strip_prefix(&self.dir).is_ok_and(is_document)
+        path == self.plan || path.strip_prefix(&self.dir).is_ok_and(is_markdown)
     }
 
     /// As they are in the work tree at `top`.
@@ -81,6 +86,13 @@ fn unfit(problem: String) -> Error {
 
 pub fn changed_paths<'a>(old: &'a Files, new: &'a Files) -> BTreeSet<&'a PathBuf> {
     old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).collect()
+}
+
+pub fn digest(files: &Files) -> u64 {
+    files
+        .iter()
+        .map(|(path, content)| hash(path.as_os_str().as_encoded_bytes()) ^ hash(content))
+        .fold(0, u64::wrapping_add)
 }
 
 /// Takes an index that holds `old` to `new`.

@@ -115,6 +115,13 @@ impl Index {
             .collect())
     }
 
+    /// One side of a conflict: 1 is the base, 2 ours and 3 theirs. Empty if that side has no such file.
+    pub fn text_at_stage(&self, stage: u8, path: &Path) -> String {
+        let name = [format!(":{stage}:").as_ref(), path.as_os_str()].join("".as_ref());
+        let content = self.call(&["cat-file", "blob"]).with(|command| command.arg(name)).bytes();
+        String::from_utf8_lossy(&content.unwrap_or_default()).into_owned()
+    }
+
     /// Makes the index and the files what they are in `tree`, whatever they were.
     pub fn reset_files(&self, tree: &str) -> Result<()> {
         self.call(&["read-tree", "--reset", "-u", "--no-recurse-submodules", tree]).run()

@@ -15,6 +15,8 @@ pub struct Candidate {
     /// Of its commit, as the user's hooks left it.
     pub message: String,
     pub gate_passed: bool,
+    /// A digest of the memory that was on disk as it passed.
+    pub memory: u64,
     /// Tests that pass with it, and did not without it.
     pub new_tests: Vec<String>,
     /// The task's check, if it passed.

@@ -40,6 +40,9 @@ pub const STATUS: &str = "STATUS.md";
 pub const CONFIG: &str = "config.toml";
 pub const SESSIONS: &str = "sessions";
 pub const ARCHIVE: &str = "archive";
+/// The files and folders that hold what is remembered, as opposed to documents that describe the code.
+pub const MEMORY: [&str; 10] =
+    [TASKS, DECISIONS, LEARNINGS, CONVENTIONS, STATUS, SESSIONS, ARCHIVE, "decisions", "learnings", "conventions"];
 /// In the state folder.
 pub const SAVED: &str = "saved";
 

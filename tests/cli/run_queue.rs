@@ -163,6 +163,9 @@ fn land_changes_nothing_on_a_conflict_or_a_failure() {
         ("echo mine > a.txt && git add a.txt && git commit -qm mine", "they conflict in a.txt"),
         ("echo mine > a.txt && echo a.txt > .git/info/exclude", "would overwrite your files: a.txt"),
         ("sed -i 's/grep -qx done/grep -qx other/' .context/TASKS.md", "they conflict in .context/TASKS.md"),
+        ("mkdir a.txt && echo mine > a.txt/db && echo a.txt/ > .git/info/exclude", "your files: a.txt/db"),
+        ("git switch -q night && echo x > a.txt && git commit -qam x && git switch -q main", "the task's check"),
+        ("rm -r .git/ctx/branch", "no run from this checkout"),
         ("git switch -q night", "you are on night"),
     ];
     for (change, refusal) in cases {
@@ -174,4 +177,52 @@ fn land_changes_nothing_on_a_conflict_or_a_failure() {
         assert_eq!(state(), before);
         project.assert_no_worktree();
     }
+}
+
+#[test]
+fn land_needs_the_gate_that_verified_the_branch() {
+    let project = after_a_run("");
+    project
+        .sh("git worktree add -q ../other && cd ../other && ctx land night")
+        .exits(1)
+        .says("give it with --gate");
+    project.sh("cd ../other && ctx land night --gate true").ok();
+}
+
+#[test]
+fn a_squash_that_was_undone_has_not_landed() {
+    let project = after_a_run("");
+    project.sh("ctx land --squash && git reset -q --hard HEAD~").ok();
+    project.ctx("report --markdown").says("2 of 2 tasks done");
+    project.ctx("land").ok().says("2 tasks done");
+}
+
+#[test]
+fn memory_that_fails_the_gate_does_not_land_with_other_work() {
+    let wait = r#"until grep -qs task_ended "$OUT"/project/.git/ctx/runs/*/journal.jsonl; do sleep 0.05; done"#;
+    let agent = format!(
+        "{MEET}; case $CTX_TASK in a) ctx add learning FIXME; echo SYSTEM_BLOCKED: no;; b) {wait}; {WORK}; {CLAIM};; esac"
+    );
+    let project = Project::for_run(&checked(&["a", "b"]), &agent);
+    project.run(&format!("{TWO} --retries 0 --gate '! grep -q FIXME {LEARNINGS}'")).exits(10).says("clashed");
+    assert!(project.closed_on("night").is_empty());
+}
+
+#[test]
+fn documents_land_with_their_work_and_only_then() {
+    let agent = format!(
+        "{MEET}; grep -q \"Has $CTX_TASK\" .context/ARCHITECTURE.md || echo Has $CTX_TASK >> .context/ARCHITECTURE.md; {WORK}; {CLAIM}"
+    );
+    for (gate, landed) in [("true", 2), ("! test -e a.txt -a -e b.txt", 1)] {
+        let project = Project::for_run(&checked(&["a", "b"]), &agent);
+        project.run(&format!("{TWO} --gate '{gate}'")).never_says("conflict");
+        assert_eq!(project.git("show night:.context/ARCHITECTURE.md").matches("\nHas ").count(), landed);
+    }
+    let agent = format!(
+        "case $N in 1) echo One > .context/API.md;; 2) echo Two > .context/MORE.md; touch half;; *) {WORK};; esac"
+    );
+    let project = Project::for_run(&checked(&["a"]), &agent);
+    project.run("--branch night -n 2").exits(11);
+    project.run("--branch night").ok();
+    assert!(project.passes_on("night", "test -e .context/API.md -a -e .context/MORE.md -a -e half"));
 }

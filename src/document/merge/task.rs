@@ -6,7 +6,8 @@ use crate::document::plan::Plan;
 use crate::document::task::State;
 
 /// Tags that only say when and where, so that a difference in them is no disagreement.
-const CIRCUMSTANCES: [&str; 7] = ["added", "started", "done", "completed", "session", "branch", "commit"];
+const CIRCUMSTANCES: [&str; 8] =
+    ["added", "agent-added", "started", "done", "completed", "session", "branch", "commit"];
 
 struct Parts {
     state: State,

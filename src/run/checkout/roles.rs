@@ -33,20 +33,11 @@ impl Roles {
 
     /// What is remembered, and so survives a rollback.
     pub fn is_memory(&self, path: &Path) -> bool {
-        const MEMORY: [&str; 10] = [
-            store::TASKS,
-            store::DECISIONS,
-            store::LEARNINGS,
-            store::CONVENTIONS,
-            store::STATUS,
-            store::SESSIONS,
-            store::ARCHIVE,
-            "decisions",
-            "learnings",
-            "conventions",
-        ];
         self.plan.as_deref() == Some(path)
-            || self.dir.as_ref().is_some_and(|dir| MEMORY.iter().any(|name| path.starts_with(dir.join(name))))
+            || self
+                .dir
+                .as_ref()
+                .is_some_and(|dir| store::MEMORY.iter().any(|name| path.starts_with(dir.join(name))))
     }
 
     /// ctx's own, saved copies included: it may be committed without asking.

@@ -131,15 +131,19 @@ impl Hub {
     /// The tip with the memory as it is now, as a commit that is on no branch.
     pub fn snapshot(&mut self, events: &Events) -> Result<CommitId> {
         let files = self.memory(events)?;
+        self.with_memory(&files)
+    }
+
+    pub fn with_memory(&mut self, files: &Files) -> Result<CommitId> {
         match &self.snapshot {
-            _ if files == self.committed => return Ok(self.tip.clone()),
-            Some((known, commit)) if *known == files => return Ok(commit.clone()),
+            _ if *files == self.committed => return Ok(self.tip.clone()),
+            Some((known, commit)) if known == files => return Ok(commit.clone()),
             _ => {}
         }
         let index = Index::from_tree(&self.git, &self.tip)?;
-        memory::stage(&index, &self.committed, &files)?;
+        memory::stage(&index, &self.committed, files)?;
         let commit = self.git.scratch_commit(&index.write_tree()?, &[&self.tip], "The memory of a run")?;
-        Ok(self.snapshot.insert((files, commit)).1.clone())
+        Ok(self.snapshot.insert((files.clone(), commit)).1.clone())
     }
 
     /// The paths outside the memory at which two trees differ.

@@ -27,7 +27,7 @@ pub fn merged_tree(
     let changed =
         |side| diff::between_trees(&git, &base, side).map(|changes| changes.into_keys().collect::<BTreeSet<_>>());
     let mut on_both_sides = &changed(ours)? & &changed(theirs)?;
-    on_both_sides.retain(|path| shared.contains(path));
+    on_both_sides.retain(|path| shared.is_document(path));
     // Their side is one commit, without the files that are merged here.
     let rest = Index::from_tree(&git, theirs)?;
     rest.take_from(&base, &Vec::from_iter(on_both_sides.clone()))?;

@@ -26,14 +26,23 @@ pub struct Passed<'a> {
     pub review: Option<Review>,
 }
 
-/// Lands all of them, or none if the owner has withdrawn one meanwhile. `results` are the gate's, for the last tree.
-pub fn land(context: &Context, hub: &mut Hub, batch: &[Passed], results: Option<&Results>) -> Result<()> {
+/// Lands all of them, or none if the owner has withdrawn one meanwhile. `files` is the memory with which they passed,
+/// and `results` are the gate's.
+pub fn land(
+    context: &Context,
+    hub: &mut Hub,
+    batch: &[Passed],
+    mut files: Files,
+    results: Option<&Results>,
+) -> Result<()> {
     let events = &context.events;
+    hub.tasks.sync(events, None)?;
     for passed in batch.iter().filter(|passed| passed.task.id == TaskId::Until) {
-        let review = passed.review.as_ref().or(passed.candidate.review.as_ref());
-        review.map_or(Ok(()), |review| hub.tasks.add_for_review(events, REVIEW_TITLE, &review.summary()))?;
+        if let Some(review) = passed.review.as_ref().or(passed.candidate.review.as_ref()) {
+            hub.tasks.add_for_review(events, REVIEW_TITLE, &review.summary())?;
+            files = hub.memory(events)?;
+        }
     }
-    let mut files = hub.memory(events)?;
     let mut parts: Vec<(Files, String, Assessment, Option<TaskEnd>)> = Vec::new();
     for passed in batch {
         let Some((assessment, end, message)) = outcome(context, hub.tasks.plan(), passed) else { return Ok(()) };

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::crew::{Crew, QUEUE};
 use super::landing::{self, Passed};
 use super::worktree::Worktree;
+use crate::branch::memory::{self, Files};
 use crate::document::task::State;
 use crate::error::Result;
 use crate::git::{Index, TreeId};
@@ -17,7 +18,7 @@ use crate::text::{some_of, some_paths};
 /// Each task has a candidate. One that is neither landed nor sent back stays in the queue.
 pub fn merge(context: &Context, crew: &Crew, tasks: &[TaskRun], gate: Gate) -> Result<()> {
     let mut hub = crew.hub();
-    let snapshot = hub.snapshot(&context.events)?;
+    let files = hub.memory(&context.events)?;
     let mut batch = Vec::new();
     for (task, candidate) in tasks.iter().filter_map(|task| Some((task, task.candidate.as_ref()?))) {
         match hub.tasks.state_of(&task.id) {
@@ -31,18 +32,20 @@ pub fn merge(context: &Context, crew: &Crew, tasks: &[TaskRun], gate: Gate) -> R
         && !task.is_stale
         && candidate.gate_passed == (gate == Gate::Binding)
         && candidate.check == hub.tasks.plan().get(&task.id).and_then(|task| task.check.clone())
-        && hub.code_changes(&candidate.shelf.base, &snapshot)?.is_empty()
+        && candidate.memory == memory::digest(&files)
+        && hub.code_changes(&candidate.shelf.base, hub.tip())?.is_empty()
     {
-        // Nothing has landed since it started, so its worker has verified this very tree.
+        // Nothing else has changed since it started, so its worker has verified this very tree.
         let passed = Passed { task, candidate, tree: TreeId::new(&candidate.shelf.reference), review: None };
         let results = verify::load_results(&crew.results_of(task.iteration));
-        return landing::land(context, &mut hub, &[passed], results.as_ref());
+        return landing::land(context, &mut hub, &[passed], files, results.as_ref());
     }
+    let snapshot = hub.with_memory(&files)?;
     drop(hub);
     crew.in_worktree(QUEUE, context, |context, worktree| {
         worktree.load(context, &snapshot)?;
         let combined = combine(context, worktree, &batch)?;
-        if combined.is_empty() { Ok(()) } else { verify_and_land(context, crew, worktree, combined, gate) }
+        if combined.is_empty() { Ok(()) } else { verify_and_land(context, crew, worktree, combined, (files, gate)) }
     })
 }
 
@@ -55,7 +58,7 @@ fn combine<'a>(
     let (index, tip) = (Index::of(worktree.git()), worktree.workspace.checkout.checkpoint().clone());
     let mut combined: Vec<Passed> = Vec::new();
     for &(task, candidate) in batch {
-        let conflicts = index.cherry_pick(&candidate.shelf.reference)?;
+        let conflicts = worktree.apply(&candidate.shelf.reference)?;
         if conflicts.is_empty() {
             combined.push(Passed { task, candidate, tree: index.write_tree()?, review: None });
             continue;
@@ -72,7 +75,6 @@ fn combine<'a>(
             )?;
         }
     }
-    worktree.workspace.checkout.forget();
     worktree.update_submodules().map(|()| combined)
 }
 
@@ -81,7 +83,7 @@ fn verify_and_land(
     crew: &Crew,
     worktree: &mut Worktree,
     mut batch: Vec<Passed>,
-    gate: Gate,
+    (files, gate): (Files, Gate),
 ) -> Result<()> {
     let ids: Vec<TaskId> = batch.iter().map(|passed| passed.task.id.clone()).collect();
     let (first, candidate) = (batch[0].task, batch[0].candidate);
@@ -119,7 +121,7 @@ fn verify_and_land(
     }
     let results =
         attempt.checks.iter().find(|check| check.kind == Verifier::Gate).and_then(|gate| gate.results.as_ref());
-    landing::land(outer, &mut crew.hub(), &batch, results)
+    landing::land(outer, &mut crew.hub(), &batch, files, results)
 }
 
 /// What is wrong with the batch as a whole.

@@ -7,7 +7,7 @@ use super::crew::{Crew, QUEUE};
 use super::source::Source;
 use super::worktree::Worktree;
 use crate::error::{Error, Result};
-use crate::git::Status;
+use crate::git::{Status, diff};
 use crate::journal::{Check, Event, Verifier};
 use crate::process::{Flow, ProcessEvent};
 use crate::run::context::Context;
@@ -91,6 +91,15 @@ pub fn recheck(context: &Context, crew: &Crew, closed: &[Closed]) -> Result<()> 
 /// Runs the final checks, and commits whatever they needed to pass that is not on the branch yet.
 pub fn check_end(context: &Context, crew: &Crew, task: Option<&TaskRun>) -> Result<()> {
     crew.at_tip(QUEUE, context, |context, worktree| {
+        // A gate may read the memory too, and some of that may have come since it last passed.
+        let checkout = &mut worktree.workspace.checkout;
+        let since = checkout
+            .gate_passed_on
+            .as_ref()
+            .map(|tree| diff::between_trees(checkout.git(), tree, checkout.checkpoint()));
+        if since.transpose()?.is_some_and(|changes| changes.keys().any(|path| *path != crew.source.shared.plan)) {
+            checkout.gate_passed_on = None;
+        }
         let verified = match verify::final_checks(context, &mut worktree.workspace, task)? {
             None => return Ok(()),
             Some(Err(failure)) => return context.events.record(Event::EndChecked { failure: Some(failure) }),

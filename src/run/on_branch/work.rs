@@ -1,9 +1,8 @@
 //! A worker's steps: a task starts in its worktree, and leaves it as a candidate for the queue or as a shelf.
 
-use std::path::PathBuf;
-
 use super::crew::{Crew, QUEUE};
 use super::worktree::Worktree;
+use crate::branch::memory;
 use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;
@@ -42,7 +41,11 @@ pub fn attempt(
         let mut attempt = worker::attempt(context, &mut worktree.workspace, queue, assignment, worktree.loaded_at)?;
         worktree.hand_in(context, &mut crew.hub(), attempt.is_accepted())?;
         worktree.keep_submodule_commits()?;
-        let has_code = attempt.seen.unverified || attempt.verdict() == Verdict::Done;
+        let memory = memory::digest(&worktree.memory()?);
+        // A change to a document is no work, but it has to stay with the task's edits.
+        attempt.seen.has_loose_edits = worktree.has_edits_to_context(context)?;
+        let has_code =
+            attempt.seen.unverified || attempt.seen.has_loose_edits || attempt.verdict() == Verdict::Done;
         let committed = match attempt.is_accepted() && has_code {
             true => integrate::commit(context, &mut worktree.workspace, &mut attempt)?,
             false => None,
@@ -51,7 +54,7 @@ pub fn attempt(
             worker::end_iteration(context, &attempt, None);
             return Ok(());
         };
-        let candidate = candidate(context, crew, worktree, &attempt, (landed, end))?;
+        let candidate = Candidate { memory, ..candidate(context, crew, worktree, &attempt, (landed, end))? };
         context.events.record(Event::Queued(Box::new(candidate)))?;
         worktree.end_lease()
     })
@@ -80,11 +83,11 @@ fn take_up(context: &Context, crew: &Crew, worktree: &mut Worktree, assignment: 
             verify::last_gate(&context.run.of_worker(QUEUE)).as_ref(),
         )?;
         worktree.terms = (assignment.gate.clone(), Vec::new());
+        worktree.lease_to(&task.id)?;
         if let Some(saved) = task.saved.as_ref().filter(|_| task.unverified) {
             worktree.terms.1 = rivals_checks(context, worktree, saved)?;
             assignment.carried = Some(carry(worktree, saved)?);
         }
-        worktree.lease_to(&task.id)?;
     }
     (assignment.gate, assignment.other_checks) = worktree.terms.clone();
     if task.committed_files.is_empty() {
@@ -111,10 +114,8 @@ fn rivals_checks(context: &Context, worktree: &mut Worktree, saved: &Shelf) -> R
 
 /// Applies saved edits to the worktree. Returns their diff, and the files that now have conflicts.
 fn carry(worktree: &mut Worktree, saved: &Shelf) -> Result<(String, Vec<String>)> {
-    let (git, index) = (worktree.git().clone(), Index::of(worktree.git()));
-    let conflicts: Vec<PathBuf> = index.cherry_pick(&saved.reference)?.into_iter().collect();
-    index.update(&conflicts)?;
-    worktree.workspace.checkout.forget();
+    let (git, conflicts) = (worktree.git().clone(), worktree.apply(&saved.reference)?);
+    Index::of(&git).update(&conflicts)?;
     worktree.update_submodules()?;
     let diff = git.call(&["diff-tree", "-r", "-p", "-M", &saved.base, &saved.reference]).text()?;
     Ok((clip(&diff, LONGEST_DIFF).into_owned(), conflicts.iter().map(|path| path.display().to_string()).collect()))
@@ -147,6 +148,7 @@ fn candidate(
         test_change: attempt.test_change.clone(),
         review: attempt.evidence.review.clone().filter(|_| attempt.assignment.task.id == TaskId::Until),
         is_verified_alone: attempt.evidence.is_bent || attempt.evidence.changes_runner,
+        memory: 0,
         message,
         end,
     })

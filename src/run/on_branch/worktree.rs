@@ -11,6 +11,7 @@ use super::hub::{Hub, share_saved_copies};
 use super::source::Source;
 use crate::branch::memory::{self, Files};
 use crate::clock::Time;
+use crate::document::merge::{Contents, merge};
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, TreeId, diff, submodule, worktree};
 use crate::journal::{RunDir, TaskId, run_refs};
@@ -179,7 +180,7 @@ impl Worktree {
 
     /// From here on, whatever differs from the checkpoint is this task's.
     pub fn lease_to(&mut self, task: &TaskId) -> Result<()> {
-        self.given = self.source.shared.read(&self.git().top)?;
+        self.given = self.memory()?;
         let base = self.workspace.checkout.checkpoint().clone();
         self.write_lease(Lease { task: task.clone(), base, is_handed_in: false })
     }
@@ -195,24 +196,36 @@ impl Worktree {
             .map_or(Ok(()), |_| file::remove_with_empty_folders(&self.place.1.own(""), "lease.json".as_ref()))
     }
 
-    /// Gives the hub what the agent has changed in the memory. Until its work `is_accepted`, it can delete no entry,
-    /// and its changes to other documents stay with its edits.
+    /// Outside the memory.
+    pub fn has_edits_to_context(&mut self, context: &Context) -> Result<bool> {
+        let checkout = &mut self.workspace.checkout;
+        let changes = checkout.current(context)?.changes_since(checkout.git(), checkout.checkpoint())?;
+        Ok(changes.keys().any(|path| checkout.files.roles.is_context(path) && !self.source.shared.contains(path)))
+    }
+
+    pub fn memory(&self) -> Result<Files> {
+        self.source.shared.read(&self.git().top)
+    }
+
+    /// Gives the hub what the agent has changed in the memory. Unless its work `is_accepted`, it can delete no entry.
     pub fn hand_in(&mut self, context: &Context, hub: &mut Hub, is_accepted: bool) -> Result<()> {
         let Some(lease) = self.lease.take_if(|lease| !lease.is_handed_in) else { return Ok(()) };
-        let (top, store) = (self.git().top.clone(), &context.settings.store);
-        let mut now = self.source.shared.read(&top)?;
         if !is_accepted {
-            for path in memory::changed_paths(&self.given, &now) {
+            for path in memory::changed_paths(&self.given, &self.memory()?) {
                 let old = String::from_utf8_lossy(self.given.get(path).map_or(&[], Vec::as_slice));
-                context.events.reversals(memory_guard::put_back_entries(store, &top.join(path), &old));
+                context.events.reversals(memory_guard::put_back_entries(
+                    &context.settings.store,
+                    &self.git().top.join(path),
+                    &old,
+                ));
             }
-            now = self.source.shared.read(&top)?;
         }
-        let roles = &self.workspace.checkout.files.roles;
-        for path in memory::changed_paths(&self.given, &now) {
-            if is_accepted || (roles.is_memory(path) && now.contains_key(path)) {
-                hub.take_in(&context.events, path, self.given.get(path), now.get(path))?;
-            }
+        let now = self.memory()?;
+        for path in memory::changed_paths(&self.given, &now)
+            .into_iter()
+            .filter(|path| is_accepted || now.contains_key(*path))
+        {
+            hub.take_in(&context.events, path, self.given.get(path), now.get(path))?;
         }
         self.write_lease(Lease { is_handed_in: true, ..lease })
     }
@@ -232,9 +245,7 @@ impl Worktree {
         let changed = diff::between_trees(&git, &base, snapshot)?
             .into_keys()
             .chain(checkout.current(context)?.status.changes.into_keys());
-        let paths: Vec<PathBuf> = changed
-            .filter(|path| self.source.shared.contains(path) && checkout.files.roles.is_memory(path))
-            .collect();
+        let paths: Vec<PathBuf> = changed.filter(|path| self.source.shared.contains(path)).collect();
         let index = Index::from_tree(&git, &base)?;
         index.take_from(snapshot, &paths)?;
         let commit = git.scratch_commit(&index.write_tree()?, &[&base], "The memory of a run")?;
@@ -246,13 +257,20 @@ impl Worktree {
         file::create_dir(&context.settings.store.dir)?;
         guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
         tasks.trust_file()?;
-        // Its changes to other documents are still to be handed in.
-        let earlier = std::mem::take(&mut self.given);
-        self.lease_to(task)?;
-        let roles = &self.workspace.checkout.files.roles;
-        self.given.retain(|path, _| roles.is_memory(path));
-        self.given.extend(earlier.into_iter().filter(|(path, _)| !roles.is_memory(path)));
-        Ok(())
+        self.lease_to(task)
+    }
+
+    /// Applies what `commit` changed. Two changes to one document are both kept. Returns the other paths that conflict.
+    pub fn apply(&mut self, commit: &str) -> Result<Vec<PathBuf>> {
+        self.workspace.checkout.forget();
+        let index = Index::of(self.git());
+        let (documents, code): (Vec<_>, Vec<_>) =
+            index.cherry_pick(commit)?.into_iter().partition(|path| self.source.shared.is_document(path));
+        for path in &documents {
+            let [base, ours, theirs] = [1, 2, 3].map(|stage| index.text_at_stage(stage, path));
+            index.put(path, &merge(Contents::of(path, &[&ours, &theirs]), &base, &ours, &theirs).settled(true))?;
+        }
+        index.check_out(&documents).map(|()| code)
     }
 
     /// `new` without its changes to the memory and to the checks' reports, in which any two workers would conflict.

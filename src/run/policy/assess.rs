@@ -27,6 +27,8 @@ pub struct Observation {
     pub has_new_work: bool,
     /// Outside the memory, since the last checkpoint. Unlike work, this includes agents' own files.
     pub unverified: bool,
+    /// Edits that are no work, and would be lost if the tree were taken for clean.
+    pub has_loose_edits: bool,
     /// Files that are no work, such as a coverage report, would be committed too.
     pub has_byproducts: bool,
     pub has_open_subtasks: bool,
@@ -72,7 +74,8 @@ impl Observation {
             verdict,
             claimed: self.claimed,
             changed: self.changed,
-            unverified: self.unverified && !matches!(verdict, Verdict::Done | Verdict::Progress),
+            unverified: (self.unverified || self.has_loose_edits)
+                && !matches!(verdict, Verdict::Done | Verdict::Progress),
             failure,
             reason: if verdict == Verdict::Blocked { self.blocked.clone() } else { self.mishap.clone() },
             trouble,

@@ -180,6 +180,7 @@ impl World {
                 is_verified_alone: self.chance(5),
                 message: String::new(),
                 gate_passed: true,
+                memory: 0,
                 new_tests: Vec::new(),
                 check: None,
                 test_change: None,
