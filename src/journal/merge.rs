@@ -29,6 +29,13 @@ pub struct Candidate {
     pub is_verified_alone: bool,
 }
 
+impl Candidate {
+    /// It leaves its task open, and was accepted without the task's check.
+    pub fn is_short_of_its_check(&self) -> bool {
+        self.end.is_none() && self.check.is_none()
+    }
+}
+
 /// One candidate's commit for the branch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Landing {

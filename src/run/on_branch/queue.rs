@@ -31,7 +31,8 @@ pub fn merge(context: &Context, crew: &Crew, tasks: &[TaskRun], gate: Gate) -> R
     if let [(task, candidate)] = batch[..]
         && !task.is_stale
         && candidate.gate_passed == (gate == Gate::Binding)
-        && candidate.check == hub.tasks.plan().get(&task.id).and_then(|task| task.check.clone())
+        && (candidate.is_short_of_its_check()
+            || candidate.check == hub.tasks.plan().get(&task.id).and_then(|task| task.check.clone()))
         && candidate.memory == memory::digest(&files)
         && hub.code_changes(&candidate.shelf.base, hub.tip())?.is_empty()
     {
@@ -92,9 +93,11 @@ fn verify_and_land(
     let workspace = &mut worktree.workspace;
     let check_of =
         |passed: &Passed| Some((passed.task.clone(), workspace.tasks.plan().get(&passed.task.id)?.check.clone()?));
-    let other_checks = batch[1..].iter().filter_map(check_of).collect();
+    let other_checks =
+        batch[1..].iter().filter(|passed| !passed.candidate.is_short_of_its_check()).filter_map(check_of).collect();
     let task = TaskRun { saved: None, committed_files: BTreeSet::new(), ..first.clone() };
-    let assignment = Assignment { task, gate, other_checks, ..Assignment::default() };
+    let skips_own_check = candidate.is_short_of_its_check();
+    let assignment = Assignment { task, gate, other_checks, skips_own_check, ..Assignment::default() };
     let snapshot = workspace.checkout.current(context)?;
     let mut attempt = Attempt::new(assignment, &workspace.checkout, &snapshot, workspace.checkout.disturbances())?;
     // The checks run even for a task that changed no code.
