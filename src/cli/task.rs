@@ -10,6 +10,7 @@ use super::out;
 use crate::branch::Unlanded;
 use crate::document::query::{self, Found, Rules};
 use crate::document::queue::Queue;
+use crate::document::revision::Revision;
 use crate::document::splice::with_plain_line_ends;
 use crate::document::task::{Note, Priority, State, Task};
 use crate::error::{Error, Exit, Result};
@@ -37,6 +38,9 @@ pub enum TaskCommand {
     /// Add a task, like `ctx add task`
     #[command(after_help = "Example:\n  ctx task add \"Write the changelog\" --after auth")]
     Add(Box<Fields>),
+    /// Change a task's title, check, priority or links; its id stays
+    #[command(after_help = "Example:\n  ctx task edit auth --check \"npm test -- auth\"")]
+    Edit(Edit),
     /// Mark a task as in progress
     #[command(after_help = "Example:\n  ctx task start auth")]
     Start(Target),
@@ -121,6 +125,25 @@ pub struct Remark {
     force: ForceArg,
 }
 
+#[derive(Debug, Args)]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+pub struct Edit {
+    #[command(flatten)]
+    target: Target,
+    /// The new title
+    #[arg(long, value_name = "TEXT", group = "change")]
+    title: Option<String>,
+    /// The command that shows it is done; empty for none
+    #[arg(long, value_name = "CMD", group = "change")]
+    check: Option<String>,
+    /// high, medium or low
+    #[arg(short, long, group = "change")]
+    priority: Option<Priority>,
+    /// The tasks that it waits for, in place of the present ones; empty for none (repeatable)
+    #[arg(long, value_name = "ID", group = "change", value_delimiter = ',')]
+    after: Option<Vec<String>>,
+}
+
 /// A task in JSON.
 #[derive(Serialize)]
 pub struct TaskView<'a> {
@@ -170,6 +193,10 @@ impl TaskCommand {
             TaskCommand::Next(scope) => next(context, &scope),
             TaskCommand::Show(target) => target.show(context),
             TaskCommand::Add(fields) => fields.add(Kind::Task, context),
+            TaskCommand::Edit(Edit { target, title, check, priority, after }) => {
+                let after = after.map(|ids| ids.into_iter().filter(|id| !id.trim().is_empty()).collect());
+                target.change(context, Change::Edit(Revision { title, check, priority, after }))
+            }
             TaskCommand::Start(target) => target.change(context, Change::Start),
             TaskCommand::Complete(target) => target.change(context, Change::Complete),
             TaskCommand::Reopen(target) => target.change(context, Change::Reopen),

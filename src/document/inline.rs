@@ -73,8 +73,8 @@ pub fn read(line: &str) -> Inline<'_> {
 }
 
 impl Inline<'_> {
-    /// The line without its tags and comments. A bare `#word` is a tag only at the end of the line.
-    pub fn words(&self, line: &str) -> String {
+    /// Where the tags and comments at the end of the line begin.
+    fn end_of_words(&self, line: &str) -> usize {
         let mut end = line.len();
         for (range, certain) in self.markup.iter().rev() {
             if !line[range.end..end].trim().is_empty() || (range.start == 0 && !certain) {
@@ -82,6 +82,22 @@ impl Inline<'_> {
             }
             end = range.start;
         }
+        end
+    }
+
+    /// All that `words` leaves out.
+    pub fn markup_outside_words(&self, line: &str) -> Vec<Range<usize>> {
+        let end = self.end_of_words(line);
+        self.markup
+            .iter()
+            .filter(|(range, certain)| *certain || range.start >= end)
+            .map(|(range, _)| range.clone())
+            .collect()
+    }
+
+    /// The line without its tags and comments. A bare `#word` is a tag only at the end of the line.
+    pub fn words(&self, line: &str) -> String {
+        let end = self.end_of_words(line);
         let mut words = String::with_capacity(end);
         let mut copied = 0;
         for (range, _) in self.markup.iter().filter(|(range, certain)| *certain && range.start < end) {

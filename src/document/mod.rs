@@ -17,6 +17,7 @@ pub mod plan_import;
 mod plan_read;
 pub mod query;
 pub mod queue;
+pub mod revision;
 pub mod secret;
 pub mod splice;
 pub mod task;

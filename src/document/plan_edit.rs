@@ -203,7 +203,7 @@ impl Plan {
         &self.text[task.layout.block.start..task.layout.head.start]
     }
 
-    fn indent_below(&self, task: &Task) -> String {
+    pub(super) fn indent_below(&self, task: &Task) -> String {
         let bullet = &self.text[task.layout.head.start..task.layout.mark.start - 1];
         format!("{}{}", self.margin(task), " ".repeat(bullet.chars().count().clamp(2, 8)))
     }

@@ -6,7 +6,10 @@ use crate::document::escape;
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::query::{self, Found, Rules};
-use crate::document::task::{ANSWER_NOTE, BLOCKED_NOTE, REJECTED_NOTE, State, Task, or_no_reason};
+use crate::document::revision::Revision;
+use crate::document::task::{
+    ANSWER_NOTE, BLOCKED_NOTE, REJECTED_NOTE, State, Task, UNRUNNABLE_CHECK, or_no_reason,
+};
 use crate::error::{Error, Result};
 use crate::text::{comparable, one_line};
 
@@ -66,11 +69,7 @@ fn add(
             Error::refused(format!("the id {} is taken by \"{}\"", taken.id, taken.title)).hint("choose another")
         );
     }
-    let link = |query: &String| match find(query) {
-        Ok(Found::InPlan(task)) => Ok(task.id.clone()),
-        Ok(Found::Archived(task)) => Ok(task.id),
-        Err(error) => Err(Error { message: format!("--after: {}", error.message), ..error }),
-    };
+    let link = |query: &String| link(store, plan, query);
     let may_change_tests = new.may_change_tests && origin == Origin::Owner;
     let new =
         NewTask { after: new.after.iter().map(link).collect::<Result<_>>()?, may_change_tests, ..new.clone() };
@@ -141,6 +140,7 @@ fn edit(
     };
     let (action, note) = match change {
         Change::Complete => (Action::Completed, None),
+        Change::Edit(_) => (Action::Updated, None),
         Change::Start => (Action::Started, None),
         Change::Reopen => (Action::Reopened, None),
         Change::Note(text) => (Action::Noted, line("", text)),
@@ -160,6 +160,9 @@ fn edit(
                 .hint("add it again as a new task"));
         }
     };
+    if let Change::Edit(revision) = change {
+        return revise(store, plan, task, revision, (origin, stamp));
+    }
     let is_verdict = matches!(change, Change::Approve | Change::Reject(_));
     // The run applies the owner's earlier notes again, and those are known by their text.
     let is_repeat = is_replayable && note.as_ref().is_some_and(|note| task.has_note(note));
@@ -216,4 +219,44 @@ fn edit(
         edit.note(task, stamp, &note);
     }
     Ok((Some(edit.apply()), applied(action, task, true)))
+}
+
+fn revise(
+    store: &Store,
+    plan: &Plan,
+    task: &Task,
+    revision: &Revision,
+    (origin, stamp): (Origin, &str),
+) -> Result<(Option<String>, Applied)> {
+    if origin != Origin::Owner {
+        return Err(Error::refused(format!("only the owner can edit \"{}\"", task.title)));
+    }
+    let after = revision
+        .after
+        .as_ref()
+        .map(|queries| queries.iter().map(|query| link(store, plan, query)).collect())
+        .transpose()?;
+    let mut new = Plan::parse(Revision { after, ..revision.clone() }.apply(plan, task)?)?;
+    let cycles =
+        |plan: &Plan| store.queue_of(plan.clone(), None, &Default::default()).map(|queue| queue.broken_links());
+    if let Some((_, problem)) = cycles(&new)?.get(cycles(plan)?.len()) {
+        return Err(Error::refused(problem.clone()));
+    }
+    let waits_for_check = |task: &&Task| {
+        task.state == State::Blocked && task.blocked_reason().is_some_and(|why| why.starts_with(UNRUNNABLE_CHECK))
+    };
+    if let Some(task) = new.get(&task.id).filter(|_| revision.check.is_some()).filter(waits_for_check) {
+        new = Plan::parse(new.edit().state(task, State::Open).note(task, stamp, "its check was mended").apply())?;
+    }
+    let applied = applied(Action::Updated, new.get(&task.id).unwrap_or(task), new.text != plan.text);
+    Ok((applied.changed.then_some(new.text), applied))
+}
+
+/// The id of the task that `--after` names.
+fn link(store: &Store, plan: &Plan, query: &str) -> Result<String> {
+    match query::find(plan, query, Rules::Replayable, || store.archived_tasks()) {
+        Ok(Found::InPlan(task)) => Ok(task.id.clone()),
+        Ok(Found::Archived(task)) => Ok(task.id),
+        Err(error) => Err(Error { message: format!("--after: {}", error.message), ..error }),
+    }
 }

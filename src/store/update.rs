@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;
 use crate::document::plan_edit::NewTask;
+use crate::document::revision::Revision;
 use crate::document::task::{CONSENT_TAG, State};
 use crate::document::{escape, secret};
 use crate::error::{Error, Result};
@@ -54,6 +55,7 @@ pub enum Change {
     Approve,
     /// Reopens the first kind, and skips the second.
     Reject(String),
+    Edit(Revision),
 }
 
 /// The documents that may be replaced. The constitution and the lists are not among them.
@@ -81,7 +83,7 @@ impl Change {
             Change::Reopen | Change::Answer(_) | Change::Reject(_) => Some(State::Open),
             Change::Block(_) => Some(State::Blocked),
             Change::Skip(_) => Some(State::Skipped),
-            Change::Note(_) => None,
+            Change::Note(_) | Change::Edit(_) => None,
         }
     }
 }
@@ -230,7 +232,13 @@ impl Update {
             return Err(Error::refused("the text is empty"));
         }
         texts.iter().try_for_each(|text| secrets.admit(text))?;
-        let Update::AddTask(task) = self else { return Ok(()) };
+        let task = match self {
+            Update::AddTask(task) => task,
+            Update::Task { change: Change::Edit(Revision { check: Some(check), .. }), .. } => {
+                return require_one_line(check);
+            }
+            _ => return Ok(()),
+        };
         let is_name = |id: &&String| {
             id.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c)) && id.ends_with(char::is_alphanumeric)
         };
@@ -239,11 +247,8 @@ impl Update {
                 .hint("use letters and digits, joined by - _ . or /"));
         }
         match &task.check {
-            Some(check) if check.trim().is_empty() || check.contains(|c: char| c.is_control() && c != '\t') => {
-                Err(Error::refused("a check is a command on one line")
-                    .hint("join commands with &&, or put them in a script"))
-            }
-            _ => Ok(()),
+            Some(check) if check.trim().is_empty() => Err(Error::refused("a check is a command on one line")),
+            check => check.as_deref().map_or(Ok(()), require_one_line),
         }
     }
 
@@ -268,6 +273,12 @@ impl Update {
             }
             Update::Task { change, .. } => match change {
                 Change::Complete | Change::Start | Change::Reopen | Change::Approve => Vec::new(),
+                Change::Edit(revision) => revision
+                    .title
+                    .iter()
+                    .chain(revision.check.iter().filter(|check| !check.trim().is_empty()))
+                    .map(String::as_str)
+                    .collect(),
                 Change::Note(text)
                 | Change::Block(text)
                 | Change::Answer(text)
@@ -275,5 +286,13 @@ impl Update {
                 | Change::Reject(text) => vec![text],
             },
         }
+    }
+}
+
+fn require_one_line(check: &str) -> Result<()> {
+    match check.contains(|c: char| c.is_control() && c != '\t') {
+        true => Err(Error::refused("a check is a command on one line")
+            .hint("join commands with &&, or put them in a script")),
+        false => Ok(()),
     }
 }

@@ -203,3 +203,30 @@ fn colour_codes_from_a_pipe_hide_no_task_or_entry() {
     assert_eq!(listed.column("title"), ["One", "Two"]);
     assert_eq!(listed.column("date"), ["2026-01-02", "2026-01-01"]);
 }
+
+#[test]
+fn edit_changes_its_own_bytes_and_keeps_the_id() {
+    let project = Project::with_tasks(
+        "- [ ] First #id:a\r\n- [ ] Old #priority:low <!-- mine --> #x\r\n  Text.\r\n  check: `one`\r\n  - [ ] Sub\r\n",
+    );
+    let id = project.ctx("task show Old --json").json()["id"].as_str().unwrap().to_owned();
+    project.ctx("task edit Old --title 'New #tag' --check 'two `x`' --priority high --after First").ok();
+    let line = format!("- [ ] New \\#tag <!-- mine --> #x #id:{id} #priority:high #after:a");
+    assert_eq!(
+        project.read(TASKS),
+        format!("- [ ] First #id:a\r\n{line}\r\n  Text.\r\n  check: `` two `x` ``\r\n  - [ ] Sub\r\n")
+    );
+    project.ctx(&format!("task edit {id} --title 'New #tag' --priority high")).ok().says("already");
+    project.ctx(&format!("task edit a --after {id}")).exits(1).says("cycle");
+    project.ctx("task edit a --after nothing").exits(1);
+    project.ctx("task edit a").exits(2);
+    project.ctx(&format!("task edit {id} --check '' --after ''")).ok();
+    project.ctx("task edit a --check true").ok();
+    assert_eq!(
+        project.read(TASKS),
+        format!(
+            "- [ ] First #id:a\r\n  check: `true`\r\n{}\r\n  Text.\r\n  - [ ] Sub\r\n",
+            line.replace(" #after:a", "")
+        )
+    );
+}
