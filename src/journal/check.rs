@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::document::secret::redact;
 use crate::results::{Counts, Results};
-use crate::text::{code_span, excerpt};
+use crate::text::{code_span, excerpt, some_of};
 
 /// What can vouch for work. All but the judge are programs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +58,8 @@ pub enum FailureKind {
     /// Files that must not be committed, or a repository left in mid-operation.
     Tree,
     NoChange,
+    /// Twice the agent changed nothing, and claimed nothing.
+    Idle,
     /// The agent timed out or crashed, with nothing to show.
     Agent,
     Protected,
@@ -79,5 +82,28 @@ pub struct Failure {
 impl Failure {
     pub fn new(kind: FailureKind, summary: impl Into<String>) -> Failure {
         Failure { kind, summary: summary.into(), output: String::new() }
+    }
+
+    /// The summary and the end of the output, on one line.
+    pub fn with_last_words(&self) -> String {
+        let output = redact(&self.output);
+        let last = excerpt(&output[output.ceil_char_boundary(output.len().saturating_sub(240))..], 300);
+        if last.is_empty() { self.summary.clone() } else { format!("{}: {last}", self.summary) }
+    }
+}
+
+/// A check that gave two results on one tree.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Flake {
+    pub kind: Verifier,
+    pub command: String,
+    /// Empty if its output names none.
+    pub tests: Vec<String>,
+}
+
+impl Flake {
+    pub fn describe(&self) -> String {
+        let tests = if self.tests.is_empty() { String::new() } else { format!(", in {}", some_of(&self.tests, 8)) };
+        format!("{} both failed and passed on the same files{tests}", code_span(&excerpt(&self.command, 200)))
     }
 }

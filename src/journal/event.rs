@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assessment, Budget, Candidate, Check, Failure, Finish, Landing, Shelf, Start, TaskEnd, TaskId};
+use super::{
+    Assessment, Budget, Candidate, Check, Claim, Failure, Finish, Flake, Landing, Shelf, Start, TaskEnd, TaskId,
+};
 use crate::agent::event::Usage;
 use crate::clock::Time;
 use crate::git::{CommitId, FileChange, TreeId};
@@ -52,6 +54,9 @@ pub enum Event {
         id: TaskId,
         title: String,
         check_passed_before: Option<bool>,
+        /// The check that this is about.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        check: Option<String>,
     },
     IterationStarted {
         iteration: u32,
@@ -103,6 +108,7 @@ pub enum Event {
         tree: TreeId,
     },
     Checked(Box<Check>),
+    Flaked(Flake),
     /// A check was run on another tree than the attempt's own.
     Tried {
         on: String,
@@ -116,7 +122,7 @@ pub enum Event {
         reason: String,
     },
     /// The attempt is fit to be committed.
-    Accepted,
+    Accepted(Claim),
     /// It waits in the merge queue, and its worker is free.
     Queued(Box<Candidate>),
     /// The queue verifies these together, on the tip of the branch.

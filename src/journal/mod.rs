@@ -9,6 +9,7 @@ pub mod prune;
 mod run;
 pub mod spend;
 pub mod summary;
+mod tail;
 pub mod task;
 mod task_id;
 mod verdict;
@@ -22,6 +23,7 @@ pub use check::*;
 pub use event::*;
 pub use merge::*;
 pub use run::*;
+pub use tail::Tail;
 pub use task_id::TaskId;
 pub use verdict::*;
 

@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::activity::Activity;
 use super::spend::Spend;
 use super::task::TaskSummary;
-use super::{Assessment, Event, Failure, Finish, Outcome, Record, Role, Start, Unfinished, Verdict, Verifier};
+use super::{
+    Assessment, Event, Failure, Finish, Flake, Outcome, Record, Role, Start, Unfinished, Verdict, Verifier,
+};
 use crate::agent::event::Usage;
 use crate::clock::{self, Time};
 use crate::document::plan::Plan;
@@ -53,6 +55,7 @@ pub struct Summary {
     pub learnings: Vec<Recorded>,
     pub reversals: Vec<String>,
     pub warnings: Vec<String>,
+    pub flakes: Vec<Flake>,
     /// What the gate or `--until` holds against the work that is committed.
     pub end_failure: Option<Failure>,
     /// Since the last start, which is what the limits count.
@@ -92,6 +95,7 @@ impl Summary {
         match &record.event {
             Event::Started(start) => self.begin(start, record.time),
             Event::Warning { message } => self.warnings.push(message.clone()),
+            Event::Flaked(flake) => self.flakes.push(flake.clone()),
             Event::Reversal { message } => self.reversals.push(message.clone()),
             Event::TaskStarted { id, title, .. } => self.task_mut(id, title).state = State::InProgress,
             Event::IterationStarted { iteration, attempt, finished, total, agent, .. } => {
@@ -223,6 +227,7 @@ impl Summary {
         let Some(open) = self.open.remove(task) else { return };
         self.iterations[open].verdict = Some(assessment.verdict);
         let task = self.task_mut(task, "");
+        task.said = if assessment.verdict == Verdict::Blocked { assessment.said.clone() } else { String::new() };
         task.clashes.extend(assessment.failure.clone().filter(|_| assessment.verdict == Verdict::Clashed));
         let went_on = matches!(assessment.verdict, Verdict::Done | Verdict::Progress | Verdict::Unfinished);
         let mishap =

@@ -28,6 +28,9 @@ pub struct TaskSummary {
     pub review: Option<Review>,
     /// The end of what its last agent printed.
     pub last_words: String,
+    /// What the agent said before its question.
+    #[serde(skip)]
+    pub said: String,
     pub provisional: bool,
     pub reason: Option<String>,
     /// The last of `shelves`.
@@ -58,6 +61,7 @@ impl TaskSummary {
             proof: None,
             review: None,
             last_words: String::new(),
+            said: String::new(),
             provisional: false,
             reason: None,
             shelf: None,
@@ -95,6 +99,9 @@ impl TaskSummary {
 
     /// `program (gate, check)`, `model`, or `nothing`.
     pub fn evidence(&self) -> String {
+        if self.proof == Some(Proof::Subtasks) {
+            return "its subtasks".into();
+        }
         let programs: Vec<String> =
             self.verified_by.iter().filter(|by| **by != Verifier::Judge).map(name_of).collect();
         let parts = [

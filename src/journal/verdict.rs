@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Failure, FailureKind, TaskId, Verifier};
 use crate::agent::trouble::Trouble;
 use crate::document::task::State;
-use crate::git::CommitId;
+use crate::git::{CommitId, TreeId};
 
 pub const SETTLED_BY_OWNER: &str = "the owner settled it during the run";
 
@@ -54,9 +54,24 @@ pub struct Assessment {
     /// It is void because something else changed the work tree under the agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub disturbed: bool,
+    /// The end of what the agent said, for `Blocked` and for an iteration that changed nothing.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub said: String,
     /// It changed only the memory, or agents' own files, which is no progress.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_notes: bool,
+}
+
+/// What the agent said of an attempt that is accepted. With it, a later start can commit that with no agent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Claim {
+    pub claimed: bool,
+    /// The tree that passed.
+    pub tree: Option<TreeId>,
+    /// Its reason for changing tests.
+    pub test_change: Option<String>,
+    pub last_words: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -88,6 +103,8 @@ pub enum Proof {
     /// The agent's tests, which fail on the old code.
     OwnTests,
     Judge,
+    /// It has no work of its own, and its subtasks are closed.
+    Subtasks,
     None,
 }
 
@@ -97,6 +114,7 @@ impl Proof {
             Proof::Check => "your check failed before the work, and passed after it",
             Proof::OwnTests => "the agent's own tests fail on the old code, and pass on the new",
             Proof::Judge => "only the judge's word",
+            Proof::Subtasks => "its subtasks are closed, and it has no text or check of its own",
             Proof::None => "none; nothing broke, and nothing shows that it is done",
         }
     }

@@ -1,6 +1,6 @@
 //! The morning report: what a run did, in the order in which its owner needs to know.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -17,7 +17,7 @@ use crate::journal::spend::Spend;
 use crate::journal::summary::{IterationSummary, Recorded, Summary};
 use crate::journal::task::TaskSummary;
 use crate::journal::words_of;
-use crate::journal::{Failure, run_refs};
+use crate::journal::{Failure, Flake, run_refs};
 use crate::journal::{Outcome, Proof, Shelf};
 use crate::store::{Store, review_commands};
 use crate::template;
@@ -48,6 +48,7 @@ pub struct Report<'a> {
     learnings: &'a [Recorded],
     test_files: BTreeSet<&'a str>,
     shelved: Vec<Shelved<'a>>,
+    flakes: &'a [Flake],
     reversals: &'a [String],
     warnings: BTreeSet<&'a str>,
     /// Empty unless the run had several.
@@ -72,6 +73,8 @@ struct Question<'a> {
     id: &'a str,
     title: &'a str,
     question: &'a str,
+    /// What the agent said before it.
+    context: &'a str,
     answer_with: String,
 }
 
@@ -135,6 +138,7 @@ impl<'a> Report<'a> {
                     id: &task.id,
                     title: &task.title,
                     question: task.reason.as_deref().unwrap_or_default(),
+                    context: &task.said,
                     answer_with: summary.answer_command(task),
                 }
             });
@@ -153,7 +157,9 @@ impl<'a> Report<'a> {
         });
         let settled = || {
             summary.tasks.iter().filter(|task| {
-                task.attempts > 0 && !task.is_owners_tick() && matches!(task.state, State::Done | State::Blocked)
+                task.attempts > 0
+                    && !task.is_owners_tick()
+                    && matches!(task.state, State::Done | State::Review | State::Blocked)
             })
         };
         let files = summary.tasks.iter().flat_map(|task| &task.files).map(|file| file.path.as_str());
@@ -177,12 +183,13 @@ impl<'a> Report<'a> {
             learnings: &summary.learnings,
             test_files: files.filter(|path| is_test_file(path)).collect(),
             shelved,
+            flakes: &summary.flakes,
             reversals: &summary.reversals,
             warnings: summary.warnings.iter().map(String::as_str).collect(),
             agents: AgentRecord::all(summary),
-            first_try: Rate::of(settled(), |task| task.state == State::Done && task.attempts == 1),
+            first_try: Rate::of(settled(), |task| task.state.is_worked() && task.attempts == 1),
             rescued_by_retry: Rate::of(settled().filter(|task| !task.failures.is_empty()), |task| {
-                task.state == State::Done
+                task.state.is_worked()
             }),
             iterations: &summary.iterations,
         }
@@ -195,7 +202,10 @@ impl<'a> Report<'a> {
             let (added, removed) = task.task.lines_changed();
             json!({ "time": span(task.task.duration_ms), "cost": task.task.spend.cost(), "added": added, "removed": removed, "proof": task.task.proof.map(Proof::describe) })
         };
+        let mut flakes: BTreeMap<String, usize> = BTreeMap::new();
+        self.flakes.iter().for_each(|flake| *flakes.entry(flake.describe()).or_default() += 1);
         json!({
+            "flakes": flakes.iter().map(|(what, times)| format!("{what} ({})", count(*times, "time"))).collect::<Vec<_>>(),
             "outcome": words_of(&self.outcome),
             "started": self.started.minute(),
             "again": summary.command_to_go_on(),

@@ -147,6 +147,17 @@ impl Results {
             .filter(|test| matches!(test.status, Status::Failed | Status::Unloadable))
     }
 
+    /// Takes these failures, by their full names, for passes.
+    pub fn excuse(&mut self, is_excused: impl Fn(&str) -> bool) {
+        let is_it = |test: &Test| test.status == Status::Failed && is_excused(&test.full_name());
+        self.tests.iter_mut().filter(|test| is_it(test)).for_each(|test| test.status = Status::Passed);
+        let excused = self.failures.extract_if(.., |test| is_it(test)).count() as u64;
+        if let Some(counts) = &mut self.counted {
+            (counts.passed, counts.failed) =
+                (counts.passed.saturating_add(excused), counts.failed.saturating_sub(excused));
+        }
+    }
+
     /// Whether a test ran and failed, as opposed to not being there.
     pub fn has_failed_test(&self) -> bool {
         let counted = self.counted.is_some_and(|counts| counts.failed > 0) && self.failures.is_empty();

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::command::run_reading_results;
+use super::flakes::run_with_rechecks;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, TreeId};
-use crate::journal::{Check, Event, Failure, FailureKind, Phase, Verifier};
+use crate::journal::{Check, Event, Failure, FailureKind, Flake, Phase, Verifier};
 use crate::run::checkout::{Checkout, Snapshot, Writer};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
@@ -153,7 +153,8 @@ impl Checks<'_> {
         // Recorded first, so that after a kill the next run can tell what the checks wrote.
         round.tree = index.write_tree()?;
         events.record(Event::Captured { tree: round.tree.clone() })?;
-        round.checks = self.run_each()?;
+        let mut flakes = Vec::new();
+        round.checks = self.run_each(&mut flakes)?;
         checkout.note_tree(&round.tree);
         if let Some(gate) = round.checks.iter().flatten().find(|check| check.kind == Verifier::Gate) {
             checkout.gate_passed_on = gate.passed.then(|| round.tree.clone());
@@ -185,13 +186,15 @@ impl Checks<'_> {
         round.outputs.iter().for_each(|path| _ = changed.remove(path));
         round.was_disturbed = checkout.disturbances() != disturbances || (by_owner && !changed.is_empty());
         round.changed = changed.into_iter().collect();
+        // A formatter fails once, and mends the files.
+        flakes.into_iter().filter(|_| round.changed.is_empty()).for_each(|flake| events.emit(Event::Flaked(flake)));
         if !logs.is_empty() {
             checkout.forget();
         }
         Ok(Ok(round))
     }
 
-    fn run_each(&self) -> Result<Option<Vec<Check>>> {
+    fn run_each(&self, flakes: &mut Vec<Flake>) -> Result<Option<Vec<Check>>> {
         let events = &self.context.events;
         let mut checks = Vec::new();
         let others = self.others.iter().map(|(task, command)| (Verifier::Check, &**command, Some(task)));
@@ -204,9 +207,10 @@ impl Checks<'_> {
                 _ => Phase::Check,
             };
             events.phase(phase, None)?;
-            let Some(check) = run_reading_results(self.context, kind, command, task)? else {
+            let Some((check, flake)) = run_with_rechecks(self.context, kind, command, task)? else {
                 return Ok(None);
             };
+            flakes.extend(flake);
             events.emit(Event::Checked(Box::new(check.clone())));
             let is_rejection = !check.passed && (self.rejects)(kind);
             checks.push(check);

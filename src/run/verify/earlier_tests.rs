@@ -80,7 +80,8 @@ impl Examiner<'_> {
     fn examine(&mut self, Present { check: now, passed_before }: &Present) -> Result<Option<()>> {
         let Some(split) = self.split.filter(|_| now.passed || now.results.is_some()) else { return Ok(Some(())) };
         let command = (now.kind, &*now.command);
-        let Some(earlier) = self.trials.run(&split.earlier_tests, "the earlier tests", command)? else {
+        let Some(earlier) = self.trials.run_with_rechecks(&split.earlier_tests, "the earlier tests", command)?
+        else {
             return Ok(None);
         };
         // Where the check fails anyway, only what fails besides counts.

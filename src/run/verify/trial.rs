@@ -1,6 +1,7 @@
 //! Running checks on a tree other than the one in the checkout.
 
 use super::command::run_reading_results;
+use super::flakes::run_with_rechecks;
 use crate::error::Result;
 use crate::git::{Index, TreeId};
 use crate::journal::{Check, Event, Verifier};
@@ -22,7 +23,22 @@ pub struct Trials<'a> {
 
 impl Trials<'_> {
     /// `what` describes `tree` for the journal. `None` if the run was stopped first.
-    pub fn run(&mut self, tree: &str, what: &str, (kind, command): (Verifier, &str)) -> Result<Option<Check>> {
+    pub fn run(&mut self, tree: &str, what: &str, check: (Verifier, &str)) -> Result<Option<Check>> {
+        self.try_on(tree, what, check, false)
+    }
+
+    /// The same, where a failure would be held against the work.
+    pub fn run_with_rechecks(&mut self, tree: &str, what: &str, check: (Verifier, &str)) -> Result<Option<Check>> {
+        self.try_on(tree, what, check, true)
+    }
+
+    fn try_on(
+        &mut self,
+        tree: &str,
+        what: &str,
+        (kind, command): (Verifier, &str),
+        rechecks: bool,
+    ) -> Result<Option<Check>> {
         let (context, checkout) = (self.context, &mut *self.checkout);
         let before = checkout.current(context)?;
         let git = checkout.git().clone();
@@ -31,8 +47,11 @@ impl Trials<'_> {
         let shown = Index::from_tree(&git, tree)?.write_tree()?;
         checkout.files.byproducts.watch();
         checkout.forget();
-        let check = swap::show(&git, &shown, &paths.into_keys().collect::<Vec<_>>())
-            .and_then(|()| run_reading_results(context, kind, command, self.task));
+        let check =
+            swap::show(&git, &shown, &paths.into_keys().collect::<Vec<_>>()).and_then(|()| match rechecks {
+                true => run_with_rechecks(context, kind, command, self.task),
+                false => Ok(run_reading_results(context, kind, command, self.task)?.map(|check| (check, None))),
+            });
         let aside = context.aside().join("trial");
         let kept = swap::restore(&git, &aside)?;
         if !kept.is_empty() {
@@ -54,10 +73,9 @@ impl Trials<'_> {
             (&before, &after),
             Writer::SomeChecks,
         )?;
-        let check = check?;
-        check.iter().for_each(|check| {
-            context.events.emit(Event::Tried { on: what.into(), check: Box::new(check.clone()) })
-        });
-        Ok(check)
+        let Some((check, flake)) = check? else { return Ok(None) };
+        flake.into_iter().for_each(|flake| context.events.emit(Event::Flaked(flake)));
+        context.events.emit(Event::Tried { on: what.into(), check: Box::new(check.clone()) });
+        Ok(Some(check))
     }
 }

@@ -1,0 +1,29 @@
+//! Reading a journal while its run still writes it.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+use super::{Record, RunDir};
+use crate::error::{During, Result};
+
+pub struct Tail {
+    file: BufReader<File>,
+    /// A line that is not whole yet.
+    line: Vec<u8>,
+}
+
+impl Tail {
+    pub fn open(run: &RunDir) -> Result<Tail> {
+        let path = run.journal_path();
+        Ok(Tail { file: BufReader::new(File::open(&path).during("read", &path)?), line: Vec::new() })
+    }
+
+    /// The records that were written since the last call.
+    pub fn read(&mut self) -> Vec<Record> {
+        let mut records = Vec::new();
+        while self.file.read_until(b'\n', &mut self.line).is_ok() && self.line.ends_with(b"\n") {
+            records.extend(serde_json::from_slice::<Record>(&std::mem::take(&mut self.line)));
+        }
+        records
+    }
+}
