@@ -12,7 +12,7 @@ use crate::process::{forget_repository, interrupt};
 use crate::text::{clip, shell_word};
 
 /// Another git holds the index for as long as its owner takes to write a commit message.
-const LOCK_PATIENCE: Duration = Duration::from_secs(10 * 60);
+pub const LOCK_PATIENCE: Duration = Duration::from_secs(10 * 60);
 
 pub struct Call {
     command: Command,
@@ -74,9 +74,7 @@ impl Call {
     pub fn bytes(mut self) -> Result<Vec<u8>> {
         let mut output = self.output()?;
         let (began, interrupts) = (Instant::now(), interrupt::count());
-        while !output.status.success()
-            && String::from_utf8_lossy(&output.stderr).contains("index.lock': File exists")
-        {
+        while !output.status.success() && lock_named_in(&String::from_utf8_lossy(&output.stderr)).is_some() {
             let patience = if interrupts > 0 { Duration::from_secs(1) } else { LOCK_PATIENCE };
             if began.elapsed() > patience || interrupt::count() > interrupts {
                 break;
@@ -115,4 +113,10 @@ impl Call {
     pub fn paths(self) -> Result<Vec<PathBuf>> {
         Ok(paths_in(&self.bytes()?).collect())
     }
+}
+
+/// The lock that kept git from working, by its message.
+pub fn lock_named_in(output: &str) -> Option<PathBuf> {
+    let end = output.find(".lock': File exists")? + ".lock".len();
+    Some(output[output[..end].rfind(" '")? + 2..end].into())
 }

@@ -10,13 +10,14 @@ mod index;
 pub mod reflog;
 mod status;
 pub mod submodule;
+pub mod undo;
 pub mod worktree;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-pub use call::Call;
+pub use call::{Call, LOCK_PATIENCE, lock_named_in};
 pub use diff::FileChange;
 pub use id::{CommitId, TreeId};
 pub use index::Index;

@@ -76,6 +76,7 @@ pub struct Config {
     #[serde(alias = "added-tasks")]
     pub added_tasks: Option<AddedTasks>,
     pub retries: Option<u32>,
+    pub rechecks: Option<u32>,
     #[serde(alias = "max-iterations")]
     pub max_iterations: Option<u32>,
     #[serde(alias = "max-time", deserialize_with = "span")]
@@ -98,6 +99,9 @@ pub struct Config {
     pub commit_dirty: bool,
     #[serde(alias = "commit-prefix")]
     pub commit_prefix: Option<String>,
+    #[serde(alias = "commit-template")]
+    pub commit_template: Option<String>,
+    pub detach: bool,
     #[serde(alias = "on-stop")]
     pub on_stop: Option<String>,
     #[serde(alias = "dry-run")]

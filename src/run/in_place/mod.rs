@@ -49,7 +49,7 @@ impl InPlace {
         self.accepted = recorder.supervise(Some(id), |context| {
             let attempt = worker::attempt(context, workspace, queue, assignment, started)?;
             match attempt.is_accepted() {
-                true => context.events.emit(Event::Accepted),
+                true => context.events.emit(Event::Accepted(attempt.claim())),
                 false => worker::end_iteration(context, &attempt, None),
             }
             Ok(Some(attempt).filter(Attempt::is_accepted))
@@ -75,6 +75,10 @@ impl Site for InPlace {
                 check.map_or(Ok(()), |check| verify::accept_opening_gate(context, &check))
             }),
             Step::Start(id) => recorder.supervise(Some(id), |context| worker::start_task(context, workspace, id)),
+            Step::CloseParent(id) => recorder.supervise(Some(id), |context| {
+                workspace.checkout.forget();
+                integrate::close_parent(context, &mut workspace.tasks, id)
+            }),
             Step::Attempt(id) => self.attempt(recorder, id, queue),
             Step::Land(_) => recorder.supervise(id, |context| {
                 let Some(mut attempt) = self.accepted.take() else { return Ok(()) };

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::git::{Git, Index};
 use crate::journal::{Event, Failure, FailureKind, RunDir, Start};
 use crate::run::checkout::{Checkout, Head, Scanner, Snapshot, Writer};
+use crate::run::context::Context;
 use crate::run::integrate::git_commit::{Contents, git_commit};
 use crate::run::integrate::{self, message};
 use crate::run::recorder::Recorder;
@@ -27,7 +28,7 @@ pub fn start<'a>(
 ) -> Result<(Recorder<'a>, InPlace)> {
     let store = &settings.store;
     preflight::require_programs(settings, git)?;
-    preflight::require_tasks(settings, store)?;
+    let queue = preflight::require_tasks(settings, store)?;
     git.require_no_operation()?;
 
     let run = inheritance.run.clone().unwrap_or_else(|| RunDir::fresh(store));
@@ -35,6 +36,7 @@ pub fn start<'a>(
     let mut checkout = Checkout::new(Scanner::new(settings, git.clone())?, Head::default());
     let before = checkout.files.scan()?;
     let owners = owners_changes(settings, &checkout.files, &before, &inheritance)?;
+    integrate::Rules { settings, git: &git, run: &run }.try_out(queue.next())?;
     file::create_dir(&store.dir)?;
     let mut tasks = TaskList::open(store, &run)?;
     tasks.keep_in_scope(inheritance.scope.clone());
@@ -124,8 +126,16 @@ fn first_checkpoint(
             integrate::commit_paths(context, checkout, owners, message::FIRST_CHECKPOINT, true)
         });
     }
-    let (store, run) = (&recorder.settings().store, recorder.run());
-    let message = message::chore(&run.id, message::FIRST_CHECKPOINT);
+    recorder.supervise(None, |context| commit_all(context, checkout, before, (owners, has_staged_others)))
+}
+
+fn commit_all(
+    context: &Context,
+    checkout: &mut Checkout,
+    before: &Snapshot,
+    (owners, has_staged_others): (&[PathBuf], bool),
+) -> Result<Option<Failure>> {
+    let message = message::chore(context, message::FIRST_CHECKPOINT);
     let mut before = before.clone();
     let mut refusal = None;
     // A formatter refuses once, having mended the files.
@@ -138,7 +148,7 @@ fn first_checkpoint(
                 ..Failure::new(FailureKind::Hook, "git could not stage the changes")
             }));
         }
-        refusal = git_commit(store, run, checkout.git(), Contents::Index, &message)?;
+        refusal = git_commit(context, checkout.git(), Contents::Index, &message)?;
         let after = checkout.files.scan_files()?;
         let mut touched = after.touched_since(&before);
         if refusal.is_none() {

@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::git_commit::{Contents, git_commit};
+use super::git_commit::{Contents, await_lock, git_commit};
+use super::message::Message;
 use crate::error::Result;
 use crate::git::diff::Commits;
 use crate::git::{Change, CommitId, Index};
@@ -35,7 +36,7 @@ pub enum Outcome {
 pub struct Retracted {
     commit: CommitId,
     parent: CommitId,
-    message: String,
+    message: Message,
 }
 
 impl Retracted {
@@ -45,9 +46,9 @@ impl Retracted {
         checkout: &Checkout,
         snapshot: &Snapshot,
         verified: &Verified,
-        message: &str,
+        message: &Message,
     ) -> Result<Option<&CommitId>> {
-        if snapshot.status.head.as_ref() != Some(&self.parent) || self.message != message {
+        if snapshot.status.head.as_ref() != Some(&self.parent) || self.message != *message {
             return Ok(None);
         }
         let differences = checkout.files.differences(verified.tree(), &self.commit)?;
@@ -92,7 +93,7 @@ type Inspect<'a> = &'a dyn Fn(Changes, &BTreeSet<PathBuf>) -> Result<Option<Chan
 pub struct Committer<'a> {
     pub context: &'a Context<'a>,
     pub checkout: &'a mut Checkout,
-    pub message: &'a str,
+    pub message: &'a Message,
 }
 
 impl Committer<'_> {
@@ -103,6 +104,10 @@ impl Committer<'_> {
         is_vetoed: &dyn Fn() -> Result<bool>,
         retracted: &mut Option<Retracted>,
     ) -> Result<Outcome> {
+        await_lock(self.context, &self.checkout.git().own_dir().join("index.lock"))?;
+        if self.context.events.is_cancelled() && self.checkout.git().own_dir().join("index.lock").exists() {
+            return Ok(Outcome::Refused(Failure::new(FailureKind::Hook, "another program holds git's index")));
+        }
         let before = self.checkout.current(self.context)?;
         let mut paths = self.checkout.files.committable(&before);
         let index = Index::of(self.checkout.git());
@@ -134,7 +139,7 @@ impl Committer<'_> {
             Made::Refused(failure) => (failure, None),
             Made::Retracted(commit, wrong) => {
                 let parent = before.status.head.clone().unwrap_or_default();
-                *retracted = Some(Retracted { commit, parent, message: self.message.to_owned() });
+                *retracted = Some(Retracted { commit, parent, message: self.message.clone() });
                 paths.extend(wrong.keys().cloned());
                 let summary =
                     format!("a commit hook unstaged or changed what was verified: {}", some_paths(wrong.keys(), 8));
@@ -224,7 +229,7 @@ impl Committer<'_> {
         let work = dirty_work(checkout, before);
         checkout.forget();
         checkout.files.byproducts.watch();
-        let refusal = git_commit(&context.settings.store, context.run, checkout.git(), contents, self.message)?;
+        let refusal = git_commit(context, checkout.git(), contents, self.message)?;
         // A new process takes longer to start than these take to answer, so they are asked together.
         let (scanned, latest, wrong) = std::thread::scope(|scope| {
             let latest = scope.spawn(|| Commits::between(checkout.git(), &from, "HEAD"));

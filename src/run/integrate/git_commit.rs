@@ -1,14 +1,18 @@
-//! One run of `git commit`, with the user's hooks and signing.
+//! One commit, with the user's hooks and signing. Only a hook's objection to the files is a refusal. A lock is waited
+//! for, another message is tried, and whatever else is wrong is an error, since no agent could mend it.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use crate::error::Result;
-use crate::git::{self, Git, reflog};
-use crate::journal::{Failure, FailureKind, RunDir};
-use crate::process::capture::Capture;
-use crate::process::{Ending, Flow, Job, Manner, ProcessEvent, Program};
-use crate::run::env;
-use crate::store::{Store, file};
+use super::message::Message;
+use super::rules::Rules;
+use crate::error::{Error, Result};
+use crate::git::{self, Git, LOCK_PATIENCE};
+use crate::journal::{Failure, FailureKind};
+use crate::run::context::Context;
+use crate::store::file;
+
+const MOST_WAITS: u32 = 20;
 
 #[derive(Clone, Copy)]
 pub enum Contents<'a> {
@@ -20,14 +24,62 @@ pub enum Contents<'a> {
     OnlyWithoutHooks(&'a [PathBuf]),
 }
 
-/// Returns git's or a hook's refusal, if there is one.
-pub fn git_commit(
-    store: &Store,
-    run: &RunDir,
-    git: &Git,
-    contents: Contents,
-    message: &str,
-) -> Result<Option<Failure>> {
+/// Returns a hook's refusal, if there is one.
+pub fn git_commit(context: &Context, git: &Git, contents: Contents, message: &Message) -> Result<Option<Failure>> {
+    let rules = Rules { settings: context.settings, git, run: context.run };
+    rules.require_signing()?;
+    let mut text = message.text();
+    let (mut is_reworded, mut waits) = (false, 0);
+    loop {
+        let Some(refusal) = commit(&rules, contents, &text)? else { return Ok(None) };
+        if context.events.is_cancelled() {
+            return Ok(Some(refusal));
+        }
+        if let Some(lock) = git::lock_named_in(&refusal.output) {
+            waits += 1;
+            await_lock(context, &git.top.join(lock))?;
+            if waits < MOST_WAITS {
+                continue;
+            }
+            return Err(Error::environment(format!(
+                "another program keeps taking git's locks: {}",
+                refusal.with_last_words()
+            )));
+        }
+        rules.require_signing()?;
+        if refusal.output.lines().any(|line| line.ends_with(": not found") || line.ends_with(": command not found"))
+        {
+            return Err(Error::environment(format!(
+                "a commit hook needs a program that is missing: {}",
+                refusal.with_last_words()
+            ))
+            .hint("install it"));
+        }
+        match rules.fitting(message)? {
+            fitting if fitting == text || is_reworded => return Ok(Some(refusal)),
+            fitting => (text, is_reworded) = (fitting, true),
+        }
+    }
+}
+
+/// Waits while another program, such as an editor, holds one of git's locks.
+pub fn await_lock(context: &Context, lock: &std::path::Path) -> Result<()> {
+    let began = Instant::now();
+    let mut is_said = false;
+    while lock.exists() && !context.events.is_cancelled() {
+        if began.elapsed() > LOCK_PATIENCE {
+            return Err(Error::environment(format!("another program has held {} for ten minutes", lock.display()))
+                .hint("end that program, or remove the file if none is left"));
+        }
+        if began.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut is_said, true) {
+            context.events.info(format!("waiting, since another program holds {}", lock.display()));
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
+}
+
+fn commit(rules: &Rules, contents: Contents, message: &str) -> Result<Option<Failure>> {
     // Housekeeping would run beside the next agent, and can wait for the owner's next commit.
     let mut arguments =
         vec!["git", "-c", "maintenance.auto=false", "commit", "--quiet", "--allow-empty", "-m", message];
@@ -42,22 +94,11 @@ pub fn git_commit(
         let literal = |path: &PathBuf| [":(literal)".as_ref(), path.as_os_str()].join("".as_ref()).into();
         list = Some(file::temporary(&git::path_list(&paths.iter().map(literal).collect::<Vec<_>>()))?);
     }
-    let mut job = Job {
-        program: Program::Arguments(arguments.into_iter().map(str::to_owned).collect()),
-        folder: git.top.clone(),
-        environment: [env::of_run(&run.id), env::of_worker(run.worker)].concat(),
-        stdin: list.as_ref().map(|file| file.path().to_owned()),
-        manner: Manner::Errand,
-        ..env::in_project(store, &run.id, "")
-    };
-    job.environment.push((reflog::VARIABLE.into(), reflog::BY_CTX.into()));
-    let mut output = Capture::of_check();
-    let ending = job.run(&mut |event| {
-        if let ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) = event {
-            output.push(bytes);
-        }
-        Flow::Continue
-    })?;
-    let summary = format!("git or a hook refused the commit: it {}", ending.describe(&job));
-    Ok((ending != Ending::Exited(0)).then(|| Failure { kind: FailureKind::Hook, summary, output: output.text() }))
+    let mut job = rules.job(&arguments);
+    job.stdin = list.as_ref().map(|file| file.path().to_owned());
+    let refusal = super::rules::failure_of(&job)?;
+    Ok(refusal.map(|(ending, output)| {
+        let summary = format!("git or a hook refused the commit: it {}", ending.describe(&job));
+        Failure { kind: FailureKind::Hook, summary, output }
+    }))
 }

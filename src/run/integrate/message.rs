@@ -5,6 +5,7 @@ use crate::document::task::State;
 use crate::journal::{Review, TaskEnd, Verifier, name_of};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
+use crate::run::settings::Settings;
 use crate::run::verify::Attempt;
 use crate::text::{code_span, count, excerpt, without_tags, wrap};
 
@@ -16,18 +17,48 @@ const PROVISIONAL: &str = "Ctx-Provisional: the gate has not passed yet";
 const PROOF: &str = "\nCtx-Proof: ";
 const REVIEW: &str = "\nCtx-Review: ";
 
-pub fn closing(context: &Context, end: &TaskEnd, attempt: &Attempt) -> String {
+#[derive(Debug, Clone, PartialEq)]
+pub struct Message {
+    /// The first is the one that is wanted. A hook that refuses it may accept another.
+    subjects: Vec<String>,
+    /// Each of these two starts with an empty line.
+    body: String,
+    trailers: String,
+}
+
+impl Message {
+    pub fn text(&self) -> String {
+        self.forms().next().unwrap_or_default()
+    }
+
+    pub fn forms(&self) -> impl Iterator<Item = String> {
+        let bodies = [Some(&*self.body), (!self.body.is_empty()).then_some("")].into_iter().flatten();
+        bodies.flat_map(move |body| {
+            self.subjects.iter().map(move |subject| format!("{subject}{body}{}", self.trailers))
+        })
+    }
+
+    /// Like that of a task's closing commit.
+    pub fn sample(settings: &Settings, run: &str, (id, title): (&str, &str)) -> Message {
+        Message {
+            subjects: settings.subject.subjects(id, title),
+            body: String::new(),
+            trailers: closing_trailers(id, run) + "gate",
+        }
+    }
+}
+
+pub fn closing(context: &Context, end: &TaskEnd, attempt: &Attempt) -> Message {
     let evidence: Vec<String> = end.verified_by.iter().map(name_of).collect();
     let evidence = if evidence.is_empty() { "nothing".into() } else { evidence.join(", ") };
     let provisional = if end.provisional { format!("\n{PROVISIONAL}") } else { String::new() };
     let proof = end.proof.map(|proof| format!("{PROOF}{}", name_of(&proof))).unwrap_or_default();
     let review = end.reason.as_ref().map(|why| format!("{REVIEW}{why}")).unwrap_or_default();
-    format!(
-        "{}{}{}{evidence}{provisional}{proof}{review}",
-        subject(context, &end.title),
-        body(end, attempt),
-        closing_trailers(&end.id, &context.run.id)
-    )
+    Message {
+        subjects: context.settings.subject.subjects(&end.id, &end.title),
+        body: body(end, attempt),
+        trailers: format!("{}{evidence}{provisional}{proof}{review}", closing_trailers(&end.id, &context.run.id)),
+    }
 }
 
 /// What was done, in the agent's words, and what verified it.
@@ -53,17 +84,20 @@ pub fn with_review(message: &str, why: &str) -> String {
     format!("{message}{REVIEW}{why}")
 }
 
-pub fn progress(context: &Context, task: &TaskRun) -> String {
-    format!(
-        "{} (in progress)\n\nCtx-Progress: {}\nCtx-Run: {}",
-        subject(context, &task.title),
-        &*task.id,
-        context.run.id
-    )
+pub fn progress(context: &Context, task: &TaskRun) -> Message {
+    let subjects =
+        context.settings.subject.subjects(&task.id, &format!("{} (in progress)", excerpt(&task.title, 180)));
+    Message {
+        subjects,
+        body: String::new(),
+        trailers: format!("\n\nCtx-Progress: {}\nCtx-Run: {}", &*task.id, context.run.id),
+    }
 }
 
-pub fn chore(run: &str, subject: &str) -> String {
-    format!("chore(ctx): {subject}\n\nCtx-Run: {run}")
+pub fn chore(context: &Context, subject: &str) -> Message {
+    let subjects =
+        [vec![format!("chore(ctx): {subject}")], context.settings.subject.subjects("ctx", subject)].concat();
+    Message { subjects, body: String::new(), trailers: format!("\n\nCtx-Run: {}", context.run.id) }
 }
 
 /// How the task ended, if `message` is that of its closing commit.
@@ -82,10 +116,6 @@ pub fn read_closing(message: &str, task: &TaskRun, run: &str) -> Option<TaskEnd>
         Some(why) => end.held(Review { why: why.into(), ..Review::default() }),
         None => end,
     })
-}
-
-fn subject(context: &Context, title: &str) -> String {
-    format!("{}{}", context.settings.commit_prefix.as_deref().unwrap_or_default(), excerpt(title, 200))
 }
 
 fn closing_trailers(task: &str, run: &str) -> String {

@@ -5,12 +5,14 @@ pub mod git_commit;
 pub mod message;
 mod park;
 mod recheck;
+pub mod rules;
 
 use std::path::PathBuf;
 
 pub use commit::Landed;
-pub use park::{block, park, release, require_rolled_back, roll_back, with_last_words};
+pub use park::{block, park, release, require_rolled_back, roll_back};
 pub use recheck::recheck;
+pub use rules::{Rules, learn};
 
 use super::checkout::{Checkout, rollback};
 use super::context::Context;
@@ -67,7 +69,8 @@ pub fn commit(
             workspace.tasks.add_for_review(&context.events, REVIEW_TITLE, &review.summary())?;
             workspace.checkout.forget();
         }
-        match commit_attempt(context, workspace, attempt, (&verified, end.as_ref()), &mut retracted)? {
+        let outcome = commit_attempt(context, workspace, attempt, (&verified, end.as_ref()), &mut retracted);
+        match outcome.map_err(verify::with_work_kept)? {
             Outcome::Landed(landed) => {
                 workspace.checkout.close_attempt();
                 workspace.checkout.files.byproducts.note_committed()?;
@@ -174,7 +177,7 @@ pub fn salvage(context: &Context, workspace: &mut Workspace, assignment: Assignm
 /// Runs the final checks, and commits whatever they needed to pass that is not committed yet.
 pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&TaskRun>) -> Result<()> {
     rollback::put_back_noise(context, &mut workspace.checkout)?;
-    let message = message::chore(&context.run.id, message::BYPRODUCTS);
+    let message = message::chore(context, message::BYPRODUCTS);
     let mut retracted: Option<Retracted> = None;
     let mut failure = None;
     for _ in 0..MAX_COMMITS {
@@ -219,6 +222,22 @@ pub fn closed_by_until(id: &TaskId, title: &str) -> Event {
     }))
 }
 
+/// The tick goes into the next commit.
+pub fn close_parent(context: &Context, tasks: &mut TaskList, id: &TaskId) -> Result<()> {
+    let Some((title, state)) = tasks.plan().get(id).map(|task| (task.title.clone(), task.state)) else {
+        return Ok(());
+    };
+    if !matches!(state, State::Open | State::InProgress)
+        || !tasks.transition(&context.events, id, state, State::Done, &[])?
+    {
+        return Ok(());
+    }
+    context.events.record(Event::TaskEnded(Box::new(TaskEnd {
+        proof: Some(Proof::Subtasks),
+        ..TaskEnd::new(id, &title, State::Done)
+    })))
+}
+
 pub fn close_unchanged(context: &Context, tasks: &mut TaskList, queue: &Queue) -> Result<()> {
     let note = ["closed with no change, since --until passes".to_owned()];
     for task in queue.tasks().filter(|task| says_no_change(task)) {
@@ -249,7 +268,7 @@ pub fn commit_memory(
         refusal = commit_paths(context, checkout, &[], "undo what a hook did to the tasks", false)?;
     }
     if let Some(refusal) = &refusal {
-        context.events.warn(format!("the context is not committed: {}", park::with_last_words(refusal)));
+        context.events.warn(format!("the context is not committed: {}", refusal.with_last_words()));
     }
     Ok(refusal.is_none())
 }
@@ -262,7 +281,7 @@ pub fn commit_paths(
     subject: &str,
     with_hooks: bool,
 ) -> Result<Option<Failure>> {
-    let message = message::chore(&context.run.id, subject);
+    let message = message::chore(context, subject);
     match (Committer { context, checkout, message: &message }).memory(also, with_hooks)? {
         None => Ok(None),
         Some(Outcome::Refused(failure) | Outcome::Stale(failure)) => Ok(Some(failure)),

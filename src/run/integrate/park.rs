@@ -87,6 +87,14 @@ pub fn block(
                 Some(FailureKind::Agent),
                 "not finished in five iterations; `ctx plan --split` can make it smaller".into(),
             ),
+            Park::Idle(said) => {
+                let said = if said.is_empty() { "nothing".into() } else { format!("\"{}\"", excerpt(said, 1000)) };
+                (
+                    State::Blocked,
+                    Some(FailureKind::Idle),
+                    format!("the agent changed nothing, and said {said}; {}", if_it_is_done(store, task)),
+                )
+            }
             Park::Failed(failure) => (State::Blocked, Some(failure.kind), why_it_failed(store, task, failure)),
         };
         let reason = end.reason.insert(excerpt(&redact(&reason), 1500));
@@ -95,7 +103,10 @@ pub fn block(
             Park::Tampered(_) => Some(format!("rolled back, since {reason}")),
             _ => (!has_reason).then(|| format!("{BLOCKED_NOTE}{reason}")),
         };
-        let notes: Vec<String> = first_note.into_iter().chain(shelf_note(store, &end)).collect();
+        let is_quoted = !task.said.is_empty()
+            && (matches!(park, Park::Question(_)) || end.failure == Some(FailureKind::NoChange));
+        let quote = is_quoted.then(|| format!("the agent said: {}", excerpt(&task.said, 1500)));
+        let notes: Vec<String> = quote.into_iter().chain(first_note).chain(shelf_note(store, &end)).collect();
         if from.map_or(Ok(true), |from| tasks.transition(&context.events, &task.id, from, end.state, &notes))? {
             break;
         }
@@ -121,12 +132,13 @@ pub fn require_rolled_back(context: &Context, checkout: &mut Checkout) -> Result
 
 fn why_it_failed(store: &Store, task: &TaskRun, failure: &Failure) -> String {
     if failure.kind != FailureKind::NoChange {
-        return with_last_words(failure);
+        return failure.with_last_words();
     }
-    format!(
-        "{NO_CHANGE}; if that is so, {}",
-        code_span(&format!("ctx complete {}{}", shell_word(&task.id), store.plan_flag()))
-    )
+    format!("{NO_CHANGE}; {}", if_it_is_done(store, task))
+}
+
+fn if_it_is_done(store: &Store, task: &TaskRun) -> String {
+    format!("if it is done, {}", code_span(&format!("ctx complete {}{}", shell_word(&task.id), store.plan_flag())))
 }
 
 fn shelf_note(store: &Store, end: &TaskEnd) -> Option<String> {
@@ -138,12 +150,6 @@ fn shelf_note(store: &Store, end: &TaskEnd) -> Option<String> {
         shelf.reference,
         code_span(&shelf.restore)
     ))
-}
-
-pub fn with_last_words(failure: &Failure) -> String {
-    let output = redact(&failure.output);
-    let last = excerpt(&output[output.ceil_char_boundary(output.len().saturating_sub(240))..], 300);
-    if last.is_empty() { failure.summary.clone() } else { format!("{}: {last}", failure.summary) }
 }
 
 pub fn release(context: &Context, tasks: &mut TaskList, task: &TaskRun) -> Result<()> {

@@ -149,11 +149,12 @@ fn take_down(
     recorder.supervise(None, |context| {
         let mut hub = crew.hub();
         hub.require_unmoved()?;
+        integrate::Rules { settings: context.settings, git: hub.git(), run: context.run }.require_signing()?;
         if let Some(Err(error)) = handoff.map(|handoff| handoff.write(context, &hub.store)) {
             context.events.warn(format!("the handoff is incomplete: {}", error.message));
         }
         let tip = hub.tip().clone();
-        hub.commit(&context.events, &tip, &message::chore(&context.run.id, subject))?;
+        hub.commit(&context.events, &tip, &message::chore(context, subject).text())?;
         hub.hand_over_ignored()
     })?;
     remove_worktrees(&crew.source, branch)

@@ -76,7 +76,7 @@ pub fn failure_on(
         return Err(stopped());
     }
     for (kind, command, task) in commands {
-        let check = verify::run_reading_results(context, kind, command, task)?.ok_or_else(stopped)?;
+        let (check, _) = verify::run_with_rechecks(context, kind, command, task)?.ok_or_else(stopped)?;
         if let Some(failure) = check.failure() {
             let summary =
                 task.map_or(failure.summary.clone(), |task| format!("for \"{}\", {}", task.title, failure.summary));

@@ -13,9 +13,9 @@ use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, Status, diff, worktree};
+use crate::journal::Failure;
 use crate::journal::RunDir;
 use crate::run::context::Context;
-use crate::run::integrate::with_last_words;
 use crate::run::policy::TaskRun;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
@@ -103,10 +103,10 @@ impl Lander<'_> {
         let (ours, uncommitted) = self.with_uncommitted_memory()?;
         worktree::add(git, &source.worktree(QUEUE), self.tip)?;
         let (commit, tasks) = Worktree::open(source, QUEUE, self.tip)?.enter(context, |context, worktree| {
-            let refuse = |failure| {
+            let refuse = |failure: Failure| {
                 Error::refused(format!(
                     "{name} was not merged with your branch, and nothing was changed: {}",
-                    with_last_words(&failure)
+                    failure.with_last_words()
                 ))
                 .hint(format!("to merge it by hand: git merge {}", shell_word(name)))
             };

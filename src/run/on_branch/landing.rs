@@ -12,7 +12,7 @@ use crate::git::diff::Commits;
 use crate::journal::{Assessment, Candidate, Event, Landing, Review, SETTLED_BY_OWNER, TaskEnd, TaskId, Verdict};
 use crate::results::Results;
 use crate::run::context::Context;
-use crate::run::integrate::{REVIEW_TITLE, message};
+use crate::run::integrate::{REVIEW_TITLE, Rules, message};
 use crate::run::policy::TaskRun;
 use crate::run::verify;
 
@@ -52,6 +52,7 @@ pub fn land(
         parts.push((files.clone(), message, assessment, end));
     }
     let rows = batch.iter().zip(&parts).map(|(passed, (files, message, ..))| (&*passed.tree, files, &**message));
+    Rules { settings: context.settings, git: hub.git(), run: context.run }.require_signing()?;
     let commits = hub.commits(&rows.collect::<Vec<_>>())?;
     let mut landings: Vec<Landing> = Vec::new();
     for ((passed, (_, _, assessment, end)), commit) in batch.iter().zip(parts).zip(commits) {
@@ -77,7 +78,11 @@ fn outcome(context: &Context, plan: &Plan, passed: &Passed) -> Option<(Assessmen
     let Passed { task, candidate, review, .. } = passed;
     let as_is = |end, message| Some((candidate.assessment.clone(), end, message));
     let unclosed = |verdict| {
-        Some((Assessment { verdict, ..candidate.assessment.clone() }, None, message::progress(context, task)))
+        Some((
+            Assessment { verdict, ..candidate.assessment.clone() },
+            None,
+            message::progress(context, task).text(),
+        ))
     };
     let Some(in_file) = plan.get(&task.id) else {
         return as_is(None, candidate.message.clone()).filter(|_| task.id == TaskId::Until);

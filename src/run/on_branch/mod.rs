@@ -126,6 +126,9 @@ impl Site for OnBranch {
                 task.worker,
                 Box::new(move |context, crew| integrate::release(context, &mut crew.hub().tasks, &task)),
             ),
+            Step::CloseParent(id) => {
+                (None, Box::new(move |context, crew| integrate::close_parent(context, &mut crew.hub().tasks, &id)))
+            }
             Step::Merge(ids) => {
                 let tasks: Vec<TaskRun> = ids.iter().filter_map(|id| state.task(id)).cloned().collect();
                 let gate = state.gate().clone();

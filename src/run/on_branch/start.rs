@@ -17,7 +17,8 @@ use crate::journal::{Event, RunDir, Start};
 use crate::run::checkout::{ProtectedPaths, Scanner};
 use crate::run::context::Context;
 use crate::run::integrate::git_commit::{Contents, git_commit};
-use crate::run::integrate::{message, with_last_words};
+use crate::run::integrate::message;
+use crate::run::integrate::rules::Rules;
 use crate::run::preflight;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
@@ -47,6 +48,8 @@ pub fn start<'a>(
     });
     let run = resumed.clone().unwrap_or_else(|| RunDir::fresh(store));
     let source = Arc::new(Source::new(settings, git, &run, None)?);
+
+    Rules { settings, git, run: &run }.try_out(store.queue(None).ok().as_ref().and_then(|queue| queue.next()))?;
 
     let before = earlier.clone().unwrap_or(Branch { name: name.into(), ..Branch::default() });
     let mut branch = Branch {
@@ -138,7 +141,7 @@ fn owners_commit(context: &Context, source: &Source, branch: &mut Branch, is_res
     }
     if !taken.is_empty() {
         git.require_no_operation()?;
-        commit_only(source, &taken, snapshot.status.head.as_ref())?;
+        commit_only(context, source, &taken, snapshot.status.head.as_ref())?;
     }
     git.commit_named("HEAD")?.ok_or(Error::environment("the branch has no commit").hint("make one"))
 }
@@ -161,13 +164,10 @@ fn require_same_tasks(source: &Source, branch: &Branch, tip: &CommitId) -> Resul
 }
 
 /// Whatever else the owner has staged stays staged, and out of the commit.
-fn commit_only(source: &Source, paths: &[PathBuf], parent: Option<&CommitId>) -> Result<()> {
-    let (git, message) = (&source.git, message::chore(&source.run.id, message::FIRST_CHECKPOINT));
-    let commit = |contents| {
-        Index::of(git)
-            .update(paths)
-            .and_then(|()| git_commit(&source.settings.store, &source.run, git, contents, &message))
-    };
+fn commit_only(context: &Context, source: &Source, paths: &[PathBuf], parent: Option<&CommitId>) -> Result<()> {
+    let (git, message) = (&source.git, message::chore(context, message::FIRST_CHECKPOINT));
+    let commit =
+        |contents| Index::of(git).update(paths).and_then(|()| git_commit(context, git, contents, &message));
     // A formatter refuses once, having mended the files.
     let mut refusal = commit(Contents::Only(paths))?.map_or(Ok(None), |_| commit(Contents::Only(paths)))?;
     if let Some((parent, head)) = parent.zip(git.commit_named("HEAD")?).filter(|_| refusal.is_none())
@@ -177,7 +177,7 @@ fn commit_only(source: &Source, paths: &[PathBuf], parent: Option<&CommitId>) ->
         refusal = commit(Contents::OnlyWithoutHooks(paths))?;
     }
     refusal.map_or(Ok(()), |refusal| {
-        Err(Error::environment(format!("cannot commit ctx's own files: {}", with_last_words(&refusal)))
+        Err(Error::environment(format!("cannot commit ctx's own files: {}", refusal.with_last_words()))
             .hint("commit them yourself"))
     })
 }
@@ -207,7 +207,7 @@ fn take_in(context: &Context, source: &Arc<Source>, branch: &mut Branch, owners:
         let merged = git.commit_tree(
             &tree,
             &[&tip, owners],
-            &message::chore(&context.run.id, "take in the owner's commits"),
+            &message::chore(context, "take in the owner's commits").text(),
         )?;
         let has_code = diff::between_trees(git, &tip, &merged)?.keys().any(|path| !source.shared.contains(path));
         Ok(match has_code.then(|| join::failure_on(context, worktree, &merged, &[])).transpose()?.flatten() {
@@ -220,7 +220,7 @@ fn take_in(context: &Context, source: &Arc<Source>, branch: &mut Branch, owners:
         Error::environment(format!(
             "{} cannot take in what you have committed since: {}",
             branch.name,
-            with_last_words(&failure)
+            failure.with_last_words()
         ))
         .hint(format!(
             "nothing was changed. Merge them yourself with `git merge {}`, or name another --branch",

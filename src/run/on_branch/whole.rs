@@ -11,7 +11,7 @@ use crate::git::{Status, diff};
 use crate::journal::{Check, Event, Verifier};
 use crate::process::{Flow, ProcessEvent};
 use crate::run::context::Context;
-use crate::run::integrate::{self, message, with_last_words};
+use crate::run::integrate::{self, message};
 use crate::run::policy::{Closed, TaskRun};
 use crate::run::verify;
 use crate::text::some_paths;
@@ -57,7 +57,7 @@ fn require_same_as_owners(
     let message = format!(
         "the gate passes in your checkout, and not in a fresh worktree{}. There, {}",
         lacking(source, worktree)?,
-        with_last_words(&failure)
+        failure.with_last_words()
     );
     Err(Error::environment(message)
         .hint("install what it needs with --setup, or name the files to copy in .worktreeinclude"))
@@ -109,7 +109,7 @@ pub fn check_end(context: &Context, crew: &Crew, task: Option<&TaskRun>) -> Resu
         let mut hub = crew.hub();
         hub.require_unmoved()?;
         if !hub.code_changes(hub.tip(), &tree)?.is_empty() {
-            hub.commit(&context.events, &tree, &message::chore(&context.run.id, message::BYPRODUCTS))?;
+            hub.commit(&context.events, &tree, &message::chore(context, message::BYPRODUCTS).text())?;
             context.events.record(Event::Checkpoint { commit: hub.tip().clone(), buried: Vec::new() })?;
         }
         context.events.record(Event::EndChecked { failure: None })

@@ -47,7 +47,10 @@ pub fn attempt(
         let has_code =
             attempt.seen.unverified || attempt.seen.has_loose_edits || attempt.verdict() == Verdict::Done;
         let committed = match attempt.is_accepted() && has_code {
-            true => integrate::commit(context, &mut worktree.workspace, &mut attempt)?,
+            true => {
+                context.events.record(Event::Accepted(attempt.claim()))?;
+                integrate::commit(context, &mut worktree.workspace, &mut attempt)?
+            }
             false => None,
         };
         let Some((landed, end)) = committed else {

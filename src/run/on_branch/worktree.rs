@@ -18,7 +18,6 @@ use crate::journal::{RunDir, TaskId, run_refs};
 use crate::run::checkout::memory_guard::{self, MemoryGuard};
 use crate::run::checkout::{Checkout, Head, Scanner, swap};
 use crate::run::context::Context;
-use crate::run::integrate::with_last_words;
 use crate::run::policy::{Gate, TaskRun};
 use crate::run::settings::Settings;
 use crate::run::tasks::{TaskList, other_plan};
@@ -160,7 +159,7 @@ impl Worktree {
             SetUp::Ready => {}
             SetUp::Halted => return Ok(false),
             SetUp::Failed(failure) => {
-                return Err(Error::environment(with_last_words(&failure))
+                return Err(Error::environment(failure.with_last_words())
                     .hint("no task was charged with that; mend it, then run again"));
             }
         }

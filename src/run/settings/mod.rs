@@ -2,7 +2,9 @@
 
 mod agents;
 pub mod recall;
+pub mod subject;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,6 +15,7 @@ pub use agents::Choice;
 use crate::agent::tool::{Request, Tool};
 use crate::agent::trouble;
 use crate::clock::{self, Time};
+use crate::document::queue::Queue;
 use crate::error::{Error, Result};
 use crate::git::Git;
 use crate::journal::{Guards, Limits};
@@ -44,6 +47,9 @@ pub struct Settings {
     /// The command line, for the report to repeat.
     pub command: String,
     pub flags: Guards,
+    /// These two also follow the repository, which is looked at as the run starts.
+    pub subject: subject::Style,
+    pub is_signed: bool,
     /// This is a timer's round, and the owner has had the tree in a pause since the last one.
     pub follows_pause: bool,
     /// In a worktree of the run's own: the top of the owner's checkout, and of that worktree.
@@ -91,6 +97,7 @@ impl Settings {
             for_retries: config.retry_with.as_ref().map(|name| own.other(name)).transpose()?,
             limit_patterns: config.limit_pattern.iter().map(pattern).collect::<Result<_>>()?,
             deadline: config.max_time.or(config.every.map(|_| TIMER_EXPIRY)).map(|span| Time::now().plus(span)),
+            subject: subject::Style::of(config)?,
             own,
             global,
             token_budget,
@@ -117,6 +124,8 @@ impl Settings {
             deadline: None,
             command: String::new(),
             flags: Guards::default(),
+            subject: Default::default(),
+            is_signed: false,
             follows_pause: false,
             work_trees: None,
         }
@@ -218,4 +227,17 @@ pub fn command_problems(store: &Store) -> Vec<String> {
     // The set-up may be what installs their programs.
     let skipped = if config.branch.is_some() && config.setup.is_some() { 2 } else { 0 };
     commands.into_iter().skip(skipped).filter_map(problem).collect()
+}
+
+/// The same for the checks of the unfinished tasks, one for each program and 200 at most.
+pub fn check_problems<'a>(store: &'a Store, queue: &'a Queue) -> impl Iterator<Item = String> {
+    let mut seen = HashSet::new();
+    let checks = queue
+        .tasks()
+        .filter(|task| !task.state.is_finished())
+        .filter_map(|task| Some((task, task.check.as_ref()?)));
+    let checks = checks.filter(move |(_, check)| seen.insert(check.split(' ').next())).take(200);
+    checks.filter_map(|(task, check)| {
+        Some(format!("the check of \"{}\" cannot run yet: {}", task.title, shell::problem(check, &store.root)?))
+    })
 }

@@ -1,0 +1,114 @@
+//! What a repository asks of every commit, whatever is in it: a signature, and a form of message.
+
+use std::time::Duration;
+
+use super::message::Message;
+use crate::document::task::Task;
+use crate::error::{Error, Result};
+use crate::git::{Git, reflog};
+use crate::journal::RunDir;
+use crate::process::capture::Capture;
+use crate::process::{Ending, Flow, Job, Manner, ProcessEvent, Program, shell};
+use crate::run::env;
+use crate::run::settings::{Settings, subject};
+use crate::store::file;
+use crate::text::excerpt;
+
+/// A key that is unlocked signs at once. Any longer, and a person is being asked for something.
+const SIGNING_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Rules<'a> {
+    pub settings: &'a Settings,
+    pub git: &'a Git,
+    pub run: &'a RunDir,
+}
+
+impl Rules<'_> {
+    /// Tries them before any agent is paid for.
+    pub fn try_out(&self, first: Option<&Task>) -> Result<()> {
+        self.require_signing()?;
+        let (id, title) = first.map_or(("task", "Do the work"), |task| (&task.id, &task.title));
+        self.fitting(&Message::sample(self.settings, &self.run.id, (id, title))).map(drop)
+    }
+
+    /// Signs a commit that is on no branch.
+    pub fn require_signing(&self) -> Result<()> {
+        if !self.settings.is_signed {
+            return Ok(());
+        }
+        let empty = self.git.call(&["hash-object", "-w", "-t", "tree", "--stdin"]).text()?;
+        let job = Job {
+            timeout: SIGNING_PATIENCE,
+            ..self.job(&["git", "commit-tree", "--gpg-sign", "-m", "A trial", &empty])
+        };
+        let why = match failure_of(&job)? {
+            None => return Ok(()),
+            Some((Ending::TimedOut, _)) => "it seems to wait for a passphrase or a touch".into(),
+            Some((_, output)) => excerpt(&output, 400),
+        };
+        Err(Error::environment(format!("git cannot sign a commit: {why}"))
+            .hint("unlock the key for as long as the run will take, or turn signing off with `git config commit.gpgSign false`"))
+    }
+
+    /// The first form of the message that the repository's hooks accept.
+    pub fn fitting(&self, message: &Message) -> Result<String> {
+        let folder = self.git.top.join(self.git.call(&["rev-parse", "--git-path", "hooks"]).text()?);
+        let hook = |name: &str| shell::find_program(&folder.join(name).to_string_lossy(), &folder);
+        let Some(judge) = hook("commit-msg") else { return Ok(message.text()) };
+        let mut first_refusal = None;
+        for text in message.forms() {
+            let draft = file::temporary(format!("{text}\n").as_bytes())?;
+            // Through sh, which runs a hook that has no `#!` line, as git does.
+            let run = |hook: &std::path::Path, more: &[&str]| {
+                let (hook, draft) = (hook.to_string_lossy(), draft.path().to_string_lossy());
+                failure_of(&self.job(&[&["sh", "-c", "\"$0\" \"$@\"", &hook, &draft], more].concat()))
+            };
+            hook("prepare-commit-msg").map(|hook| run(&hook, &["message"])).transpose()?;
+            match run(&judge, &[])? {
+                None => return Ok(text),
+                Some((_, output)) => _ = first_refusal.get_or_insert(output),
+            }
+        }
+        let (subject, said) =
+            (message.text().lines().next().unwrap_or_default().to_owned(), first_refusal.unwrap_or_default());
+        Err(Error::environment(format!(
+            "the commit-msg hook refuses the message \"{subject}\": {}",
+            excerpt(&said, 600)
+        ))
+        .hint("give the form that it wants, as in --commit-template \"feat: {title}\""))
+    }
+
+    pub(super) fn job(&self, arguments: &[&str]) -> Job {
+        // gpg would ask for a passphrase on the terminal that is named here, and git's messages are read in English.
+        let own = [(reflog::VARIABLE, reflog::BY_CTX), ("GPG_TTY", ""), ("LANGUAGE", "en")]
+            .map(|(name, value)| (name.into(), value.into()));
+        Job {
+            program: Program::Arguments(arguments.iter().copied().map(str::to_owned).collect()),
+            folder: self.git.top.clone(),
+            environment: [env::of_run(&self.run.id), env::of_worker(self.run.worker), own.into()].concat(),
+            manner: Manner::Errand,
+            ..env::in_project(&self.settings.store, &self.run.id, "")
+        }
+    }
+}
+
+/// Takes into the settings what the repository's configuration and history show.
+pub fn learn(settings: &mut Settings, git: &Git) -> Result<()> {
+    settings.is_signed = git.flag("commit.gpgSign")? == Some(true);
+    let log =
+        ["log", "-20", "--no-merges", "--no-show-signature", "--format=%s", "--invert-grep", "--grep=^Ctx-Run: "];
+    settings.subject.is_lower_case = subject::are_lower_case(git.call(&log).text().unwrap_or_default().lines());
+    Ok(())
+}
+
+/// How the job ended and what it printed, unless it succeeded.
+pub(super) fn failure_of(job: &Job) -> Result<Option<(Ending, String)>> {
+    let mut output = Capture::of_check();
+    let ending = job.run(&mut |event| {
+        if let ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) = event {
+            output.push(bytes);
+        }
+        Flow::Continue
+    })?;
+    Ok((ending != Ending::Exited(0)).then(|| (ending, output.text())))
+}
