@@ -14,7 +14,7 @@ use crate::document::entry_edit::NewEntry;
 use crate::error::{Error, Exit, Result};
 use crate::journal::spend::dollars;
 use crate::planner::{Draft, Planner, Reply};
-use crate::process::interrupt;
+use crate::process::{interrupt, shell};
 use crate::recall::packet::Subject;
 use crate::store::Store;
 use crate::store::update::{Secrets, Update};
@@ -68,7 +68,7 @@ impl Plan {
         let mut answers = (!has_terminal).then(Vec::new);
         let mut draft = loop {
             out::diagnostic(out::FAINT, "the agent is reading the project…", "");
-            match planner.ask(answers.as_deref())? {
+            match planner.ask(answers.as_deref(), out::warning)? {
                 Reply::Questions(questions) => answers = Some(interview(store, context, &questions)?),
                 Reply::Draft(draft) => break draft,
             }
@@ -81,6 +81,11 @@ impl Plan {
         draft.milestone = named.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or("Plan".into());
         draft.validate()?;
         show(&draft, parent.as_ref().map_or(&draft.milestone, |parent| &parent.title));
+        for task in &draft.tasks {
+            if let Some(problem) = task.check.as_ref().and_then(|check| shell::problem(check, &store.root)) {
+                out::warning(format!("the check of \"{}\" cannot run yet: {problem}", excerpt(&task.text, 80)));
+            }
+        }
         out::line(format!("\ncost {}", planner.usage.cost_usd.map_or("unknown".into(), dollars)));
         if !self.yes && !has_terminal {
             return Err(Error::refused("nothing was written, since there is no terminal to confirm on")

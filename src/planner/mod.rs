@@ -1,25 +1,28 @@
 //! `ctx plan`: a read-only agent drafts tasks. Nothing is written until the caller accepts the draft.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use crate::agent::event::Usage;
 use crate::agent::session::Session;
+use crate::clock::Time;
 use crate::document::lines::{Lines, fence, list_item};
 use crate::document::plan::Plan;
 use crate::document::plan_edit::NewTask;
 use crate::document::task::{Priority, Task, read_check};
 use crate::error::{During, Error, Kind, Result};
+use crate::git::Git;
+use crate::git::undo::{Before, Undone};
 use crate::process::{Flow, interrupt};
 use crate::recall::packet::{Material, Subject};
 use crate::run::env;
 use crate::run::settings::Settings;
 use crate::store::update::{Change, Origin, Secrets, Update};
-use crate::store::{Applied, Store, file};
+use crate::store::{Applied, Store, file, live};
 use crate::template;
-use crate::text::{excerpt, strip_prefix_ignoring_case};
+use crate::text::{excerpt, some_paths, strip_prefix_ignoring_case};
 
 pub enum Reply {
     Questions(Vec<String>),
@@ -40,7 +43,7 @@ pub struct Planner<'a> {
 
 impl Planner<'_> {
     /// `answers` is `None` while the agent may still ask.
-    pub fn ask(&mut self, answers: Option<&[String]>) -> Result<Reply> {
+    pub fn ask(&mut self, answers: Option<&[String]>, warn: impl Fn(String)) -> Result<Reply> {
         let settings = self.settings;
         let (packet, _) = Material::gather(&settings.store, settings.global.as_ref(), &self.subject)?
             .markdown(settings.token_budget);
@@ -64,7 +67,25 @@ impl Planner<'_> {
             max_tokens: settings.max_tokens,
             limit_patterns: &settings.limit_patterns,
         };
+        let git = Git::open(&settings.store.root).ok();
+        // A log of this very command may be growing.
+        let is_log = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "log");
+        // A run's agent, or the middle of a merge, changes files or keeps git from listing them.
+        let before = git
+            .as_ref()
+            .filter(|_| live::open_run(&settings.store).is_none() || !live::is_running(&settings.store));
+        let before = before.and_then(|git| Some((git, Before::take(git, &is_log).ok()?)));
         let outcome = session.run(&mut |_| Flow::Continue)?;
+        let name = format!("refs/ctx/planner/{}", Time::now().stamp());
+        if let Some(Undone { paths, reference }) =
+            before.map(|(git, files)| files.restore(git, &is_log, &name)).transpose()?.flatten()
+        {
+            warn(format!(
+                "the planner is to read only, so what changed while it ran is undone: {}. If some of that was yours, \
+                 `git show {reference} | git apply` brings it back",
+                some_paths(&paths, 12)
+            ));
+        }
         self.usage = self.usage.plus(outcome.usage);
         if let Some(trouble) = outcome.trouble {
             return Err(Error::new(Kind::AgentUnavailable, trouble.message));

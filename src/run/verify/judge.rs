@@ -1,5 +1,7 @@
 //! Asking a model what no program can check. It sees the task and the diff, never the worker's words.
 
+use std::path::PathBuf;
+
 use serde_json::json;
 
 use super::Attempt;
@@ -9,25 +11,27 @@ use crate::document::plan::Plan;
 use crate::document::task::{ANSWER_NOTE, read_note};
 use crate::error::Result;
 use crate::git::TreeId;
+use crate::git::undo::{Before, Undone};
 use crate::journal::{Event, Failure, FailureKind, Role};
+use crate::run::checkout::{is_agents_own, is_log};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::session::run_agent;
 use crate::run::workspace::Workspace;
 use crate::template;
-use crate::text::{clip, excerpt, fenced, strip_prefix_ignoring_case};
+use crate::text::{clip, excerpt, fenced, some_paths, strip_prefix_ignoring_case};
 
 const MAX_DIFF_BYTES: usize = 200 << 10;
 
-/// Anything but a readable yes to every question about `tree` leaves its mark in the attempt.
-pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt, tree: &TreeId) -> Result<()> {
+/// Anything but a readable yes to every question about `tree` leaves its mark in the attempt. False if the
+/// answers do not count, since the judge may have been looking at edits of its own.
+pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt, tree: &TreeId) -> Result<bool> {
     let Attempt { assignment, seen, .. } = attempt;
     if assignment.budget.is_spent() {
         seen.halted = true;
-        return Ok(());
+        return Ok(true);
     }
     let (questions, checkout) = (&context.settings.judge, &mut workspace.checkout);
-    let before = checkout.current(context)?;
     let call = checkout.git().call(&["diff", "--no-color", "--no-ext-diff", &assignment.task.base, tree, "--"]);
     let diff = call.with(|command| command.args(checkout.files.roles.pathspecs())).text()?;
     let values = json!({
@@ -37,25 +41,41 @@ pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt
         "questions": questions.iter().map(|question| excerpt(question, 2000)).collect::<Vec<_>>(),
     });
     let prompt = template::render("run/judge.md", values)?;
+    let (before, git) = (checkout.current(context)?, checkout.git().clone());
+    let is_left_out = |path: &PathBuf| before.excluded.contains_key(path) || is_log(path);
+    let (files, standing) =
+        (Before::take(&git, &is_left_out)?, (checkout.checkpoint().clone(), checkout.disturbances()));
     let outcome = run_agent(context, checkout, assignment, (Role::Judge, &prompt), &mut drop)?;
 
-    let after = checkout.look(context)?;
+    let has_committed = checkout.look(context)?.status.head != before.status.head;
+    // If the owner has used git meanwhile, the files are theirs, and all is verified again.
+    if standing == (checkout.checkpoint().clone(), checkout.disturbances()) {
+        // The task file has its own guard, which lets the owner's commands stand.
+        let is_plan = |path: &PathBuf| {
+            checkout.files.roles.plan.as_ref() == Some(path) || workspace.tasks.is_owners_file(&git.top.join(path))
+        };
+        let undone = files.restore(&git, &|path| is_left_out(path) || is_plan(path), &context.ref_name("judge"))?;
+        if has_committed {
+            checkout.uncommit_unverified(context)?;
+        }
+        if let Some(Undone { paths, reference }) = undone {
+            checkout.forget();
+            let names = some_paths(&paths, 8);
+            context.events.reversals([format!(
+                "undid what changed while the judge read: {names}; it is saved on {reference}"
+            )]);
+            if paths.iter().any(|path| checkout.files.is_work(path) && !is_agents_own(path)) {
+                return Ok(false);
+            }
+        }
+    }
     seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
     seen.halted = context.events.is_cancelled() || (outcome.mishap.is_some() && assignment.budget.is_spent());
-    if after.status.head != before.status.head
-        || after.touched_since(&before).iter().any(|path| checkout.files.is_work(path))
-    {
-        seen.failure = Some(Failure::new(
-            FailureKind::Judge,
-            "files changed while the judge ran, so its answers do not count",
-        ));
-        return Ok(());
-    }
     if let Some(trouble) = outcome.trouble.filter(|trouble| trouble.kind != Kind::WillNotStart) {
         // The work is neither good nor bad yet. Without its claim, the iteration is void and is repeated.
         seen.trouble = Some(trouble);
         seen.claimed = false;
-        return Ok(());
+        return Ok(true);
     }
     let said = if outcome.mishap.is_none() { &outcome.said } else { "" };
     let mut refusals = Vec::new();
@@ -71,7 +91,7 @@ pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt
             ..Failure::new(FailureKind::Judge, "the judge did not say yes")
         });
     }
-    Ok(())
+    Ok(true)
 }
 
 /// Without the dated notes, which may be the worker's.
