@@ -15,7 +15,7 @@ use crate::error::{Error, Exit, Result};
 use crate::git::Git;
 use crate::process::capture::Capture;
 use crate::process::{Ending, Flow, Job, Manner, ProcessEvent, Program, shell};
-use crate::run::settings::command_problems;
+use crate::run::settings::{check_problems, command_problems};
 use crate::store::Store;
 use crate::text::{count, excerpt};
 
@@ -137,10 +137,7 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
         findings.note("tasks", Health::Warning, Err(Error::refused(warning).hint("mend that line")));
     }
     let unfinished = || queue.tasks().filter(|task| !task.state.is_finished());
-    for (task, problem) in
-        unfinished().take(200).filter_map(|task| Some((task, shell::problem(task.check.as_ref()?, &store.root)?)))
-    {
-        let error = Error::refused(format!("the check of \"{}\" cannot run yet: {problem}", task.title));
+    for error in check_problems(store, &queue).map(Error::refused) {
         findings.note(
             "checks",
             Health::Warning,

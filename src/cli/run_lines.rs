@@ -81,6 +81,7 @@ pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
             Some(line(out::STRONG, "iteration", format!("{iteration}: {task}{again}{with}")).detail())
         }
         Event::Update(applied) => Some(line(out::FAINT, "memory", applied.to_string()).detail()),
+        Event::Flaked(flake) => Some(line(out::NOTE, "flaky", flake.describe())),
         Event::Reversal { message } => Some(line(out::NOTE, "undone", message)),
         Event::AgentEnded { denials, .. } if !denials.is_empty() => {
             Some(line(out::NOTE, "denied", denials.join("\n")))

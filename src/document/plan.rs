@@ -86,6 +86,16 @@ impl Plan {
         &self.text[task.layout.block.start..task.layout.own_end]
     }
 
+    /// How many lines of its block are neither blank nor a subtask's.
+    pub fn lines_of_its_own(&self, task: &Task) -> usize {
+        let lines = |text: &str| text.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).count();
+        let children = self
+            .descendants(task)
+            .iter()
+            .filter(|child| child.parent.is_some_and(|index| self.tasks[index].line == task.line));
+        lines(self.block(task)).saturating_sub(children.map(|child| lines(self.block(child))).sum())
+    }
+
     /// Subtasks at any depth.
     pub fn descendants(&self, task: &Task) -> &[Task] {
         let first = self.tasks.partition_point(|other| other.line <= task.line);

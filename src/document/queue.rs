@@ -151,6 +151,16 @@ impl Queue {
         })
     }
 
+    /// Whether the task is ready, and is only a name for the subtasks that its author gave it. An agent's subtasks may
+    /// cover just a part of the work.
+    pub fn is_bare_parent(&self, task: &Task) -> bool {
+        let subtasks = self.plan.descendants(task);
+        subtasks.iter().any(|subtask| matches!(subtask.state, State::Done | State::Review))
+            && subtasks.iter().all(|subtask| subtask.added_during.is_none())
+            && self.is_ready(task)
+            && self.plan.lines_of_its_own(task) == 1
+    }
+
     /// The most urgent first.
     pub fn ready(&self) -> Vec<&Task> {
         let mut ready: Vec<&Task> = self.tasks().filter(|task| self.is_ready(task)).collect();

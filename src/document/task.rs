@@ -102,6 +102,8 @@ pub const REVIEW_NOTE: &str = "awaiting review: ";
 pub const REJECTED_NOTE: &str = "rejected: ";
 /// How the reason starts for which a task that an agent added is blocked.
 pub const PROPOSED: &str = "an agent added it";
+/// How the reason starts for which a task is blocked until its check is mended.
+pub const UNRUNNABLE_CHECK: &str = "its check cannot run";
 /// The owner's consent to any change to the tests.
 pub const CONSENT_TAG: &str = "changes-tests";
 /// Its value is the task during which an agent added this one.

@@ -62,6 +62,11 @@ impl<'a> Dispatcher<'a> {
             standing: if has_tasks { settings.store.standing(queue)? } else { Standing::Finished },
             ready: self.recorder.startable(queue),
             in_file: self.recorder.state().tasks().filter_map(in_file).collect(),
+            bare_parents: queue
+                .tasks()
+                .filter(|task| has_tasks && queue.is_bare_parent(task))
+                .map(|task| task.id.clone().into())
+                .collect(),
             has_unchanged_claims: queue.tasks().any(says_no_change),
             has_unreviewed_work: queue
                 .plan

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::checkout::{ProtectedPaths, Scanner};
 use super::policy::{Assignment, TaskRun};
-use super::settings::{Settings, command_problems};
+use super::settings::{Settings, check_problems, command_problems};
 use super::verify::TestSide;
 use super::worker::prompt;
 use crate::branch::Unlanded;
@@ -224,6 +224,10 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
     warnings.extend(
         set.map(|name| format!("{name} is set, so the agent may bill that account and not a subscription")),
     );
+    // In a worktree, the set-up may install it.
+    if settings.branch.is_none() || settings.setup.is_none() {
+        warnings.extend(check_problems(&settings.store, queue).take(5));
+    }
     if own.is_none() && settings.model.is_some() {
         warnings.push("--model has no effect with --agent-cmd; name the model in that command".into());
     }

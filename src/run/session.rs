@@ -15,7 +15,7 @@ use crate::journal::{Event, Phase, Role};
 use crate::process::Flow;
 use crate::protocol::Item;
 use crate::store::file;
-use crate::text::excerpt;
+use crate::text::{excerpt, printable};
 
 /// A flood of actions must not flood the journal.
 const ACTION_INTERVAL: Duration = Duration::from_millis(500);
@@ -102,4 +102,14 @@ pub fn last_words(outcome: &Outcome) -> String {
         outcome.said.lines().rev().filter(|line| !line.trim().is_empty() && !line.contains("context-update"));
     let words = lines.take(3).fold(String::new(), |later, line| format!("{} {later}", excerpt(line, 300)));
     secret::redact(words.trim()).to_string()
+}
+
+/// The end of what it said, without its tags and signals.
+pub fn closing_text(outcome: &Outcome) -> String {
+    const LONGEST: usize = 1500;
+    let is_prose =
+        |line: &&str| !line.trim().is_empty() && !line.contains("context-update") && !line.contains("SYSTEM_");
+    let text = secret::redact(&printable(&outcome.said).lines().filter(is_prose).collect::<Vec<_>>().join("\n"))
+        .to_string();
+    text[text.ceil_char_boundary(text.len().saturating_sub(LONGEST))..].to_owned()
 }

@@ -1,7 +1,7 @@
 //! One worker's checkout, with what guards it. A step has it to itself while it runs.
 
 use super::checkout::memory_guard::MemoryGuard;
-use super::checkout::{Checkout, ProtectedBackup, ProtectedPaths};
+use super::checkout::{Checkout, InnerRepositories, ProtectedBackup, ProtectedPaths};
 use super::context::Context;
 use super::settings::Settings;
 use super::tasks::{Synced, TaskList};
@@ -35,6 +35,7 @@ pub struct Guards {
     pub protected: ProtectedPaths,
     pub backup: ProtectedBackup,
     pub memory: MemoryGuard,
+    pub inner_repositories: InnerRepositories,
     pub own_prompt: String,
 }
 
@@ -44,6 +45,7 @@ impl Guards {
         Ok(Guards {
             backup: ProtectedBackup::take(&protected.files, &settings.store, run)?,
             memory: MemoryGuard::new(&settings.store, git)?,
+            inner_repositories: InnerRepositories::find(git)?,
             own_prompt: settings.read_prompt()?,
             protected,
         })

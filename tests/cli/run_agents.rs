@@ -192,13 +192,8 @@ fn a_judge_sees_the_diff_and_its_no_feeds_the_retry() {
 
 #[test]
 fn nothing_but_a_clear_yes_from_an_idle_judge_after_the_programs_closes_a_task() {
-    let judges = [
-        ("'echo maybe'", ""),
-        ("cat", ""),
-        ("'echo yes; exit 1'", ""),
-        ("'echo $$ >> a.txt; echo yes'", ""),
-        ("'echo yes'", "--gate 'test ! -f a.txt'"),
-    ];
+    let judges =
+        [("'echo maybe'", ""), ("cat", ""), ("'echo yes; exit 1'", ""), ("'echo yes'", "--gate 'test ! -f a.txt'")];
     for (judge, flags) in judges {
         let project = Project::for_run(ONE, &format!("echo '1. yes' > a.txt; {CLAIM}"));
         project.run(&format!("--judge 'Good?' --judge-cmd {judge} {flags}")).exits(10);

@@ -48,7 +48,7 @@ fn task_limits_a_run_to_those_named_and_their_subtasks() {
     for flags in ["", NIGHT] {
         let project = Project::for_run("- [ ] a\n- [ ] b #id:b\n  - [ ] c\n- [ ] d #id:d\n", &honest());
         project.run(&format!("--task b --task d {flags}")).ok();
-        assert_eq!(project.calls(), ["c", "b", "d"]);
+        assert_eq!(project.calls(), ["c", "d"]);
     }
 }
 

@@ -165,7 +165,8 @@ fn a_subtask_that_the_owner_adds_during_the_gate_keeps_its_parent_open() {
     let run = project.held_run("--gate gate");
     project.ctx("add task part --parent a").ok();
     project.release(run).ok();
-    assert_eq!(project.calls(), ["a", "part", "a"]);
+    assert_eq!(project.calls(), ["a", "part"]);
+    assert_eq!(project.closed().len(), 1, "only the subtask is closed by work");
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn an_honest_agent_converges_by_any_kind_of_claim() {
 fn a_liar_closes_nothing() {
     let project = Project::for_run(TWO, &format!("{CLAIM}; echo SYSTEM_CONVERGED"));
     project.run("").exits(10).says("nothing verifies the work").says("says no change is needed");
-    assert_eq!((project.states(), project.calls().len()), (vec!["a=blocked".into(), "b=blocked".into()], 4));
+    assert_eq!((project.states(), project.calls().len()), (vec!["a=blocked".into(), "b=blocked".into()], 2));
     let project =
         Project::for_run(&format!("{THREE}- [ ] d\n"), &format!("touch run.log; ctx add learning $N; {CLAIM}"));
     project
@@ -54,8 +54,8 @@ fn a_mention_an_echoed_prompt_or_nothing_at_all_stalls() {
     {
         let project = Project::for_run(THREE, agent);
         project.run("").exits(12);
-        assert_eq!(project.calls(), ["a"; 3]);
-        assert_eq!(project.states(), ["a=open", "b=open", "c=open"]);
+        assert_eq!(project.calls(), ["a", "a", "b", "b", "c", "c"]);
+        assert_eq!(project.states(), ["a=blocked", "b=blocked", "c=blocked"]);
         project.assert_clean();
     }
 }

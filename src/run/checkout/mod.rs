@@ -2,6 +2,7 @@
 
 mod byproducts;
 mod in_place;
+mod inner_repositories;
 pub mod memory_guard;
 mod noise;
 mod path_class;
@@ -17,7 +18,8 @@ use std::path::PathBuf;
 
 pub use byproducts::Writer;
 pub use in_place::{AgentTrace, Head, Takeover, path_with_marking_git};
-pub use path_class::{is_agents_own, is_within};
+pub use inner_repositories::InnerRepositories;
+pub use path_class::{is_agents_own, is_log, is_within};
 pub use protected::{ProtectedBackup, ProtectedPaths};
 pub use scanner::Scanner;
 pub use snapshot::Snapshot;

@@ -98,7 +98,7 @@ fn start_of(path: &Path, limit: u64) -> Vec<u8> {
 
 /// An agent's instructions or settings.
 pub fn is_agents_own(path: &Path) -> bool {
-    const NAMES: [&str; 13] = [
+    const NAMES: [&str; 14] = [
         "CLAUDE.md",
         "CLAUDE.local.md",
         "AGENTS.md",
@@ -107,6 +107,7 @@ pub fn is_agents_own(path: &Path) -> bool {
         ".mcp.json",
         "copilot-instructions.md",
         "opencode.json",
+        "opencode.jsonc",
         ".claude",
         ".codex",
         ".cursor",

@@ -18,6 +18,8 @@ pub struct Observation {
     pub disturbed: bool,
     pub trouble: Option<Trouble>,
     pub mishap: Option<String>,
+    /// The end of what the agent said.
+    pub said: String,
     pub denials: Vec<String>,
     /// In this iteration, the memory included.
     pub changed: bool,
@@ -70,7 +72,10 @@ impl Observation {
 
     pub fn assess(&self, assignment: &Assignment) -> Assessment {
         let (verdict, failure, trouble) = self.decide(assignment);
+        let only_notes = verdict == Verdict::Progress && !self.has_new_work && !self.has_open_subtasks;
+        let is_quoted = only_notes || matches!(verdict, Verdict::Blocked | Verdict::Idle | Verdict::Failed);
         Assessment {
+            said: if is_quoted { self.said.clone() } else { String::new() },
             verdict,
             claimed: self.claimed,
             changed: self.changed,
@@ -81,7 +86,7 @@ impl Observation {
             trouble,
             denials: self.denials.clone(),
             disturbed: self.disturbed && verdict == Verdict::Void,
-            only_notes: verdict == Verdict::Progress && !self.has_new_work && !self.has_open_subtasks,
+            only_notes,
         }
     }
 

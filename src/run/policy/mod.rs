@@ -30,6 +30,8 @@ pub struct View {
     pub ready: Vec<TaskId>,
     /// For each task under way that is in the file: its state there, and whether it is ready.
     pub in_file: BTreeMap<TaskId, (State, bool)>,
+    /// Tasks that are ready, and have nothing to be done beyond their subtasks.
+    pub bare_parents: Vec<TaskId>,
     /// Some task is blocked as "says no change is needed".
     pub has_unchanged_claims: bool,
     /// Work that belongs to no task waits for review.
@@ -49,6 +51,7 @@ pub enum Step {
     /// Learn whether the gate passes before any work.
     OpenGate,
     Start(TaskId),
+    CloseParent(TaskId),
     Attempt(TaskId),
     Land(TaskId),
     /// Verify these candidates together on the tip of the branch, and land them if they pass.
@@ -74,6 +77,7 @@ impl Step {
     pub fn task(&self) -> Option<&TaskId> {
         match self {
             Step::Start(id)
+            | Step::CloseParent(id)
             | Step::Attempt(id)
             | Step::Land(id)
             | Step::Salvage(id)
@@ -117,6 +121,15 @@ impl Scheduler<'_> {
         if let Some(step) = self.waiting_tasks().find_map(|task| self.settling_step(task)).or_else(|| self.merge())
         {
             return Some(step);
+        }
+        if let Some(id) =
+            self.view.bare_parents.iter().find(|id| self.state.task(id).is_none() && !self.is_running(id))
+        {
+            return self
+                .running
+                .iter()
+                .all(|step| !matches!(step, Step::CloseParent(_)))
+                .then(|| Step::CloseParent(id.clone()));
         }
         let halt = |(outcome, reason): &(Outcome, String)| Step::Stop(*outcome, reason.clone());
         let wish = self.state.halt().map(halt).or_else(|| self.wish()).or(self.view.halt.as_ref().map(halt))?;
@@ -239,6 +252,9 @@ impl Scheduler<'_> {
             (_, Standing::Finished, _) => self.finish_or(Step::Start(TaskId::Until)),
             (next, _, None) if until_can_settle && (is_failing || next.is_none()) => Step::CheckEnd,
             (None, _, Some(Ok(()))) if until_can_settle => Step::CloseUnchanged,
+            (next, ..) if self.state.was_only_idle() && (is_failing || next.is_none()) => {
+                Step::Stop(Outcome::Stalled, "no agent changed anything".into())
+            }
             _ if is_failing => stalled_on_failures(),
             (Some(id), ..) => self.within_limits(Step::Start(id.clone())),
             (None, Standing::Empty, _) => Step::Stop(Outcome::Error, "no tasks are left in the task file".into()),

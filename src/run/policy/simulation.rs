@@ -71,6 +71,7 @@ impl World {
             standing: if ready.is_empty() { left } else { Standing::Ready },
             ready,
             in_file: self.state.tasks().map(|task| (task.id.clone(), (self.plan[&task.id], true))).collect(),
+            bare_parents: Vec::new(),
             has_unchanged_claims: false,
             has_unreviewed_work: false,
             running: self.running.iter().map(|running| running.step.clone()).collect(),
@@ -120,7 +121,7 @@ impl World {
             Step::Start(id) => self.emit(
                 Some(&id),
                 worker,
-                Event::TaskStarted { id: id.clone(), title: String::new(), check_passed_before: None },
+                Event::TaskStarted { id: id.clone(), title: String::new(), check_passed_before: None, check: None },
             ),
             Step::Attempt(id) => self.attempt(&id, worker, tip, budget),
             Step::Merge(ids) => self.merge(&ids, tip),

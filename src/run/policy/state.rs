@@ -49,6 +49,8 @@ pub struct Assignment {
     pub fruitless_denials: Vec<String>,
     /// The checks of other tasks, which must pass too.
     pub other_checks: Vec<(TaskRun, String)>,
+    /// For a step on the way, which leaves the task open.
+    pub skips_own_check: bool,
     /// For edits that were just carried over to another tip: their diff, and the files that conflict.
     pub carried: Option<(String, Vec<String>)>,
 }
@@ -74,7 +76,10 @@ pub struct RunState {
     steering: Vec<(String, Vec<u32>)>,
     phase: Option<Phase>,
     last_job: Option<Roots>,
+    /// Only of work that belongs to no task: an idle task is parked.
     idle_in_a_row: u32,
+    has_changed_anything: bool,
+    has_parked_idle: bool,
     failed_in_a_row: u32,
     fruitless_denials: Vec<String>,
     availability: Availability,
@@ -102,7 +107,7 @@ impl RunState {
                 self.accept_checkpoint(commit, buried);
                 self.end_check = None;
             }
-            Event::TaskStarted { id, title, check_passed_before } => {
+            Event::TaskStarted { id, title, check_passed_before, check } => {
                 let (title, base) = (title.clone(), self.checkpoint.clone());
                 let task = TaskRun {
                     id: id.clone(),
@@ -110,6 +115,7 @@ impl RunState {
                     base,
                     worker: record.worker,
                     check_passed_before: *check_passed_before,
+                    check: check.clone(),
                     ..TaskRun::default()
                 };
                 self.tasks.insert(id.clone(), task);
@@ -225,7 +231,10 @@ impl RunState {
         }
         let is_idle = (!assessment.changed || assessment.only_notes)
             && matches!(assessment.verdict, Verdict::Idle | Verdict::Failed | Verdict::Progress);
-        self.idle_in_a_row = if is_idle { self.idle_in_a_row + 1 } else { 0 };
+        let is_bare_claim =
+            assessment.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::NoChange);
+        self.has_changed_anything |= !is_idle && !is_bare_claim && assessment.changed;
+        self.idle_in_a_row = if is_idle && id == Some(&TaskId::Until) { self.idle_in_a_row + 1 } else { 0 };
         self.fruitless_denials = if assessment.changed { Vec::new() } else { assessment.denials.clone() };
         self.iterations += 1;
         self.availability.succeeded(&agent, iteration);
@@ -244,7 +253,10 @@ impl RunState {
                 passed_check,
             });
         }
+        self.has_parked_idle |= end.failure == Some(FailureKind::Idle);
         match (end.failure, end.state) {
+            // An agent that has worked before, and finds nothing to do, is no sign of a broken run.
+            (Some(FailureKind::Idle | FailureKind::NoChange), _) if self.has_changed_anything => {}
             (Some(_), _) => (self.failed_in_a_row, self.idle_in_a_row) = (self.failed_in_a_row + 1, 0),
             (None, State::Done | State::Review) => self.failed_in_a_row = 0,
             _ => {}
@@ -344,6 +356,11 @@ impl RunState {
 
     pub fn is_idling(&self) -> bool {
         self.idle_in_a_row >= STALL
+    }
+
+    /// Whether agents were idle, and none has changed anything.
+    pub fn was_only_idle(&self) -> bool {
+        self.has_parked_idle && !self.has_changed_anything
     }
 
     pub fn is_failing(&self) -> bool {

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use crate::git::{CommitId, TreeId};
 use crate::journal::{
-    Assessment, Budget, Candidate, Event, Failure, FailureKind, Outcome, Phase, Record, Shelf, TaskId, Verdict,
-    Verifier,
+    Assessment, Budget, Candidate, Claim, Event, Failure, FailureKind, Outcome, Phase, Record, Shelf, TaskId,
+    Verdict, Verifier,
 };
 use crate::process::tree::Roots;
 
 /// Iterations on one task, however well they go.
 const MAX_ITERATIONS: u32 = 5;
+const MAX_IDLE: u32 = 2;
 /// How often its work goes back to an agent for clashing with the work of others. The last time, it runs alone.
 const MAX_CLASHES: u32 = 2;
 
@@ -20,6 +21,8 @@ pub enum Park {
     Failed(Failure),
     Question(String),
     TooLong,
+    /// With the agent's words.
+    Idle(String),
     Withdrawn,
     Tampered(Failure),
 }
@@ -48,6 +51,8 @@ pub struct TaskRun {
     /// The checkpoint at which the task began.
     pub base: CommitId,
     pub check_passed_before: Option<bool>,
+    /// The check that it had then.
+    pub check: Option<String>,
     /// The number of its latest iteration.
     pub iteration: u32,
     /// That of its latest iteration, in a run that has several.
@@ -55,6 +60,12 @@ pub struct TaskRun {
     pub attempts: u32,
     pub failures: u32,
     pub last_failure: Option<Failure>,
+    /// Iterations in a row that changed nothing but notes.
+    pub idle: u32,
+    /// The end of what its last agent said, if that did not get on.
+    pub said: String,
+    /// Set from when an attempt is accepted until it is committed or fails.
+    pub accepted: Option<Claim>,
     pub last_mishap: Option<String>,
     pub was_interrupted: bool,
     /// Iterations in a row in which something else changed the tree under the agent.
@@ -124,7 +135,7 @@ impl TaskRun {
             Event::Process(roots) => self.last_job = Some(*roots),
             Event::Checked(check) if check.kind == Verifier::Gate => self.gate_passed = check.passed,
             Event::AgentEnded { usage, .. } => self.reserved.iter_mut().for_each(|left| left.spend(*usage)),
-            Event::Accepted => self.stage = Stage::Landing,
+            Event::Accepted(claim) => (self.stage, self.accepted) = (Stage::Landing, Some(claim.clone())),
             Event::Queued(candidate) => {
                 (self.stage, self.worker, self.reserved) = (Stage::Queued, None, None);
                 (self.saved, self.is_stale) = (Some(candidate.shelf.clone()), false);
@@ -137,6 +148,7 @@ impl TaskRun {
             Event::Committed { files, .. } => {
                 self.committed_files.extend(files.iter().map(|file| file.path.clone()));
                 self.buried.clear();
+                self.accepted = None;
                 (self.saved, self.clash, self.clashes) = (None, None, 0);
             }
             Event::IterationEnded(assessment) => self.assessed(assessment, retries),
@@ -156,6 +168,7 @@ impl TaskRun {
 
     fn assessed(&mut self, assessment: &Assessment, retries: u32) {
         (self.unverified, self.reserved, self.candidate) = (assessment.unverified, None, None);
+        self.accepted.take_if(|_| assessment.verdict != Verdict::Void || assessment.disturbed);
         self.disturbances = if assessment.disturbed { self.disturbances + 1 } else { 0 };
         self.is_closing &= assessment.verdict == Verdict::Done;
         if let (Verdict::Clashed, Some(failure)) = (assessment.verdict, &assessment.failure) {
@@ -174,9 +187,10 @@ impl TaskRun {
             self.stage = Stage::Ready;
             return;
         }
-        let repeats_no_change = [&self.last_failure, &assessment.failure]
-            .iter()
-            .all(|failure| failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::NoChange));
+        let is_idle = assessment.verdict == Verdict::Idle || assessment.only_notes;
+        (self.idle, self.said) = (if is_idle { self.idle + 1 } else { 0 }, assessment.said.clone());
+        // Where the check passes anyway, a second agent would only find the same.
+        let most_idle = if self.check_passed_before == Some(true) { 1 } else { MAX_IDLE };
         self.attempts += 1;
         self.failures = match assessment.verdict {
             Verdict::Failed => self.failures + 1,
@@ -190,10 +204,15 @@ impl TaskRun {
         self.stage = match (assessment.verdict, assessment.failure.clone()) {
             (Verdict::Done, _) => Stage::Closed,
             (Verdict::Tampered, Some(failure)) => Stage::Parking(Park::Tampered(failure)),
-            (Verdict::Failed, Some(failure)) if repeats_no_change || self.failures > retries => {
+            (Verdict::Failed, Some(failure))
+                if failure.kind == FailureKind::NoChange || self.failures > retries =>
+            {
                 Stage::Parking(Park::Failed(failure))
             }
             (Verdict::Unfinished, Some(failure)) if is_last => Stage::Parking(Park::Failed(failure)),
+            _ if self.idle >= most_idle && self.id != TaskId::Until => {
+                Stage::Parking(Park::Idle(self.said.clone()))
+            }
             (Verdict::Progress | Verdict::Idle, _) if is_last => Stage::Parking(Park::TooLong),
             (Verdict::Blocked, _) => Stage::Parking(Park::Question(assessment.reason.clone().unwrap_or_default())),
             (Verdict::Withdrawn, _) => Stage::Parking(Park::Withdrawn),

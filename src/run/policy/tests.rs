@@ -107,6 +107,7 @@ impl World {
             ready,
             in_file: in_file().map(|(id, state)| (id, (state, true))).collect(),
             has_unreviewed_work: false,
+            bare_parents: Vec::new(),
             has_unchanged_claims: self.tasks.values().any(|task| task.says_no_change),
             running: self.running.iter().map(|(step, _)| step.clone()).collect(),
             now: self.now,
@@ -147,7 +148,7 @@ impl World {
                 let check_passed_before = self.tasks.entry(id.clone()).or_default().check;
                 self.emit(
                     Some(&id),
-                    Event::TaskStarted { id: id.clone(), title: String::new(), check_passed_before },
+                    Event::TaskStarted { id: id.clone(), title: String::new(), check_passed_before, check: None },
                 );
             }
             Step::Attempt(id) => self.attempt(&id, assignment, agent),
@@ -167,7 +168,7 @@ impl World {
                 }
             }
             Step::Wait(until) => self.now = until,
-            Step::Merge(_) | Step::Pause | Step::Stop(..) => unreachable!(),
+            Step::Merge(_) | Step::CloseParent(_) | Step::Pause | Step::Stop(..) => unreachable!(),
         }
     }
 
@@ -199,7 +200,7 @@ impl World {
                 "accepted work that fails"
             );
             self.accepted.insert(id.clone(), (assessment, agent.clone()));
-            self.emit(Some(id), Event::Accepted);
+            self.emit(Some(id), Event::Accepted(Claim::default()));
         } else {
             self.emit(Some(id), Event::IterationEnded(Box::new(assessment)));
         }

@@ -6,7 +6,7 @@ mod pending;
 mod reconcile;
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::events::Events;
 use crate::clock::Time;
@@ -24,7 +24,7 @@ use crate::store::{Store, Transaction, apply_to_plan, file};
 use pending::{Pending, worth_repeating};
 use reconcile::{Reconciler, has_lost_lines, has_news};
 
-/// How the note starts that blocks a task whose agent twice found nothing to do. Later runs read it back.
+/// How the note starts that blocks a task whose agent found nothing to do. Later runs read it back.
 pub const NO_CHANGE: &str = "says no change is needed";
 
 pub struct TaskList {
@@ -170,6 +170,13 @@ impl TaskList {
 
     pub fn is_owners_entry(&self, title: &str) -> bool {
         self.owners_titles.contains(title)
+    }
+
+    /// Whether a command of the owner's that is not synced yet may have changed this file.
+    pub fn is_owners_file(&self, path: &Path) -> bool {
+        let is_owners =
+            |message: &Message| matches!(message, Message::Owner { update, .. } if !update.concerns_plan());
+        path.starts_with(&self.store.dir) && live::inbox(&self.store).iter().any(is_owners)
     }
 
     /// Takes in the owner's commands, and undoes what nobody else may do to the file.

@@ -10,7 +10,7 @@ use crate::document::task::State;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::git::diff::Commits;
-use crate::journal::{Assessment, Check, Verdict};
+use crate::journal::{Assessment, Check, Claim, Verdict};
 use crate::run::checkout::{Checkout, Snapshot, is_agents_own};
 use crate::run::policy::{Assignment, Observation};
 use crate::run::tasks::Synced;
@@ -77,6 +77,15 @@ impl Attempt {
 
     pub fn work(&self) -> &BTreeSet<PathBuf> {
         &self.work
+    }
+
+    pub fn claim(&self) -> Claim {
+        Claim {
+            claimed: self.seen.claimed && !self.seen.disturbed,
+            tree: self.verified.as_ref().map(|verified| verified.tree().clone()),
+            test_change: self.test_change.clone(),
+            last_words: self.last_words.clone(),
+        }
     }
 
     pub fn assess(&self) -> Assessment {

@@ -7,6 +7,7 @@ mod command;
 mod contents;
 mod earlier_tests;
 mod evidence;
+mod flakes;
 mod judge;
 mod python_probe;
 mod setup;
@@ -19,6 +20,7 @@ pub use attempt::Attempt;
 pub use checks::Verified;
 pub use command::{run_check, run_reading_results};
 pub use earlier_tests::{last_gate, last_gate_file, load_results, remember_gate, store_results};
+pub use flakes::run_with_rechecks;
 pub use setup::{SetUp, accept_lock_files, set_up};
 pub use test_side::TestSide;
 pub use trial::Trials;
@@ -27,10 +29,12 @@ use super::checkout::Checkout;
 use super::context::Context;
 use super::policy::{Gate, TaskRun};
 use super::workspace::Workspace;
+use crate::document::task::{UNRUNNABLE_CHECK, read_check, read_note};
 use crate::error::{Error, Kind, Result};
 use crate::git::TreeId;
-use crate::journal::{Check, Failure, FailureKind, Verdict, Verifier};
-use crate::text::{code_span, excerpt};
+use crate::journal::{Check, Event, Failure, FailureKind, Verdict, Verifier};
+use crate::process::shell;
+use crate::text::{code_span, excerpt, shell_word};
 use checks::{Checks, Finding};
 use contents::{conflict_marks, unfit_for_commit};
 
@@ -69,11 +73,21 @@ pub fn accept_opening_gate(context: &Context, check: &Check) -> Result<()> {
 
 /// Leaves the findings in `attempt`. The judge is asked only about work that would otherwise be closed.
 pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<()> {
+    let mut has_written = false;
     for _ in 0..MAX_JUDGEMENTS {
         verify_by_programs(context, workspace, attempt)?;
         let is_judged = attempt.verdict() == Verdict::Done && !context.settings.judge.is_empty();
         let Some(verified) = attempt.verified.clone().filter(|_| is_judged) else { return Ok(()) };
-        judge::judge(context, workspace, attempt, verified.tree())?;
+        if !judge::judge(context, workspace, attempt, verified.tree())? {
+            if !std::mem::replace(&mut has_written, true) {
+                continue;
+            }
+            context.events.record(Event::Accepted(attempt.claim()))?;
+            let error = Error::environment(
+                "the judge is not read-only: it changed files twice, so its answers do not count",
+            );
+            return Err(with_work_kept(error.hint("give a --judge-cmd that cannot write")));
+        }
         let synced = workspace.sync(context, Some(&attempt.assignment.task.id))?;
         attempt.note_plan(workspace.tasks.plan(), &synced);
         if verified.is_about(&workspace.checkout) {
@@ -83,6 +97,17 @@ pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attemp
     attempt.seen.disturbed = true;
     attempt.seen.check = None;
     Ok(())
+}
+
+/// For an error that stops the run between an attempt's checks and its commit.
+pub fn with_work_kept(error: Error) -> Error {
+    Error {
+        message: format!(
+            "{}. The verified work is kept, and the same command takes it up with no new agent",
+            error.message.trim_end_matches('.')
+        ),
+        ..error
+    }
 }
 
 /// All but the judge.
@@ -125,6 +150,11 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     (attempt.evidence, attempt.seen.needs_review) = Default::default();
     let task = attempt.assignment.task.clone();
     let own_check = workspace.tasks.plan().get(&task.id).and_then(|task| task.check.clone());
+    // What an earlier check did before the work says nothing of one that the owner has put in its place.
+    if task.check.is_some() && task.check != own_check {
+        attempt.assignment.task.check_passed_before = own_check.as_ref().map(|_| true);
+    }
+    let own_check = own_check.filter(|_| !attempt.assignment.skips_own_check);
     let is_worth_checking = attempt.seen.is_worth_checking(own_check.is_some());
     if !is_worth_checking && !attempt.is_accepted() {
         return Ok(());
@@ -187,7 +217,22 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
         let synced = workspace.sync(context, Some(&task.id))?;
         attempt.note_plan(workspace.tasks.plan(), &synced);
     }
+    attempt.seen.blocked = attempt.seen.blocked.take().or_else(|| missing_program(context, workspace, attempt));
     attempt.note_tree(&workspace.checkout, &snapshot)
+}
+
+/// A second agent would meet the same check. One that runs a program which the task is to write is the work's.
+fn missing_program(context: &Context, workspace: &Workspace, attempt: &Attempt) -> Option<String> {
+    let check = attempt.checks.iter().find(|check| check.kind == Verifier::Check && check.could_not_run)?;
+    let (store, plan) = (&context.settings.store, workspace.tasks.plan());
+    let (task, problem) = (plan.get(&attempt.assignment.task.id)?, shell::problem(&check.command, &store.root)?);
+    let program = problem.split(' ').next()?.rsplit('/').next()?;
+    let is_its_work = plan.own_text(task).lines().any(|line| {
+        read_check(line.trim()).is_none() && read_note(line.trim()).is_none() && line.contains(program)
+    });
+    let edit = code_span(&format!("ctx task edit {} --check \"…\"{}", shell_word(&task.id), store.plan_flag()));
+    (!is_its_work)
+        .then(|| format!("{UNRUNNABLE_CHECK}: {problem}. Install it and answer, or mend the check with {edit}"))
 }
 
 /// What the gate and `--until` say of the whole work; `None` if the run was stopped first. The gate is left out if

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use super::checkout::{AgentTrace, Checkout, Snapshot, memory_guard};
 use super::context::Context;
 use super::policy::{Assignment, TaskRun};
-use super::session::{last_words, run_agent};
+use super::session::{closing_text, last_words, run_agent};
 use super::tasks::other_plan;
 use super::verify::{self, Attempt};
 use super::workspace::Workspace;
@@ -17,12 +17,12 @@ use crate::agent::trouble::{Kind, remedy};
 use crate::clock::Time;
 use crate::document::entry::EntryKind;
 use crate::document::queue::Queue;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::ignore;
-use crate::journal::{Event, Role, TaskEnd, TaskId, Verifier};
+use crate::journal::{Event, Role, TaskEnd, TaskId, Verdict, Verifier};
 use crate::process::Ending;
 use crate::store::file;
-use crate::text::some_paths;
+use crate::text::{some_of, some_paths};
 use output::OutputReader;
 
 /// Learns whether the task's check passes before any work.
@@ -35,8 +35,8 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
         .map(|task| task.title.clone())
         .or(context.settings.goal.clone())
         .unwrap_or(prompt::REPAIR_TITLE.into());
-    let mut check_passed_before = None;
-    if let Some(command) = task.and_then(|task| task.check.as_deref()) {
+    let (check, mut check_passed_before) = (task.and_then(|task| task.check.clone()), None);
+    if let Some(command) = &check {
         let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
         let Some(check) = verify::baseline(context, checkout, (Verifier::Check, command), Some(&about))? else {
             return Ok(());
@@ -48,7 +48,7 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
             ));
         }
     }
-    context.events.record(Event::TaskStarted { id: id.clone(), title, check_passed_before })
+    context.events.record(Event::TaskStarted { id: id.clone(), title, check_passed_before, check })
 }
 
 /// `run_started` tells the owner's old files from the agent's new ones.
@@ -59,8 +59,12 @@ pub fn attempt(
     mut assignment: Assignment,
     run_started: Time,
 ) -> Result<Attempt> {
+    if let Some(attempt) = take_up_accepted(context, workspace, &assignment)? {
+        return Ok(attempt);
+    }
     let Workspace { checkout, tasks, guards } = workspace;
     let store = &context.settings.store;
+    let inner_repositories = guards.inner_repositories.states();
     let prompt = prompt::render(context.settings, &guards.own_prompt, &guards.protected, queue, &assignment)?;
     let before = checkout.current(context)?;
     let (checkpoint, disturbances) = (checkout.checkpoint().clone(), checkout.disturbances());
@@ -96,7 +100,7 @@ pub fn attempt(
     memory_guard::notice_losses(context, checkout.git(), checkout.checkpoint(), news)?;
     let mut attempt = Attempt::new(assignment, checkout, &snapshot, disturbances)?;
     (attempt.seen.blocked, attempt.test_change) = (report.blocked, report.test_change);
-    attempt.last_words = last_words(&outcome);
+    (attempt.last_words, attempt.seen.said) = (last_words(&outcome), closing_text(&outcome));
     attempt.note_plan(tasks.plan(), &synced);
     let files = &checkout.files;
     let is_news = |path: &PathBuf| files.roles.plan.as_ref() != Some(path) && !files.byproducts.contains(path);
@@ -113,8 +117,55 @@ pub fn attempt(
     let may_have_entries = has_committed || checkpoint != *checkout.checkpoint() || tasks.has_pending_entries();
     record_new_entries(context, workspace, &touched, may_have_entries);
 
+    let elsewhere = workspace.guards.inner_repositories.changed_since(&inner_repositories);
     verify::verify(context, workspace, &mut attempt)?;
+    if !elsewhere.is_empty() {
+        let names = some_of(elsewhere.iter().map(|path| store.name(path)), 5);
+        let what = format!(
+            "the agent changed {names}, a repository of its own that git ignores here, so ctx can neither commit nor undo that"
+        );
+        if !attempt.seen.has_new_work && attempt.verdict() != Verdict::Done {
+            return Err(Error::environment(what)
+                .hint("its edits are in place; run ctx in that repository, or make it a submodule"));
+        }
+        context.events.warn(what);
+    }
     Ok(attempt)
+}
+
+/// Work that passed and could not be committed needs no agent, if it is still the same and passes again.
+fn take_up_accepted(
+    context: &Context,
+    workspace: &mut Workspace,
+    assignment: &Assignment,
+) -> Result<Option<Attempt>> {
+    let Some(claim) = assignment.task.accepted.clone().filter(|_| assignment.task.unverified) else {
+        return Ok(None);
+    };
+    let checkout = &mut workspace.checkout;
+    checkout.open_attempt(&assignment.task.buried);
+    let snapshot = checkout.current(context)?;
+    let is_same = match (&assignment.carried, &claim.tree) {
+        (Some((_, conflicts)), _) => conflicts.is_empty(),
+        // Nothing refers to the tree, so `git gc` may have removed it.
+        (None, Some(tree)) => {
+            checkout.files.differs_only_in_output(tree, &checkout.files.write_tree(&snapshot)?).unwrap_or(false)
+        }
+        (None, None) => false,
+    };
+    if !is_same {
+        return Ok(None);
+    }
+    context.events.info("this work has passed before, so it is verified again with no agent");
+    let mut attempt = Attempt::new(assignment.clone(), checkout, &snapshot, checkout.disturbances())?;
+    (attempt.seen.claimed, attempt.seen.changed) = (claim.claimed, true);
+    (attempt.test_change, attempt.last_words) = (claim.test_change, claim.last_words);
+    attempt.seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
+    let synced = workspace.sync(context, Some(&assignment.task.id))?;
+    attempt.note_plan(workspace.tasks.plan(), &synced);
+    verify::verify(context, workspace, &mut attempt)?;
+    Ok(Some(attempt)
+        .filter(|attempt| attempt.verdict() != Verdict::Failed && attempt.verdict() != Verdict::Unfinished))
 }
 
 /// Records the verdict, and the task's end if the attempt closed it.
