@@ -7,7 +7,8 @@ use clap::Subcommand;
 use super::context::{Context, variable};
 use super::out;
 use crate::error::{Error, Exit, Result};
-use crate::mcp::{self, Hosting};
+use crate::mcp::{self, Access, Hosting};
+use crate::run::env;
 use crate::store::file;
 
 #[derive(Debug, Subcommand)]
@@ -34,7 +35,8 @@ impl McpCommand {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let McpCommand::Serve { http, token_file, allow_origin } = self;
         let Some(address) = http else {
-            return mcp::serve_stdio(context.location.clone(), context.home().ok()).map(|()| Exit::Success);
+            let access = if env::is_below_reader() { Access::ReadOnly } else { Access::ReadWrite };
+            return mcp::serve_stdio(context.location.clone(), context.home().ok(), access).map(|()| Exit::Success);
         };
         let token = token_file
             .map(|path| file::read_required(&path))

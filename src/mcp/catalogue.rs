@@ -119,46 +119,53 @@ impl Tool {
         tool.annotations = self.is_read_only.then(|| rmcp::model::ToolAnnotations::new().read_only(true));
         tool
     }
+
+    /// `ctx_doc` writes only when it is given content.
+    pub fn writes(&self, arguments: &BTreeMap<String, String>) -> bool {
+        !self.is_read_only && (self.name != "ctx_doc" || arguments.contains_key("content"))
+    }
+
+    /// The arguments as text. One that the tool does not take is refused, not dropped.
+    pub fn check(&self, given: Map<String, Value>) -> Result<BTreeMap<String, String>> {
+        /// The current Go release requires these with each addition.
+        const PROVENANCE: [&str; 3] = ["session_id", "branch", "commit"];
+        let mistake = |problem: String| {
+            Error::refused(problem).hint(format!("{} takes (* is required): {}", self.name, self.arguments))
+        };
+        let mut arguments = BTreeMap::new();
+        for (key, value) in given.into_iter().filter(|(_, value)| !value.is_null() && *value != "") {
+            let key = if key == "consequences" { "consequence".into() } else { key };
+            let known = self.arguments().find(|argument| argument.name == key);
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            match known {
+                None if key == "check" => {
+                    return Err(Error::refused("a check is a command, and cannot be set over MCP")
+                        .hint("add the task without it, and tell the owner"));
+                }
+                None if key != "project" && !PROVENANCE.contains(&key.as_str()) => {
+                    return Err(mistake(format!("there is no argument `{key}`")));
+                }
+                _ if value.is_array() || value.is_object() => {
+                    return Err(mistake(format!("`{key}` must be a single value")));
+                }
+                Some(Argument { choices: Some(choices), .. })
+                    if !choices.split('|').any(|choice| choice.eq_ignore_ascii_case(&text)) =>
+                {
+                    return Err(mistake(format!("`{key}` must be one of {choices}")));
+                }
+                Some(Argument { choices: Some(_), .. }) => arguments.insert(key, text.to_ascii_lowercase()),
+                _ => arguments.insert(key, text),
+            };
+        }
+        match self.arguments().find(|argument| argument.is_required && !arguments.contains_key(argument.name)) {
+            Some(missing) => Err(mistake(format!("`{}` is missing", missing.name))),
+            None => Ok(arguments),
+        }
+    }
 }
 
-/// The tool, and its arguments as text. One that the tool does not take is refused, not dropped.
-pub fn check(name: &str, given: Map<String, Value>) -> Result<(&'static Tool, BTreeMap<String, String>)> {
-    /// The current Go release requires these with each addition.
-    const PROVENANCE: [&str; 3] = ["session_id", "branch", "commit"];
+pub fn find(name: &str) -> Result<&'static Tool> {
     let names = || TOOLS.map(|tool| tool.name).join(", ");
-    let tool = TOOLS
-        .iter()
-        .find(|tool| tool.name == name)
-        .ok_or_else(|| Error::refused(format!("there is no tool {name}")).hint(format!("there are {}", names())))?;
-    let mistake =
-        |problem: String| Error::refused(problem).hint(format!("{name} takes (* is required): {}", tool.arguments));
-    let mut arguments = BTreeMap::new();
-    for (key, value) in given.into_iter().filter(|(_, value)| !value.is_null() && *value != "") {
-        let key = if key == "consequences" { "consequence".into() } else { key };
-        let known = tool.arguments().find(|argument| argument.name == key);
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        match known {
-            None if key == "check" => {
-                return Err(Error::refused("a check is a command, and cannot be set over MCP")
-                    .hint("add the task without it, and tell the owner"));
-            }
-            None if key != "project" && !PROVENANCE.contains(&key.as_str()) => {
-                return Err(mistake(format!("there is no argument `{key}`")));
-            }
-            _ if value.is_array() || value.is_object() => {
-                return Err(mistake(format!("`{key}` must be a single value")));
-            }
-            Some(Argument { choices: Some(choices), .. })
-                if !choices.split('|').any(|choice| choice.eq_ignore_ascii_case(&text)) =>
-            {
-                return Err(mistake(format!("`{key}` must be one of {choices}")));
-            }
-            Some(Argument { choices: Some(_), .. }) => arguments.insert(key, text.to_ascii_lowercase()),
-            _ => arguments.insert(key, text),
-        };
-    }
-    match tool.arguments().find(|argument| argument.is_required && !arguments.contains_key(argument.name)) {
-        Some(missing) => Err(mistake(format!("`{}` is missing", missing.name))),
-        None => Ok((tool, arguments)),
-    }
+    let found = TOOLS.iter().find(|tool| tool.name == name);
+    found.ok_or_else(|| Error::refused(format!("there is no tool {name}")).hint(format!("there are {}", names())))
 }

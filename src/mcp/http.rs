@@ -1,22 +1,35 @@
 //! The listed projects over streamable HTTP, behind a bearer token.
 
+use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::{Method, Request, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use subtle::ConstantTimeEq;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
 
-use super::{Scope, Server, runtime};
+use super::{MAX_MESSAGE_BYTES, Scope, Server, runtime};
 use crate::error::{Error, Result};
 use crate::store::home::Home;
 
-/// Room for the largest entry, however it is escaped in JSON.
-const MAX_BODY_BYTES: usize = 4 << 20;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+/// A connection carries one request, so this limits its body and its answer.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(120);
+/// Connections that have not shown the token. macOS allows a process 256 open files.
+const MAX_STRANGERS: usize = 128;
+
+type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
 
 pub struct Hosting {
     /// `HOST:PORT`; a port alone means loopback.
@@ -24,6 +37,11 @@ pub struct Hosting {
     pub token: String,
     /// Browsers at these origins may call. Other clients send no origin.
     pub origins: Vec<String>,
+}
+
+struct Host {
+    hosting: Hosting,
+    service: StreamableHttpService<Server, NeverSessionManager>,
 }
 
 /// Runs until it is killed. `ready` is told the address once it listens.
@@ -38,39 +56,99 @@ pub fn serve_http(home: Home, hosting: Hosting, ready: impl FnOnce(SocketAddr)) 
     // No sessions, so clients cost nothing between calls. A reverse proxy passes its own host name, and the
     // token already defeats the DNS rebinding against which hosts are checked.
     let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
-    let config = config.disable_allowed_hosts().with_max_request_body_bytes(MAX_BODY_BYTES);
+    let config = config.disable_allowed_hosts().with_max_request_body_bytes(MAX_MESSAGE_BYTES);
     let server = Server(Arc::new(Scope::Hosted(home)));
     let service =
         StreamableHttpService::new(move || Ok(server.clone()), Arc::new(NeverSessionManager::default()), config);
-    let router = axum::Router::new()
-        .fallback_service(service)
-        .layer(axum::middleware::from_fn_with_state(Arc::new(hosting), guard));
     let served = runtime()?.block_on(async {
-        let listener = tokio::net::TcpListener::bind(&resolved[..]).await?;
+        let listener = TcpListener::bind(&resolved[..]).await?;
         ready(listener.local_addr()?);
-        axum::serve(listener, router).await
+        accept(listener, Arc::new(Host { hosting, service })).await;
+        Ok(())
     });
     served.map_err(cannot_listen)
 }
 
-/// Before any of the body is read.
-async fn guard(State(hosting): State<Arc<Hosting>>, request: Request, next: Next) -> Response {
-    let headers = request.headers();
-    let is_allowed = |origin: &header::HeaderValue| {
-        hosting
-            .origins
-            .iter()
-            .any(|allowed| allowed.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
-    };
-    if !headers.get_all(header::ORIGIN).iter().all(is_allowed) {
-        return (StatusCode::FORBIDDEN, "this origin is not allowed; see --allow-origin\n").into_response();
+/// The oldest stranger makes room for a new connection, so that idle ones cannot lock clients out.
+async fn accept(listener: TcpListener, host: Arc<Host>) {
+    let mut strangers: VecDeque<(JoinHandle<()>, Arc<AtomicBool>)> = VecDeque::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of files, most likely, until a connection ends.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        strangers.retain(|(task, has_token)| !task.is_finished() && !has_token.load(Relaxed));
+        if strangers.len() >= MAX_STRANGERS {
+            strangers.pop_front().into_iter().for_each(|(task, _)| task.abort());
+        }
+        let has_token = Arc::new(AtomicBool::new(false));
+        strangers.push_back((tokio::spawn(host.clone().serve(stream, has_token.clone())), has_token));
+        // A request that has already arrived is read before the next connection can displace it.
+        tokio::task::yield_now().await;
     }
-    let presented = headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| crate::text::strip_prefix_ignoring_case(value.to_str().ok()?, "Bearer "));
-    if !bool::from(presented.unwrap_or_default().trim().as_bytes().ct_eq(hosting.token.as_bytes())) {
-        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], "a bearer token is required\n")
-            .into_response();
+}
+
+impl Host {
+    async fn serve(self: Arc<Self>, stream: TcpStream, has_token: Arc<AtomicBool>) {
+        let service = hyper::service::service_fn(|request| async {
+            Ok::<_, Infallible>(self.answer(request, &has_token).await)
+        });
+        let connection = hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(stream), service);
+        _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
     }
-    next.run(request).await
+
+    /// Nothing of the body is read before the token is checked.
+    async fn answer(&self, request: Request<Incoming>, has_token: &AtomicBool) -> Response {
+        let headers = request.headers();
+        if !headers.get_all(header::ORIGIN).iter().all(|origin| self.allows(origin)) {
+            return plain(StatusCode::FORBIDDEN, "this origin is not allowed; see --allow-origin\n");
+        }
+        let origin = headers.get(header::ORIGIN).cloned();
+        let mut response = if request.method() == Method::OPTIONS && origin.is_some() {
+            preflight(headers)
+        } else if self.has_token(headers) {
+            has_token.store(true, Relaxed);
+            self.service.handle(request).await
+        } else {
+            let mut refusal = plain(StatusCode::UNAUTHORIZED, "a bearer token is required\n");
+            refusal.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            refusal
+        };
+        response.headers_mut().extend(origin.map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
+        response.headers_mut().append(header::VARY, HeaderValue::from_static("Origin"));
+        response
+    }
+
+    fn allows(&self, origin: &HeaderValue) -> bool {
+        let mut allowed = self.hosting.origins.iter().map(|allowed| allowed.trim_end_matches('/'));
+        allowed.any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+    }
+
+    fn has_token(&self, headers: &HeaderMap) -> bool {
+        let presented = headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| crate::text::strip_prefix_ignoring_case(value.to_str().ok()?, "Bearer "));
+        presented.unwrap_or_default().trim().as_bytes().ct_eq(self.hosting.token.as_bytes()).into()
+    }
+}
+
+/// A browser asks this before it sends the token.
+fn preflight(asked: &HeaderMap) -> Response {
+    let mut response = plain(StatusCode::NO_CONTENT, "");
+    let wanted = asked.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
+    let headers = response.headers_mut();
+    headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
+    headers.extend(wanted.map(|names| (header::ACCESS_CONTROL_ALLOW_HEADERS, names)));
+    response
+}
+
+fn plain(status: StatusCode, text: &'static str) -> Response {
+    let mut response = Response::new(Full::new(Bytes::from_static(text.as_bytes())).boxed());
+    *response.status_mut() = status;
+    response
 }

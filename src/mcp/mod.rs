@@ -12,6 +12,7 @@ use rmcp::model::{
     Resource, ResourceContents, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 pub use http::{Hosting, serve_http};
@@ -21,12 +22,21 @@ use crate::store::home::Home;
 use crate::store::{Location, Store, live};
 use tools::Call;
 
+/// Room for the largest entry, however it is escaped in JSON.
+const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const RESOURCE_PREFIX: &str = "ctx://context/";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    ReadWrite,
+    /// For the judge and the planner, whose own read-only modes still call MCP servers.
+    ReadOnly,
+}
 
 #[derive(Debug, Clone)]
 enum Scope {
     /// The project that the server was started in, with the user's personal store.
-    Local(Location, Option<Home>),
+    Local(Location, Option<Home>, Access),
     /// The listed projects, by name.
     Hosted(Home),
 }
@@ -35,10 +45,12 @@ enum Scope {
 struct Server(Arc<Scope>);
 
 /// Until the client closes its end.
-pub fn serve_stdio(location: Location, home: Option<Home>) -> Result<()> {
+pub fn serve_stdio(location: Location, home: Option<Home>, access: Access) -> Result<()> {
     let runtime = runtime()?;
     let served = runtime.block_on(async {
-        match Server(Arc::new(Scope::Local(location, home))).serve(rmcp::transport::stdio()).await {
+        let (input, output) = rmcp::transport::stdio();
+        let transport = AsyncRwTransport::new_server(input, output).with_max_line_length(MAX_MESSAGE_BYTES);
+        match Server(Arc::new(Scope::Local(location, home, access))).serve(transport).await {
             Ok(running) => running.waiting().await.map(drop).map_err(|cause| cause.to_string()),
             Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(cause) => Err(cause.to_string()),
@@ -56,7 +68,7 @@ impl Scope {
     /// Opened anew for each call, since files and settings change while the server runs.
     fn open(&self, project: Option<&str>) -> Result<(Store, Option<Store>)> {
         let (mut store, global) = match (self, project) {
-            (Scope::Local(location, home), None) => {
+            (Scope::Local(location, home, _), None) => {
                 (location.open()?, home.as_ref().and_then(Home::existing_store))
             }
             (Scope::Local(..), Some(_)) => {
@@ -110,8 +122,13 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let scope = self.0.clone();
+        let tool =
+            catalogue::find(&request.name).map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
         let answer = blocking(move || {
-            let (tool, mut arguments) = catalogue::check(&request.name, request.arguments.unwrap_or_default())?;
+            let mut arguments = tool.check(request.arguments.unwrap_or_default())?;
+            if matches!(*scope, Scope::Local(.., Access::ReadOnly)) && tool.writes(&arguments) {
+                return Err(Error::refused("this session is read-only, so it cannot change the memory"));
+            }
             let (store, global) = scope.open(arguments.remove("project").as_deref())?;
             (tool.run)(&Call { store, global, arguments })
         });

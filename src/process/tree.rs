@@ -160,6 +160,21 @@ pub fn is_working_in(name: &str, folders: &[std::path::PathBuf]) -> bool {
     })
 }
 
+/// The variable's value in this process, or else in the closest of its ancestors that has it.
+pub fn nearest_variable(name: &str) -> Option<String> {
+    let with_environment = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+    let mut pid = Pid::from_u32(std::process::id());
+    loop {
+        let system = read_table(ProcessesToUpdate::Some(&[pid]), with_environment)?;
+        let process = system.process(pid)?;
+        let mut pairs = process.environ().iter();
+        if let Some(value) = pairs.find_map(|pair| pair.to_str()?.strip_prefix(name)?.strip_prefix('=')) {
+            return Some(value.to_owned());
+        }
+        pid = process.parent()?;
+    }
+}
+
 fn read_table(which: ProcessesToUpdate, what: ProcessRefreshKind) -> Option<System> {
     let mut system = System::new().ok()?;
     system.refresh_processes_specifics(which, true, what.without_tasks());

@@ -4,11 +4,12 @@ use super::settings::DEFAULT_TIMEOUT;
 use crate::agent::PASSED_PREFIX;
 use crate::git::reflog;
 use crate::journal::{Outcome, Role, name_of};
-use crate::process::{Job, Manner, Program};
+use crate::process::{Job, Manner, Program, tree};
 use crate::store::Store;
 use crate::text::{clip, excerpt};
 
 const RUN: &str = "CTX_RUN";
+const ROLE: &str = "CTX_ROLE";
 
 pub type Variables = Vec<(String, String)>;
 
@@ -54,11 +55,11 @@ pub fn of_worker(worker: Option<u32>) -> Variables {
 }
 
 pub fn of_role(role: Role) -> Variables {
-    variables([("CTX_ROLE", &name_of(&role))])
+    variables([(ROLE, &name_of(&role))])
 }
 
 pub fn of_planner() -> Variables {
-    [of_run("plan"), variables([("CTX_ROLE", "planner")])].concat()
+    [of_run("plan"), variables([(ROLE, "planner")])].concat()
 }
 
 /// For `--on-stop`. `run` is its id and its number of iterations, if it started.
@@ -76,4 +77,9 @@ pub fn of_ending(outcome: Outcome, exit: u8, reason: &str, run: Option<(&str, u3
 /// Whether this process was started by a run, or by the planner.
 pub fn is_inside_run() -> bool {
     of_run("").iter().any(|(name, _)| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
+}
+
+/// Whether a judge or the planner started this process. Agents clean the environment of their MCP servers.
+pub fn is_below_reader() -> bool {
+    tree::nearest_variable(ROLE).is_some_and(|role| role != name_of(&Role::Worker))
 }

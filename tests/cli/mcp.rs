@@ -1,6 +1,7 @@
 //! MCP over stdio by hand, and over both transports with the official TypeScript client.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
@@ -11,8 +12,11 @@ struct Client(Child, BufReader<ChildStdout>);
 
 impl Client {
     fn start(project: &Project) -> Client {
-        let mut child =
-            project.ctx_command("mcp serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Client::of(&mut project.ctx_command("mcp serve"))
+    }
+
+    fn of(server: &mut std::process::Command) -> Client {
+        let mut child = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let replies = BufReader::new(child.stdout.take().unwrap());
         let mut client = Client(child, replies);
         let hello = json!({"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
@@ -72,7 +76,6 @@ fn mistakes_and_forbidden_things_are_tool_errors_that_change_nothing() {
         ("ctx_doc", json!({"name": "../README", "content": "x"}), "must be one of"),
         ("ctx_doc", json!({"name": "product", "content": "x"}), "symbolic link"),
         ("ctx_status", json!({"project": "/"}), "one project"),
-        ("ctx_remind", json!({}), "ctx_session_start"),
     ];
     for (tool, arguments, expected) in mistakes {
         let error = client.call(tool, arguments).unwrap_err();
@@ -115,18 +118,92 @@ fn completing_during_a_run_is_only_a_claim() {
 }
 
 #[test]
+fn an_unknown_tool_and_an_overlong_line_are_protocol_errors() {
+    let project = Project::with_tasks("- [ ] a\n");
+    let mut client = Client::start(&project);
+    let error = &client.ask("tools/call", json!({"name": "ctx_remind"}))["error"];
+    assert_eq!(error["code"], -32602);
+    assert!(error["message"].as_str().unwrap().contains("ctx_session_start"));
+    let long = json!({"name": "ctx_search", "arguments": {"query": "x".repeat(5 << 20)}});
+    assert_eq!(client.ask("tools/call", long)["error"]["code"], -32600);
+    assert!(client.call("ctx_next", json!({})).unwrap().contains("[ ] a"));
+}
+
+#[test]
+fn a_server_below_a_judge_or_planner_only_reads() {
+    let project = Project::with_tasks("- [ ] a\n");
+    for (role, may_write) in [("judge", false), ("planner", false), ("worker", true)] {
+        // As Codex starts it: without the variable.
+        let line = "env -u CTX_ROLE ctx mcp serve; exit";
+        let mut client = Client::of(project.command("sh").args(["-c", line]).env("CTX_ROLE", role));
+        assert!(client.call("ctx_doc", json!({"name": "status"})).is_ok());
+        assert_eq!(client.call("ctx_add", json!({"type": "task", "content": role})).is_ok(), may_write);
+        assert_eq!(client.call("ctx_doc", json!({"name": "status", "content": role})).is_ok(), may_write);
+    }
+    assert_eq!(project.states(), ["a=open", "worker=open"]);
+}
+
+fn serve_http(project: &Project, flags: &str) -> (Running, String) {
+    let mut command = project.ctx_command(&format!("mcp serve --http 0 {flags}"));
+    let server = Running::start(project, command.env("CTX_MCP_TOKEN", "a-token-for-this-test"));
+    server.await_text("/mcp\n");
+    let address = server.output().split('/').nth(2).unwrap().to_owned();
+    assert!(address.starts_with("127.0.0.1:"));
+    (server, address)
+}
+
+fn http(address: &str, head: &str, body: &str) -> String {
+    let mut stream = TcpStream::connect(address).unwrap();
+    write!(stream, "{head}\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    answer.to_lowercase()
+}
+
+const POST: &str = "POST /mcp HTTP/1.1\r\nAuthorization: Bearer a-token-for-this-test\r\n\
+    Content-Type: application/json\r\nAccept: application/json, text/event-stream";
+const LIST: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
+
+#[test]
+fn connections_that_never_finish_a_request_lock_nobody_out() {
+    let project = Project::empty();
+    let (_server, address) = serve_http(&project, "");
+    let mut idle: Vec<_> = (0..300).map(|_| TcpStream::connect(&address).unwrap()).collect();
+    idle.iter_mut().for_each(|stream| _ = stream.write_all(b"POST /mcp HTTP/1.1\r\n"));
+    assert!(http(&address, POST, LIST).contains("ctx_session_start"));
+    // The oldest made room, and the newest runs out of time.
+    for stream in [0, 299] {
+        idle[stream].set_read_timeout(Some(std::time::Duration::from_secs(90))).unwrap();
+        let end = idle[stream].read_to_end(&mut Vec::new()).map_err(|error| error.kind());
+        assert!(matches!(end, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{end:?}");
+    }
+}
+
+#[test]
+fn a_browser_at_an_allowed_origin_gets_its_preflight_and_its_answer() {
+    let project = Project::empty();
+    let (_server, address) = serve_http(&project, "--allow-origin https://app.example.com");
+    let preflight = |origin: &str| {
+        let asked = "Access-Control-Request-Method: POST\r\nAccess-Control-Request-Headers: authorization";
+        http(&address, &format!("OPTIONS /mcp HTTP/1.1\r\nOrigin: {origin}\r\n{asked}"), "")
+    };
+    let allowed = "access-control-allow-origin: https://app.example.com";
+    let answer = preflight("https://app.example.com");
+    assert!(answer.starts_with("http/1.1 204") && answer.contains(allowed), "{answer}");
+    assert!(answer.contains("access-control-allow-headers: authorization"));
+    assert!(preflight("https://other.example.com").starts_with("http/1.1 403"));
+    let answer = http(&address, &format!("{POST}\r\nOrigin: https://app.example.com"), LIST);
+    assert!(answer.contains(allowed) && answer.contains("ctx_session_start"), "{answer}");
+}
+
+#[test]
 fn http_needs_a_token() {
     Project::empty().ctx("mcp serve --http 0").exits(2).says("CTX_MCP_TOKEN");
 }
 
 fn with_official_client(project: &Project, mode: &str) {
-    let mut server = Running::start(
-        project,
-        project.ctx_command("mcp serve --http 0").env("CTX_MCP_TOKEN", "a-token-for-this-test"),
-    );
-    server.await_text("/mcp\n");
-    let url = server.output().trim().rsplit(' ').next().unwrap().to_owned();
-    assert!(url.starts_with("http://127.0.0.1:"));
+    let (mut server, address) = serve_http(project, "");
+    let url = format!("http://{address}/mcp");
     let mut node = project.command(find_program("node").unwrap());
     node.arg(in_repository("tests/agents/mcp_client.cjs")).args([mode, &url, "a-token-for-this-test"]);
     Ran::of(node.env("NODE_PATH", in_repository("target/tools/mcp-sdk/node_modules"))).ok();
