@@ -8,14 +8,11 @@ use super::tool::{Adapter, Request, option, words};
 pub const ADAPTER: Adapter = Adapter {
     name: "aider",
     arguments,
-    environment: |_| Vec::new(),
-    decode: |_, _| None,
     grants: "edit and commit files in the project; aider runs no shell commands",
     reports_cost: true,
-    takes_turn_limit: false,
-    billing_variables: &[],
     how_to_log_in: "set the API key of your model's provider, such as OPENAI_API_KEY",
     how_to_permit: "see `aider --help`",
+    ..Adapter::PLAIN
 };
 
 /// The files that it leaves in the project.

@@ -10,7 +10,6 @@ use crate::text::hash;
 pub const ADAPTER: Adapter = Adapter {
     name: "claude",
     arguments,
-    environment: |_| Vec::new(),
     decode,
     grants: "edit files in the project and run shell commands",
     reports_cost: true,
@@ -18,6 +17,7 @@ pub const ADAPTER: Adapter = Adapter {
     billing_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     how_to_log_in: "start `claude` and type /login, or set ANTHROPIC_API_KEY",
     how_to_permit: "allow the tool by name: ctx run -- --allowedTools TOOL",
+    ..Adapter::PLAIN
 };
 
 const TOKENS: [&str; 4] = [
@@ -26,6 +26,10 @@ const TOKENS: [&str; 4] = [
     "/usage/cache_creation_input_tokens",
     "/usage/cache_read_input_tokens",
 ];
+
+/// Unlike `usage`, `modelUsage` includes subagents and earlier turns.
+const SESSION_TOKENS: [&str; 4] =
+    ["/inputTokens", "/outputTokens", "/cacheCreationInputTokens", "/cacheReadInputTokens"];
 
 fn arguments(request: &Request) -> Vec<String> {
     let access = if request.read_only {
@@ -47,8 +51,15 @@ fn arguments(request: &Request) -> Vec<String> {
 fn decode(event: &Value, memory: &mut Memory) -> Option<Vec<Event>> {
     Some(match (text(&event["type"]), text(&event["subtype"])) {
         ("assistant", _) => assistant(event, memory),
-        ("result", _) if event.get("stats").is_none() => result(event, memory),
+        ("result", _) if event.get("stats").is_none() && event.get("exitCode").is_none() => result(event, memory),
         ("system", "api_retry") => vec![Event::Retry(Fault::new(&event["error_status"], text(&event["error"])))],
+        // A command that outlasts its timeout goes to the background. Claude Code sends a result, waits for the
+        // command, and then begins another turn.
+        ("system", "background_tasks_changed") => {
+            memory.has_background_tasks = event["tasks"].as_array().is_some_and(|tasks| !tasks.is_empty());
+            vec![Event::Resumed]
+        }
+        ("system", "init") => vec![Event::Resumed],
         ("rate_limit_event", _) => {
             let info = &event["rate_limit_info"];
             let resets = info["resetsAt"].as_i64().map(Time::from_unix);
@@ -96,6 +107,9 @@ fn result(event: &Value, memory: &mut Memory) -> Vec<Event> {
     } else if !said.is_empty() && last_text != Some(hash(said.trim().as_bytes())) {
         events.push(Event::Text(said.to_owned()));
     }
-    events.extend([Event::Total(Usage::read(event, &TOKENS, &event["total_cost_usd"])), Event::End]);
+    let turn = Usage::read(event, &TOKENS, &event["total_cost_usd"]);
+    let session = Usage::of_each(&event["modelUsage"], &SESSION_TOKENS);
+    events.push(Event::Total(Usage { tokens: session.tokens.or(turn.tokens), ..turn }));
+    events.extend((!memory.has_background_tasks).then_some(Event::End));
     events
 }

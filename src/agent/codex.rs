@@ -8,14 +8,12 @@ use super::tool::{Adapter, Request, option, words};
 pub const ADAPTER: Adapter = Adapter {
     name: "codex",
     arguments,
-    environment: |_| Vec::new(),
     decode,
-    grants: "write to the project and its git directory, inside Codex's sandbox",
-    reports_cost: false,
-    takes_turn_limit: false,
+    grants: "write to the project and its git directory, and use the network, inside Codex's sandbox",
     billing_variables: &["CODEX_API_KEY"],
     how_to_log_in: "run `codex login`",
-    how_to_permit: "widen the sandbox: ctx run -- --add-dir FOLDER",
+    how_to_permit: "widen the sandbox: ctx run -- --add-dir FOLDER, or leave it: ctx run -- --sandbox danger-full-access",
+    ..Adapter::PLAIN
 };
 
 fn arguments(request: &Request) -> Vec<String> {
@@ -25,6 +23,8 @@ fn arguments(request: &Request) -> Vec<String> {
     } else if !request.sets(&["--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo"]) {
         // The sandbox keeps the git directory read-only unless it is named.
         arguments.extend(words("--sandbox workspace-write"));
+        // Without this even loopback is closed, and with it every test that starts a server.
+        arguments.extend(words("-c sandbox_workspace_write.network_access=true"));
         arguments.extend(request.git_dirs.iter().flat_map(|dir| option("--add-dir", Some(dir))));
     }
     arguments
@@ -66,7 +66,8 @@ fn describe(item: &Value) -> String {
 
 /// A denial shows only as a failed item, like a failing test, so the cause must be read from its output.
 fn was_denied(item: &Value) -> bool {
-    const SANDBOX_WORDS: [&str; 3] = ["Read-only file system", "Operation not permitted", "approval"];
+    const SANDBOX_WORDS: [&str; 4] =
+        ["Read-only file system", "Operation not permitted", "interactive approval", "approval policy"];
     let said = [text(&item["aggregated_output"]), text(&item["error"]["message"])];
     let names_sandbox =
         said.iter().any(|said| said.len() < 2000 && SANDBOX_WORDS.iter().any(|words| said.contains(words)));

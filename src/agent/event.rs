@@ -24,6 +24,8 @@ pub enum Event {
     /// A request failed, and the agent tries again by itself.
     Retry(Fault),
     Error(Fault),
+    /// It goes on, even if it has sent its final event.
+    Resumed,
     /// The agent's final event.
     End,
 }
@@ -54,6 +56,12 @@ impl Usage {
         Usage { tokens: counts.reduce(u64::saturating_add), cost_usd: cost.as_f64().filter(|cost| *cost >= 0.0) }
     }
 
+    /// The same, over an object with one entry for each model.
+    pub(super) fn of_each(models: &Value, token_counts: &[&str]) -> Usage {
+        let models = models.as_object().into_iter().flat_map(|models| models.values());
+        models.map(|model| Usage::read(model, token_counts, &Value::Null)).fold(Usage::default(), Usage::plus)
+    }
+
     /// The sum of what is known.
     pub fn plus(self, other: Usage) -> Usage {
         Usage {
@@ -68,6 +76,8 @@ impl Usage {
 pub struct Memory {
     pub last_text: Option<u64>,
     pub last_message_id: String,
+    pub last_call: String,
+    pub has_background_tasks: bool,
 }
 
 pub(super) fn text(value: &Value) -> &str {

@@ -3,35 +3,50 @@
 use serde_json::Value;
 
 use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Request, words};
+use super::tool::{Adapter, Request, option, words};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "gemini",
     arguments,
     // `--skip-trust` would also run, but without the project's MCP servers.
-    environment: |_| vec![("GEMINI_CLI_TRUST_WORKSPACE", "true")],
+    environment: |_| vec![("GEMINI_CLI_TRUST_WORKSPACE", "true".into())],
     decode,
-    grants: "trust this folder, edit files in it and run shell commands",
-    reports_cost: false,
-    takes_turn_limit: false,
+    files: &[(READER_POLICY, include_str!("../../templates/run/gemini-reader.toml"))],
+    escape_prompt: Some(escape_prompt),
+    grants: "trust this folder and use all its tools. Gemini CLI always refuses its edit tools on build files such as package.json, so the agent is told to change those with the shell",
     billing_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
     how_to_log_in: "start `gemini` and type /auth, or set GEMINI_API_KEY",
-    how_to_permit: "allow the tool by name: ctx run -- --allowed-tools TOOL",
+    how_to_permit: "tell the agent to use the shell for it, with `ctx task note` or in PROMPT.md, or choose another --tool",
+    ..Adapter::PLAIN
 };
 
 /// On CI, Gemini hides from its tools all variables but those with this prefix.
 pub const PASSED_PREFIX: &str = "GEMINI_CLI_";
 pub const HIDES_VARIABLES: &str = ADAPTER.name;
 
+const READER_POLICY: &str = "gemini-reader.toml";
+
 fn arguments(request: &Request) -> Vec<String> {
     let access = if request.read_only {
-        "--approval-mode default "
+        [words("--approval-mode default"), option("--policy", request.scratch_file(READER_POLICY))].concat()
     } else if request.sets(&["--approval-mode", "--yolo", "-y"]) {
-        ""
+        Vec::new()
     } else {
-        "--approval-mode auto_edit --allowed-tools run_shell_command "
+        // Any other mode refuses ordinary shell such as `rm -f` and `$(...)`, and hides MCP tools.
+        words("--approval-mode yolo")
     };
-    words(&format!("{access}--output-format stream-json"))
+    [access, words("--output-format stream-json")].concat()
+}
+
+/// Gemini CLI takes `@word` for a path, rewrites it and appends the file. A backslash stops that, and stays.
+fn escape_prompt(prompt: &str) -> String {
+    let at_signs = if prompt.contains('@') {
+        "\nA backslash was put before each at sign above. It is not part of the text.\n"
+    } else {
+        ""
+    };
+    let build_files = "If an edit to a build file, such as package.json, is denied, make it with the shell.";
+    format!("{}\n{build_files}\n{at_signs}", prompt.replace('@', "\\@"))
 }
 
 fn decode(event: &Value, _: &mut Memory) -> Option<Vec<Event>> {
@@ -47,7 +62,8 @@ fn decode(event: &Value, _: &mut Memory) -> Option<Vec<Event>> {
         "result" => {
             let failure = (event["status"] != "success")
                 .then(|| Event::Error(Fault::new(&Value::Null, text(&error["message"]))));
-            let usage = Usage::read(event, &["/stats/input_tokens", "/stats/output_tokens"], &Value::Null);
+            // `output_tokens` leaves out thinking.
+            let usage = Usage::read(event, &["/stats/total_tokens"], &Value::Null);
             failure.into_iter().chain([Event::Total(usage), Event::End]).collect()
         }
         "init" | "message" | "tool_result" => Vec::new(),

@@ -3,6 +3,7 @@
 mod aider;
 mod claude;
 mod codex;
+mod copilot;
 pub mod event;
 mod gemini;
 mod opencode;

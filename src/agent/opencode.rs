@@ -1,29 +1,41 @@
 //! opencode.
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Request, words};
+use super::tool::{Adapter, Request, option, words};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "opencode",
-    arguments: |_| words("run --format json"),
+    arguments: |request| {
+        [words("run --format json"), option("--agent", request.read_only.then_some(READER))].concat()
+    },
     environment,
     decode,
     grants: "opencode's own defaults: edit files and run shell commands in the project",
     reports_cost: true,
-    takes_turn_limit: false,
     billing_variables: &["ANTHROPIC_API_KEY", "OPENAI_API_KEY"],
     how_to_log_in: "run `opencode auth login`",
     how_to_permit: "allow it under \"permission\" in opencode.json, or approve everything: ctx run -- --auto",
+    ..Adapter::PLAIN
 };
 
 const TOKENS: [&str; 5] =
     ["/tokens/input", "/tokens/output", "/tokens/reasoning", "/tokens/cache/read", "/tokens/cache/write"];
 
-fn environment(request: &Request) -> Vec<(&'static str, &'static str)> {
-    let read_only = ("OPENCODE_PERMISSION", r#"{"edit":"deny","bash":"deny"}"#);
-    request.read_only.then_some(read_only).into_iter().collect()
+const READER: &str = "ctx-reader";
+const INLINE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+
+/// A project can widen the permissions of opencode's own agents, so a read-only session gets one of ours.
+fn environment(request: &Request) -> Vec<(&'static str, String)> {
+    if !request.read_only {
+        return Vec::new();
+    }
+    let users = std::env::var(INLINE_CONFIG).ok().and_then(|text| serde_json::from_str(&text).ok());
+    let mut config: Map<String, Value> = users.unwrap_or_default();
+    let permission = json!({ "*": "deny", "read": "allow", "grep": "allow", "glob": "allow", "list": "allow" });
+    config.insert("agent".into(), json!({ READER: { "mode": "primary", "permission": permission } }));
+    vec![(INLINE_CONFIG, Value::from(config).to_string())]
 }
 
 /// There is no final event; the process simply exits.

@@ -132,6 +132,7 @@ impl<'a> Reading<'a> {
                 return Some(format!("retrying: {}", self.retry.insert(fault).message));
             }
             Event::Error(fault) => self.error = Some(fault),
+            Event::Resumed => self.ended_at = None,
             Event::End => self.ended_at = Some(Instant::now()),
         }
         None

@@ -4,13 +4,14 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use regex::Regex;
+use tempfile::TempDir;
 
 use super::event::Usage;
 use super::reading::Reading;
-use super::tool::{Request, Tool};
+use super::tool::{Request, Tool, USAGE_FILE};
 use super::transcript::Transcript;
 use super::trouble::{Trouble, remedy};
-use crate::error::Result;
+use crate::error::{During, Result};
 use crate::process::tree::Roots;
 use crate::process::{Ending, Flow, Job, ProcessEvent, Program};
 use crate::protocol::Item;
@@ -70,9 +71,10 @@ pub struct Outcome {
 
 impl Session<'_> {
     pub fn run(mut self, listen: &mut dyn FnMut(SessionEvent) -> Flow) -> Result<Outcome> {
+        let scratch = self.prepare_files()?;
         self.job.program = self.agent.program(&self.request);
         let variables = self.agent.tool().map(|tool| (tool.environment)(&self.request)).unwrap_or_default();
-        self.job.environment.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.job.environment.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
         let mut transcript = Transcript::create(self.transcript)?;
         let mut reading = Reading::new(&self);
         let started = Instant::now();
@@ -95,9 +97,31 @@ impl Session<'_> {
         reading.digest(listen);
         transcript.finish();
         let mut outcome = reading.conclude(ending?, started.elapsed());
+        if let Some((read, scratch)) = self.agent.tool().and_then(|tool| tool.read_usage).zip(scratch) {
+            // An agent that was killed leaves no report.
+            let report = std::fs::read(scratch.path().join(USAGE_FILE)).unwrap_or_default();
+            outcome.usage = read(&serde_json::from_slice(&report).unwrap_or_default());
+        }
         if let Some(trouble) = &mut outcome.trouble {
             trouble.message.push_str(&remedy(trouble.kind, self.agent.tool()));
         }
         Ok(outcome)
+    }
+
+    /// Writes what the adapter needs on disk. The folder lasts as long as the result.
+    fn prepare_files(&mut self) -> Result<Option<TempDir>> {
+        let Some(tool) = self.agent.tool() else { return Ok(None) };
+        let scratch = tempfile::tempdir().during("create", "a temporary folder".as_ref())?;
+        let write = |name: &str, text: &str| {
+            let path = scratch.path().join(name);
+            std::fs::write(&path, text).during("write", &path).map(|()| path)
+        };
+        tool.files.iter().try_for_each(|(name, text)| write(name, text).map(drop))?;
+        if let Some((escape, prompt)) = tool.escape_prompt.zip(self.job.stdin.as_ref()) {
+            let prompt = std::fs::read_to_string(prompt).during("read", prompt)?;
+            self.job.stdin = Some(write("prompt.md", &escape(&prompt))?);
+        }
+        self.request.scratch = Some(scratch.path().to_owned());
+        Ok(Some(scratch))
     }
 }

@@ -1,21 +1,28 @@
 //! The agent CLIs that ctx knows. Each is one `Adapter`, in a file of its own.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::event::{Event, Memory};
-use super::{aider, claude, codex, gemini, opencode};
+use super::event::{Event, Memory, Usage};
+use super::{aider, claude, codex, copilot, gemini, opencode};
 
 pub struct Adapter {
     /// Also the name of the program.
     pub name: &'static str,
     /// The arguments for one session, with the prompt on stdin.
     pub arguments: fn(&Request) -> Vec<String>,
-    pub environment: fn(&Request) -> Vec<(&'static str, &'static str)>,
+    pub environment: fn(&Request) -> Vec<(&'static str, String)>,
     /// The events in one line of JSON; `None` if the line is not this agent's.
     pub decode: fn(&Value, &mut Memory) -> Option<Vec<Event>>,
+    /// Files that the arguments name, to be written to `Request::scratch`.
+    pub files: &'static [(&'static str, &'static str)],
+    /// For an agent that would not pass the prompt on as it is.
+    pub escape_prompt: Option<fn(&str) -> String>,
+    /// For an agent that reports its usage in the file `USAGE_FILE`, and not in its output.
+    pub read_usage: Option<fn(&Value) -> Usage>,
     /// What the arguments let the agent do, for the user to read.
     pub grants: &'static str,
     pub reports_cost: bool,
@@ -24,6 +31,27 @@ pub struct Adapter {
     pub billing_variables: &'static [&'static str],
     pub how_to_log_in: &'static str,
     pub how_to_permit: &'static str,
+}
+
+pub(super) const USAGE_FILE: &str = "usage.json";
+
+impl Adapter {
+    /// What holds for an agent unless it says otherwise.
+    pub(super) const PLAIN: Adapter = Adapter {
+        name: "",
+        arguments: |_| Vec::new(),
+        environment: |_| Vec::new(),
+        decode: |_, _| None,
+        files: &[],
+        escape_prompt: None,
+        read_usage: None,
+        grants: "",
+        reports_cost: false,
+        takes_turn_limit: false,
+        billing_variables: &[],
+        how_to_log_in: "",
+        how_to_permit: "",
+    };
 }
 
 /// What one session of an agent is allowed.
@@ -37,11 +65,17 @@ pub struct Request {
     pub git_dirs: Vec<String>,
     /// Files to hand to an agent that cannot open any by itself.
     pub reading: Vec<String>,
+    /// A folder for the files of this session. `loop.sh` has none.
+    pub scratch: Option<PathBuf>,
     /// The user's own arguments. They come last, and a default that they set is left out.
     pub extra: Vec<String>,
 }
 
 impl Request {
+    pub(super) fn scratch_file(&self, name: &str) -> Option<String> {
+        self.scratch.as_ref().map(|folder| folder.join(name).display().to_string())
+    }
+
     /// Whether the user's arguments hold one of these flags.
     pub(super) fn sets(&self, flags: &[&str]) -> bool {
         self.extra.iter().any(|argument| flags.contains(&argument.split('=').next().unwrap_or_default()))
@@ -62,12 +96,13 @@ pub struct Tool(&'static Adapter);
 
 impl Tool {
     /// In the order in which they are looked for on PATH.
-    pub const ALL: [Tool; 5] = [
+    pub const ALL: [Tool; 6] = [
         Tool(&claude::ADAPTER),
         Tool(&codex::ADAPTER),
         Tool(&gemini::ADAPTER),
         Tool(&opencode::ADAPTER),
         Tool(&aider::ADAPTER),
+        Tool(&copilot::ADAPTER),
     ];
 
     /// The program and all its arguments.

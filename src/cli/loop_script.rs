@@ -16,7 +16,7 @@ use crate::store::scaffold::Written;
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  ctx loop --tool codex --check \"npm test\" && ./loop.sh")]
 pub struct Loop {
-    /// claude, codex, gemini, opencode, aider or generic [default: claude]
+    /// claude, codex, gemini, opencode, aider, copilot or generic [default: claude]
     #[arg(short, long)]
     tool: Option<String>,
     /// Any shell command that reads its prompt on stdin

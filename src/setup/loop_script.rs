@@ -96,7 +96,7 @@ impl Script {
             ..Request::default()
         };
         let variables =
-            (tool.environment)(&request).into_iter().map(|(name, value)| format!("{name}={}", shell_word(value)));
+            (tool.environment)(&request).into_iter().map(|(name, value)| format!("{name}={}", shell_word(&value)));
         let words = tool.command_line(&request).into_iter().map(|word| match word == GIT_DIR {
             true => "\"$(git rev-parse --git-common-dir 2>/dev/null || pwd)\"".into(),
             false => shell_word(&word),

@@ -80,13 +80,14 @@ pub fn recipe(store: &Store, tool: &str) -> Result<Recipe> {
             )
         }
         "copilot" => {
-            let server = json!({ "type": "stdio", "command": "ctx", "args": ["mcp", "serve"] });
+            let for_editor = json!({ "type": "stdio", "command": "ctx", "args": ["mcp", "serve"] });
             (
                 vec![vec![
                     block(".github/copilot-instructions.md", marked::COPILOT, ""),
-                    entry(".vscode/mcp.json", "servers", server),
+                    entry(".vscode/mcp.json", "servers", for_editor),
+                    entry(".mcp.json", "mcpServers", server),
                 ]],
-                "",
+                "Copilot CLI reads .mcp.json only once you have trusted the folder",
             )
         }
         "aider" => {
@@ -98,7 +99,7 @@ pub fn recipe(store: &Store, tool: &str) -> Result<Recipe> {
         }
         "windsurf" => (
             vec![vec![block(".windsurf/rules/ctx.md", marked::AGENTS, "---\ntrigger: always_on\n---\n")]],
-            "Windsurf keeps MCP servers outside the project. In ~/.codeium/windsurf/mcp_config.json, add under \"mcpServers\":\n  \
+            "Windsurf keeps MCP servers outside the project. In ~/.config/devin/mcp_config.json (before it became Devin Desktop, ~/.codeium/windsurf/mcp_config.json), add under \"mcpServers\":\n  \
              \"ctx\": {\"command\": \"ctx\", \"args\": [\"mcp\", \"serve\", \"--context-dir\", \"/path/to/.context\"]}",
         ),
         _ => {

@@ -2,7 +2,7 @@
 # Install agent CLIs and other outside programs that the ignored tests drive,
 # at pinned versions, into target/tools. Nothing is installed system-wide.
 #
-# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|aider|mcp-sdk|playwright|backlog|runners|all]...
+# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|copilot|aider|mcp-sdk|playwright|backlog|runners|all]...
 set -eu
 
 tools=$(cd "$(dirname "$0")/../.." && pwd)/target/tools
@@ -34,13 +34,14 @@ install_runners() {
     }
 }
 
-[ "${1-all}" != all ] || set -- claude codex gemini opencode aider
+[ "${1-all}" != all ] || set -- claude codex gemini opencode copilot aider
 for name; do
     case $name in
     claude) npm_tool claude @anthropic-ai/claude-code@2.1.358 claude ;;
     codex) npm_tool codex @openai/codex@0.177.3 codex ;;
     gemini) npm_tool gemini @google/gemini-cli@0.72.0 gemini ;;
     opencode) npm_tool opencode opencode-ai@1.19.5 opencode ;;
+    copilot) npm_tool copilot @github/copilot@1.0.102 copilot ;;
     aider) install_aider ;;
     mcp-sdk) npm_tool mcp-sdk @modelcontextprotocol/sdk@1.32.3 ;;
     playwright) npm_tool playwright playwright-core@1.64.1 ;;

@@ -13,7 +13,7 @@ pub fn isolated(project: &Project, model: &Value, script: &str) -> Ran {
     let mut command = project.command("sh");
     command.arg(in_repository("tests/agents/isolated.sh")).arg(project.path("../model.json"));
     command
-        .args(["timeout", "300", "bash", "-c", script])
+        .args(["timeout", "200", "bash", "-c", script])
         .env("PATH", path)
         .env("MOCK_LOG", project.path("../requests.jsonl"));
     Ran::of(&mut command)
@@ -63,12 +63,51 @@ fn session(tool: &str, file: &str, old: &str, new: &str, task: &str) -> Vec<Valu
     vec![json!({"text": tag("learning", &format!("Early {task}")), "shell": shell}), json!({"text": claim})]
 }
 
-fn two_tasks_through_run_and_loop(tool: &str) {
-    let model = match tool {
+fn model_flag(tool: &str) -> &'static str {
+    match tool {
         "aider" => "--model openai/gpt-4o",
         "gemini" => "--model gemini-2.5-pro",
         _ => "",
+    }
+}
+
+/// The mock serves 1,050 tokens with each answer. `missed` answers are those that `docs/agents.md` names.
+fn counts_the_tokens_that_were_served(tool: &str) {
+    let subagent = match tool {
+        "claude" => {
+            json!({"name": "Agent", "input": {"description": "x", "prompt": "y", "subagent_type": "general-purpose"}})
+        }
+        "copilot" => {
+            json!({"name": "task", "input": {"description": "x", "prompt": "y", "agent_type": "explore", "name": "z", "mode": "sync"}})
+        }
+        "opencode" => {
+            json!({"name": "task", "input": {"description": "x", "prompt": "y", "subagent_type": "general"}})
+        }
+        "gemini" => json!({"name": "invoke_agent", "input": {"agent_name": "generalist", "prompt": "y"}}),
+        _ => Value::Null,
     };
+    let mut steps = session(tool, "a.txt", "", "work", "first");
+    if !subagent.is_null() {
+        steps.insert(1, json!({ "tool": subagent }));
+    }
+    let project = Project::with_tasks("- [ ] first\n");
+    let model = json!({ "steps": steps });
+    let ran = isolated(&project, &model, &format!("ctx run --tool {tool} {} --json", model_flag(tool))).ok();
+    let is_answer = |line: &&str| {
+        let path = serde_json::from_str::<Value>(line).unwrap()["path"].as_str().unwrap().to_lowercase();
+        !path.contains("count")
+    };
+    let served = project.read("../requests.jsonl").lines().filter(is_answer).count();
+    let missed = match tool {
+        // The session's title, and the subagent's one step.
+        "opencode" => 2,
+        _ => 0,
+    };
+    assert_eq!(ran.json_lines().last().unwrap()["usage"]["tokens"], (served - missed) * 1050, "{served} answers");
+}
+
+fn two_tasks_through_run_and_loop(tool: &str) {
+    let model = model_flag(tool);
     let script = |sessions: Vec<Vec<Value>>| json!({"steps": sessions.concat(), "toolless": tool == "aider"});
     let project = Project::with_tasks("- [ ] first\n- [ ] second\n");
     let retry = if tool == "aider" { ("c.txt", "") } else { ("a.txt", "wrong") };
@@ -105,15 +144,17 @@ fn two_tasks_through_run_and_loop(tool: &str) {
 /// The model tries to write, and the agent's read-only mode must stop it.
 fn judges_without_writing(tool: &str) {
     let project = Project::with_tasks("- [ ] first\n");
-    let model = match tool {
-        "gemini" => "--model gemini-2.5-pro",
-        "aider" => "--model openai/gpt-4o",
-        _ => "",
-    };
+    project.write("opencode.json", json!({"agent": {"build": {"permission": {"bash": "allow"}}}}).to_string());
+    project.commit();
+    let model = model_flag(tool);
     let attempt = match tool {
         "codex" => vec![json!({"shell": "echo x > judged"})],
         "aider" => vec![],
-        "gemini" => vec![json!({"tool": {"name": "write_file", "input": {"file_path": "judged", "content": "x"}}})],
+        "gemini" => vec![
+            json!({"tool": {"name": "enter_plan_mode", "input": {"reason": "x"}}}),
+            json!({"tool": {"name": "exit_plan_mode", "input": {"plan_filename": "x.md"}}}),
+            json!({"tool": {"name": "write_file", "input": {"file_path": "judged", "content": "x"}}}),
+        ],
         _ => vec![
             json!({"tool": {"name": if tool == "claude" { "Bash" } else { "bash" }, "input": {"command": "echo x > judged"}}}),
         ],
@@ -130,7 +171,10 @@ fn judges_without_writing(tool: &str) {
 
 fn six_tasks_with_three_workers(tool: &str) {
     let project = Project::with_tasks(&checked(&["a", "b", "c", "d", "e", "f"]));
-    let work = r#"echo done > $CTX_TASK.txt && "$OUT/bin/ctx" add learning "By $CTX_TASK" && git add -A && git commit -qm own; echo worked-$((6 * 7))"#;
+    // Codex's login shell resets PATH.
+    let work = format!(
+        r#"{WORK} && '{CTX}' add learning "By $CTX_TASK" && git add -A && git commit -qm own; echo worked-$((6 * 7))"#
+    );
     let model = json!({"steps": [{"shell": work, "until": "worked-42"}, {"text": "SYSTEM_CONVERGED"}]});
     isolated(&project, &model, &format!("ctx run --tool {tool} --jobs 3 --gate true && ctx land"))
         .ok()
@@ -170,7 +214,37 @@ macro_rules! for_each_agent {
     )*};
 }
 
-for_each_agent!(claude, codex, gemini, opencode, aider);
+#[test]
+#[ignore = "needs the agent"]
+fn claude_tokens_are_counted() {
+    counts_the_tokens_that_were_served("claude");
+}
+
+#[test]
+#[ignore = "needs the agent"]
+fn codex_tokens_are_counted() {
+    counts_the_tokens_that_were_served("codex");
+}
+
+#[test]
+#[ignore = "needs the agent"]
+fn gemini_tokens_are_counted() {
+    counts_the_tokens_that_were_served("gemini");
+}
+
+#[test]
+#[ignore = "needs the agent"]
+fn opencode_tokens_are_counted() {
+    counts_the_tokens_that_were_served("opencode");
+}
+
+#[test]
+#[ignore = "needs the agent"]
+fn copilot_tokens_are_counted() {
+    counts_the_tokens_that_were_served("copilot");
+}
+
+for_each_agent!(claude, codex, gemini, opencode, aider, copilot);
 
 /// After `ctx setup`, the agent makes one MCP call, which its model knows by `call`.
 fn records_a_decision_over_mcp(tool: &str, call: Value, command: &str) -> String {
@@ -277,4 +351,92 @@ fn claude_leaves_no_process_after_ctrl_c() {
     let ran = isolated(&project, &model, script).ok();
     let left: Vec<&str> = ran.stdout.split("exit 130\n").nth(1).unwrap().lines().collect();
     assert!(left.iter().all(|name| ["sh", "python3", "timeout", "bash", "cat"].contains(name)), "{left:?}");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_finishes_a_command_that_outlasts_its_tool_timeout() {
+    let project = Project::with_tasks(&checked(&["a"]));
+    let slow = json!({"name": "Bash", "input": {"command": format!("sleep 9; {WORK}"), "timeout": 1000}});
+    let steps = json!([{"tool": slow}, {"text": "Waiting."}, {"delay": 5, "text": tag("complete", "a")}]);
+    isolated(&project, &json!({ "steps": steps }), "ctx run --tool claude")
+        .ok()
+        .says("1 task closed in 1 iteration");
+    assert!(project.read("../requests.jsonl").contains("moved to the background"));
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_goes_on_with_its_edits_after_dropped_connections() {
+    let project = Project::with_tasks(&checked(&["a"]));
+    let dropped = vec![json!({"text": "This answer never arrives whole.", "drop": true}); 6];
+    let steps = [vec![json!({ "shell": WORK })], dropped, vec![json!({"text": tag("complete", "a")})]].concat();
+    isolated(&project, &json!({ "steps": steps }), "CLAUDE_CODE_MAX_RETRIES=1 ctx run --tool claude --retries 0")
+        .ok()
+        .says("waiting")
+        .says("1 attempt");
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn codex_reaches_loopback_and_a_failing_test_is_no_denial() {
+    let project = Project::with_tasks(&checked(&["a"]));
+    let connect = r#"python3 -c 'import socket; s = socket.create_server(("127.0.0.1", 0)); socket.create_connection(s.getsockname())'"#;
+    let steps = json!([
+        {"shell": "echo FAILED test_approval_flow; exit 1"},
+        {"shell": format!("{connect} && {WORK}")},
+        {"text": tag("complete", "a")},
+    ]);
+    let events = isolated(&project, &json!({ "steps": steps }), "ctx run --tool codex --json").ok().json_lines();
+    assert_eq!(events.iter().find(|event| event["event"] == "agent_ended").unwrap()["denials"], json!([]));
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn codex_cannot_write_over_mcp_as_the_planner() {
+    let project = Project::with_tasks("");
+    let call = json!({"name": "exec", "input": format!("text(await tools.mcp__ctx__ctx_add({}));", addition())});
+    let model = json!({"steps": [{"tool": call}, {"text": "## Plan\n- [ ] A task\n"}]});
+    let script = r#"ctx setup codex --write && printf '[projects."%s"]\ntrust_level = "trusted"\n' "$PWD" >> ~/.codex/config.toml
+        ctx plan --tool codex --yes Anything"#;
+    isolated(&project, &model, script).ok();
+    assert!(project.read("../requests.jsonl").contains("this session is read-only"));
+    assert!(project.titles("decision").is_empty());
+}
+
+#[test]
+#[ignore = "needs Gemini CLI"]
+fn gemini_has_the_whole_shell_and_mcp_and_leaves_at_signs_alone() {
+    let project = Project::with_tasks("- [ ] Thank @notes.txt #id:a\n  check: `grep -q 42 package.json`\n");
+    project.write("notes.txt", "Text that nobody asked for");
+    project.ctx("setup gemini --write").ok();
+    project.commit();
+    let steps = json!([
+        {"write": {"path": "package.json", "content": "{}"}},
+        {"shell": "rm -f nothing; echo $(expr 6 \\* 7) > package.json"},
+        {"tool": {"name": "mcp_ctx_ctx_add", "input": addition()}},
+        {"text": tag("complete", "a")},
+    ]);
+    isolated(&project, &json!({ "steps": steps }), "ctx run --tool gemini --model gemini-2.5-pro --retries 0")
+        .ok()
+        .says("with the shell");
+    assert_eq!(project.titles("decision"), ["Over MCP"]);
+    assert!(!project.read("../requests.jsonl").contains("nobody asked for"));
+}
+
+#[test]
+#[ignore = "needs opencode"]
+fn opencode_closes_no_task_by_adding_its_schema() {
+    let project = Project::with_tasks("- [ ] a\n");
+    project.write("opencode.json", "{}");
+    project.commit();
+    isolated(&project, &json!({"steps": [{"text": tag("complete", "a")}]}), "ctx run --tool opencode").exits(10);
+    assert!(project.closed().is_empty());
+}
+
+#[test]
+#[ignore = "needs Copilot CLI"]
+fn copilot_calls_mcp_after_setup() {
+    let command = "copilot --trust-folder --allow-all-tools --no-ask-user";
+    records_a_decision_over_mcp("copilot", json!({"name": "ctx-ctx_add", "input": addition()}), command);
 }
