@@ -21,6 +21,23 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// For passing on how another ctx ended.
+    pub fn of_code(code: u8) -> Exit {
+        use Exit::*;
+        let all = [
+            Success,
+            Usage,
+            Blocked,
+            Limit,
+            Stalled,
+            Tampered,
+            AgentUnavailable,
+            NoVerdict,
+            Signal(code.saturating_sub(128)),
+        ];
+        all.into_iter().find(|exit| exit.code() == code).unwrap_or(Error)
+    }
+
     pub fn code(self) -> u8 {
         match self {
             Exit::Success => 0,

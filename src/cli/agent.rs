@@ -8,12 +8,14 @@ use super::context::{Context, PlanArg};
 use super::out;
 use crate::clock::Time;
 use crate::document::queue::Queue;
+use crate::document::task::State;
 use crate::error::{Exit, Result};
+use crate::journal::RunDir;
 use crate::recall::packet::{Material, Packet, Subject};
 use crate::recall::tokens::estimate;
 use crate::store::update::Origin;
-use crate::store::{Store, file};
-use crate::text::{clip, comparable, hash};
+use crate::store::{Store, file, live};
+use crate::text::{clip, comparable, excerpt, hash, printable, some_of};
 
 /// Claude Code passes on this much of a hook's output, and only a preview of more.
 const HOOK_BYTES: usize = 9000;
@@ -98,14 +100,17 @@ impl Agent {
                 packet.markdown()
             }
         };
-        let fits = |text: String| estimate(&text) <= budget && (!self.hook || text.len() <= HOOK_BYTES);
+        let notice = if self.hook && !is_json { run_notice(&store) } else { String::new() };
+        out::bytes(printable(&notice).as_bytes());
+        let room = HOOK_BYTES - notice.len();
+        let fits = |text: String| estimate(&text) <= budget && (!self.hook || text.len() <= room);
         let (packet, is_within) = material
             .pack(if self.hook { budget.min(HOOK_BYTES / 2) } else { budget }, |packet| fits(render(packet)));
         match render(&packet) {
             _ if is_json => out::json(&material.view(&packet, budget)),
-            text if self.hook && text.len() > HOOK_BYTES => out::line(format!(
+            text if self.hook && text.len() > room => out::line(format!(
                 "{}\n\nThis is cut short. Run `ctx agent` now for the rest.",
-                clip(&text, HOOK_BYTES - 100)
+                clip(&text, room - 100)
             )),
             text => out::line(text.trim_end()),
         }
@@ -129,6 +134,20 @@ impl Agent {
             file::write_state(&path, b"").map(|()| false)
         }
     }
+}
+
+/// Tells a session that starts beside a run not to take the run's tasks. Empty if there is no run.
+fn run_notice(store: &Store) -> String {
+    let run = live::current_run(store).and_then(|run| RunDir::named(store, &run.id).summary(store).ok());
+    let Some(run) = run else { return String::new() };
+    let taken = run.tasks.iter().filter(|task| task.state == State::InProgress);
+    let taken = some_of(taken.map(|task| format!("\"{}\"", excerpt(&task.title, 80))), 4);
+    let now = if taken.is_empty() { taken } else { format!(", now {taken}") };
+    let files = match run.start.branch {
+        Some(_) => "",
+        None => " Edit no file here: that would count as its agent's work. `ctx pause` makes it wait.",
+    };
+    format!("A `ctx run` is working through the tasks{now}. Leave them to it; `ctx status` shows it.{files}\n\n")
 }
 
 /// By id or whole title only: other words describe new work, even if some task holds them.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::context::{Context, PlanArg, variable};
 use super::run_lines;
-use super::{out, run_view};
+use super::{detach, out, run_view};
 use crate::clock::parse_span;
 use crate::error::{Exit, Result};
 use crate::journal::{Guards, Outcome, Unfinished};
@@ -79,6 +79,9 @@ pub struct Run {
     #[arg(long, value_name = "CMD")]
     judge_cmd: Option<String>,
 
+    /// How often a gate or check that fails is run again, in case it is flaky [default: 1]
+    #[arg(long, value_name = "N")]
+    rechecks: Option<u32>,
     /// Count files that match as tests too, or with !GLOB as code (repeatable)
     #[arg(long, value_name = "GLOB")]
     tests: Vec<String>,
@@ -129,9 +132,17 @@ pub struct Run {
     /// Start the subject of each task's commit with this, as in "feat: "
     #[arg(long, value_name = "TEXT", help_heading = "Other")]
     commit_prefix: Option<String>,
+    /// The subject of each task's commit, with {title} and perhaps {id} in it
+    #[arg(long, value_name = "TEXT", help_heading = "Other")]
+    commit_template: Option<String>,
     /// Run this when the run ends, with CTX_OUTCOME set and the summary on stdin
     #[arg(long, value_name = "CMD", help_heading = "Other")]
     on_stop: Option<String>,
+    /// Go on in the background, and return once the run has started or failed to
+    #[arg(long, help_heading = "Other")]
+    detach: bool,
+    #[arg(long, hide = true)]
+    is_detached: bool,
     /// Show the queue, limits, command and first prompt, and run nothing
     #[arg(long, help_heading = "Other")]
     dry_run: bool,
@@ -145,7 +156,7 @@ pub struct Run {
 
 #[derive(Debug, Default, Args)]
 pub struct AgentArgs {
-    /// claude, codex, gemini, opencode or aider [default: the first on PATH]
+    /// claude, codex, gemini, opencode, aider or copilot [default: the first on PATH]
     #[arg(short, long, conflicts_with = "agent_cmd")]
     tool: Option<String>,
     /// Any shell command that reads its prompt on stdin
@@ -217,6 +228,7 @@ impl Run {
         let config = &mut store.config;
         overlay!(self => config; milestone, goal, jobs, every, retries, max_iterations, max_time, idle_timeout);
         overlay!(self => config; max_cost, max_tokens, max_turns, commit_prefix, on_stop, retry_with, outage_wait);
+        overlay!(self => config; rechecks, commit_template);
         config.prompt = self.prompt.map(|path| location.resolve(&path)).or(config.prompt.take());
         if !self.task.is_empty() {
             config.task = self.task;
@@ -229,6 +241,7 @@ impl Run {
         let json = self.json || config.json;
         let verbose = self.verbose || config.verbose;
         let dry_run = self.dry_run || config.dry_run;
+        let detaches = (self.detach || config.detach) && !self.is_detached;
         let CheckArgs { gate, until, .. } = self.checks;
         let mut flags = Guards {
             gate,
@@ -244,7 +257,7 @@ impl Run {
             branch: self.branch,
             setup: self.setup,
         };
-        for remark in recall::recall(&mut flags, &store) {
+        for remark in recall::recall(&mut flags, &store).into_iter().filter(|_| !self.is_detached) {
             out::warning(without_tags(&remark));
         }
         recall::lay_over(&flags, &mut store.config);
@@ -252,7 +265,11 @@ impl Run {
         if dry_run {
             return show_preview(&settings, json);
         }
-        let result = run::run(settings, &mut run_view::View::new(json, verbose));
+        let result = if detaches {
+            detach::start(&settings.store, json)
+        } else {
+            run::run(settings, &mut run_view::View::new(json, verbose))
+        };
         if let Some(error) = result.as_ref().err().filter(|_| json) {
             let outcome = Outcome::of_error(error);
             out::json(
@@ -265,7 +282,7 @@ impl Run {
 
 /// Without `--commit-dirty`, which was consent for the changes of that moment only.
 fn command_line() -> String {
-    let words = std::env::args_os().skip(1).filter(|word| word != "--commit-dirty");
+    let words = std::env::args_os().skip(1).filter(|word| word != "--commit-dirty" && word != detach::INNER_FLAG);
     words.fold("ctx".into(), |line, word| format!("{line} {}", shell_word(&word.to_string_lossy())))
 }
 

@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::context::Context;
-use super::out;
 use super::task::Scope;
+use super::{follow, out};
 use crate::branch::Unlanded;
 use crate::clock;
 use crate::error::{Exit, Result};
@@ -32,6 +32,9 @@ pub struct Status {
     /// Print one word, for scripts: ready, blocked, finished or empty
     #[arg(long, conflicts_with_all = ["json", "verbose"])]
     state: bool,
+    /// Show the run as it goes on, and exit as it does; Ctrl-C leaves it running
+    #[arg(short, long, conflicts_with_all = ["state", "verbose", "milestone"])]
+    follow: bool,
 }
 
 #[derive(Serialize)]
@@ -51,6 +54,9 @@ const SHOWN: usize = 20;
 impl Status {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let mut store = context.with(&self.scope.plan).open()?;
+        if self.follow {
+            return follow::follow(&store, self.scope.json.json);
+        }
         let run = if self.state { None } else { RunDir::latest(&store).and_then(|run| run.summary(&store)).ok() };
         if context.with(&self.scope.plan).plan.is_none() && !self.state {
             store = store.with_plan_of_interest();

@@ -1,5 +1,6 @@
 //! Child processes. Agents, checks and commits all start here, and none outlives its job.
 
+pub mod awake;
 pub mod capture;
 pub mod interrupt;
 pub mod shell;
@@ -207,11 +208,15 @@ impl Job {
             .envs(self.environment.iter().cloned())
             .env(tree::MARK, mark);
         command.stdin(stdin.map_or_else(Stdio::null, Stdio::from)).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // A session of its own keeps the child from our terminal, where it could only hang on a prompt.
-        // SAFETY: setsid is a bare system call, which is safe between fork and exec.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        in_own_session(&mut command);
         Ok(command)
     }
+}
+
+/// Keeps the child from our terminal, where it could only hang on a prompt, and from that terminal's signals.
+pub fn in_own_session(command: &mut Command) -> &mut Command {
+    // SAFETY: setsid is a bare system call, which is safe between fork and exec.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
 }
 
 /// git exports these to its hooks, to say which repository they are for. Left in place, they would point every

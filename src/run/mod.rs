@@ -33,9 +33,10 @@ use crate::clock::Time;
 use crate::error::{Error, Exit, Result};
 use crate::git::Git;
 use crate::journal::Outcome;
+use crate::process::awake::Awake;
 use crate::process::interrupt;
 use crate::store::branches::{self, Branch};
-use crate::store::live;
+use crate::store::{Store, live};
 use control::Control;
 use dispatcher::Dispatcher;
 use on_branch::Merged;
@@ -45,10 +46,12 @@ use settings::Settings;
 /// Runs once, or on a timer until that expires.
 pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> {
     let git = Git::open(&settings.store.root)?;
-    let _lock = lock(&settings)?;
+    let _lock = lock(&settings.store)?;
+    let _awake = Awake::hold();
     let control = Control::of(&settings.store);
     control.reset();
     interrupt::listen()?;
+    integrate::learn(&mut settings, &git)?;
     loop {
         let began = Time::now();
         let mut start_first = StartFirst::new(reporter);
@@ -73,7 +76,7 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
 /// Merges a run's branch into the owner's.
 pub fn land(settings: &Settings, branch: Branch, is_squashed: bool, reporter: &mut dyn Reporter) -> Result<Merged> {
     let git = Git::open(&settings.store.root)?;
-    let _lock = lock(settings)?;
+    let _lock = lock(&settings.store)?;
     Control::of(&settings.store).reset();
     interrupt::listen()?;
     on_branch::recover(settings, &git, reporter)?;
@@ -81,8 +84,9 @@ pub fn land(settings: &Settings, branch: Branch, is_squashed: bool, reporter: &m
     on_branch::land(settings, &git, branch, is_squashed, reporter)
 }
 
-fn lock(settings: &Settings) -> Result<std::fs::File> {
-    live::lock(&settings.store)?.ok_or_else(|| {
+/// The right to run in this work tree.
+pub fn lock(store: &Store) -> Result<std::fs::File> {
+    live::lock(store)?.ok_or_else(|| {
         Error::environment("another `ctx run` is going on in this work tree")
             .hint("see it with `ctx status`, or end it with `ctx stop`")
     })
