@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Every benchmark, on the release binary, as a Markdown table. docs/performance.md has the method.
 
-Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|workers|reliability|report|flood]...
+Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|workers|reliability|bad_nights|report|flood]...
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from itertools import accumulate, count
 from pathlib import Path
 
 from measure import CTX, REPOSITORY, Project, medians, ratio, row, scratch
+from night import bad_nights
 
 NUMBERS = count()
 RANDOM = random.Random(1)
@@ -264,7 +265,7 @@ def workers() -> None:
 
 
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, workers, reliability, report, flood)}
+    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, workers, reliability, bad_nights, report, flood)}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"unknown benchmarks: {', '.join(unknown)}\n{__doc__}")
     if not shutil.which("time"):
