@@ -75,7 +75,7 @@ fn line_start(body: &str) -> String {
             .iter()
             .any(|mark| content.starts_with(mark))
         || starts_with_date(plain)
-        || ["check", "status", "superseded"].iter().any(|word| {
+        || ["check", "gate", "status", "superseded"].iter().any(|word| {
             strip_prefix_ignoring_case(plain, word).is_some_and(|rest| rest.starts_with([':', '*', '_']))
         });
     if !structural {

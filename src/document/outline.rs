@@ -24,6 +24,8 @@ pub struct Heading {
     pub is_parallel: bool,
     /// It has the tag itself.
     pub consents_to_test_changes: bool,
+    /// From a `gate:` line in its own text. Only a plan's reader fills it in.
+    pub gate: Option<String>,
 }
 
 impl Heading {
@@ -99,6 +101,7 @@ impl Outline {
             is_blocked,
             is_parallel,
             consents_to_test_changes,
+            gate: None,
         });
     }
 
@@ -116,6 +119,13 @@ impl Outline {
         let start = heading.map_or(super::lines::content_start(text), |index| self.headings[index].range.end);
         let next = self.headings.get(heading.map_or(0, |index| index + 1));
         start..next.map_or(text.len(), |next| next.range.start)
+    }
+
+    /// A heading with all that is under it.
+    pub fn section(&self, heading: usize, text: &str) -> Range<usize> {
+        let own = &self.headings[heading];
+        let next = self.headings[heading + 1..].iter().find(|other| other.level <= own.level);
+        own.range.start..next.map_or(text.len(), |next| next.range.start)
     }
 
     /// The headings with this title, or else with a title that starts with these whole words:

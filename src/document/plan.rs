@@ -1,11 +1,15 @@
 //! A task file, as it was read.
 
+use std::ops::Range;
+
+use super::dialect::Dialect;
 use super::id::Ids;
 use super::inline::{self};
 use super::lines::{Hidden, Lines, refuse_conflicts};
 use super::outline::Outline;
 use super::plan_read::{Reader, Unread};
 use super::task::{REVIEW_NOTE, Task, or_no_reason};
+use super::work::Work;
 use crate::error::{Error, Result};
 
 /// Tasks and headings together. A file of tiny ones would otherwise take gigabytes to hold.
@@ -14,6 +18,7 @@ const MAX_ITEMS: usize = 1_000_000;
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub text: String,
+    pub dialect: Dialect,
     pub tasks: Vec<Task>,
     pub outline: Outline,
     /// A fence or comment that runs to the end of the file.
@@ -28,8 +33,17 @@ pub struct Plan {
 
 impl Plan {
     pub fn parse(text: String) -> Result<Plan> {
+        Plan::parse_as(text, Dialect::default())
+    }
+
+    /// Another version of the same file.
+    pub fn with_text(&self, text: String) -> Result<Plan> {
+        Plan::parse_as(text, self.dialect)
+    }
+
+    pub fn parse_as(text: String, dialect: Dialect) -> Result<Plan> {
         refuse_conflicts(&text)?;
-        let mut reader = Reader::default();
+        let mut reader = Reader::new(dialect);
         let mut lines = Lines::new(&text);
         for line in lines.by_ref() {
             reader.read(&text, &line)?;
@@ -45,7 +59,7 @@ impl Plan {
         let runaway = lines.runaway;
         let cut_short = lines.cut_short;
         let (tasks, outline, unread) = reader.finish();
-        Ok(Plan { text, tasks, outline, unclosed, runaway, cut_short, unread })
+        Ok(Plan { text, dialect, tasks, outline, unclosed, runaway, cut_short, unread })
     }
 
     /// Fails if tasks may be out of sight, in which case nothing can be called finished.
@@ -86,6 +100,13 @@ impl Plan {
         &self.text[task.layout.block.start..task.layout.own_end]
     }
 
+    /// What follows the task's block without being indented, up to the next box or heading.
+    pub fn text_below(&self, task: &Task) -> &str {
+        let start = task.layout.block.end;
+        let end = self.outline.body(task.heading, &self.text).end.max(start);
+        &self.text[start..self.tasks_in(start..end).first().map_or(end, |next| next.layout.block.start)]
+    }
+
     /// How many lines of its block are neither blank nor a subtask's.
     pub fn lines_of_its_own(&self, task: &Task) -> usize {
         let lines = |text: &str| text.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).count();
@@ -106,6 +127,33 @@ impl Plan {
     pub fn ancestors<'a>(&'a self, task: &Task) -> impl Iterator<Item = &'a Task> {
         let parent = |task: &Task| task.parent.map(|index| &self.tasks[index]);
         std::iter::successors(parent(task), move |task| parent(task))
+    }
+
+    /// Like `descendants`, and with those that flat numbers make its parts.
+    pub fn parts(&self, task: &Task) -> &[Task] {
+        let first = self.tasks.partition_point(|other| other.line <= task.line);
+        let is_part = |other: &&Task| other.part_of.is_some_and(|whole| whole + 1 >= first);
+        &self.tasks[first..][..self.tasks[first..].iter().take_while(is_part).count()]
+    }
+
+    /// The tasks of which it is one of the `parts`, the nearest first.
+    pub fn wholes<'a>(&'a self, task: &Task) -> impl Iterator<Item = &'a Task> {
+        let whole = |task: &Task| task.part_of.map(|index| &self.tasks[index]);
+        std::iter::successors(whole(task), move |task| whole(task))
+    }
+
+    /// Those that start in this part of the text.
+    pub fn tasks_in(&self, range: Range<usize>) -> &[Task] {
+        let index = |at| self.tasks.partition_point(|task| task.layout.block.start < at);
+        &self.tasks[index(range.start)..index(range.end)]
+    }
+
+    pub fn work<'a>(&'a self, task: &'a Task) -> Work<'a> {
+        Work { plan: self, task }
+    }
+
+    pub fn work_of(&self, id: &str) -> Option<Work<'_>> {
+        self.get(id).map(|task| self.work(task))
     }
 
     /// The value of one of the task's own tags.

@@ -28,6 +28,9 @@ pub struct NewTask {
     /// For imports, which keep state. Open if absent.
     pub state: Option<State>,
     pub may_change_tests: bool,
+    /// What the owner asked the planner for. It goes below the heading of the task's section.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
 }
 
 impl NewTask {
@@ -79,7 +82,16 @@ pub enum Place<'a> {
 impl Plan {
     /// Also returns the offset at which the task was put.
     pub fn add(&self, task: &NewTask, place: &Place, stamp: &str) -> Result<(String, usize)> {
-        self.insert(place, |indent| task.render(indent, stamp))
+        let (text, at) = self.insert(place, |indent| task.render(indent, stamp))?;
+        let Some(request) = task.request.as_deref().map(escape::clean) else { return Ok((text, at)) };
+        let plan = self.with_text(text)?;
+        let heading = plan.tasks_in(at..plan.text.len()).first().and_then(|task| task.heading);
+        // Quoted, so that it can hold anything and stay text.
+        let quote = format!("The request, word for word:\n\n{}", escape::block(&request, "> "));
+        Ok((
+            Splices::new(&plan.text).insert_block(plan.outline.body(heading, &plan.text).start, &quote).apply(),
+            at,
+        ))
     }
 
     /// Puts back a task of an earlier version of this file, as it was written there.
@@ -106,7 +118,7 @@ impl Plan {
         if let Some(hidden) = self.cut_short {
             let added = text.len() - self.text.len();
             let old = self.tasks.iter().map(|task| task.layout.block.start);
-            let new = Plan::parse(text.clone())?.tasks.into_iter().map(|task| task.layout.block.start);
+            let new = self.with_text(text.clone())?.tasks.into_iter().map(|task| task.layout.block.start);
             let (own, others): (Vec<usize>, Vec<usize>) = new.partition(|start| (at..at + added).contains(start));
             if own.is_empty() || !old.map(|start| if start < at { start } else { start + added }).eq(others) {
                 return Err(hidden.error("would hide other tasks once this one is added"));
@@ -227,8 +239,11 @@ impl Edit<'_> {
         let text = &self.plan.text;
         let layout = &task.layout;
         let inside = text[layout.mark.clone()].trim();
-        if !(inside.is_empty() && mark(state) == " ") {
-            self.splices.replace(layout.mark.clone(), mark(state));
+        // Kiro would read `[-]` as in progress.
+        let is_kiro_skip = self.plan.dialect.is_kiro && state == State::Skipped;
+        let (mark, tag) = if is_kiro_skip { (" ", " #skipped") } else { (mark(state), state_tag(state)) };
+        if !(inside.is_empty() && mark == " ") {
+            self.splices.replace(layout.mark.clone(), mark);
         }
         // `[x](` would be a link.
         if text[layout.mark.end..].starts_with("](") {
@@ -251,7 +266,18 @@ impl Edit<'_> {
         if layout.under_blocked_heading && matches!(state, State::Open | State::InProgress) {
             self.splices.insert(layout.head.end, " #unblocked");
         }
-        self.splices.insert(layout.head.end, state_tag(state));
+        self.splices.insert(layout.head.end, tag);
+        self
+    }
+
+    /// For the other steps of a task that is closed. Any that the owner has settled or blocked stays so.
+    pub fn steps(&mut self, ids: &[String], state: State) -> &mut Self {
+        let plan = self.plan;
+        for step in ids.iter().filter_map(|id| plan.get(id)) {
+            if matches!(step.state, State::Open | State::InProgress) {
+                self.state(step, state);
+            }
+        }
         self
     }
 
@@ -284,6 +310,15 @@ impl Edit<'_> {
                 let before = line.body[..tag.range.start].trim_end_matches([' ', '\t']).len();
                 self.splices.replace(start + before..start + tag.range.end, "");
             }
+        }
+        self
+    }
+
+    /// Turns the task's check lines into plain text.
+    pub fn disarm_checks(&mut self, task: &Task) -> &mut Self {
+        for line in Lines::new(self.plan.own_text(task)).filter(|line| read_check(line.body).is_some()) {
+            let colon = line.body_start + line.body.find(':').unwrap_or_default();
+            self.splices.insert(task.layout.block.start + colon, "\\");
         }
         self
     }

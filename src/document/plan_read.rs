@@ -1,10 +1,13 @@
 //! Gathering tasks from lines as they pass.
 
+use super::dialect::Dialect;
 use super::id::Ids;
 use super::inline::{self, STATE_TAGS, Tag};
 use super::lines::{Checkbox, Kind, Line, checkbox};
 use super::outline::Outline;
-use super::task::{ADDED_TAG, CONSENT_TAG, CheckLine, Layout, Priority, State, Task, read_check, read_note};
+use super::task::{
+    ADDED_TAG, CONSENT_TAG, CheckLine, Layout, Priority, State, Task, all_of, read_check, read_command, read_note,
+};
 use crate::error::{Error, Result};
 use crate::text::printable;
 
@@ -21,6 +24,8 @@ pub enum Unread {
     /// `check:` and a command, with more after it or without the indentation.
     MistypedCheck,
     CheckInTitle,
+    /// `gate:` and a command, with more after it or above all headings.
+    MistypedGate,
     TakenId,
 }
 
@@ -40,6 +45,7 @@ impl std::fmt::Display for Unread {
             Unread::ProseCheck => "a check is one command in backticks",
             Unread::MistypedCheck => "a check is an indented line below its task, with nothing after the command",
             Unread::CheckInTitle => "a check is a line of its own, indented below the task",
+            Unread::MistypedGate => "a gate is a line of its own below a heading, with nothing after the command",
             Unread::TakenId => "its #id is already taken by a task above",
         })
     }
@@ -53,10 +59,12 @@ struct Tagged {
     unblocked: bool,
     in_progress: bool,
     in_review: bool,
+    skipped: bool,
 }
 
 #[derive(Default)]
 pub struct Reader {
+    dialect: Dialect,
     tasks: Vec<Task>,
     tagged: Vec<Tagged>,
     outline: Outline,
@@ -68,6 +76,10 @@ pub struct Reader {
 }
 
 impl Reader {
+    pub fn new(dialect: Dialect) -> Reader {
+        Reader { dialect, ..Reader::default() }
+    }
+
     pub fn item_count(&self) -> usize {
         self.tasks.len() + self.outline.headings.len()
     }
@@ -79,7 +91,9 @@ impl Reader {
             return Ok(());
         }
         let found = checkbox(line.body).filter(|_| line.kind == Kind::Text);
-        let state = found.as_ref().and_then(|found| State::of_mark(found.mark));
+        let state = found.as_ref().and_then(|found| {
+            State::of_mark(if self.dialect.is_kiro && found.mark == '-' { '~' } else { found.mark })
+        });
         // Code pasted under a task is often not indented; only its first line decides whose it is.
         if !(was_hidden && self.in_hidden && line.kind == Kind::Code) {
             if is_heading || std::mem::replace(&mut self.in_quote, line.quoted) != line.quoted {
@@ -124,6 +138,10 @@ impl Reader {
             priority: Priority::Medium,
             heading,
             parent: self.open.last().map(|&(index, _)| index),
+            part_of: None,
+            step_of: None,
+            is_optional: false,
+            is_dated: false,
             line: line.number,
             after: Vec::new(),
             check: None,
@@ -151,7 +169,10 @@ impl Reader {
             return self.unread.push((line.number, Unread::ColouredBox));
         }
         let undecorated = line.body.trim_start_matches(['-', '*', '#', '_', '\\', ' ']);
-        if ["[ ]", "[ \\]", "[] ", "[x] ", "☐"].iter().any(|start| undecorated.starts_with(start)) {
+        // That is how ctx writes a box that is only a part of a task's text.
+        let is_escaped = !self.open.is_empty() && line.body.starts_with('\\');
+        if !is_escaped && ["[ ]", "[ \\]", "[] ", "[x] ", "☐"].iter().any(|start| undecorated.starts_with(start))
+        {
             self.unread.push((line.number, Unread::NoListItem));
         }
         let Some(&(index, _)) = self.open.last() else {
@@ -161,13 +182,12 @@ impl Reader {
             {
                 self.unread.push((line.number, Unread::MistypedCheck));
             }
-            return;
+            return self.read_gate(line);
         };
         let task = &mut self.tasks[index];
         match read_check(line.body) {
             Some(CheckLine::Command(command)) => {
-                let both = |earlier| format!("( {earlier}\n) && ( {command}\n)");
-                task.check = Some(task.check.take().map_or_else(|| command.to_owned(), both));
+                task.check = all_of(task.check.as_deref().into_iter().chain([command]));
             }
             Some(CheckLine::Prose) => self.unread.push((line.number, Unread::ProseCheck)),
             Some(CheckLine::CommandAndMore) => self.unread.push((line.number, Unread::MistypedCheck)),
@@ -178,6 +198,18 @@ impl Reader {
             task.title = inline.words(line.body);
         }
         self.take_tags(index, &inline.tags, line.body_start);
+    }
+
+    fn read_gate(&mut self, line: &Line) {
+        match (read_command("gate", line.body).filter(|_| !line.quoted), self.outline.headings.last_mut()) {
+            (Some(CheckLine::Command(command)), Some(heading)) => {
+                heading.gate = all_of(heading.gate.as_deref().into_iter().chain([command]));
+            }
+            (Some(CheckLine::Command(_) | CheckLine::CommandAndMore), _) => {
+                self.unread.push((line.number, Unread::MistypedGate));
+            }
+            _ => {}
+        }
     }
 
     fn take_tags(&mut self, index: usize, tags: &[Tag], offset: usize) {
@@ -191,10 +223,12 @@ impl Reader {
                     task.after.extend(value.split(',').filter(|id| !id.is_empty()).map(str::to_owned));
                 }
                 Some(value) if tag.is(ADDED_TAG) => task.added_during = Some(value.to_owned()),
+                Some(_) if tag.is("added") => task.is_dated = true,
                 _ if tag.is(CONSENT_TAG) => {
                     task.layout.consent_tags.push(offset + tag.range.start..offset + tag.range.end)
                 }
-                _ if STATE_TAGS.iter().any(|name| tag.is(name)) => {
+                _ if STATE_TAGS.iter().any(|name| tag.is(name)) || (self.dialect.is_kiro && tag.is("skipped")) => {
+                    tagged.skipped |= tag.is("skipped");
                     tagged.blocked |= tag.is("blocked");
                     tagged.unblocked |= tag.is("unblocked");
                     tagged.in_progress |= tag.is("in-progress");
@@ -232,12 +266,14 @@ impl Reader {
             }
             task.state = match task.state {
                 finished if finished.is_finished() => finished,
+                _ if tagged.skipped => State::Skipped,
                 _ if tagged.in_review => State::Review,
                 _ if tagged.blocked || (task.layout.under_blocked_heading && !tagged.unblocked) => State::Blocked,
                 _ if tagged.in_progress => State::InProgress,
                 state => state,
             };
         }
+        self.dialect.arrange(&mut self.tasks, &self.outline);
         (self.tasks, self.outline, self.unread)
     }
 }

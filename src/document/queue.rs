@@ -80,6 +80,8 @@ pub struct Queue {
     /// Filled only if some task has `#after:`.
     index_of: HashMap<String, usize>,
     in_scope: Vec<bool>,
+    /// Tasks were named, so the optional ones in scope are wanted.
+    takes_optional: bool,
 }
 
 impl Queue {
@@ -92,7 +94,7 @@ impl Queue {
         let needs_archive = plan.tasks.is_empty() || links.any(|id| !index_of.contains_key(id));
         let archived =
             if needs_archive { archived()?.into_iter().map(|task| task.id).collect() } else { HashSet::new() };
-        Ok(Queue { in_scope: vec![true; plan.tasks.len()], plan, archived, index_of })
+        Ok(Queue { in_scope: vec![true; plan.tasks.len()], plan, archived, index_of, takes_optional: false })
     }
 
     /// Narrows the queue to a heading and all under it, and the tasks in `also`.
@@ -115,11 +117,16 @@ impl Queue {
 
     /// Narrows the queue further, to these tasks and their subtasks, and the tasks in `also`.
     pub fn only(&mut self, ids: &[String], also: &HashSet<String>) {
+        let named: Vec<&Task> = self.plan.tasks.iter().filter(|task| ids.contains(&task.id)).collect();
+        let of_named = |task| {
+            let work = self.plan.work(task);
+            work.boxes().chain(work.subtasks())
+        };
+        let wanted: HashSet<usize> = named.into_iter().flat_map(of_named).map(|task| task.line).collect();
         for (task, in_scope) in self.plan.tasks.iter().zip(&mut self.in_scope) {
-            let is_named =
-                ids.contains(&task.id) || self.plan.ancestors(task).any(|parent| ids.contains(&parent.id));
-            *in_scope &= is_named || also.contains(&task.id);
+            *in_scope &= wanted.contains(&task.line) || also.contains(&task.id);
         }
+        self.takes_optional = true;
     }
 
     /// For a milestone with no tasks left: those of its tasks that were archived, if any.
@@ -131,17 +138,31 @@ impl Queue {
         self.plan.tasks.iter().zip(&self.in_scope).filter(|(_, in_scope)| **in_scope).map(|(task, _)| task)
     }
 
+    /// The unfinished tasks that are wanted. The first of a heading's steps stands for them all.
+    pub fn pieces_of_work(&self) -> impl Iterator<Item = &Task> {
+        let mut sections = HashSet::new();
+        let unfinished = self.tasks().filter(|task| !task.state.is_finished() && self.is_wanted(task));
+        unfinished.filter(move |task| task.step_of.is_none_or(|heading| sections.insert(heading)))
+    }
+
     pub fn counts(&self) -> Counts {
         Counts::of(self.tasks())
     }
 
     pub fn is_ready(&self, task: &Task) -> bool {
-        let held = |task: &Task| task.state == State::Blocked;
-        !task.state.is_worked()
-            && !held(task)
-            && !self.plan.ancestors(task).any(held)
+        let work = self.plan.work(task);
+        self.is_wanted(task)
+            && !task.state.is_worked()
+            && work.lead().line == task.line
+            && work.blocked_box().is_none()
+            && self.plan.wholes(task).all(|whole| whole.state != State::Blocked)
             && self.awaited(task).next().is_none()
             && self.unknown_links(task).next().is_none()
+    }
+
+    /// Whether it has to be finished for the plan to be.
+    pub fn is_wanted(&self, task: &Task) -> bool {
+        !task.is_optional || self.takes_optional
     }
 
     pub fn next(&self) -> Option<&Task> {
@@ -154,11 +175,14 @@ impl Queue {
     /// Whether the task is ready, and is only a name for the subtasks that its author gave it. An agent's subtasks may
     /// cover just a part of the work.
     pub fn is_bare_parent(&self, task: &Task) -> bool {
-        let subtasks = self.plan.descendants(task);
-        subtasks.iter().any(|subtask| matches!(subtask.state, State::Done | State::Review))
-            && subtasks.iter().all(|subtask| subtask.added_during.is_none())
+        let subtasks = || self.plan.work(task).subtasks();
+        !task.state.is_worked()
+            && task.step_of.is_none()
+            && subtasks().any(|subtask| matches!(subtask.state, State::Done | State::Review))
+            && subtasks().all(|subtask| subtask.added_during.is_none())
             && self.is_ready(task)
             && self.plan.lines_of_its_own(task) == 1
+            && (task.layout.own_end < task.layout.block.end || self.plan.text_below(task).trim().is_empty())
     }
 
     /// The most urgent first.
@@ -191,7 +215,7 @@ impl Queue {
         self.plan.require_all_visible()?;
         Ok(match self.counts() {
             Counts { total: 0, .. } if self.archived.is_empty() => Standing::Empty,
-            counts if counts.unfinished() == 0 => Standing::Finished,
+            _ if self.tasks().all(|task| task.state.is_finished() || !self.is_wanted(task)) => Standing::Finished,
             _ => Standing::Blocked,
         })
     }
@@ -218,7 +242,13 @@ impl Queue {
             Some(self.plan.why_in_review(task))
         } else if task.state == State::Blocked {
             Some(self.plan.why_blocked(task))
-        } else if let Some(parent) = self.plan.ancestors(task).find(|parent| parent.state == State::Blocked) {
+        } else if !self.is_wanted(task) {
+            Some(format!("it is optional; `ctx run --task {}` does it", task.id))
+        } else if let Some(lead) = Some(self.plan.work(task).lead()).filter(|lead| lead.line != task.line) {
+            Some(format!("it is a step, done together with {}", lead.id))
+        } else if let Some(step) = self.plan.work(task).blocked_box() {
+            Some(format!("its step {} is blocked", step.id))
+        } else if let Some(parent) = self.plan.wholes(task).find(|parent| parent.state == State::Blocked) {
             Some(format!("its parent {} is blocked", parent.id))
         } else if let Some(id) = self.unknown_links(task).next() {
             Some(format!("#after:{id} names no task"))
@@ -277,15 +307,23 @@ impl Queue {
 
     /// A task's own `#after:` ids and its parents', since a subtask is part of its parent's work.
     fn links<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a String> {
-        task.after.iter().chain(self.plan.ancestors(task).flat_map(move |parent| {
-            let is_sibling = move |id: &&String| self.plan.descendants(parent).iter().any(|other| other.id == **id);
+        let work = self.plan.work(task);
+        let own = work.boxes().flat_map(|step| &step.after);
+        let own = own.filter(move |id| task.step_of.is_none() || work.boxes().all(|step| step.id != **id));
+        own.chain(self.plan.wholes(task).flat_map(move |parent| {
+            let is_sibling = move |id: &&String| self.plan.parts(parent).iter().any(|other| other.id == **id);
             parent.after.iter().filter(move |id| !is_sibling(id))
         }))
     }
 
     fn awaited<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        let work = self.plan.work(task);
         let linked = self.links(task).filter_map(|id| self.index_of.get(id)).map(|&index| &self.plan.tasks[index]);
-        linked.chain(self.plan.descendants(task)).filter(|task| !task.state.is_worked())
+        let judged = work.judged_range().into_iter().flat_map(|range| self.plan.tasks_in(range));
+        let judged = judged.filter(|other| {
+            !other.state.is_worked() && !other.is_optional && self.plan.work(other).judged_range().is_none()
+        });
+        linked.chain(work.subtasks()).chain(judged).filter(|task| !task.state.is_worked())
     }
 
     fn unknown_links<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a String> {

@@ -27,7 +27,7 @@ impl Revision {
         let mut plan = plan.clone();
         let mut step = |change: &dyn Fn(&Plan, &Task) -> String| {
             let task = plan.tasks.get(at).ok_or(Error::refused("that would leave no task there"))?;
-            Plan::parse(change(&plan, task)).map(|new| plan = new)
+            plan.with_text(change(&plan, task)).map(|new| plan = new)
         };
         if let Some(title) =
             self.title.as_deref().map(|title| one_line(&escape::clean(title))).filter(|title| *title != task.title)

@@ -102,6 +102,8 @@ pub const REVIEW_NOTE: &str = "awaiting review: ";
 pub const REJECTED_NOTE: &str = "rejected: ";
 /// How the reason starts for which a task that an agent added is blocked.
 pub const PROPOSED: &str = "an agent added it";
+/// The same for a task that brought a check from another file.
+pub const IMPORTED_CHECK: &str = "its check was imported";
 /// How the reason starts for which a task is blocked until its check is mended.
 pub const UNRUNNABLE_CHECK: &str = "its check cannot run";
 /// The owner's consent to any change to the tests.
@@ -118,6 +120,14 @@ pub struct Task {
     /// Index of the nearest heading above.
     pub heading: Option<usize>,
     pub parent: Option<usize>,
+    /// Its parent, by indentation or by a flat number such as 1.1.
+    pub part_of: Option<usize>,
+    /// The heading whose steps are one piece of work, if it is one of them.
+    pub step_of: Option<usize>,
+    /// It is not worked unless it is asked for.
+    pub is_optional: bool,
+    /// It has the `#added:` tag that `ctx add` writes.
+    pub is_dated: bool,
     pub line: usize,
     pub after: Vec<String>,
     pub check: Option<String>,
@@ -154,7 +164,10 @@ impl Task {
     /// Whether it waits for `ctx task approve`, to be closed or to be started.
     pub fn awaits_approval(&self) -> bool {
         self.state == State::Review
-            || (self.state == State::Blocked && self.blocked_reason().is_some_and(|why| why.starts_with(PROPOSED)))
+            || (self.state == State::Blocked
+                && self
+                    .blocked_reason()
+                    .is_some_and(|why| why.starts_with(PROPOSED) || why.starts_with(IMPORTED_CHECK)))
     }
 
     /// The owner's reason, if they have rejected its latest work.
@@ -196,9 +209,19 @@ pub enum CheckLine<'a> {
     Prose,
 }
 
+/// One shell line that passes if all of these do.
+pub fn all_of<'a>(commands: impl Iterator<Item = &'a str>) -> Option<String> {
+    commands.map(str::to_owned).reduce(|earlier, command| format!("( {earlier}\n) && ( {command}\n)"))
+}
+
 pub fn read_check(body: &str) -> Option<CheckLine<'_>> {
+    read_command("check", body)
+}
+
+/// A line like ``check: `npm test` ``, with this name for "check".
+pub fn read_command<'a>(name: &str, body: &'a str) -> Option<CheckLine<'a>> {
     let label = list_item(body).unwrap_or(body).trim_start_matches('*');
-    let rest = strip_prefix_ignoring_case(label, "check")?.trim_start_matches('*').strip_prefix(':')?;
+    let rest = strip_prefix_ignoring_case(label, name)?.trim_start_matches('*').strip_prefix(':')?;
     let code = rest.trim_start_matches('*').trim_start();
     let (inside, end) = if code.starts_with('`') { inline::code_span(code.as_bytes(), 0) } else { (None, 0) };
     let command = inside.map(|inside| code[inside].trim()).filter(|command| !command.is_empty());

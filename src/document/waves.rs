@@ -41,8 +41,12 @@ pub fn startable<'a>(queue: &'a Queue, under_way: &[&str], most: usize) -> Vec<&
     let footprint = |task: &'a Task| Footprint {
         task,
         is_in_parallel_section: task.heading.is_some_and(|index| plan.outline.headings[index].is_parallel),
-        runs_alone: has_marks && !is_marked(task) && !plan.ancestors(task).any(is_marked),
-        files: named_files(plan.own_text(task)),
+        runs_alone: has_marks && !is_marked(task) && !plan.wholes(task).any(is_marked),
+        files: named_files(if task.step_of.is_some() {
+            &plan.text[plan.work(task).range()]
+        } else {
+            plan.own_text(task)
+        }),
     };
     // Work that is in no plan, such as mending the final checks, may touch anything.
     let Some(mut ahead) = under_way.iter().map(|id| plan.get(id).map(footprint)).collect::<Option<Vec<_>>>() else {
@@ -61,7 +65,7 @@ pub fn startable<'a>(queue: &'a Queue, under_way: &[&str], most: usize) -> Vec<&
 }
 
 /// Words like `src/app.py` or `README.md`. A check is left out, since many tasks run the same script.
-fn named_files(text: &str) -> Vec<&Path> {
+pub fn named_files(text: &str) -> Vec<&Path> {
     const WITHOUT_EXTENSION: [&str; 4] = ["Makefile", "Dockerfile", "Gemfile", "Justfile"];
     const NO_FILES: [&str; 7] = ["e.g", "i.e", "Node.js", "Next.js", "Vue.js", "Express.js", "ASP.NET"];
     let is_file = |word: &&str| {

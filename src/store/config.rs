@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{CONFIG, Store, file};
+use crate::document::dialect::Unit;
 use crate::document::lines::line_number;
 use crate::error::{Error, Result};
 
@@ -41,6 +42,10 @@ pub struct Config {
     #[serde(deserialize_with = "one_or_many")]
     pub task: Vec<String>,
     pub goal: Option<String>,
+    /// A `goal` that came with a plan: it is told with each task.
+    #[serde(skip)]
+    pub aim: Option<String>,
+    pub unit: Option<Unit>,
     pub branch: Option<String>,
     pub jobs: Option<u32>,
     pub setup: Option<String>,
@@ -108,6 +113,12 @@ pub struct Config {
     pub dry_run: bool,
     pub json: bool,
     pub verbose: bool,
+    /// Further files and folders of Markdown to search, which are never changed.
+    #[serde(deserialize_with = "one_or_many")]
+    pub include: Vec<String>,
+    /// `ctx import` blocks a task that brings a check until the owner answers.
+    #[serde(alias = "confirm-imported-checks")]
+    pub confirm_imported_checks: bool,
     /// The size of the packet.
     #[serde(alias = "token-budget")]
     pub token_budget: Option<usize>,

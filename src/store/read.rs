@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use super::file::{self, file_name, files_in, markdown_below};
 use super::live;
 use super::{ARCHIVE, CONVENTIONS, Store};
+use crate::document::dialect::Dialect;
 use crate::document::entry::{self, Entry, EntryKind};
 use crate::document::lines::{refuse_conflicts, unclosed};
 use crate::document::plan::Plan;
 use crate::document::queue::{Queue, Standing};
+use crate::document::record;
 use crate::document::task::{Task, starts_with_date};
 use crate::error::Kind;
 use crate::error::{Error, Result};
@@ -34,7 +36,11 @@ impl EntryFile {
 
 impl Store {
     pub fn parse_plan(&self, text: String) -> Result<Plan> {
-        Plan::parse(text).map_err(|error| self.about_plan(error))
+        Plan::parse_as(text, self.dialect_of(&self.plan)).map_err(|error| self.about_plan(error))
+    }
+
+    pub fn dialect_of(&self, path: &Path) -> Dialect {
+        Dialect { is_kiro: self.portable(path).iter().any(|part| part == ".kiro"), unit: self.config.unit }
     }
 
     /// Puts the task file's name before an error's line number.
@@ -152,7 +158,8 @@ impl Store {
 
     pub(super) fn archived_plans(&self) -> Result<Vec<Plan>> {
         let parse = |path: &PathBuf| {
-            Plan::parse(file::read_required(path)?).map_err(|error| error.in_file(&self.name(path)))
+            Plan::parse_as(file::read_required(path)?, self.dialect_of(&self.plan))
+                .map_err(|error| error.in_file(&self.name(path)))
         };
         self.task_archives().iter().map(parse).collect()
     }
@@ -182,12 +189,31 @@ impl Store {
         let mut files = Vec::new();
         for path in self.entry_paths(kind) {
             if let Some(text) = read(&path)? {
-                let entries = entry::entries(kind, &text).collect();
+                let entries = self.entries_in(kind, &path, &text);
                 files.push(EntryFile { is_archived: path.starts_with(self.path(ARCHIVE)), path, text, entries });
             }
         }
         entry::name(kind, files.iter_mut().flat_map(|file| &mut file.entries));
         Ok(files)
+    }
+
+    pub(super) fn entries_in(&self, kind: EntryKind, path: &Path, text: &str) -> Vec<Entry> {
+        let record = path.starts_with(self.path("decisions")).then(|| record::read(text)).flatten();
+        record.map_or_else(|| entry::entries(kind, text).collect(), |record| vec![record])
+    }
+
+    /// The Markdown that the project keeps outside the folder and wants searched. It is never written to.
+    pub fn included_paths(&self) -> Vec<PathBuf> {
+        const USUAL: [&str; 3] = ["docs/adr", "doc/adr", "docs/decisions"];
+        let is_record = |path: &PathBuf| {
+            let name = file_name(path).to_lowercase();
+            !["readme.md", "index.md"].contains(&&*name) && !name.contains("template")
+        };
+        let usual = USUAL.iter().flat_map(|folder| markdown_below(&self.root.join(folder))).filter(is_record);
+        let named = self.config.include.iter().map(|name| self.root.join(name));
+        let named = named.flat_map(|path| if path.is_dir() { markdown_below(&path) } else { vec![path] });
+        let paths: std::collections::BTreeSet<PathBuf> = usual.chain(named).collect();
+        paths.into_iter().filter(|path| !path.starts_with(&self.dir)).collect()
     }
 
     pub fn convention_paths(&self) -> Vec<PathBuf> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::{ARCHIVE, Transaction, file};
 use crate::clock::Time;
-use crate::document::entry::{Entry, EntryKind};
+use crate::document::entry::{Entry, EntryKind, Form};
 use crate::document::lines::unclosed;
 use crate::document::plan::Plan;
 use crate::document::splice::{Splices, with_plain_line_ends};
@@ -69,7 +69,8 @@ impl Transaction<'_> {
             let finished = |task: &Task| task.state.is_finished();
             task.parent.is_none()
                 && finished(task)
-                && plan.descendants(task).iter().all(finished)
+                && plan.work(task).boxes().chain(plan.parts(task)).all(finished)
+                && plan.wholes(task).all(finished)
                 && unclosed(plan.block(task)).is_none()
         };
         let tasks: Vec<&Task> = plan.tasks.iter().filter(is_over).collect();
@@ -104,8 +105,9 @@ impl Transaction<'_> {
 
     fn archive_entries(&mut self, kind: EntryKind) -> Result<Option<Archived>> {
         let files = self.entries(kind)?;
-        let is_retired =
-            |text: &str, entry: &Entry| entry.superseded && unclosed(&text[entry.range.clone()]).is_none();
+        let is_retired = |text: &str, entry: &Entry| {
+            entry.superseded && entry.form != Form::Record && unclosed(&text[entry.range.clone()]).is_none()
+        };
         let live = files.iter().filter(|file| !file.is_archived);
         let retired: Vec<_> = live
             .map(|file| {

@@ -1,0 +1,85 @@
+//! A task as the piece of work that one agent gets: its box, or all the steps under its heading.
+
+use std::ops::Range;
+
+use super::dialect::names_criteria;
+use super::plan::Plan;
+use super::task::{State, Task, all_of};
+
+#[derive(Clone, Copy)]
+pub struct Work<'a> {
+    pub plan: &'a Plan,
+    pub task: &'a Task,
+}
+
+impl<'a> Work<'a> {
+    /// Its heading's, if it is a step.
+    pub fn title(self) -> &'a str {
+        self.task.step_of.map_or(&self.task.title, |heading| &self.plan.outline.headings[heading].title)
+    }
+
+    /// The text of the steps' section, or else the task's block.
+    pub fn range(self) -> Range<usize> {
+        let section = |heading| self.plan.outline.section(heading, &self.plan.text);
+        self.task.step_of.map_or_else(|| self.task.layout.block.clone(), section)
+    }
+
+    /// All its boxes, in any state. A task that is no step is its only one.
+    pub fn boxes(self) -> impl Iterator<Item = &'a Task> {
+        let is_own = move |other: &&Task| {
+            other.line == self.task.line || (other.step_of.is_some() && other.step_of == self.task.step_of)
+        };
+        let range = if self.task.step_of.is_some() {
+            self.range()
+        } else {
+            self.task.layout.block.start..self.task.layout.head.end
+        };
+        self.plan.tasks_in(range).iter().filter(is_own)
+    }
+
+    /// The first box that is still to do stands for them all.
+    pub fn lead(self) -> &'a Task {
+        self.boxes().find(|step| !step.state.is_worked()).unwrap_or(self.task)
+    }
+
+    /// The other boxes that closing it ticks.
+    pub fn other_steps(self) -> impl Iterator<Item = &'a Task> {
+        self.boxes().filter(move |step| step.line != self.task.line && !step.state.is_worked())
+    }
+
+    pub fn blocked_box(self) -> Option<&'a Task> {
+        self.boxes().find(|step| step.state == State::Blocked)
+    }
+
+    /// What must be done before it can be closed, at any depth.
+    pub fn subtasks(self) -> impl Iterator<Item = &'a Task> {
+        let parts = self.boxes().flat_map(move |step| self.plan.parts(step));
+        parts.filter(move |part| part.step_of.is_none() && (!part.is_optional || self.task.is_optional))
+    }
+
+    /// For criteria: the part of the plan that they are about.
+    pub fn judged_range(self) -> Option<Range<usize>> {
+        let (outline, text) = (&self.plan.outline, &self.plan.text);
+        let heading = &outline.headings[self.task.step_of?];
+        let whole = || heading.parent.map_or(0..text.len(), |parent| outline.section(parent, text));
+        names_criteria(&heading.title).then(whole)
+    }
+
+    /// What shows that it is done. The check of another step that is blocked may be an agent's, and is left out.
+    pub fn check(self) -> Option<String> {
+        let counts =
+            |step: &&Task| step.line == self.task.line || !matches!(step.state, State::Blocked | State::Skipped);
+        all_of(self.boxes().filter(counts).filter_map(|step| step.check.as_deref()))
+    }
+
+    /// The `gate:` lines of the headings above it.
+    pub fn gate(self) -> Option<String> {
+        let outline = &self.plan.outline;
+        all_of(outline.ancestry(self.task.heading).filter_map(|index| outline.headings[index].gate.as_deref()))
+    }
+
+    /// All that the plan says must pass: `gate` and `check` as one command.
+    pub fn command(self) -> Option<String> {
+        all_of([self.gate(), self.check()].iter().flatten().map(String::as_str))
+    }
+}
