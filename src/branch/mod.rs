@@ -70,7 +70,7 @@ impl Unlanded {
         let plan = self.store.read_plan()?;
         let Some(owners) = own.read_plan().ok().filter(|_| !self.is_live) else { return Ok(plan) };
         let merged = merge(Contents::Tasks, &self.common_plan()?.text, &plan.text, &owners.text);
-        Ok(Plan::parse(merged.text).unwrap_or(plan))
+        Ok(plan.with_text(merged.text).unwrap_or(plan))
     }
 
     pub fn queue(&self, own: &Store, milestone: Option<&str>) -> Result<Queue> {
@@ -81,7 +81,7 @@ impl Unlanded {
     fn common_plan(&self) -> Result<Plan> {
         let base = self.git.merge_base("HEAD", &self.tip)?;
         let text = base.map(|base| self.git.text_at(&base, &self.branch.plan)).transpose()?.flatten();
-        Ok(Plan::parse(text.unwrap_or_default()).unwrap_or_default())
+        Ok(self.store.parse_plan(text.unwrap_or_default()).unwrap_or_default())
     }
 
     /// A live run takes every update. Afterwards the branch takes only what is about a task that it has moved on, so

@@ -136,7 +136,6 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
     for warning in store.plan_warnings(&queue) {
         findings.note("tasks", Health::Warning, Err(Error::refused(warning).hint("mend that line")));
     }
-    let unfinished = || queue.tasks().filter(|task| !task.state.is_finished());
     for error in check_problems(store, &queue).map(Error::refused) {
         findings.note(
             "checks",
@@ -145,8 +144,9 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
         );
     }
     let config = &store.config;
-    let is_verified =
-        config.gate.is_some() || config.until.is_some() || unfinished().all(|task| task.check.is_some());
+    let is_verified = config.gate.is_some()
+        || config.until.is_some()
+        || queue.pieces_of_work().all(|task| queue.plan.work(task).command().is_some());
     let unverified = Error::refused("nothing verifies some of the tasks")
         .hint("set `gate` in config.toml, or give each task a check");
     findings.note(

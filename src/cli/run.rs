@@ -10,6 +10,7 @@ use super::context::{Context, PlanArg, variable};
 use super::run_lines;
 use super::{detach, out, run_view};
 use crate::clock::parse_span;
+use crate::document::dialect::Unit;
 use crate::error::{Exit, Result};
 use crate::journal::{Guards, Outcome, Unfinished};
 use crate::run::settings::{Settings, recall};
@@ -37,9 +38,12 @@ pub struct Run {
     /// Only this task, with its subtasks (repeatable)
     #[arg(long, value_name = "ID")]
     task: Vec<String>,
-    /// Work on this, with no task list, until --until passes
+    /// With --plan, the aim that is told with every task; else the work itself, until --until passes
     #[arg(long, value_name = "TEXT")]
     goal: Option<String>,
+    /// Give an agent one box, or all under a heading [default: by headings such as "Task 3"]
+    #[arg(long)]
+    unit: Option<Unit>,
     /// Your own instructions, put first in each prompt [default: PROMPT.md, if present]
     #[arg(short, long, value_name = "FILE")]
     prompt: Option<PathBuf>,
@@ -226,9 +230,13 @@ impl Run {
         let mut store = location.open_or_new()?;
         overlay!(self.checks => store.config; timeout);
         let config = &mut store.config;
-        overlay!(self => config; milestone, goal, jobs, every, retries, max_iterations, max_time, idle_timeout);
+        // A goal on the command line is not about a plan that only the settings name.
+        let has_plan = location.plan.is_some() || (self.goal.is_none() && config.plan.is_some());
+        let names_tasks = has_plan || self.milestone.is_some() || !self.task.is_empty();
+        overlay!(self => config; unit, milestone, goal, jobs, every, retries, max_iterations, max_time, idle_timeout);
         overlay!(self => config; max_cost, max_tokens, max_turns, commit_prefix, on_stop, retry_with, outage_wait);
         overlay!(self => config; rechecks, commit_template);
+        config.aim = config.goal.take_if(|_| names_tasks);
         config.prompt = self.prompt.map(|path| location.resolve(&path)).or(config.prompt.take());
         if !self.task.is_empty() {
             config.task = self.task;

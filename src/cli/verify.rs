@@ -42,6 +42,13 @@ impl Verify {
             .iter()
             .map(|gate| (Verifier::Gate, gate, tasks.first().filter(|_| self.task.is_some())))
             .collect();
+        let outline = &queue.plan.outline;
+        let mut seen = std::collections::HashSet::new();
+        for task in &tasks {
+            let headings = outline.ancestry(task.heading).filter(|index| seen.insert(*index));
+            let gates = headings.filter_map(|index| outline.headings[index].gate.as_ref());
+            checks.extend(gates.map(|gate| (Verifier::Gate, gate, Some(task).filter(|_| self.task.is_some()))));
+        }
         for (task, check) in tasks.iter().filter_map(|task| Some((task, task.check.as_ref()?))) {
             // It may be an agent's, waiting for the owner to confirm it.
             match task.state {

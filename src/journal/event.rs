@@ -1,5 +1,7 @@
 //! The journal's events, which are also the output of `ctx run --json`. Keys may be added, and never changed.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -57,6 +59,9 @@ pub enum Event {
         /// The check that this is about.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         check: Option<String>,
+        /// The ids of its other boxes. One that is added later is not closed with it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        steps: Vec<String>,
     },
     IterationStarted {
         iteration: u32,
@@ -151,6 +156,10 @@ pub enum Event {
     /// The checks that end a run were made on the current checkpoint.
     EndChecked {
         failure: Option<Failure>,
+    },
+    /// The last task moved the plan here. Until the run has converged, it also stays where it was.
+    PlanMoved {
+        to: PathBuf,
     },
     Steered {
         text: String,

@@ -92,6 +92,9 @@ pub struct TaskEnd {
     pub proof: Option<Proof>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<Review>,
+    /// The ids of the other boxes that are closed with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<String>,
 }
 
 /// What shows that a task is done, from the strongest down.
@@ -156,6 +159,7 @@ impl TaskEnd {
             shelf: None,
             proof: None,
             review: None,
+            steps: Vec::new(),
         }
     }
 }

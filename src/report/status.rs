@@ -54,6 +54,11 @@ impl Progress {
         let milestones = outline.headings.iter().zip(by_heading).filter(|(_, counts)| counts.total > 0);
         let brief =
             |task: &Task| Brief { id: task.id.clone(), title: task.title.clone(), reason: queue.obstacle(task) };
+        // The steps of one task are reviewed together.
+        let is_first_in_review = |task: &&Task| {
+            let first = || queue.plan.work(task).boxes().find(|step| step.state == State::Review);
+            task.state == State::Review && first().is_some_and(|first| first.line == task.line)
+        };
         Progress {
             state: queue.standing().ok(),
             tasks: queue.counts(),
@@ -61,7 +66,7 @@ impl Progress {
                 .map(|(heading, counts)| Milestone { title: heading.title.clone(), counts })
                 .collect(),
             next: queue.next().map(brief),
-            review: queue.tasks().filter(|task| task.state == State::Review).map(brief).collect(),
+            review: queue.tasks().filter(is_first_in_review).map(brief).collect(),
             blocked: queue.tasks().filter(|task| task.state == State::Blocked).map(brief).collect(),
         }
     }

@@ -1,6 +1,7 @@
 //! What must hold before a run starts, what it says about itself then, and `--dry-run`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::checkout::{ProtectedPaths, Scanner};
 use super::policy::{Assignment, TaskRun};
@@ -10,13 +11,13 @@ use super::worker::prompt;
 use crate::branch::Unlanded;
 use crate::branch::memory::Shared;
 use crate::document::lines::refuse_conflicts;
-use crate::document::plan::Plan;
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::State as TaskState;
 use crate::document::waves;
 use crate::error::{Error, Result};
 use crate::git::{Git, ignore};
 use crate::journal::{Agents, Event, FORMAT, Start, TaskId, Unfinished};
+use crate::recall::brief::Brief;
 use crate::store::{Store, branches, file};
 use crate::text::count;
 use crate::text::some_paths;
@@ -60,7 +61,8 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
         first.map(|id| Assignment { task: TaskRun { id, ..TaskRun::default() }, ..Assignment::default() });
     let render = |assignment| prompt::render(settings, &settings.read_prompt()?, &protected, &queue, &assignment);
     let prompt = assignment.map(render).transpose()?;
-    let checks = queue.tasks().filter_map(|task| task.check.as_ref());
+    let gates = queue.plan.outline.headings.iter().filter_map(|heading| heading.gate.as_ref());
+    let checks = queue.tasks().filter_map(|task| task.check.as_ref()).chain(gates);
     let commands: Vec<&str> =
         settings.gate.iter().chain(&settings.until).chain(checks).map(String::as_str).collect();
     Ok(Preview {
@@ -156,18 +158,20 @@ fn waves(settings: &Settings, queue: &Queue) -> Result<Vec<Vec<String>>> {
     {
         waves.push(wave.iter().map(|task| task.id.clone()).collect());
         let mut edit = queue.plan.edit();
-        wave.iter().for_each(|task| _ = edit.state(task, TaskState::Done));
-        queue = settings.store.queue_for_run(Plan::parse(edit.apply())?, &Default::default())?;
+        for step in wave.iter().flat_map(|task| queue.plan.work(task).boxes()) {
+            edit.state(step, TaskState::Done);
+        }
+        queue = settings.store.queue_for_run(queue.plan.with_text(edit.apply())?, &Default::default())?;
     }
     Ok(waves)
 }
 
 pub(super) fn unfinished(settings: &Settings, queue: &Queue) -> Vec<Unfinished> {
-    let tasks = queue.tasks().filter(|task| !task.state.is_finished() && settings.goal.is_none());
+    let tasks = queue.pieces_of_work().filter(|_| settings.goal.is_none());
     tasks
         .map(|task| Unfinished {
             id: task.id.clone(),
-            title: task.title.clone(),
+            title: queue.plan.work(task).title().to_owned(),
             state: task.state,
             reason: queue.obstacle(task),
         })
@@ -228,11 +232,19 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
     if settings.branch.is_none() || settings.setup.is_none() {
         warnings.extend(check_problems(&settings.store, queue).take(5));
     }
+    let optional = queue.tasks().filter(|task| !task.state.is_finished() && !queue.is_wanted(task)).count();
+    infos.extend(
+        (optional > 0)
+            .then(|| format!("left out as optional: {}; --task ID asks for one", count(optional, "task"))),
+    );
+    warnings.extend(unexplained_file(settings, queue).map(|name| {
+        format!("the task \"{name}\" is only a file name, and nothing says what to do with it; give --goal, or a line above the list")
+    }));
     if own.is_none() && settings.model.is_some() {
         warnings.push("--model has no effect with --agent-cmd; name the model in that command".into());
     }
     if settings.gate.is_none() && settings.until.is_none() && settings.judge.is_empty() {
-        let unchecked = queue.tasks().filter(|task| !task.state.is_finished() && task.check.is_none()).count();
+        let unchecked = queue.pieces_of_work().filter(|task| queue.plan.work(task).command().is_none()).count();
         warnings.extend((unchecked > 0).then(|| {
             format!("nothing verifies the work on {}: any change with a claim closes it. Give --gate, --until or a check", count(unchecked, "task"))
         }));
@@ -259,4 +271,19 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
         .map(|message| Event::Info { message })
         .chain(warnings.into_iter().map(|message| Event::Warning { message }))
         .collect()
+}
+
+fn unexplained_file<'a>(settings: &Settings, queue: &'a Queue) -> Option<&'a str> {
+    let has_instructions = settings.aim.is_some() || settings.read_prompt().is_ok_and(|prompt| !prompt.is_empty());
+    let task = queue.next().filter(|_| !has_instructions && settings.goal.is_none())?;
+    let name = task.title.trim_matches('`');
+    let is_only_a_name = waves::named_files(name) == [Path::new(name)] && task.step_of.is_none();
+    let has_details = queue.plan.lines_of_its_own(task) > 1 + usize::from(task.check.is_some())
+        || !queue.plan.text_below(task).trim().is_empty();
+    let is_explained = || {
+        has_details
+            || task.part_of.is_some()
+            || Brief::of(&settings.store, queue.plan.work(task)).has_instructions()
+    };
+    (is_only_a_name && !is_explained()).then_some(name)
 }

@@ -155,7 +155,7 @@ impl<'a> Recorder<'a> {
     pub fn begin_iteration(&mut self, id: &TaskId, worker: Option<u32>, queue: &Queue) -> Result<Assignment> {
         self.take_steering()?;
         let finished = self.summary.tasks.iter().filter(|task| task.state.is_finished()).count();
-        let total = finished + if *id == TaskId::Until { 1 } else { queue.counts().unfinished() };
+        let total = finished + if *id == TaskId::Until { 1 } else { queue.pieces_of_work().count() };
         // From before the iteration begins, which marks the task as interrupted until it ends.
         let waiting =
             self.state.tasks().filter(|task| task.stage == Stage::Ready).count() + self.startable(queue).len();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{recover, seals};
 use crate::document::task::State;
-use crate::error::Result;
+use crate::error::{During, Error, Result};
 use crate::journal::{Finish, Outcome, TaskId, name_of};
 use crate::run::checkout::{Takeover, is_within, rollback};
 use crate::run::context::Context;
@@ -32,6 +32,11 @@ pub fn finish(recorder: &mut Recorder, workspace: &mut Workspace, finish: &mut F
         let written =
             recorder.supervise(None, |context| write_down(context, workspace, &handoff, outcome, has_attempt));
         warn_if_failed(recorder, written);
+    }
+    let moved_to = recorder.state().plan_moved_to().filter(|_| is_in_order && outcome == Outcome::Converged);
+    if let Some(to) = moved_to.cloned() {
+        let moved = recorder.supervise(None, |context| move_plan(context, workspace, to));
+        warn_if_failed(recorder, moved);
     }
     let sealed = leave_tree(recorder, workspace, has_attempt).map(|edits| finish.uncommitted = edits);
     warn_if_failed(recorder, sealed);
@@ -89,6 +94,23 @@ fn write_down(
     let also: Vec<PathBuf> = changes.into_keys().filter(|path| !has_attempt && is_fit(path)).collect();
     integrate::commit_memory(context, workspace, &also, &format!("hand off ({})", name_of(&outcome)))?;
     written.and_then(|()| handoff::accept_page(context, store))
+}
+
+/// Puts the plan, with its last ticks, in place of the copy that its last task committed.
+fn move_plan(context: &Context, workspace: &mut Workspace, to: PathBuf) -> Result<()> {
+    let (checkout, plan) = (&mut workspace.checkout, &context.settings.store.plan);
+    let target = checkout.git().top.join(&to);
+    if checkout.git().file_at(checkout.checkpoint(), &to)?.is_none()
+        || checkout.current(context)?.status.changes.contains_key(&to)
+    {
+        return Ok(());
+    }
+    std::fs::rename(plan, &target).during("move", plan)?;
+    checkout.forget();
+    match integrate::commit_paths(context, checkout, &[to], "move the finished plan", true)? {
+        Some(refusal) => Err(Error::environment(refusal.with_last_words())),
+        None => Ok(()),
+    }
 }
 
 /// Records which files are the agent's, for the run that resumes, and returns their names. If the owner has the

@@ -165,7 +165,7 @@ pub fn plan_at(checkout: &Checkout, store: &Store, commit: &str) -> Result<Plan>
         .relative(&store.plan)
         .filter(|_| checkout.git().commit_named(commit).is_ok_and(|id| id.is_some()));
     let text = path.map(|path| checkout.git().text_at(commit, &path)).transpose()?.flatten();
-    Ok(text.and_then(|text| Plan::parse(text).ok()).unwrap_or_default())
+    Ok(text.and_then(|text| store.parse_plan(text).ok()).unwrap_or_default())
 }
 
 /// Checks were running on `tree`, so whatever differs from it now is not the agent's work.
@@ -222,7 +222,7 @@ pub fn finish_closing(
         closed =
             (is_verified && (is_recorded || !tasks.is_vetoed(&task.id)?)).then_some((commit, end, is_recorded));
     }
-    tasks.assume(&task.id, closed.as_ref().map(|(_, end, _)| end.state))?;
+    tasks.assume(task, closed.as_ref().map(|(_, end, _)| end.state))?;
     let Some((commit, end, is_recorded)) = closed else { return Ok(false) };
     if !is_recorded {
         let from = checkout.checkpoint().clone();

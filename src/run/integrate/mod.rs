@@ -107,6 +107,7 @@ fn task_end(context: &Context, attempt: &Attempt, verified: &Verified) -> TaskEn
         verified_by: verified.passed().iter().copied().filter(is_evidence).chain(judge).collect(),
         provisional: matches!(gate, Gate::AlreadyFailing(_)) && !verified.passed().contains(&Verifier::Gate),
         proof: Some(proof),
+        steps: task.steps.clone(),
         ..TaskEnd::new(&task.id, &task.title, State::Done)
     };
     let doubt = match proof {
@@ -139,9 +140,9 @@ fn commit_attempt(
     let reused =
         retracted.as_ref().map(|old| old.matching(checkout, &snapshot, verified, &message)).transpose()?.flatten();
     let reused = reused.map(|commit| TreeId::new(&**commit));
-    if end.is_some() {
+    if let Some(end) = end {
         context.events.phase(Phase::Commit, Some(reused.as_ref().unwrap_or(verified.tree())))?;
-        tasks.begin_closing(&context.events, &task.id, end.and_then(|end| end.reason.as_deref()))?;
+        tasks.begin_closing(&context.events, end)?;
         if !tasks.is_closing() {
             return Ok(Outcome::Stale(Failure::new(
                 FailureKind::Tree,
@@ -241,8 +242,10 @@ pub fn close_parent(context: &Context, tasks: &mut TaskList, id: &TaskId) -> Res
 pub fn close_unchanged(context: &Context, tasks: &mut TaskList, queue: &Queue) -> Result<()> {
     let note = ["closed with no change, since --until passes".to_owned()];
     for task in queue.tasks().filter(|task| says_no_change(task)) {
-        if tasks.transition(&context.events, &task.id, State::Blocked, State::Done, &note)? {
-            context.events.record(closed_by_until(&task.id.clone().into(), &task.title))?;
+        let work = queue.plan.work(task);
+        let steps: Vec<String> = work.other_steps().map(|step| step.id.clone()).collect();
+        if tasks.transition_with_steps(&context.events, (&task.id, &steps), State::Blocked, State::Done, &note)? {
+            context.events.record(closed_by_until(&task.id.clone().into(), work.title()))?;
         }
     }
     Ok(())

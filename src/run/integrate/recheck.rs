@@ -24,7 +24,7 @@ pub fn recheck(
         closed.iter().enumerate().filter(|(_, task)| task.passed_check)
     {
         let task = tasks.plan().get(id).filter(|task| task.state == State::Done);
-        let Some(command) = task.and_then(|task| task.check.clone()) else { continue };
+        let Some(command) = task.and_then(|task| tasks.plan().work(task).command()) else { continue };
         let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
         let key = if command.contains("CTX_TASK") { format!("{command} {}", &**id) } else { command.clone() };
         if !passes.contains_key(&key) && !checkout.files.differs_only_in_output(commit, checkout.checkpoint())? {

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use super::source::Source;
 use crate::branch::memory::{self, Files, Shared};
 use crate::document::merge::{Contents, merge};
-use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, diff, ignore, worktree};
@@ -109,7 +108,7 @@ impl Hub {
         let mut files = self.shared.read(&self.git.top)?;
         self.ignored(&files)?.iter().for_each(|path| _ = files.remove(path));
         let plan = self.tasks.plan();
-        let committed = Plan::parse(text_of(self.committed.get(&self.shared.plan))).unwrap_or_default();
+        let committed = plan.with_text(text_of(self.committed.get(&self.shared.plan))).unwrap_or_default();
         let marked: HashSet<&str> =
             committed.tasks.iter().filter(|task| task.state == State::InProgress).map(|task| &*task.id).collect();
         let mut edit = plan.edit();

@@ -111,7 +111,7 @@ impl Lander<'_> {
                 .hint(format!("to merge it by hand: git merge {}", shell_word(name)))
             };
             let tree = join::merged_tree(context, worktree, &source.shared, [&ours, self.tip])?.map_err(refuse)?;
-            let tasks = self.worked_tasks(&ours, &tree)?;
+            let (plan, tasks) = self.worked_tasks(&ours, &tree)?;
             let commit = match self.is_squashed {
                 true => git.commit_tree(&tree, &[self.head], &self.message(&tasks))?,
                 false if git.is_ancestor(&ours, self.tip)? => self.tip.clone(),
@@ -120,11 +120,12 @@ impl Lander<'_> {
             let check_of = |task: &Task| {
                 Some((
                     TaskRun { id: task.id.clone().into(), title: task.title.clone(), ..TaskRun::default() },
-                    task.check.clone()?,
+                    plan.work(task).command()?,
                 ))
             };
-            let checks: Vec<_> =
+            let mut checks: Vec<_> =
                 tasks.iter().filter(|task| task.state == State::Done).filter_map(check_of).collect();
+            checks.dedup_by(|a, b| a.1 == b.1);
             join::failure_on(context, worktree, &commit, &checks)?
                 .map_or(Ok((commit, tasks)), |failure| Err(refuse(failure)))
         })?;
@@ -147,14 +148,17 @@ impl Lander<'_> {
         Ok((git.scratch_commit(&index.write_tree()?, &[self.head], "The owner's memory")?, paths))
     }
 
-    fn worked_tasks(&self, before: &str, after: &str) -> Result<Vec<Task>> {
-        let plan = |tree| Plan::parse(self.source.git.text_at(tree, &self.source.shared.plan)?.unwrap_or_default());
-        let (before, mut tasks) = (plan(before)?, plan(after)?.tasks);
+    /// The plan as it would be, and those of its tasks that the branch finished.
+    fn worked_tasks(&self, before: &str, after: &str) -> Result<(Plan, Vec<Task>)> {
+        let Source { git, shared, settings, .. } = &**self.source;
+        let plan = |tree| settings.store.parse_plan(git.text_at(tree, &shared.plan)?.unwrap_or_default());
+        let (before, after) = (plan(before)?, plan(after)?);
+        let mut tasks = after.tasks.clone();
         tasks.retain(|task| {
             matches!(task.state, State::Done | State::Review)
                 && before.get(&task.id).is_none_or(|old| old.state != task.state)
         });
-        Ok(tasks)
+        Ok((after, tasks))
     }
 
     fn message(&self, tasks: &[Task]) -> String {

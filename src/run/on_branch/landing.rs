@@ -47,7 +47,8 @@ pub fn land(
     for passed in batch {
         let Some((assessment, end, message)) = outcome(context, hub.tasks.plan(), passed) else { return Ok(()) };
         if let Some((end, text)) = end.as_ref().zip(files.get_mut(hub.plan_path())) {
-            *text = ticked(Plan::parse(String::from_utf8_lossy(text).into_owned())?, end).into_bytes();
+            *text =
+                ticked(hub.tasks.plan().with_text(String::from_utf8_lossy(text).into_owned())?, end).into_bytes();
         }
         parts.push((files.clone(), message, assessment, end));
     }
@@ -91,7 +92,9 @@ fn outcome(context: &Context, plan: &Plan, passed: &Passed) -> Option<(Assessmen
         (State::Blocked | State::Skipped | State::Review, ..) => None,
         (State::Done, ..) => unclosed(Verdict::Withdrawn),
         // Another agent may have added a subtask.
-        _ if plan.descendants(in_file).iter().any(|subtask| !subtask.state.is_worked()) => {
+        _ if plan.work(in_file).blocked_box().is_some()
+            || plan.work(in_file).subtasks().any(|subtask| !subtask.state.is_worked()) =>
+        {
             unclosed(Verdict::Progress)
         }
         (_, Some(end), Some(review)) if end.state == State::Done => {
@@ -108,7 +111,7 @@ fn note_of(end: &TaskEnd) -> Vec<String> {
 fn ticked(plan: Plan, end: &TaskEnd) -> String {
     let mut edit = plan.edit();
     if let Some(task) = plan.get(&end.id) {
-        edit.state(task, end.state);
+        edit.state(task, end.state).steps(&end.steps, end.state);
         note_of(end).iter().for_each(|note| _ = edit.note(task, &Time::now().stamp(), note));
     }
     edit.apply()
@@ -122,7 +125,13 @@ pub fn close(context: &Context, hub: &mut Hub, landings: &[Landing]) -> Result<(
         if let Some(end) = &mut end {
             for state in [State::InProgress, State::Open] {
                 if hub.tasks.state_of(&task) == Some(state) {
-                    hub.tasks.transition(&events, &task, state, end.state, &note_of(end))?;
+                    hub.tasks.transition_with_steps(
+                        &events,
+                        (&task, &end.steps),
+                        state,
+                        end.state,
+                        &note_of(end),
+                    )?;
                 }
             }
             // The owner's command stands, even one that came as the branch moved.

@@ -7,6 +7,7 @@ use super::landing::{self, Passed};
 use super::worktree::Worktree;
 use crate::branch::memory::{self, Files};
 use crate::document::task::State;
+use crate::document::work::Work;
 use crate::error::Result;
 use crate::git::{Index, TreeId};
 use crate::journal::{Assessment, Candidate, Event, Failure, FailureKind, TaskId, Verdict, Verifier};
@@ -32,7 +33,7 @@ pub fn merge(context: &Context, crew: &Crew, tasks: &[TaskRun], gate: Gate) -> R
         && !task.is_stale
         && candidate.gate_passed == (gate == Gate::Binding)
         && (candidate.is_short_of_its_check()
-            || candidate.check == hub.tasks.plan().get(&task.id).and_then(|task| task.check.clone()))
+            || candidate.check == hub.tasks.plan().work_of(&task.id).and_then(Work::command))
         && candidate.memory == memory::digest(&files)
         && hub.code_changes(&candidate.shelf.base, hub.tip())?.is_empty()
     {
@@ -92,7 +93,7 @@ fn verify_and_land(
     let context = &Context { events: outer.events.about(&first.id), ..*outer };
     let workspace = &mut worktree.workspace;
     let check_of =
-        |passed: &Passed| Some((passed.task.clone(), workspace.tasks.plan().get(&passed.task.id)?.check.clone()?));
+        |passed: &Passed| Some((passed.task.clone(), workspace.tasks.plan().work_of(&passed.task.id)?.command()?));
     let other_checks =
         batch[1..].iter().filter(|passed| !passed.candidate.is_short_of_its_check()).filter_map(check_of).collect();
     let task = TaskRun { saved: None, committed_files: BTreeSet::new(), ..first.clone() };

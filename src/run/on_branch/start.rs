@@ -9,7 +9,6 @@ use super::source::Source;
 use super::worktree::Worktree;
 use super::{OnBranch, close, join};
 use crate::branch::is_merged;
-use crate::document::plan::Plan;
 use crate::document::task::Task;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Git, Index, diff, worktree};
@@ -149,10 +148,10 @@ fn owners_commit(context: &Context, source: &Source, branch: &mut Branch, is_res
 /// Otherwise the run would end as finished, with tasks that the owner sees left open.
 fn require_same_tasks(source: &Source, branch: &Branch, tip: &CommitId) -> Result<()> {
     let (git, own) = (&source.git, source.settings.store.read_plan().unwrap_or_default());
-    let theirs = Plan::parse(git.text_at(tip, &source.shared.plan)?.unwrap_or_default())?;
+    let theirs = own.with_text(git.text_at(tip, &source.shared.plan)?.unwrap_or_default())?;
     let common =
         git.merge_base("HEAD", tip)?.map(|base| git.text_at(&base, &source.shared.plan)).transpose()?.flatten();
-    let common = Plan::parse(common.unwrap_or_default()).unwrap_or_default();
+    let common = own.with_text(common.unwrap_or_default()).unwrap_or_default();
     let is_lacking =
         |task: &&Task| !task.state.is_finished() && theirs.get(&task.id).or(common.get(&task.id)).is_none();
     let Some(task) = own.tasks.iter().find(is_lacking) else { return Ok(()) };

@@ -105,9 +105,9 @@ fn rivals_checks(context: &Context, worktree: &mut Worktree, saved: &Shelf) -> R
     let log = ["log", "--no-show-signature", "--format=%(trailers:key=Ctx-Task,valueonly)", &range, "--"];
     let ids = worktree.git().call(&log).text()?;
     let workspace = &mut worktree.workspace;
-    let tasks = ids.lines().filter_map(|id| workspace.tasks.plan().get(id));
+    let landed = ids.lines().filter_map(|id| workspace.tasks.plan().work_of(id));
     let mut checks = Vec::new();
-    for (task, command) in tasks.filter_map(|task| Some((task, task.check.clone()?))).take(MOST_RIVALS) {
+    for (task, command) in landed.filter_map(|work| Some((work.task, work.command()?))).take(MOST_RIVALS) {
         let about = TaskRun { id: task.id.clone().into(), title: task.title.clone(), ..TaskRun::default() };
         let check = verify::baseline(context, &mut workspace.checkout, (Verifier::Check, &command), Some(&about))?;
         checks.extend(check.is_some_and(|check| check.passed).then_some((about, command)));

@@ -121,7 +121,13 @@ impl World {
             Step::Start(id) => self.emit(
                 Some(&id),
                 worker,
-                Event::TaskStarted { id: id.clone(), title: String::new(), check_passed_before: None, check: None },
+                Event::TaskStarted {
+                    id: id.clone(),
+                    title: String::new(),
+                    check_passed_before: None,
+                    check: None,
+                    steps: Vec::new(),
+                },
             ),
             Step::Attempt(id) => self.attempt(&id, worker, tip, budget),
             Step::Merge(ids) => self.merge(&ids, tip),

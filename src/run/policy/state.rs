@@ -1,6 +1,7 @@
 //! What the policy remembers of a run, folded from the journal. That is why a killed run resumes with nothing lost.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::backoff::Availability;
@@ -80,6 +81,7 @@ pub struct RunState {
     idle_in_a_row: u32,
     has_changed_anything: bool,
     has_parked_idle: bool,
+    plan_moved_to: Option<PathBuf>,
     failed_in_a_row: u32,
     fruitless_denials: Vec<String>,
     availability: Availability,
@@ -107,7 +109,8 @@ impl RunState {
                 self.accept_checkpoint(commit, buried);
                 self.end_check = None;
             }
-            Event::TaskStarted { id, title, check_passed_before, check } => {
+            Event::PlanMoved { to } => self.plan_moved_to = Some(to.clone()),
+            Event::TaskStarted { id, title, check_passed_before, check, steps } => {
                 let (title, base) = (title.clone(), self.checkpoint.clone());
                 let task = TaskRun {
                     id: id.clone(),
@@ -116,6 +119,7 @@ impl RunState {
                     worker: record.worker,
                     check_passed_before: *check_passed_before,
                     check: check.clone(),
+                    steps: steps.clone(),
                     ..TaskRun::default()
                 };
                 self.tasks.insert(id.clone(), task);
@@ -361,6 +365,10 @@ impl RunState {
     /// Whether agents were idle, and none has changed anything.
     pub fn was_only_idle(&self) -> bool {
         self.has_parked_idle && !self.has_changed_anything
+    }
+
+    pub fn plan_moved_to(&self) -> Option<&PathBuf> {
+        self.plan_moved_to.as_ref()
     }
 
     pub fn is_failing(&self) -> bool {

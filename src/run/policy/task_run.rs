@@ -53,6 +53,7 @@ pub struct TaskRun {
     pub check_passed_before: Option<bool>,
     /// The check that it had then.
     pub check: Option<String>,
+    pub steps: Vec<String>,
     /// The number of its latest iteration.
     pub iteration: u32,
     /// That of its latest iteration, in a run that has several.

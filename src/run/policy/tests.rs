@@ -148,7 +148,13 @@ impl World {
                 let check_passed_before = self.tasks.entry(id.clone()).or_default().check;
                 self.emit(
                     Some(&id),
-                    Event::TaskStarted { id: id.clone(), title: String::new(), check_passed_before, check: None },
+                    Event::TaskStarted {
+                        id: id.clone(),
+                        title: String::new(),
+                        check_passed_before,
+                        check: None,
+                        steps: Vec::new(),
+                    },
                 );
             }
             Step::Attempt(id) => self.attempt(&id, assignment, agent),

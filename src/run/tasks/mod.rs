@@ -9,14 +9,16 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::events::Events;
+use super::policy::TaskRun;
 use crate::clock::Time;
 use crate::document::merge::{Contents, merge};
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{Edit, NewTask, Place};
 use crate::document::queue::Queue;
 use crate::document::task::{REVIEW_NOTE, State, Task};
+use crate::document::work::Work;
 use crate::error::Result;
-use crate::journal::RunDir;
+use crate::journal::{RunDir, TaskEnd};
 use crate::store::config::AddedTasks;
 use crate::store::live::{self, Message};
 use crate::store::update::{Change, Origin, Update};
@@ -123,14 +125,19 @@ impl TaskList {
     /// hand in it. Only the assigned task's tick may be the run's own, swept up.
     pub fn take_in_commit(&mut self, old: &str, new: &str, assigned: Option<&str>) -> Result<()> {
         let merged = merge(Contents::Tasks, old, &self.plan.text, new);
-        let Some(mut plan) = Plan::parse(merged.text).ok().filter(|plan| plan.text != self.plan.text) else {
+        let Some(mut plan) = self.plan.with_text(merged.text).ok().filter(|plan| plan.text != self.plan.text)
+        else {
             return Ok(());
         };
         if let Some((task, was)) = assigned
             .and_then(|id| plan.get(id).zip(self.state_of(id)))
             .filter(|(task, _)| matches!(task.state, State::Done | State::Review))
         {
-            plan = self.store.parse_plan(plan.edit().state(task, was).apply())?;
+            let mut edit = plan.edit();
+            for step in plan.work(task).boxes().filter(|step| step.state == task.state) {
+                edit.state(step, self.state_of(&step.id).unwrap_or(was));
+            }
+            plan = self.store.parse_plan(edit.apply())?;
         }
         self.plan = plan;
         file::write_state(&self.copy, self.plan.text.as_bytes())
@@ -139,7 +146,7 @@ impl TaskList {
     /// Takes in what a worker changed in its copy of the file, from `old` to `new`. That closes no task. Returns
     /// false if some of it conflicts, and is left out.
     pub fn take_in_copy(&mut self, events: &Events, old: &str, new: &str) -> Result<bool> {
-        let (before, now) = (Plan::parse(old.into())?, Plan::parse(new.into())?);
+        let (before, now) = (self.plan.with_text(old.into())?, self.plan.with_text(new.into())?);
         let mut edit = now.edit();
         let was: HashMap<&str, State> = before.tasks.iter().map(|task| (&*task.id, task.state)).collect();
         for task in now.tasks.iter().filter(|task| matches!(task.state, State::Done | State::Review)) {
@@ -193,13 +200,24 @@ impl TaskList {
         to: State,
         notes: &[String],
     ) -> Result<bool> {
+        self.transition_with_steps(events, (id, &[]), from, to, notes)
+    }
+
+    pub fn transition_with_steps(
+        &mut self,
+        events: &Events,
+        (id, steps): (&str, &[String]),
+        from: State,
+        to: State,
+        notes: &[String],
+    ) -> Result<bool> {
         let stamp = Time::now().stamp();
         let mut is_made = false;
         self.change(events, Some(id), Effect::Now, |plan, edit| {
             let task = plan.get(id).filter(|task| task.state == from);
             is_made = task.is_some();
             let Some(task) = task else { return };
-            edit.state(task, to);
+            edit.state(task, to).steps(steps, to);
             for note in notes.iter().filter(|note| task.notes.last().is_none_or(|last| last.text != **note)) {
                 edit.note(task, &stamp, note);
             }
@@ -208,18 +226,19 @@ impl TaskList {
         Ok(is_made)
     }
 
-    /// Ticks the task in the file, or with a reason puts it in review, unless it may no longer be closed. Until `committed` is called the tick is only
-    /// a claim, which the next sync takes back.
-    pub fn begin_closing(&mut self, events: &Events, id: &str, why_review: Option<&str>) -> Result<Synced> {
+    /// Ticks the task in the file, or puts it in review, unless it may no longer be closed. Until `committed` is
+    /// called the tick is only a claim, which the next sync takes back.
+    pub fn begin_closing(&mut self, events: &Events, end: &TaskEnd) -> Result<Synced> {
         let stamp = Time::now().stamp();
-        self.change(events, Some(id), Effect::OnceCommitted, |plan, edit| {
-            let is_closable = |task: &&Task| {
-                matches!(task.state, State::Open | State::InProgress)
-                    && plan.descendants(task).iter().all(|subtask| subtask.state.is_worked())
+        self.change(events, Some(&end.id), Effect::OnceCommitted, |plan, edit| {
+            let is_closable = |work: &Work| {
+                matches!(work.task.state, State::Open | State::InProgress)
+                    && work.blocked_box().is_none()
+                    && work.subtasks().all(|subtask| subtask.state.is_worked())
             };
-            if let Some(task) = plan.get(id).filter(is_closable) {
-                edit.state(task, if why_review.is_some() { State::Review } else { State::Done });
-                why_review.iter().for_each(|why| _ = edit.note(task, &stamp, &format!("{REVIEW_NOTE}{why}")));
+            if let Some(Work { task, .. }) = plan.work_of(&end.id).filter(is_closable) {
+                edit.state(task, end.state).steps(&end.steps, end.state);
+                end.reason.iter().for_each(|why| _ = edit.note(task, &stamp, &format!("{REVIEW_NOTE}{why}")));
             }
         })
     }
@@ -243,7 +262,7 @@ impl TaskList {
             let is_it = |task: &&Task| task.state == State::Review && task.title == title;
             if !plan.tasks.iter().any(|task| is_it(&task)) {
                 let task = NewTask { text: title.into(), state: Some(State::Review), ..NewTask::default() };
-                plan = Plan::parse(plan.add(&task, &Place::Current, &stamp)?.0)?;
+                plan = plan.with_text(plan.add(&task, &Place::Current, &stamp)?.0)?;
             }
             let mut edit = plan.edit();
             plan.tasks.iter().find(is_it).map(|task| edit.note(task, &stamp, &format!("{REVIEW_NOTE}{why}")));
@@ -253,13 +272,13 @@ impl TaskList {
     }
 
     /// For a task whose closing was cut short: takes it to have ended in this state, or else to be in progress.
-    pub fn assume(&mut self, id: &str, end: Option<State>) -> Result<()> {
+    pub fn assume(&mut self, TaskRun { id, steps, .. }: &TaskRun, end: Option<State>) -> Result<()> {
         self.closing = None;
         if let Some(task) =
             self.plan.get(id).filter(|task| end.map_or(task.state == State::Done, |end| task.state != end))
         {
-            let state = end.unwrap_or(State::InProgress);
-            self.plan = self.store.parse_plan(self.plan.edit().state(task, state).apply())?;
+            let (state, steps) = end.map_or((State::InProgress, &[][..]), |end| (end, steps));
+            self.plan = self.store.parse_plan(self.plan.edit().state(task, state).steps(steps, state).apply())?;
             file::write_state(&self.copy, self.plan.text.as_bytes())?;
         }
         Ok(())
@@ -299,7 +318,9 @@ impl TaskList {
             for task in
                 plan.tasks.iter().filter(|task| task.state.is_finished() && !is_finished_in(&trusted, &task.id))
             {
-                if assigned == Some(&task.id) || !is_finished_in(committed, &task.id) {
+                if plan.work(task).boxes().any(|step| assigned == Some(&step.id))
+                    || !is_finished_in(committed, &task.id)
+                {
                     edit.state(task, State::Open);
                     titles.push(task.title.clone());
                 }
@@ -385,9 +406,15 @@ impl TaskList {
         let mut plan = self.plan.clone();
         let mut owners = Vec::new();
         let mut synced = Synced::default();
+        let own = assigned.and_then(|id| self.plan.work_of(id)).into_iter().flat_map(Work::boxes);
+        let own: HashSet<&String> = own.filter(|step| !step.state.is_worked()).map(|step| &step.id).collect();
+        let mut claimed = HashSet::new();
         for message in live::inbox(&self.store) {
             match message {
-                Message::Claim { id } if assigned == Some(&id) => synced.claimed = true,
+                Message::Claim { id } if own.contains(&id) => {
+                    claimed.insert(id);
+                    synced.claimed = claimed.len() == own.len();
+                }
                 Message::Claim { id } => synced.reversals.push(refused_claim(plan.get(&id), &id)),
                 Message::Owner { plan: path, update }
                     if update.concerns_plan() && self.store.absolute(&path) != self.store.plan => {}
@@ -404,7 +431,7 @@ impl TaskList {
 
     fn replay(&self, plan: Plan, update: &Update, stamp: &str) -> Plan {
         let applied = apply_to_plan(&self.store, &plan, update, Origin::Owner, stamp).ok();
-        applied.and_then(|(text, _)| Plan::parse(text?).ok()).unwrap_or(plan)
+        applied.and_then(|(text, _)| plan.with_text(text?).ok()).unwrap_or(plan)
     }
 
     fn reconcile(

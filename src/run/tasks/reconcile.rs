@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use crate::document::plan::Plan;
 use crate::document::task::{ADDED_TAG, BLOCKED_NOTE, CONSENT_TAG, PROPOSED, State, Task};
+use crate::document::work::Work;
 use crate::error::Result;
-use crate::text::{code_span, excerpt, one_line};
+use crate::text::{code_span, excerpt, one_line, some_of};
 
 #[derive(Debug, Default)]
 pub struct Reconciled {
@@ -34,6 +35,9 @@ impl Reconciler<'_> {
         let now = self.without_new_consent(now, &mut result.reversals)?;
         let earlier: HashMap<&str, &Task> = self.before.tasks.iter().map(|task| (task.id.as_str(), task)).collect();
         let mut edit = now.edit();
+        let steps = self.assigned.and_then(|id| self.before.work_of(id)).into_iter().flat_map(Work::boxes);
+        let steps: Vec<&str> = steps.filter(|step| !step.state.is_worked()).map(|step| &*step.id).collect();
+        let mut ticked: Vec<&Task> = Vec::new();
         for task in &now.tasks {
             let before = earlier.get(task.id.as_str()).copied();
             let was = before.map_or(State::Open, |before| before.state);
@@ -46,8 +50,8 @@ impl Reconciler<'_> {
                     .push(format!("put \"{name}\" back in review: only the owner can approve or reject it"));
             } else if matches!(state, State::Done | State::Review) && was != state {
                 state = was;
-                match self.assigned == Some(&task.id) {
-                    true => result.claimed = true,
+                match steps.contains(&&*task.id) {
+                    true => ticked.push(task),
                     false => result
                         .reversals
                         .push(format!("reopened \"{name}\": it was ticked, but it is not this iteration's task")),
@@ -60,7 +64,9 @@ impl Reconciler<'_> {
             }
             let added_during = before.map_or(self.assigned, |before| before.added_during.as_deref());
             let is_held = before.is_none() && added_during.is_some() && self.holds_new_tasks;
-            let doubt = doubt(before, task, deleted.contains(&task.id)).filter(|_| was != State::Review);
+            let doubt = doubt(before, task, deleted.contains(&task.id))
+                .or_else(|| self.gate_doubt(before, now.work(task)))
+                .filter(|_| was != State::Review);
             edit.state(task, if doubt.is_some() || is_held { State::Blocked } else { state });
             if let Some(during) = added_during.filter(|during| task.added_during.as_deref() != Some(during)) {
                 edit.tag(task, ADDED_TAG, during);
@@ -83,8 +89,34 @@ impl Reconciler<'_> {
                 None => {}
             }
         }
-        result.plan = Plan::parse(edit.apply())?;
+        result.claimed = !ticked.is_empty() && ticked.len() == steps.len();
+        result.plan = now.with_text(edit.apply())?;
+        // Steps are ticked together, so the next agent learns from a note how far this one came.
+        if let Some(lead) =
+            self.assigned.and_then(|id| result.plan.get(id)).filter(|_| !ticked.is_empty() && !result.claimed)
+        {
+            let titles = some_of(ticked.iter().map(|step| format!("\"{}\"", excerpt(&step.title, 60))), 12);
+            let note = format!("an agent had got through these steps: {titles}");
+            result.plan = now.with_text(result.plan.edit().note(lead, self.stamp, &note).apply())?;
+        }
         Ok(result)
+    }
+
+    /// A heading's gate is guarded like a check. A new task may go under a gate that was there before.
+    fn gate_doubt(&self, before: Option<&Task>, work: Work) -> Option<String> {
+        let (old, new) = (before.and_then(|task| self.before.work(task).gate()), work.gate());
+        let mut gates =
+            work.plan.outline.ancestry(work.task.heading).map(|index| &work.plan.outline.headings[index].gate);
+        let is_same = match before {
+            Some(before) => before.state.is_finished() || old == new,
+            None => {
+                gates.all(|gate| gate.is_none() || self.before.outline.headings.iter().any(|old| old.gate == *gate))
+            }
+        };
+        let (old, new) = (show(old.as_deref()), show(new.as_deref()));
+        (!is_same).then(|| {
+            format!("its gate was changed during the run, from {old} to {new}; answer to confirm the gate")
+        })
     }
 
     /// Only the owner can allow changes to the tests.
@@ -111,7 +143,7 @@ impl Reconciler<'_> {
             ));
             ranges.iter().for_each(|range| _ = edit.remove_tags(range.clone(), CONSENT_TAG));
         }
-        if places.is_empty() { Ok(now) } else { Plan::parse(edit.apply()) }
+        if places.is_empty() { Ok(now) } else { now.with_text(edit.apply()) }
     }
 
     fn missing<'a>(&'a self, now: &Plan) -> Vec<&'a Task> {
@@ -137,7 +169,7 @@ impl Reconciler<'_> {
             &text[old.layout.head.start..old.layout.mark.start],
             &text[old.layout.mark.end..old.layout.head.end]
         );
-        Plan::parse(now.edit().head(task, &ticked).note(task, self.stamp, &remark).apply())
+        now.with_text(now.edit().head(task, &ticked).note(task, self.stamp, &remark).apply())
     }
 
     fn put_back_deleted(&self, mut now: Plan) -> Result<(Plan, HashSet<String>)> {
@@ -150,7 +182,7 @@ impl Reconciler<'_> {
             now = self.before.clone();
         } else {
             for task in &missing {
-                now = Plan::parse(now.restore(self.before, task)?)?;
+                now = now.with_text(now.restore(self.before, task)?)?;
             }
         }
         Ok((now, missing.into_iter().map(|task| task.id.clone()).collect()))
@@ -161,7 +193,6 @@ impl Reconciler<'_> {
 fn doubt(before: Option<&Task>, task: &Task, was_deleted: bool) -> Option<String> {
     let confirm_drop = "skip it with `ctx task skip` if you meant that, or answer to have it done";
     let old_check = before.and_then(|before| before.check.as_deref());
-    let show = |check: Option<&str>| check.map_or("none".into(), |check| code_span(&excerpt(check, 400)));
     if was_deleted && !task.state.is_finished() {
         Some(format!("it was deleted or reworded during the run; {confirm_drop}"))
     } else if task.state == State::Skipped && before.is_none_or(|before| before.state != State::Skipped) {
@@ -177,6 +208,10 @@ fn doubt(before: Option<&Task>, task: &Task, was_deleted: bool) -> Option<String
     } else {
         None
     }
+}
+
+fn show(command: Option<&str>) -> String {
+    command.map_or("none".into(), |command| code_span(&excerpt(command, 400)))
 }
 
 /// Box lines are accounted for by their ids, and finished tasks may have been archived.

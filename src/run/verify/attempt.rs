@@ -7,6 +7,7 @@ use super::checks::Verified;
 use super::evidence::Evidence;
 use crate::document::plan::Plan;
 use crate::document::task::State;
+use crate::document::work::Work;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::git::diff::Commits;
@@ -109,9 +110,10 @@ impl Attempt {
 
     /// Takes in what a sync of the task file found.
     pub fn note_plan(&mut self, plan: &Plan, synced: &Synced) {
-        let task = plan.get(&self.assignment.task.id);
-        let subtasks = task.map_or(&[][..], |task| plan.descendants(task));
-        let blocked_in_file = task.filter(|task| task.state == State::Blocked).map(|task| plan.why_blocked(task));
+        let work = plan.work_of(&self.assignment.task.id);
+        let task = work.map(|work| work.task);
+        let subtasks: Vec<_> = work.into_iter().flat_map(Work::subtasks).collect();
+        let blocked_in_file = work.and_then(Work::blocked_box).map(|task| plan.why_blocked(task));
         let seen = &mut self.seen;
         seen.withdrawn = synced.withdrawn;
         seen.blocked = blocked_in_file.or(seen.blocked.take()).filter(|_| !synced.withdrawn);

@@ -91,7 +91,8 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
     }
     let passed_before = |number: usize, kind: Verifier| match kind {
         Verifier::Gate => attempt.assignment.gate == Gate::Binding,
-        _ => number < attempt.checks.len() && run.check_passed_before == Some(true),
+        // With no check of its own, what ran for the task is its heading's gate.
+        _ => number < attempt.checks.len() && run.check_passed_before != Some(false),
     };
     let present: Vec<Present> = checks
         .iter()

@@ -30,6 +30,7 @@ use super::context::Context;
 use super::policy::{Gate, TaskRun};
 use super::workspace::Workspace;
 use crate::document::task::{UNRUNNABLE_CHECK, read_check, read_note};
+use crate::document::work::Work;
 use crate::error::{Error, Kind, Result};
 use crate::git::TreeId;
 use crate::journal::{Check, Event, Failure, FailureKind, Verdict, Verifier};
@@ -149,12 +150,13 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     (attempt.verified, attempt.seen.failure, attempt.seen.check) = (None, None, None);
     (attempt.evidence, attempt.seen.needs_review) = Default::default();
     let task = attempt.assignment.task.clone();
-    let own_check = workspace.tasks.plan().get(&task.id).and_then(|task| task.check.clone());
+    let work = workspace.tasks.plan().work_of(&task.id);
+    let own_check = work.and_then(Work::check);
     // What an earlier check did before the work says nothing of one that the owner has put in its place.
     if task.check.is_some() && task.check != own_check {
         attempt.assignment.task.check_passed_before = own_check.as_ref().map(|_| true);
     }
-    let own_check = own_check.filter(|_| !attempt.assignment.skips_own_check);
+    let own_check = work.and_then(if attempt.assignment.skips_own_check { Work::gate } else { Work::command });
     let is_worth_checking = attempt.seen.is_worth_checking(own_check.is_some());
     if !is_worth_checking && !attempt.is_accepted() {
         return Ok(());

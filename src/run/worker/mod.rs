@@ -1,5 +1,6 @@
 //! A worker makes one attempt in one checkout: a fresh agent, a look at what it did, and the checks.
 
+mod moved_plan;
 mod output;
 pub mod prompt;
 
@@ -17,6 +18,7 @@ use crate::agent::trouble::{Kind, remedy};
 use crate::clock::Time;
 use crate::document::entry::EntryKind;
 use crate::document::queue::Queue;
+use crate::document::work::Work;
 use crate::error::{Error, Result};
 use crate::git::ignore;
 use crate::journal::{Event, Role, TaskEnd, TaskId, Verdict, Verifier};
@@ -30,12 +32,13 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
     let checkout = &mut workspace.checkout;
     let snapshot = checkout.current(context)?;
     checkout.files.accept_surroundings(&snapshot)?;
-    let task = workspace.tasks.plan().get(id).filter(|_| *id != TaskId::Until);
-    let title = task
-        .map(|task| task.title.clone())
+    let work = workspace.tasks.plan().work_of(id).filter(|_| *id != TaskId::Until);
+    let steps = work.into_iter().flat_map(Work::other_steps).map(|step| step.id.clone()).collect();
+    let title = work
+        .map(|work| work.title().to_owned())
         .or(context.settings.goal.clone())
         .unwrap_or(prompt::REPAIR_TITLE.into());
-    let (check, mut check_passed_before) = (task.and_then(|task| task.check.clone()), None);
+    let (check, mut check_passed_before) = (work.and_then(Work::check), None);
     if let Some(command) = &check {
         let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
         let Some(check) = verify::baseline(context, checkout, (Verifier::Check, command), Some(&about))? else {
@@ -48,7 +51,7 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
             ));
         }
     }
-    context.events.record(Event::TaskStarted { id: id.clone(), title, check_passed_before, check })
+    context.events.record(Event::TaskStarted { id: id.clone(), title, check_passed_before, check, steps })
 }
 
 /// `run_started` tells the owner's old files from the agent's new ones.
@@ -90,6 +93,7 @@ pub fn attempt(
     let tampered = guards.backup.tampering(store);
     file::create_dir(&store.dir)?;
     other_plan::reconcile(context)?;
+    moved_plan::notice(context, checkout, queue, &assignment.task)?;
     let synced = tasks.sync(&context.events, Some(&assignment.task.id))?;
     let snapshot = spare_unignored(context, checkout, run_started)?;
 

@@ -28,13 +28,16 @@ pub struct OutputReader<'a> {
     tasks: &'a mut TaskList,
     task: TaskRun,
     report: AgentReport,
+    /// The boxes of its task that it has not said are done.
+    unclaimed: Vec<String>,
     tags: usize,
     warnings: usize,
 }
 
 impl<'a> OutputReader<'a> {
     pub fn new(context: &'a Context<'a>, tasks: &'a mut TaskList, task: TaskRun) -> Self {
-        OutputReader { context, tasks, task, report: AgentReport::default(), tags: 0, warnings: 0 }
+        let unclaimed = task.steps.iter().cloned().chain([task.id.to_string()]).collect();
+        OutputReader { context, tasks, task, unclaimed, report: AgentReport::default(), tags: 0, warnings: 0 }
     }
 
     pub fn finish(self) -> AgentReport {
@@ -105,9 +108,14 @@ impl<'a> OutputReader<'a> {
             Ok(Found::InPlan(task)) => *query = task.id.clone(),
             _ => {}
         }
+        let is_step = query == own_id || self.task.steps.contains(query);
         match (change, found) {
-            (Change::Complete, _) if query == own_id => self.report.claimed = true,
-            (Change::Block(reason), _) if query == own_id => self.report.blocked = Some(reason.clone()),
+            (Change::Complete, _) if is_own => self.report.claimed = true,
+            (Change::Complete, _) if is_step => {
+                self.unclaimed.retain(|id| id != query);
+                self.report.claimed |= self.unclaimed.is_empty();
+            }
+            (Change::Block(reason), _) if is_step => self.report.blocked = Some(reason.clone()),
             (Change::Complete, Ok(Found::InPlan(task))) if !task.state.is_finished() && self.tags < MOST_TAGS => {
                 self.tags += 1;
                 self.context.events.reversals([refused_claim(Some(task), query)]);
