@@ -60,6 +60,7 @@ fn list(store: &Store, kind: EntryKind, all: bool, json: JsonArg) -> Result<()> 
             json!({
                 "id": entry.id, "title": entry.title, "date": entry.date(),
                 "file": store.name(&file.path), "line": entry.line, "superseded": entry.superseded,
+                "status": entry.status,
             })
         });
         out::json(&rows.collect::<Vec<_>>());
@@ -67,7 +68,11 @@ fn list(store: &Store, kind: EntryKind, all: bool, json: JsonArg) -> Result<()> 
         out::line(format!("no {0}s yet; add one with: ctx add {0} \"TEXT\"", kind.name()));
     } else {
         out::lines(entries.iter().map(|(_, entry)| {
-            let mark = if entry.superseded { " (superseded)" } else { "" };
+            let status = entry.status.as_ref().filter(|_| entry.form == crate::document::entry::Form::Record);
+            let mark = status
+                .map(|status| format!(" ({status})"))
+                .or(entry.superseded.then(|| " (superseded)".into()))
+                .unwrap_or_default();
             format!("{}  {:10}  {}{mark}", entry.id, entry.date().unwrap_or("-"), entry.title)
         }));
     }

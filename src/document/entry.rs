@@ -39,6 +39,8 @@ impl EntryKind {
 pub enum Form {
     Heading(usize),
     Bullet,
+    /// A whole file.
+    Record,
 }
 
 #[derive(Debug, Clone)]
@@ -53,6 +55,8 @@ pub struct Entry {
     pub range: Range<usize>,
     pub body_start: usize,
     pub form: Form,
+    /// As written.
+    pub status: Option<String>,
     pub superseded: bool,
     /// Where the comment that holds it starts. Early Go releases wrote entries inside the template's comment.
     pub comment_start: Option<usize>,
@@ -206,6 +210,7 @@ impl Entries<'_> {
             let retired =
                 ["superseded", "deprecated"].iter().any(|word| strip_prefix_ignoring_case(status, word).is_some());
             entry.superseded |= retired;
+            entry.status = Some(crate::text::excerpt(status.trim_end_matches(['*', '~', '_']), 200));
         } else if item.starts_with("~~Superseded") {
             entry.superseded = true;
         } else if entry.stamp.is_none() {
@@ -217,7 +222,7 @@ impl Entries<'_> {
 }
 
 /// The value of `**Label**: value`, `**Label:** value` or `Label: value`.
-fn field<'a>(line: &'a str, label: &str) -> Option<&'a str> {
+pub(super) fn field<'a>(line: &'a str, label: &str) -> Option<&'a str> {
     let rest = strip_prefix_ignoring_case(line.trim_start_matches('*'), label)?;
     Some(rest.trim_start_matches('*').strip_prefix(':')?.trim_start_matches('*').trim_start())
 }
@@ -240,6 +245,7 @@ fn header(line: &Line, text: &str, form: Form) -> Entry {
         range: line.start..line.next,
         body_start: line.next,
         form,
+        status: None,
         superseded: false,
         comment_start: None,
     }

@@ -111,7 +111,7 @@ pub fn mark_superseded(text: &str, entry: &Entry, by: &str) -> String {
     let line = format!("~~Superseded by {}~~\n", escape::inline(by));
     let mut splices = Splices::new(text);
     match entry.form {
-        Form::Heading(_) => splices.insert_block(entry.body_start, &line).apply(),
+        Form::Heading(_) | Form::Record => splices.insert_block(entry.body_start, &line).apply(),
         Form::Bullet => splices.insert_lines(entry.range.end, &format!("  {line}")).apply(),
     }
 }

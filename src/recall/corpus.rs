@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::document::convention::conventions;
-use crate::document::entry::EntryKind;
+use crate::document::entry::{Entry, EntryKind};
 use crate::document::id::Ids;
 use crate::document::lines::without_comments;
 use crate::document::outline::Outline;
 use crate::document::plan::Plan;
+use crate::document::record;
 use crate::error::{Error, Result};
 use crate::store::{ARCHIVE, SESSIONS, Store, file};
 
@@ -60,6 +61,11 @@ impl Item {
     fn new(id: String, title: String, line: usize, range: Range<usize>) -> Item {
         Item { id, title, line, range, stamp: None, superseded: false, finished: false }
     }
+
+    fn of_entry(entry: Entry) -> Item {
+        let Entry { id, title, line, range, stamp, superseded, .. } = entry;
+        Item { stamp, superseded, ..Item::new(id, title, line, range) }
+    }
 }
 
 /// One file's items, all of one kind.
@@ -102,13 +108,21 @@ impl Corpus {
     pub fn load(store: &Store, kinds: &[Kind]) -> Corpus {
         let mut corpus = Corpus::default();
         corpus.add(store, kinds, None);
+        // The root's tasks and documents are about other work.
+        let entries: Vec<Kind> =
+            kinds.iter().copied().filter(|kind| !matches!(kind, Kind::Task | Kind::Section)).collect();
+        store.enclosing().iter().for_each(|root| corpus.add(root, &entries, Some("root")));
         corpus
     }
 
     pub fn add(&mut self, store: &Store, kinds: &[Kind], origin: Option<&str>) {
         let size = |path: PathBuf| path.metadata().map_or(0, |metadata| metadata.len());
         let bytes: u64 = EntryKind::ALL.iter().map(|&kind| size(store.entry_path(kind))).sum();
-        for loaded in super::in_parallel(kinds, bytes as usize, |&kind| load(store, kind)).into_iter().flatten() {
+        for loaded in super::in_parallel(kinds, bytes as usize, |&kind| load(store, kind))
+            .into_iter()
+            .flatten()
+            .chain(included(store, kinds))
+        {
             match loaded {
                 Ok(mut source) => {
                     if origin.is_some() {
@@ -156,17 +170,12 @@ fn load(store: &Store, kind: Kind) -> Vec<Result<Source>> {
         Kind::Decision | Kind::Learning => {
             match store.entries(if kind == Kind::Decision { EntryKind::Decision } else { EntryKind::Learning }) {
                 Err(error) => vec![Err(error)],
-                Ok(files) => {
-                    let item = |e: crate::document::entry::Entry| Item {
-                        stamp: e.stamp,
-                        superseded: e.superseded,
-                        ..Item::new(e.id, e.title, e.line, e.range)
-                    };
-                    files
-                        .into_iter()
-                        .map(|file| Ok(source(&file.path, file.text, file.entries.into_iter().map(item).collect())))
-                        .collect()
-                }
+                Ok(files) => files
+                    .into_iter()
+                    .map(|file| {
+                        Ok(source(&file.path, file.text, file.entries.into_iter().map(Item::of_entry).collect()))
+                    })
+                    .collect(),
             }
         }
         Kind::Convention => each(store.convention_paths(), &|_, text| {
@@ -180,7 +189,7 @@ fn load(store: &Store, kind: Kind) -> Vec<Result<Source>> {
                 .chain(store.task_archives())
                 .collect(),
             &|_, text| {
-                let plan = Plan::parse(text)?;
+                let plan = Plan::parse_as(text, store.dialect_of(&store.plan))?;
                 let item = |t: crate::document::task::Task| Item {
                     finished: t.state.is_finished(),
                     ..Item::new(t.id, t.title, t.line, t.layout.block.start..t.layout.own_end)
@@ -193,6 +202,27 @@ fn load(store: &Store, kind: Kind) -> Vec<Result<Source>> {
             Ok((text, items))
         }),
     }
+}
+
+/// Of the files outside the folder, a record is one decision, and any other is its sections.
+fn included(store: &Store, kinds: &[Kind]) -> Vec<Result<Source>> {
+    if !kinds.iter().any(|kind| matches!(kind, Kind::Decision | Kind::Section)) {
+        return Vec::new();
+    }
+    let source = |path: PathBuf| {
+        let (file, text) = (store.name(&path), file::read_required(&path)?);
+        let (kind, items) = match record::read(&text) {
+            Some(entry) => {
+                (Kind::Decision, vec![Item { id: Ids::default().derive('d', &file), ..Item::of_entry(entry) }])
+            }
+            None => (Kind::Section, sections(&file::file_name(&path), &file, &text)),
+        };
+        Ok(Source { kind, file, text, items, is_archived: false, origin: None })
+    };
+    let sources = store.included_paths().into_iter().map(source);
+    sources
+        .filter(|source: &Result<Source>| source.as_ref().map_or(true, |source| kinds.contains(&source.kind)))
+        .collect()
 }
 
 /// Markdown that is no list of ours, and no record of a run or copy of the tasks.

@@ -65,7 +65,9 @@ impl Transaction<'_> {
         if let Some((file, old)) = old.filter(|(_, old)| !old.superseded) {
             let text = self.read_for_edit(&file.path, "")?;
             let written = &file.text[old.range.clone()];
-            let moved = entry::entries(kind, &text)
+            let moved = store
+                .entries_in(kind, &file.path, &text)
+                .into_iter()
                 .find(|entry| text[entry.range.clone()].trim_end() == written.trim_end());
             let by = same.map_or_else(|| format!("[{stamp}] {}", result.title), |(_, entry)| entry.reference());
             moved.map_or(Ok(()), |old| self.write(&file.path, entry_edit::mark_superseded(&text, &old, &by)))?;
