@@ -24,7 +24,11 @@ pub struct Load {
 impl Load {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let store = context.store()?;
-        let documents = store.documents();
+        let mut documents = store.documents();
+        documents.splice(
+            ..0,
+            store.constitutions().into_iter().filter(|path| path.is_file() && !path.starts_with(&store.dir)),
+        );
         let names: Vec<String> = documents.iter().map(|path| store.name(path)).collect();
         let closing = |names: &[String]| {
             format!("Left out, in whole or part: {}. `ctx agent` picks by relevance.", names.join(", "))

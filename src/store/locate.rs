@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::config::{Config, GO_FILES};
-use super::{Store, TASKS};
+use super::{CONSTITUTION, Store, TASKS};
 use crate::error::{Error, Result};
 
 const DIR_NAME: &str = ".context";
@@ -83,6 +83,25 @@ impl Location {
 }
 
 impl Store {
+    /// The context folders above a package's, within its repository. The outermost is first.
+    pub fn enclosing(&self) -> Vec<Store> {
+        let Some(top) = work_tree_top(&self.root) else { return Vec::new() };
+        let above = self.root.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+        let store = |root: &Path| {
+            let dir = root.join(DIR_NAME);
+            let is_other = dir.is_dir() && dir != self.dir;
+            is_other.then(|| Store { plan: dir.join(TASKS), dir, root: root.to_owned(), config: Config::default() })
+        };
+        let mut stores: Vec<Store> = above.filter_map(store).collect();
+        stores.reverse();
+        stores
+    }
+
+    /// Those that hold here, the folder's own last. They need not exist.
+    pub fn constitutions(&self) -> Vec<PathBuf> {
+        self.enclosing().iter().chain([self]).map(|store| store.path(CONSTITUTION)).collect()
+    }
+
     pub fn require_dir(&self) -> Result<()> {
         if self.dir.is_dir() {
             return Ok(());

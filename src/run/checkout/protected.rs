@@ -13,7 +13,7 @@ use crate::git::Git;
 use crate::journal::{Failure, FailureKind, RunDir};
 use crate::process::shell;
 use crate::run::settings::Settings;
-use crate::store::{CONFIG, CONSTITUTION, Store, file};
+use crate::store::{CONFIG, Store, file};
 use crate::text::some_of;
 
 /// What is to be protected.
@@ -38,8 +38,9 @@ impl ProtectedPaths {
         let is_script = |path: &PathBuf| {
             file::read(path).is_ok() && !path.components().any(|part| part.as_os_str() == "node_modules")
         };
-        let named = [settings.prompt_path(), store.path(CONSTITUTION), store.path(CONFIG)]
+        let named = [settings.prompt_path(), store.path(CONFIG)]
             .into_iter()
+            .chain(store.constitutions())
             .chain(scripts.filter(is_script));
         let mut files: BTreeSet<PathBuf> =
             named.filter(|path| path.is_file()).filter_map(|path| tidy(&path)).collect();
