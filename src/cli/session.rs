@@ -98,7 +98,11 @@ impl SessionCommand {
             SessionCommand::Save { text, topic, force, json } => {
                 add::report(
                     &store.apply(
-                        &Update::Handoff { text: text_from(&text, None)?, topic },
+                        &Update::Handoff {
+                            text: text_from(&text, None)?,
+                            topic,
+                            author: crate::recall::handoff::author(&store),
+                        },
                         context.origin(),
                         force.secrets(),
                     )?,

@@ -9,7 +9,8 @@ use crate::document::task::{State, Task};
 use crate::drift;
 use crate::error::{Error, Result};
 use crate::recall::corpus::{Corpus, Kind};
-use crate::recall::packet::{DEFAULT_BUDGET, Material, Subject};
+use crate::recall::handoff;
+use crate::recall::packet::{self, DEFAULT_BUDGET, Material, Subject};
 use crate::recall::search::search;
 use crate::store::update::{Change, Document, Origin, Secrets, Update};
 use crate::store::{self, Store, file};
@@ -62,7 +63,10 @@ impl Call {
             let queue = self.store.queue(None)?;
             let material =
                 Material::gather(&self.store, self.global.as_ref(), &Subject::next_in(&self.store, &queue))?;
-            return Ok(material.markdown(self.store.config.token_budget.unwrap_or(DEFAULT_BUDGET)).0);
+            return Ok(material
+                .for_session(&self.store)
+                .markdown(self.store.config.token_budget.unwrap_or(DEFAULT_BUDGET))
+                .0);
         }
         self.read(
             FILES
@@ -75,28 +79,22 @@ impl Call {
 
     pub fn session_start(&self) -> Result<String> {
         let status = self.read(store::STATUS).unwrap_or_default();
+        let last = handoff::after_own(&self.store, without_comments(HANDOFF.content(&status).unwrap_or_default()));
         let parts = [
             (format!("Project {}", file::file_name(&self.store.root)), self.status()?),
-            (
-                "Constitution".into(),
-                without_comments(&file::read(&self.store.path(store::CONSTITUTION))?.unwrap_or_default()),
-            ),
+            ("Constitution".into(), packet::constitution(&self.store)?),
             ("Open tasks".into(), rows(&self.store.queue(None)?, false, 25)),
-            (
-                "Last handoff".into(),
-                clip(&without_comments(HANDOFF.content(&status).unwrap_or("None yet.")), 4000).into_owned(),
-            ),
+            ("Last handoff".into(), clip(if last.is_empty() { "None yet." } else { &last }, 4000).into_owned()),
         ];
-        Ok(parts
-            .map(|(heading, text)| {
-                format!("# {heading}\n\n{}\n", text.strip_prefix("# Constitution").unwrap_or(&text).trim())
-            })
-            .join("\n"))
+        Ok(parts.map(|(heading, text)| format!("# {heading}\n\n{}\n", text.trim())).join("\n"))
     }
 
     pub fn session_end(&self) -> Result<String> {
         match self.get("summary") {
-            Some(summary) => self.apply(&Update::Handoff { text: summary.into(), topic: None }, Origin::Mcp),
+            Some(summary) => self.apply(
+                &Update::Handoff { text: summary.into(), topic: None, author: handoff::author(&self.store) },
+                Origin::Mcp,
+            ),
             None => Ok("no summary was given, so the last handoff stays".into()),
         }
     }

@@ -80,11 +80,13 @@ impl Transaction<'_> {
         let store = self.store;
         let stamp = Time::now().stamp();
         let applied = match update {
-            Update::AddTask(_) | Update::Task { .. } | Update::Import { .. } => {
+            Update::AddTask(_) | Update::Task { .. } | Update::Import { .. } | Update::Sync { .. } => {
                 self.change_plan(update, origin, &stamp)?
             }
             Update::Document { name, section, text } => self.replace_document(*name, section.as_deref(), text)?,
-            Update::Handoff { text, topic } => self.hand_off(text, topic.as_deref(), origin, &stamp)?,
+            Update::Handoff { text, topic, author } => {
+                self.hand_off(text, topic.as_deref(), author.as_ref(), origin, &stamp)?
+            }
             Update::AddEntry(kind, entry) => self.add_entry(*kind, entry, origin, &stamp)?,
             Update::AddConvention { text, section } => self.add_convention(text, section.as_deref())?,
         };

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::update::{Document, Origin};
+use super::update::{Author, Document, Origin};
 use super::{Action, Applied, SESSIONS, STATUS, Store, Transaction, file};
 use crate::clock::Time;
 use crate::document::escape;
@@ -73,6 +73,7 @@ impl Transaction<'_> {
         &mut self,
         text: &str,
         topic: Option<&str>,
+        author: Option<&Author>,
         origin: Origin,
         stamp: &str,
     ) -> Result<Applied> {
@@ -100,7 +101,7 @@ impl Transaction<'_> {
             // Someone may have written inside the block.
             self.set_aside(&status)?;
         }
-        let moment = Time::now().minute();
+        let moment = format!("{}{}", Time::now().minute(), author.map(Author::byline).unwrap_or_default());
         self.write(&path, format!("# Handoff of {moment}\n\n{text}"))?;
         self.write(&status, HANDOFF.set(&old, &format!("**Handoff** of {moment}:\n\n{text}")))?;
         Ok(saved(&path, true))
