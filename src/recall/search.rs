@@ -11,6 +11,8 @@ const B: f32 = 0.75;
 const TITLE_WEIGHT: f32 = 2.0;
 /// A finished task is history; what was learnt from it is in the entries.
 const FINISHED_WEIGHT: f32 = 0.6;
+/// Tasks and conventions are short, which BM25 favours, and are seldom what a search is for.
+const SHORT_KIND_WEIGHT: f32 = 0.5;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Hit<'a> {
@@ -112,6 +114,8 @@ pub fn search<'a>(corpus: &'a Corpus, query: &str, limit: usize) -> Vec<Hit<'a>>
         let damping = K1 * (1.0 - B + B * found.item.range.len() as f32 * total / total_length as f32);
         let score: f32 =
             row.iter().zip(&rarity).map(|(count, rarity)| rarity * count * (K1 + 1.0) / (count + damping)).sum();
+        let is_short = matches!(found.source.kind, Kind::Task | Kind::Convention);
+        let score = if is_short { score * SHORT_KIND_WEIGHT } else { score };
         hits.push((
             hits.len(),
             Hit { found, score: if found.item.finished { score * FINISHED_WEIGHT } else { score } },

@@ -30,6 +30,8 @@ fn fold(text: &str) -> Cow<'_, str> {
     for c in text.chars() {
         match c {
             '\0'..='\u{7f}' | '\u{4e00}'..='\u{9fff}' => folded.push(c),
+            // The Russian stemmer knows endings by it.
+            'й' | 'Й' => folded.push('й'),
             'ß' => folded.push_str("ss"),
             'ø' | 'Ø' => folded.push('o'),
             'ł' | 'Ł' => folded.push('l'),
@@ -72,6 +74,43 @@ fn parts(word: &str) -> impl Iterator<Item = &str> {
     ends.map(move |end| &word[std::mem::replace(&mut start, end)..end])
 }
 
+/// Names whose marks are part of them, each with a word that stands for it.
+const SYMBOL_NAMES: [(&str, &str); 3] = [("c++", "cpp"), ("c#", "csharp"), ("f#", "fsharp")];
+
+fn symbol_name(rest: &str) -> Option<(&'static str, &'static str)> {
+    SYMBOL_NAMES.into_iter().find(|(name, _)| crate::text::strip_prefix_ignoring_case(rest, name).is_some())
+}
+
+fn is_arabic(c: char) -> bool {
+    matches!(c, '\u{600}'..='\u{6ff}')
+}
+
+/// Where British and American spelling may differ: after the start of `col|our`, `organ|ise` and `anal|yse`.
+const SPELLINGS: [(&str, &str); 3] = [("our", "or"), ("iz", "is"), ("yz", "ys")];
+const SHORTEST_START: usize = 3;
+
+/// Of a word in lower case.
+fn stem(word: &str) -> String {
+    let algorithm = match word.chars().next() {
+        Some('а'..='я') => Algorithm::Russian,
+        Some(first) if is_arabic(first) => Algorithm::Arabic,
+        _ => Algorithm::English,
+    };
+    let (start, rest) = word.split_at(word.floor_char_boundary(SHORTEST_START));
+    let rest = SPELLINGS.iter().fold(rest.to_owned(), |rest, (other, usual)| rest.replace(other, usual));
+    let stem = Stemmer::create(algorithm).stem(&format!("{start}{rest}")).into_owned();
+    if stem.is_empty() { word.to_owned() } else { stem }
+}
+
+/// What every word with this stem starts with.
+fn start_of(stem: &str) -> &str {
+    let from = stem.floor_char_boundary(SHORTEST_START);
+    let differs = SPELLINGS.iter().filter_map(|(_, usual)| stem[from..].find(usual)).min();
+    // A stem may end in a letter that its words lack: "happi" for happy, "make" for making.
+    let whole = || stem.strip_suffix(['i', 'e']).filter(|start| start.len() > 1).unwrap_or(stem);
+    differs.map_or_else(whole, |at| &stem[..=from + at])
+}
+
 /// The stems of a title's words, sorted, for telling whether two titles say the same. Negations count.
 pub fn gist(title: &str) -> Vec<String> {
     let stemmer = Stemmer::create(Algorithm::English);
@@ -88,7 +127,11 @@ impl Terms {
     pub fn of(query: &str) -> Terms {
         let query = fold(&query[..query.floor_char_boundary(4096)]);
         let mut words: Vec<String> = Vec::new();
+        let mut letters = Vec::new();
         for word in query.split(|c| !is_word_char(c)).filter(|word| !word.is_empty()) {
+            let at = word.as_ptr().addr() - query.as_ptr().addr();
+            let word = symbol_name(&query[at..]).map_or(word, |(_, name)| name);
+            letters.extend(["C", "R"].contains(&word).then(|| word.to_ascii_lowercase()));
             words.extend(
                 std::iter::once(word).chain(parts(word).filter(|part| part.len() > 1)).map(str::to_ascii_lowercase),
             );
@@ -102,21 +145,19 @@ impl Terms {
         }
         let is_noise = |word: &String| {
             STOP_WORDS.split(' ').any(|stop| stop == word)
-                || (word.len() == 1 && !word.starts_with(char::is_numeric))
+                || (word.len() == 1 && !word.starts_with(char::is_numeric) && !letters.contains(word))
         };
         if !words.iter().all(is_noise) {
             words.retain(|word| !is_noise(word));
         }
-        let stemmer = Stemmer::create(Algorithm::English);
         let mut stems: Vec<String> = Vec::new();
-        for stem in words.iter().map(|word| stemmer.stem(word).into_owned()) {
+        for stem in words.iter().map(|word| stem(word)) {
             if stems.len() < MAX_TERMS && !stems.contains(&stem) {
                 stems.push(stem);
             }
         }
-        // A stem may end in a letter that its words lack: "happi" for happy, "make" for making.
-        let starts =
-            stems.iter().map(|stem| stem.strip_suffix(['i', 'e']).filter(|start| start.len() > 1).unwrap_or(stem));
+        let symbols = SYMBOL_NAMES.iter().filter(|(_, word)| stems.iter().any(|stem| stem == word));
+        let starts = stems.iter().map(|stem| start_of(stem)).chain(symbols.map(|(name, _)| *name));
         let mut builder = AhoCorasick::builder();
         builder
             .ascii_case_insensitive(true)
@@ -131,13 +172,12 @@ impl Terms {
     }
 
     pub fn counter(&self) -> Counter<'_> {
-        Counter { terms: self, stemmer: Stemmer::create(Algorithm::English), known: HashMap::new() }
+        Counter { terms: self, known: HashMap::new() }
     }
 }
 
 pub struct Counter<'a> {
     terms: &'a Terms,
-    stemmer: Stemmer,
     /// For each word met so far, the terms that it counts for.
     known: HashMap<String, Vec<(usize, f32)>>,
 }
@@ -158,7 +198,15 @@ impl Counter<'_> {
                 continue;
             }
             let starts_word = !text[..start].ends_with(is_word_char);
-            if starts_word || splits_at(text.as_bytes(), start) {
+            if let Some((name, word)) = symbol_name(rest).filter(|_| starts_word) {
+                at = start + name.len();
+                self.credit(word, weight, counts);
+            } else if is_arabic(first) {
+                // Its words take prefixes, such as the article.
+                let before = text[..start].trim_end_matches(is_word_char).len();
+                at = text.len() - rest.trim_start_matches(is_word_char).len().min(text.len() - at);
+                self.credit(&text[before..at], weight, counts);
+            } else if starts_word || splits_at(text.as_bytes(), start) {
                 let word = &rest[..rest
                     .char_indices()
                     .take(64)
@@ -180,8 +228,7 @@ impl Counter<'_> {
         if let Some(matches) = self.known.get(word) {
             return add(matches);
         }
-        let lower = word.to_ascii_lowercase();
-        let stem = self.stemmer.stem(&lower);
+        let stem = stem(&word.to_ascii_lowercase());
         let share = |term: &String| match *term == stem {
             true => Some(1.0),
             false => (term.len() >= 4 && stem.starts_with(term.as_str()) && !stem.ends_with(char::is_numeric))
