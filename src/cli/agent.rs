@@ -89,7 +89,8 @@ impl Agent {
             (None, Ok(queue)) => Subject::next_in(&store, queue),
             (None, Err(error)) => Subject::Nothing(format!("the tasks cannot be read: {}", error.message)),
         };
-        let material = Material::gather(&store, context.global_store().as_ref(), &subject)?;
+        let material = Material::gather(&store, context.global_store().as_ref(), &subject)?.for_session(&store);
+        let material = if self.hook && self.task.is_none() { material.without_query() } else { material };
         material.corpus.problems.iter().for_each(|problem| out::warning(format!("left out: {}", problem.message)));
 
         let is_json = self.json || self.format == Format::Json;

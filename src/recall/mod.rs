@@ -1,6 +1,8 @@
 //! Finding what matters in the memory: search, and the packet that a fresh agent starts with.
 
+pub mod brief;
 pub mod corpus;
+pub mod handoff;
 pub mod packet;
 pub mod search;
 pub mod terms;

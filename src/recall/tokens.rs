@@ -42,3 +42,18 @@ pub fn estimate(text: &str) -> usize {
     }
     quarters.div_ceil(TOKEN)
 }
+
+/// The start of `text` that is within `tokens`, with `…` where it was cut. It ends at a line where it can.
+pub fn start_within(text: &str, tokens: usize) -> String {
+    let mut end = text.floor_char_boundary(tokens.saturating_mul(8));
+    while estimate(&text[..end]) > tokens {
+        end = text.floor_char_boundary(end * 9 / 10);
+    }
+    if end == text.len() {
+        return text.to_owned();
+    }
+    end = text[..end].rfind('\n').filter(|line_end| *line_end > end / 2).unwrap_or(end);
+    // An open code block would swallow what follows.
+    let end = crate::document::lines::unclosed(&text[..end]).map_or(end, |hidden| hidden.start);
+    format!("{} …", text[..end].trim_end())
+}

@@ -81,7 +81,7 @@ fn split_out_folders_are_read_whole() {
 #[ignore = "needs the corpus"]
 fn the_entry_that_a_task_needs_is_found_and_packed() {
     let project = adopt("ActiveMemory+ctx");
-    let (mut found, mut packed) = (0, 0);
+    let (mut found, mut packed, mut by_default, mut largest) = (0, 0, 0, 0);
     for row in table("queries.tsv") {
         let task = shlex::try_quote(&row[0]).unwrap();
         found += usize::from(
@@ -95,9 +95,12 @@ fn the_entry_that_a_task_needs_is_found_and_packed() {
         let packet = project.ctx(&format!("agent --task {task} --budget 4000")).ok().stdout;
         assert!(crate::recall::real_tokens(&packet) <= 4000);
         packed += usize::from(packet.contains(&row[1]));
+        let packet = project.ctx(&format!("agent --task {task}")).ok().stdout;
+        by_default += usize::from(packet.contains(&row[1]));
+        largest = largest.max(packet.len());
     }
-    println!("in the top 5: {found}; in the packet: {packed}");
-    assert!(found >= 7 && packed >= 9);
+    println!("in the top 5: {found}; in the packet: {by_default}, at 4,000 tokens: {packed}; largest: {largest}");
+    assert!(found >= 7 && packed >= 9 && by_default >= 9 && largest < 15_000);
 }
 
 #[test]
@@ -106,7 +109,7 @@ fn real_plans_import_whole() {
     for row in table("expected.tsv").iter().filter(|row| row[1..] != ["0"; 3]) {
         let (project, path) = (Project::with_tasks(""), corpus().join(&row[0]));
         for _ in 0..2 {
-            project.ctx(&format!("import '{}'", path.display())).ok();
+            project.ctx(&format!("import --trust-checks '{}'", path.display())).ok();
             let sorted = |flags: &str| {
                 project.states_in(flags).into_iter().fold(std::collections::BTreeMap::new(), |mut all, state| {
                     (*all.entry(state).or_insert(0) += 1, all).1

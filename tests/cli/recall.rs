@@ -143,12 +143,12 @@ fn packets_are_within_budget_by_real_tokenizers() {
         noise("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"),
     ];
     for body in bodies {
-        let project = Project::with_tasks("- [ ] task\n");
+        let project = Project::with_tasks("- [ ] pools\n");
         project.write(
             LEARNINGS,
             entries((0..300).map(|n| {
                 (
-                    format!("{} {n}", body.chars().skip(8).take(20).collect::<String>().replace('\n', " ")),
+                    format!("Pool {} {n}", body.chars().skip(8).take(20).collect::<String>().replace('\n', " ")),
                     format!("{body}\n\n").repeat(3),
                 )
             })),
@@ -157,7 +157,7 @@ fn packets_are_within_budget_by_real_tokenizers() {
             for command in ["agent", "load"] {
                 let used = real_tokens(&project.ctx(&format!("{command} --budget {budget}")).ok().stdout);
                 assert!(
-                    used <= budget && (budget < 4000 || used > budget / 3),
+                    used <= budget && (budget < 4000 || used > budget / 8),
                     "{command}: {used} of {budget} for {body}"
                 );
             }

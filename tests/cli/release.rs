@@ -204,8 +204,8 @@ fn the_largest_value_of_each_number_is_taken_or_refused() {
     project.append(".context/config.toml", &format!("stale_age_days = {0}\ntoken_budget = {0}\n", i64::MAX));
     let (wide, narrow) = (u64::MAX, u32::MAX);
     for command in [
-        format!("agent --budget {wide}"),
-        format!("agent --session s --cooldown {wide}s"),
+        format!("agent --task clock --budget {wide}"),
+        format!("agent --task clock --session s --cooldown {wide}s"),
         format!("load --budget {wide}"),
         format!("search clock --limit {wide}"),
     ] {

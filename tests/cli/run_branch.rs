@@ -112,7 +112,7 @@ fn all_that_workers_remember_arrives_once_and_reaches_later_prompts() {
     }
     assert!(memory.contains("Part of a") && memory.contains("Part of c") && !memory.contains("<<<<"));
     assert_eq!(project.calls().iter().filter(|task| *task == "later").count(), 1);
-    assert!(project.read("../prompt-4").contains("Command of"));
+    assert!(project.read("../prompt-4").contains("entries not shown"));
     assert_eq!(project.git("log --format=%s main..night").matches("chore(ctx)").count(), 1);
 }
 

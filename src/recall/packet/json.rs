@@ -25,6 +25,7 @@ pub struct PacketView<'a> {
     task: &'a str,
     last_run: &'a str,
     sections: Vec<&'a str>,
+    plan: &'a str,
 }
 
 impl Material {
@@ -48,6 +49,7 @@ impl Material {
             task: &packet.task,
             last_run: &packet.handoff,
             sections: whole(Kind::Section),
+            plan: &packet.plan,
         }
     }
 }

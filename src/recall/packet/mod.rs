@@ -5,22 +5,28 @@ mod text;
 
 use std::collections::HashSet;
 
-use self::text::{below_title, describe, mark, render, untagged, without_answered};
-use crate::document::marked::HANDOFF;
+use self::text::{below, below_title, describe, mark, render, untagged, without_answered};
 use crate::document::queue::Queue;
 use crate::document::task::Task;
+use crate::document::waves::named_files;
 use crate::error::Result;
+use crate::recall::brief::Brief;
 use crate::recall::corpus::{Corpus, Found, Kind};
-use crate::recall::search::search;
-use crate::recall::tokens::estimate;
+use crate::recall::handoff;
+use crate::recall::search::{Hit, search};
+use crate::recall::tokens::{estimate, start_within};
 use crate::store::{CONSTITUTION, STATUS, Store, file};
-use crate::text::{clip, count, excerpt};
+use crate::text::{count, excerpt};
 
 pub const DEFAULT_BUDGET: usize = 8000;
-/// No budget holds more items than this, so no more are ranked.
-const MOST_ITEMS: usize = 4000;
-/// Entries that are larger than this allows cannot all fit, which saves rendering them to find out.
-const MOST_BYTES_A_TOKEN: usize = 8;
+/// Entries that are shown with their text, and how many of those get their room before anything else.
+const SHOWN: usize = 5;
+const SHOWN_FIRST: usize = 3;
+const TITLES: usize = 20;
+/// Enough hits for a boost to lift one into the titles.
+const CANDIDATES: usize = 200;
+/// For an entry that names one of the task's files.
+const FILE_BOOST: f32 = 1.5;
 
 /// What the packet is about.
 pub enum Subject<'a> {
@@ -41,6 +47,9 @@ impl<'a> Subject<'a> {
 pub struct Material {
     constitution: String,
     task: String,
+    /// The text below the task's box.
+    below: String,
+    brief: Option<Brief>,
     task_line: Option<String>,
     query: String,
     handoff: String,
@@ -52,6 +61,7 @@ pub struct Material {
 pub struct Packet {
     constitution: String,
     task: String,
+    plan: String,
     handoff: String,
     conventions: Vec<String>,
     whole: Vec<(Kind, String)>,
@@ -67,33 +77,47 @@ impl Material {
         if let Some(global) = global {
             corpus.add(global, &KINDS[..3], Some("global"));
         }
-        let shown_apart = [CONSTITUTION, STATUS].map(|name| store.name(&store.path(name)));
-        corpus.sources.retain(|source| !source.is_archived && !shown_apart.contains(&source.file));
-        let status = file::read(&store.path(STATUS)).ok().flatten().unwrap_or_default();
-        let (task, query) = match subject {
-            Subject::Task(queue, task) => {
-                (describe(queue, task), format!("{}\n{}", task.title, untagged(queue.plan.own_text(task))))
-            }
-            Subject::Words(words) => (words.trim().to_owned(), (*words).to_owned()),
-            Subject::Nothing(why) => (format!("None: {why}."), String::new()),
+        let is_shown_apart = |file: &str| {
+            store.root.join(file).parent().is_some_and(|folder| *folder == store.dir)
+                && [CONSTITUTION, STATUS].iter().any(|name| std::path::Path::new(file).ends_with(name))
         };
-        let mut handoff = below_title(HANDOFF.content(&status).unwrap_or(&status));
-        if let Subject::Task(queue, _) = subject {
-            handoff = without_answered(&handoff, &queue.plan);
-        }
-        Ok(Material {
-            constitution: below_title(&file::read(&store.path(CONSTITUTION))?.unwrap_or_default()),
-            task_line: if let Subject::Task(queue, task) = subject {
-                Some(queue.plan.text[task.layout.head.clone()].to_owned())
-            } else {
-                None
-            },
-            handoff,
+        corpus.sources.retain(|source| !source.is_archived && !is_shown_apart(&source.file));
+        let mut material = Material {
+            constitution: constitution(store)?,
+            task: String::new(),
+            below: String::new(),
+            brief: None,
+            task_line: None,
+            query: String::new(),
+            handoff: below_title(&handoff::in_status(store)),
             read_order: store.documents().iter().map(|path| store.name(path)).collect(),
-            task,
-            query,
             corpus,
-        })
+        };
+        match subject {
+            Subject::Task(queue, task) => {
+                let (plan, work) = (&queue.plan, queue.plan.work(task));
+                let own = if task.step_of.is_some() { &plan.text[work.range()] } else { plan.own_text(task) };
+                material.query = format!("{}\n{}", work.title(), untagged(own));
+                (material.task, material.below) = (describe(work), below(work));
+                material.brief = Some(Brief::of(store, work));
+                material.task_line = Some(plan.text[task.layout.head.clone()].to_owned());
+                material.handoff = without_answered(&material.handoff, plan);
+            }
+            Subject::Words(words) => (material.task, material.query) = (words.trim().into(), (*words).into()),
+            Subject::Nothing(why) => material.task = format!("None: {why}."),
+        }
+        Ok(material)
+    }
+
+    /// For a person's session, which starts from their own handoff.
+    pub fn for_session(mut self, store: &Store) -> Material {
+        self.handoff = handoff::after_own(store, self.handoff);
+        self
+    }
+
+    /// For the start of a session, when nobody knows what it will be about.
+    pub fn without_query(self) -> Material {
+        Material { query: String::new(), ..self }
     }
 
     /// The fullest packet whose rendering `fits`, and whether even the barest one does.
@@ -116,66 +140,73 @@ impl Material {
         (packet.markdown(), fits)
     }
 
-    /// What matches the task, best first; then this project's other entries, newest first.
+    /// The entries that match the task, best first. With no query, the newest decisions and then learnings.
     fn ranked(&self) -> Vec<Found<'_>> {
-        let hits = search(&self.corpus, &self.query, MOST_ITEMS);
-        let mut ranked: Vec<Found> =
-            hits.into_iter().map(|hit| hit.found).filter(|found| !found.item.superseded).collect();
-        let key = |found: &Found| std::ptr::from_ref(found.item);
-        let matched: HashSet<_> = ranked.iter().map(key).collect();
-        let is_filler = |found: &Found| {
-            found.source.origin.is_none() && found.source.kind != Kind::Section && !found.item.superseded
+        let is_entry = |found: &Found| found.source.kind != Kind::Convention && !found.item.superseded;
+        if self.query.is_empty() {
+            let is_own = |found: &Found| found.source.origin.is_none() && found.source.kind != Kind::Section;
+            let mut entries: Vec<Found> = self.corpus.items().filter(is_entry).filter(is_own).collect();
+            entries.sort_by(|a, b| b.item.stamp.cmp(&a.item.stamp));
+            let decisions = entries.iter().filter(|found| found.source.kind == Kind::Decision);
+            let mut ranked: Vec<Found> = decisions.take(SHOWN_FIRST).copied().collect();
+            entries.retain(|found| !ranked.iter().any(|first| std::ptr::eq(first.item, found.item)));
+            ranked.extend(entries.into_iter().take(TITLES));
+            return ranked;
+        }
+        let files = named_files(&self.query);
+        let files: Vec<&str> = files.iter().filter_map(|path| path.file_name()?.to_str()).take(20).collect();
+        let score = |hit: &Hit| match files.iter().any(|file| hit.found.written().contains(file)) {
+            true => hit.score * FILE_BOOST,
+            false => hit.score,
         };
-        let wanted = |found: &Found| {
-            is_filler(found)
-                && (found.source.kind == Kind::Convention || ranked.len() < MOST_ITEMS)
-                && !matched.contains(&key(found))
-        };
-        let mut rest: Vec<Found> = self.corpus.items().filter(wanted).collect();
-        rest.sort_by(|a, b| b.item.stamp.cmp(&a.item.stamp));
-        ranked.extend(rest);
-        ranked
+        let hits = search(&self.corpus, &self.query, CANDIDATES).into_iter().filter(|hit| is_entry(&hit.found));
+        let mut hits: Vec<(f32, Found)> = hits.map(|hit| (score(&hit), hit.found)).collect();
+        hits.sort_by(|a, b| b.0.total_cmp(&a.0));
+        hits.into_iter().map(|(_, found)| found).collect()
     }
 
     fn fill(&self, ranked: &[Found], budget: usize) -> Packet {
         /// For the headings, and the line that says what was left out.
         const FRAME: usize = 130;
-        let mut packet =
-            Packet { constitution: self.constitution.clone(), task: self.task.clone(), ..Packet::default() };
+        let plan_within = |room| self.brief.as_ref().map(|brief| brief.markdown(room)).unwrap_or_default();
+        let mut packet = Packet {
+            constitution: self.constitution.clone(),
+            task: self.task.clone(),
+            plan: plan_within(0),
+            ..Packet::default()
+        };
         let Some(mut room) = budget.checked_sub(estimate(&packet.markdown()) + FRAME) else { return packet };
-
-        let mut handoff = self.handoff.clone();
-        while estimate(&handoff) > room / 5 {
-            handoff = if handoff.len() < 40 {
-                String::new()
-            } else {
-                clip(&handoff, (handoff.len() * 3 / 4).min(room * 2)).into_owned()
-            };
+        if !self.below.is_empty() {
+            let below = start_within(&self.below, room * 3 / 4);
+            room = room.saturating_sub(estimate(&below));
+            packet.task.extend(["\n\n", &below]);
         }
-        room -= estimate(&handoff);
-        packet.handoff = handoff;
+        let (best, rest) = ranked.split_at(SHOWN_FIRST.min(ranked.len()));
+        let mut whole = take_within(best, room * 3 / 5, &mut room, render);
 
-        let (conventions, entries): (Vec<Found>, Vec<Found>) =
-            ranked.iter().partition(|found| found.source.kind == Kind::Convention);
-        let share = if entries.is_empty() { room } else { room * 3 / 10 };
-        let mut chosen =
-            take_within(&conventions, share, &mut room, |found| format!("{}{}", found.text(), mark(found)));
-        // In their files' order, so that the part reads the same for every task while they all fit.
-        chosen.sort_by_key(|(found, _)| (found.source.origin.is_some(), &found.source.file, found.item.line));
+        room += estimate(&packet.plan);
+        packet.plan = plan_within(room / 2);
+        room = room.saturating_sub(estimate(&packet.plan));
+
+        // The share does not depend on the task, so that the part reads the same each time and prompt caches hit.
+        let share = budget.saturating_sub(estimate(&self.constitution)) / if ranked.is_empty() { 2 } else { 5 };
+        let conventions: Vec<Found> =
+            self.corpus.items().filter(|found| found.source.kind == Kind::Convention).collect();
+        let convention = |found: &Found| format!("{}{}", found.text(), mark(found));
+        let chosen = take_within(&conventions, share.min(room), &mut room, convention);
         let conventions_shown = chosen.len();
         packet.conventions = chosen.into_iter().map(|(_, text)| text).collect();
 
-        // Titles are cheap and each points to a whole entry, so they keep a part of the room.
-        let bytes: usize = entries.iter().map(|found| found.item.range.len()).sum();
-        let all = (bytes < room.saturating_mul(MOST_BYTES_A_TOKEN))
-            .then(|| take_within(&entries, room, &mut room.clone(), render));
-        let whole = match all.filter(|all| all.len() == entries.len()) {
-            Some(all) => all,
-            None => take_within(&entries, room * 3 / 5, &mut room, render),
-        };
+        if room / 4 >= 10 {
+            packet.handoff = start_within(&self.handoff, room / 4);
+            room = room.saturating_sub(estimate(&packet.handoff));
+        }
+
+        let further = &rest[..rest.len().min(if self.query.is_empty() { 0 } else { SHOWN - SHOWN_FIRST })];
+        whole.extend(take_within(further, room * 3 / 5, &mut room, render));
         let shown: HashSet<_> = whole.iter().map(|(found, _)| std::ptr::from_ref(found.item)).collect();
-        let others: Vec<Found> =
-            entries.iter().filter(|found| !shown.contains(&std::ptr::from_ref(found.item))).copied().collect();
+        let others = ranked.iter().filter(|found| !shown.contains(&std::ptr::from_ref(found.item)));
+        let others: Vec<Found> = others.take(TITLES).copied().collect();
         let title =
             |found: &Found| format!("- {} {}{}", found.item.id, excerpt(&found.item.title, 160), mark(found));
         let titles = take_within(&others, room, &mut room, title);
@@ -211,6 +242,7 @@ impl Packet {
             ("Constitution", &self.constitution),
             ("Conventions", &self.conventions.join("\n")),
             ("Where the last run stopped", &self.handoff),
+            ("The plan", &self.plan),
             ("Task", &self.task),
             ("Memory that bears on it", &whole.join("\n\n")),
             ("More, by title", &self.titles.join("\n")),
@@ -222,6 +254,19 @@ impl Packet {
             .map(|(heading, text)| format!("# {heading}\n\n{text}\n"));
         parts.collect::<Vec<_>>().join("\n")
     }
+}
+
+/// The rules that hold here: those of the repository's root, and then the folder's own.
+pub fn constitution(store: &Store) -> Result<String> {
+    let mut texts = Vec::new();
+    for path in store.constitutions() {
+        let text = below_title(&file::read(&path)?.unwrap_or_default());
+        // `init` writes the same rules into each folder.
+        if !texts.iter().any(|earlier: &String| earlier.contains(&text)) {
+            texts.push(text);
+        }
+    }
+    Ok(texts.join("\n\n").trim().to_owned())
 }
 
 /// Renders items in order while they fit in `share`, which is taken from `room`. A few that are too large

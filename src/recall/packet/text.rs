@@ -2,9 +2,14 @@
 
 use crate::document::lines::without_comments;
 use crate::document::plan::Plan;
-use crate::document::queue::Queue;
-use crate::document::task::{State, Task, starts_with_date};
+use crate::document::task::{State, starts_with_date};
+use crate::document::work::Work;
+use crate::recall::brief::{is_checkpoint, trim_rules};
 use crate::recall::corpus::Found;
+use crate::recall::tokens::start_within;
+
+/// The start of an entry nearly always shows whether the rest is worth reading.
+const ENTRY_TOKENS: usize = 400;
 
 pub fn render(found: &Found) -> String {
     let item = found.item;
@@ -15,6 +20,8 @@ pub fn render(found: &Found) -> String {
         |line: &&str| *line == "**Status**: Accepted" || line.strip_prefix("**Decision**: ") == Some(&item.title);
     let body = without_comments(&body.lines().filter(|line| !is_redundant(line)).collect::<Vec<_>>().join("\n"));
     let date = item.stamp.as_deref().and_then(|stamp| stamp.get(..10)).unwrap_or(&found.source.file);
+    let start = start_within(&body, ENTRY_TOKENS);
+    let body = if start == body { body } else { format!("{start}\n\n`ctx show {}` has the rest.", item.id) };
     format!("## {} ({} {}, {date}){}\n\n{body}", item.title, found.source.kind.name(), item.id, mark(found))
         .trim_end()
         .to_owned()
@@ -24,16 +31,31 @@ pub fn mark(found: &Found) -> String {
     found.source.origin.as_ref().map(|origin| format!(" [{origin}]")).unwrap_or_default()
 }
 
-pub fn describe(queue: &Queue, task: &Task) -> String {
-    let plan = &queue.plan;
+/// The task as its author wrote it.
+pub fn describe(work: Work) -> String {
+    let Work { plan, task } = work;
     let mut text = format!("Id {}", task.id);
+    if task.step_of.is_some() {
+        let what = match work.judged_range() {
+            Some(_) => "These criteria come last. See that each holds, and do whatever is missing",
+            None => "Do all its open steps, which are ticked together",
+        };
+        return format!("{text}. {what}:\n\n{}", trim_rules(&without_comments(&plan.text[work.range()])));
+    }
     text.extend(
         task.heading
             .filter(|&index| plan.outline.headings[index].level > 1)
             .map(|_| format!(", under \"{}\"", plan.section(task))),
     );
-    text.extend(plan.ancestors(task).map(|parent| format!(", part of \"{}\"", parent.title)));
+    text.extend(plan.wholes(task).map(|parent| format!(", part of \"{}\"", parent.title)));
     format!("{text}:\n\n{}", without_comments(plan.block(task)))
+}
+
+/// The text and code below a box, unless they are about its whole section.
+pub fn below(work: Work) -> String {
+    let text = without_comments(work.plan.text_below(work.task));
+    let is_own = work.task.step_of.is_none() && !is_checkpoint(&text);
+    if is_own { trim_rules(&text).to_owned() } else { String::new() }
 }
 
 /// A handoff lists each question above the command that answers it. An agent must not take one for open that
