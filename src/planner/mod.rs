@@ -1,6 +1,6 @@
 //! `ctx plan`: a read-only agent drafts tasks. Nothing is written until the caller accepts the draft.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -31,8 +31,10 @@ pub enum Reply {
 
 pub struct Draft {
     pub milestone: String,
-    /// Their ids mean something only within the draft, and are not written.
+    /// Each has an id for the links within the draft.
     pub tasks: Vec<NewTask>,
+    /// The ids that the planner chose itself. They are written, where they are free.
+    named: HashSet<String>,
 }
 
 pub struct Planner<'a> {
@@ -103,7 +105,12 @@ impl Planner<'_> {
                 excerpt(&outcome.said, 1000)
             ))
         };
-        read_draft(&outcome.said).map(Reply::Draft).ok_or_else(unreadable)
+        let mut draft = read_draft(&outcome.said).ok_or_else(unreadable)?;
+        if let (Subject::Words(request), Some(first)) = (&self.subject, draft.tasks.first_mut()) {
+            let answers = answers.into_iter().flatten().map(|answer| format!("\n\n{answer}"));
+            first.request = Some(std::iter::once((*request).to_owned()).chain(answers).collect());
+        }
+        Ok(Reply::Draft(draft))
     }
 }
 
@@ -114,6 +121,12 @@ fn questions(said: &str) -> Vec<String> {
         Some(excerpt(rest.trim_start_matches('*'), 1000)).filter(|question| !question.is_empty())
     };
     said.lines().filter_map(|line| question(line.trim())).take(5).collect()
+}
+
+/// Not a bare number, and none of the example's.
+fn is_readable(id: &str) -> bool {
+    let is_plain = id.len() <= 40 && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    is_plain && id.chars().filter(char::is_ascii_alphabetic).count() > 1 && !["first", "second"].contains(&id)
 }
 
 /// Models put the plan in a code block as often as not.
@@ -139,6 +152,13 @@ fn read_draft(said: &str) -> Option<Draft> {
     let first = plan.tasks.iter().find(|task| !is_example(task))?;
     Some(Draft {
         milestone: plan.section(first).to_owned(),
+        named: plan
+            .tasks
+            .iter()
+            .filter_map(|task| plan.tag(task, "id"))
+            .filter(|id| is_readable(id))
+            .map(str::to_owned)
+            .collect(),
         tasks: plan.tasks.iter().filter(|task| !is_example(task)).map(task).collect(),
     })
 }
@@ -155,6 +175,9 @@ impl Draft {
         store.transact(|transaction| {
             let mut written: HashMap<&str, String> = HashMap::new();
             let mut applied = Vec::new();
+            let plan = store.parse_plan(transaction.read(&store.plan)?.unwrap_or_default().to_string())?;
+            let mut taken: HashSet<String> =
+                plan.tasks.into_iter().chain(store.archived_tasks()?).map(|task| task.id).collect();
             for task in &self.tasks {
                 // Only links to earlier tasks are kept, so the draft cannot hold a cycle.
                 let link = |id: &String| written.get(id.as_str()).cloned();
@@ -162,7 +185,7 @@ impl Draft {
                 let after =
                     task.after.iter().filter(|id| task.parent.as_ref() != Some(id)).filter_map(link).collect();
                 let new = NewTask {
-                    id: None,
+                    id: task.id.clone().filter(|id| self.named.contains(id) && taken.insert(id.clone())),
                     after,
                     section: under.is_none().then(|| self.milestone.clone()),
                     parent: under,

@@ -1,6 +1,7 @@
 //! Flags, config and defaults, resolved once into a value that the rest of the run trusts.
 
 mod agents;
+mod own_prompt;
 pub mod recall;
 pub mod subject;
 
@@ -167,7 +168,12 @@ impl Settings {
     /// The user's own prompt. Only one that was named has to exist.
     pub fn read_prompt(&self) -> Result<String> {
         let path = self.prompt_path();
-        if self.prompt.is_some() { file::read_required(&path) } else { Ok(file::read(&path)?.unwrap_or_default()) }
+        let text = if self.prompt.is_some() {
+            file::read_required(&path)?
+        } else {
+            file::read(&path)?.unwrap_or_default()
+        };
+        own_prompt::own_part(&text, &self.store.name(&self.store.dir))
     }
 
     fn choices(&self) -> impl Iterator<Item = &Choice> {

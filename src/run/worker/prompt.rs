@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use crate::document::lines::without_comments;
 use crate::document::queue::Queue;
 use crate::error::Result;
 use crate::journal::{Failure, FailureKind};
@@ -39,7 +38,7 @@ pub fn render(
     template::render(
         "run/prompt.md",
         json!({
-            "own_prompt": without_comments(own_prompt),
+            "own_prompt": own_prompt,
             "dir": settings.store.name(&settings.store.dir),
             "gate": settings.gate.as_deref().map(code_span),
             "protected": protected.description.join(", "),
