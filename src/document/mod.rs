@@ -1,6 +1,7 @@
 //! Markdown to byte ranges, and edits as splices. No I/O.
 
 pub mod convention;
+pub mod dialect;
 pub mod entry;
 pub mod entry_edit;
 pub mod escape;
@@ -17,11 +18,14 @@ pub mod plan_import;
 mod plan_read;
 pub mod query;
 pub mod queue;
+pub mod record;
 pub mod revision;
 pub mod secret;
 pub mod splice;
 pub mod task;
+pub mod tracked;
 pub mod waves;
+pub mod work;
 
 #[cfg(test)]
 mod tests;

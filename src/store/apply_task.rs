@@ -10,6 +10,7 @@ use crate::document::revision::Revision;
 use crate::document::task::{
     ANSWER_NOTE, BLOCKED_NOTE, REJECTED_NOTE, State, Task, UNRUNNABLE_CHECK, or_no_reason,
 };
+use crate::document::tracked::{self, Synced};
 use crate::error::{Error, Result};
 use crate::text::{comparable, one_line};
 
@@ -24,7 +25,8 @@ pub fn apply_to_plan(
     let result = match update {
         Update::AddTask(new) => add(store, plan, new, origin, stamp),
         Update::Task { query, change } => edit(store, plan, query, change, origin, stamp),
-        Update::Import { markdown } => import(store, plan, markdown),
+        Update::Import { markdown, holds_checks } => import(store, plan, markdown, holds_checks.then_some(stamp)),
+        Update::Sync { source, tasks } => sync(store, plan, source, tasks, stamp),
         _ => Err(Error::refused("this update is not about a task")),
     };
     result.map_err(|error| store.or_other_plan(store.about_plan(error)))
@@ -88,11 +90,25 @@ fn add(
     Ok((Some(text), Applied::new(Action::Added, "task", &id, &title, true)))
 }
 
-fn import(store: &Store, plan: &Plan, markdown: &str) -> Result<(Option<String>, Applied)> {
+fn import(store: &Store, plan: &Plan, markdown: &str, held_at: Option<&str>) -> Result<(Option<String>, Applied)> {
     let other = Plan::parse(markdown.to_owned())?;
-    let (text, added) = plan.import(&other, &store.archived_plans()?)?;
+    let (text, added) = plan.import(&other, &store.archived_plans()?, held_at)?;
     let title = format!("{added} of {} added", other.tasks.len());
     Ok(((added > 0).then_some(text), Applied::new(Action::Imported, "tasks", "", &title, added > 0)))
+}
+
+fn sync(
+    store: &Store,
+    plan: &Plan,
+    source: &str,
+    tasks: &[NewTask],
+    stamp: &str,
+) -> Result<(Option<String>, Applied)> {
+    let Synced { text, added, updated } = tracked::sync(plan, &store.archived_plans()?, source, tasks, stamp)?;
+    let updates = if updated > 0 { format!(", {updated} updated") } else { String::new() };
+    let title = format!("{added} of {} added{updates}", tasks.len());
+    let is_changed = added + updated > 0;
+    Ok((is_changed.then_some(text), Applied::new(Action::Imported, "tasks", "", &title, is_changed)))
 }
 
 /// Whether a task with the same title also stands where `new` would, and says all that it says.
@@ -211,6 +227,15 @@ fn edit(
     let mut edit = plan.edit();
     if let Some(state) = state {
         edit.state(task, state);
+        // A run blocks a task of several steps, or holds it for review, as a whole.
+        let ends_block = *change == Change::Complete && task.state == State::Blocked && origin == Origin::Owner;
+        let is_also_meant = |step: &&Task| match task.state {
+            State::Review => step.state == State::Review,
+            _ => ends_block && plan.work(task).lead().line == task.line && step.state == State::Open,
+        };
+        for step in plan.work(task).boxes().filter(|step| step.line != task.line).filter(is_also_meant) {
+            edit.state(step, state);
+        }
     }
     if *change == Change::Start && plan.tag(task, "started").is_none() {
         edit.tag(task, "started", stamp);
@@ -236,7 +261,7 @@ fn revise(
         .as_ref()
         .map(|queries| queries.iter().map(|query| link(store, plan, query)).collect())
         .transpose()?;
-    let mut new = Plan::parse(Revision { after, ..revision.clone() }.apply(plan, task)?)?;
+    let mut new = plan.with_text(Revision { after, ..revision.clone() }.apply(plan, task)?)?;
     let cycles =
         |plan: &Plan| store.queue_of(plan.clone(), None, &Default::default()).map(|queue| queue.broken_links());
     if let Some((_, problem)) = cycles(&new)?.get(cycles(plan)?.len()) {
@@ -246,7 +271,8 @@ fn revise(
         task.state == State::Blocked && task.blocked_reason().is_some_and(|why| why.starts_with(UNRUNNABLE_CHECK))
     };
     if let Some(task) = new.get(&task.id).filter(|_| revision.check.is_some()).filter(waits_for_check) {
-        new = Plan::parse(new.edit().state(task, State::Open).note(task, stamp, "its check was mended").apply())?;
+        new =
+            plan.with_text(new.edit().state(task, State::Open).note(task, stamp, "its check was mended").apply())?;
     }
     let applied = applied(Action::Updated, new.get(&task.id).unwrap_or(task), new.text != plan.text);
     Ok((applied.changed.then_some(new.text), applied))

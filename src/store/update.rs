@@ -27,6 +27,14 @@ pub enum Update {
     /// The tasks of another checkbox file that are not here yet.
     Import {
         markdown: String,
+        /// Whether their checks wait for the owner's approval.
+        #[serde(default)]
+        holds_checks: bool,
+    },
+    /// The tasks of another tracker: new ones are added, and the others brought up to date.
+    Sync {
+        source: String,
+        tasks: Vec<NewTask>,
     },
     /// Replaces a free-form document, or one section of it.
     Document {
@@ -38,7 +46,25 @@ pub enum Update {
     Handoff {
         text: String,
         topic: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        author: Option<Author>,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Author {
+    /// With the address, as in a commit.
+    pub name: String,
+    pub branch: Option<String>,
+}
+
+impl Author {
+    /// The end of a handoff's title.
+    pub fn byline(&self) -> String {
+        let span = |text: &str| crate::text::code_span(&crate::text::excerpt(text, 200));
+        let branch = self.branch.as_deref().map(|name| format!(" on {}", span(name)));
+        format!(" by {}{}", span(&self.name), branch.unwrap_or_default())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -165,6 +191,7 @@ impl Update {
                 parent: field("parent"),
                 check: field("check"),
                 state: None,
+                request: None,
                 provenance,
                 may_change_tests: without_consent(&text).is_some(),
                 text: without_consent(&text).unwrap_or(text),
@@ -215,13 +242,13 @@ impl Update {
     }
 
     pub fn concerns_plan(&self) -> bool {
-        matches!(self, Update::AddTask(_) | Update::Task { .. } | Update::Import { .. })
+        matches!(self, Update::AddTask(_) | Update::Task { .. } | Update::Import { .. } | Update::Sync { .. })
     }
 
     /// Refuses what could not be stored as given.
     pub fn validate(&self, secrets: Secrets) -> Result<()> {
         let texts = self.texts();
-        if !matches!(self, Update::Import { .. })
+        if !matches!(self, Update::Import { .. } | Update::Sync { .. })
             && texts.iter().map(|text| text.len()).sum::<usize>() > MAX_TAG_BYTES
         {
             return Err(Error::refused("the text exceeds the limit of 1 MiB for one entry")
@@ -255,20 +282,27 @@ impl Update {
     /// Everything that would be stored, the main text first.
     fn texts(&self) -> Vec<&str> {
         match self {
-            Update::AddTask(task) => {
-                [Some(&task.text), task.check.as_ref(), task.section.as_ref(), task.id.as_ref()]
-                    .into_iter()
-                    .flatten()
-                    .map(String::as_str)
-                    .collect()
-            }
+            Update::AddTask(task) => [
+                Some(&task.text),
+                task.check.as_ref(),
+                task.section.as_ref(),
+                task.id.as_ref(),
+                task.request.as_ref(),
+            ]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .collect(),
             Update::AddEntry(_, entry) => {
                 [entry.text.as_str()].into_iter().chain(entry.fields().map(|(_, text)| text)).collect()
             }
             Update::AddConvention { text, section } => {
                 [text].into_iter().chain(section).map(String::as_str).collect()
             }
-            Update::Import { markdown: text } | Update::Document { text, .. } | Update::Handoff { text, .. } => {
+            Update::Sync { tasks, .. } => tasks.iter().map(|task| task.text.as_str()).collect(),
+            Update::Import { markdown: text, .. }
+            | Update::Document { text, .. }
+            | Update::Handoff { text, .. } => {
                 vec![text]
             }
             Update::Task { change, .. } => match change {
