@@ -2,9 +2,11 @@
 
 mod add;
 mod corpus;
+mod import;
 mod init;
 mod loop_script;
 mod mcp;
+mod plans;
 mod real_agents;
 mod recall;
 mod release;
