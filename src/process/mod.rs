@@ -3,6 +3,8 @@
 pub mod awake;
 pub mod capture;
 pub mod interrupt;
+pub mod sandbox;
+pub mod secrets;
 pub mod shell;
 mod supervisor;
 pub mod tree;
@@ -10,7 +12,7 @@ pub mod tree;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
@@ -20,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock;
 use crate::error::{During, Result};
 use crate::text::shell_word;
+use sandbox::{Access, Sandbox};
 use tree::{Roots, Tree};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -63,6 +66,7 @@ pub struct Job {
     pub manner: Manner,
     pub timeout: Duration,
     pub idle_timeout: Option<Duration>,
+    pub sandbox: Option<Sandbox>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +128,26 @@ struct Child<'a> {
 }
 
 impl Job {
+    /// With no input, no further variables and no sandbox.
+    pub fn new(program: Program, folder: &Path, owner: &str, timeout: Duration) -> Job {
+        Job {
+            program,
+            folder: folder.to_owned(),
+            environment: Vec::new(),
+            stdin: None,
+            owner: owner.to_owned(),
+            manner: Manner::Work,
+            timeout,
+            idle_timeout: None,
+            sandbox: None,
+        }
+    }
+
+    /// For a temporary file or folder through which ctx and the job talk, which a sandbox would hide.
+    pub fn share(&mut self, path: &Path) {
+        self.sandbox.iter_mut().for_each(|sandbox| sandbox.set(path, Access::Write));
+    }
+
     /// Runs to the end. The end of the process and the end of its output are separate events, and only the
     /// first is waited for without a deadline.
     pub fn run(&self, observe: &mut dyn FnMut(ProcessEvent) -> Flow) -> Result<Ending> {
@@ -162,6 +186,7 @@ impl Job {
             deadline = deadline.max(child.last_output + DRAIN);
         }
         log::debug!("{} {}", roots.job.pid, ending.describe(self));
+        self.sandbox.iter().flat_map(|sandbox| &sandbox.cleanup).try_for_each(|cleanup| cleanup.run())?;
         Ok(ending)
     }
 
@@ -197,6 +222,10 @@ impl Job {
 
     fn command(&self, mark: &str) -> Result<Command> {
         let mut command = Command::new(self.name());
+        if let Some(sandbox) = &self.sandbox {
+            command = sandbox.command(self.manner == Manner::Errand);
+            command.arg(self.name());
+        }
         match &self.program {
             Program::Shell(line) => command.arg("-c").arg(line),
             Program::Arguments(words) => command.args(words.iter().skip(1)),
@@ -280,16 +309,7 @@ mod tests {
     use super::*;
 
     fn job(folder: &std::path::Path, line: &str) -> Job {
-        Job {
-            program: Program::Shell(line.into()),
-            folder: folder.to_owned(),
-            environment: Vec::new(),
-            stdin: None,
-            owner: "test".into(),
-            manner: Manner::Work,
-            timeout: Duration::from_secs(90),
-            idle_timeout: None,
-        }
+        Job::new(Program::Shell(line.into()), folder, "test", Duration::from_secs(90))
     }
 
     #[test]

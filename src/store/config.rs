@@ -31,6 +31,49 @@ pub enum AddedTasks {
     Review,
 }
 
+/// The flags and keys of the sandbox. Any of them switches it on.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+pub struct SandboxOptions {
+    /// Run agents, set-up, checks and hooks under bubblewrap; implies a branch
+    #[arg(long)]
+    pub sandbox: bool,
+    /// Let them write this too (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub sandbox_write: Vec<String>,
+    /// Let them read this, though it is hidden (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub sandbox_read: Vec<String>,
+    /// Pass on this variable, though it looks like a secret; with agent:NAME, only to agents (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub sandbox_env: Vec<String>,
+    /// Leave checks and hooks no network but loopback
+    #[arg(long)]
+    pub sandbox_offline: bool,
+    /// Your own wrapper in place of bubblewrap; it gets each command as its arguments
+    #[arg(long, value_name = "CMD")]
+    pub sandbox_cmd: Option<String>,
+}
+
+impl SandboxOptions {
+    pub fn is_on(&self) -> bool {
+        *self != SandboxOptions::default()
+    }
+
+    pub fn is_off(&self) -> bool {
+        !self.is_on()
+    }
+
+    pub fn lay_over(&self, config: &mut Config) {
+        config.sandbox |= self.sandbox;
+        config.sandbox_offline |= self.sandbox_offline;
+        config.sandbox_cmd = self.sandbox_cmd.clone().or(config.sandbox_cmd.take());
+        config.sandbox_read.extend_from_slice(&self.sandbox_read);
+        config.sandbox_write.extend_from_slice(&self.sandbox_write);
+        config.sandbox_env.extend_from_slice(&self.sandbox_env);
+    }
+}
+
 /// Each key is a flag of `ctx run`, unless it says otherwise.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -49,6 +92,20 @@ pub struct Config {
     pub branch: Option<String>,
     pub jobs: Option<u32>,
     pub setup: Option<String>,
+    pub remote: Option<String>,
+    #[serde(deserialize_with = "span")]
+    pub lease: Option<Duration>,
+    pub sandbox: bool,
+    #[serde(alias = "sandbox-cmd")]
+    pub sandbox_cmd: Option<String>,
+    #[serde(alias = "sandbox-offline")]
+    pub sandbox_offline: bool,
+    #[serde(alias = "sandbox-read", deserialize_with = "one_or_many")]
+    pub sandbox_read: Vec<String>,
+    #[serde(alias = "sandbox-write", deserialize_with = "one_or_many")]
+    pub sandbox_write: Vec<String>,
+    #[serde(alias = "sandbox-env", deserialize_with = "one_or_many")]
+    pub sandbox_env: Vec<String>,
     pub tool: Option<String>,
     pub model: Option<String>,
     #[serde(alias = "agent-cmd")]
@@ -141,6 +198,17 @@ pub struct GoSettings {
 }
 
 impl Config {
+    pub fn sandbox_options(&self) -> SandboxOptions {
+        SandboxOptions {
+            sandbox: self.sandbox,
+            sandbox_write: self.sandbox_write.clone(),
+            sandbox_read: self.sandbox_read.clone(),
+            sandbox_env: self.sandbox_env.clone(),
+            sandbox_offline: self.sandbox_offline,
+            sandbox_cmd: self.sandbox_cmd.clone(),
+        }
+    }
+
     pub(super) fn of_go_tool(root: &Path) -> Result<GoSettings> {
         for name in GO_FILES {
             if let Some(text) = file::read(&root.join(name))? {
