@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::event::{Event, Fault, Usage};
-use super::tool::{Adapter, Request, option, words};
+use super::tool::{Adapter, Home, PROVIDER_KEYS, Request, option, words};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "aider",
@@ -12,6 +12,7 @@ pub const ADAPTER: Adapter = Adapter {
     reports_cost: true,
     how_to_log_in: "set the API key of your model's provider, such as OPENAI_API_KEY",
     how_to_permit: "see `aider --help`",
+    home: Home { folders: ".aider", settings: "oauth-keys.env", keys: PROVIDER_KEYS, ..Home::NONE },
     ..Adapter::PLAIN
 };
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Request, option, words};
+use super::tool::{Adapter, Home, Request, option, words};
 use crate::clock::Time;
 use crate::text::hash;
 
@@ -17,6 +17,14 @@ pub const ADAPTER: Adapter = Adapter {
     billing_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     how_to_log_in: "start `claude` and type /login, or set ANTHROPIC_API_KEY",
     how_to_permit: "allow the tool by name: ctx run -- --allowedTools TOOL",
+    home: Home {
+        folders: ".claude",
+        variable: "CLAUDE_CONFIG_DIR",
+        state: ".credentials.json projects",
+        settings: "settings.json settings.local.json agents commands hooks local output-styles plugins rules skills",
+        mixed: Some(".claude.json"),
+        keys: "ANTHROPIC_* CLAUDE_*",
+    },
     ..Adapter::PLAIN
 };
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Request, option, words};
+use super::tool::{Adapter, Home, Request, option, words};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "codex",
@@ -13,14 +13,25 @@ pub const ADAPTER: Adapter = Adapter {
     billing_variables: &["CODEX_API_KEY"],
     how_to_log_in: "run `codex login`",
     how_to_permit: "widen the sandbox: ctx run -- --add-dir FOLDER, or leave it: ctx run -- --sandbox danger-full-access",
+    home: Home {
+        folders: ".codex",
+        variable: "CODEX_HOME",
+        state: "auth.json sessions",
+        settings: "config.toml hooks.json packages plugins prompts rules skills",
+        keys: "CODEX_* OPENAI_*",
+        ..Home::NONE
+    },
     ..Adapter::PLAIN
 };
 
 fn arguments(request: &Request) -> Vec<String> {
     let mut arguments = words("exec --json --skip-git-repo-check");
-    if request.read_only {
+    let is_chosen = request.sets(&["--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo"]);
+    if request.is_confined && !is_chosen {
+        arguments.extend(words("--sandbox danger-full-access"));
+    } else if request.read_only {
         arguments.extend(words("--sandbox read-only"));
-    } else if !request.sets(&["--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo"]) {
+    } else if !is_chosen {
         // The sandbox keeps the git directory read-only unless it is named.
         arguments.extend(words("--sandbox workspace-write"));
         // Without this even loopback is closed, and with it every test that starts a server.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Request, USAGE_FILE, option, words};
+use super::tool::{Adapter, Home, Request, USAGE_FILE, option, words};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "copilot",
@@ -15,6 +15,14 @@ pub const ADAPTER: Adapter = Adapter {
     grants: "trust this folder, and use all its tools on paths in it and in the temporary folder",
     how_to_log_in: "run `copilot login`",
     how_to_permit: "allow a folder with `ctx run -- --add-dir FOLDER`, or a site with `-- --allow-url URL`",
+    home: Home {
+        folders: ".copilot",
+        variable: "COPILOT_HOME",
+        state: "session-state",
+        settings: "config.json settings.json mcp-config.json agents hooks pkg skills",
+        keys: "COPILOT_*",
+        ..Home::NONE
+    },
     ..Adapter::PLAIN
 };
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Request, option, words};
+use super::tool::{Adapter, Home, Request, option, words};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "gemini",
@@ -17,6 +17,13 @@ pub const ADAPTER: Adapter = Adapter {
     billing_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
     how_to_log_in: "start `gemini` and type /auth, or set GEMINI_API_KEY",
     how_to_permit: "tell the agent to use the shell for it, with `ctx task note` or in PROMPT.md, or choose another --tool",
+    home: Home {
+        folders: ".gemini",
+        state: "oauth_creds.json google_accounts.json tmp",
+        settings: "settings.json trustedFolders.json .env commands extensions policies skills",
+        keys: "GEMINI_* GOOGLE_API_KEY",
+        ..Home::NONE
+    },
     ..Adapter::PLAIN
 };
 

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Request, option, words};
+use super::tool::{Adapter, Home, PROVIDER_KEYS, Request, option, words};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "opencode",
@@ -17,6 +17,13 @@ pub const ADAPTER: Adapter = Adapter {
     billing_variables: &["ANTHROPIC_API_KEY", "OPENAI_API_KEY"],
     how_to_log_in: "run `opencode auth login`",
     how_to_permit: "allow it under \"permission\" in opencode.json, or approve everything: ctx run -- --auto",
+    home: Home {
+        folders: ".local/share/opencode .config/opencode .local/state/opencode .cache/opencode",
+        state: "auth.json",
+        settings: "opencode.json opencode.jsonc config.json agent agents bin command commands node_modules package.json plugin plugins",
+        keys: PROVIDER_KEYS,
+        ..Home::NONE
+    },
     ..Adapter::PLAIN
 };
 

@@ -121,6 +121,7 @@ impl Session<'_> {
             let prompt = std::fs::read_to_string(prompt).during("read", prompt)?;
             self.job.stdin = Some(write("prompt.md", &escape(&prompt))?);
         }
+        self.job.share(scratch.path());
         self.request.scratch = Some(scratch.path().to_owned());
         Ok(Some(scratch))
     }

@@ -31,7 +31,33 @@ pub struct Adapter {
     pub billing_variables: &'static [&'static str],
     pub how_to_log_in: &'static str,
     pub how_to_permit: &'static str,
+    pub home: Home,
 }
+
+/// What an agent needs of the user's, in a sandbox that otherwise hides it. Lists are of words.
+pub struct Home {
+    /// Its folders, below HOME.
+    pub folders: &'static str,
+    /// A variable that names another place for the first of them.
+    pub variable: &'static str,
+    /// In those folders: its login and its history, which it may write.
+    pub state: &'static str,
+    /// In those folders: what it may only read, since the user's own sessions obey it. So it is with any script there.
+    pub settings: &'static str,
+    /// A file in HOME that holds both.
+    pub mixed: Option<&'static str>,
+    /// The variables of its login. A `*` at the end stands for anything.
+    pub keys: &'static str,
+}
+
+impl Home {
+    pub(super) const NONE: Home =
+        Home { folders: "", variable: "", state: "", settings: "", mixed: None, keys: "" };
+}
+
+/// For an agent that can use any provider's models.
+pub(super) const PROVIDER_KEYS: &str = "OPENAI_* ANTHROPIC_* GEMINI_* GOOGLE_API_KEY GOOGLE_GENERATIVE_AI_API_KEY \
+    OPENROUTER_* DEEPSEEK_* GROQ_* MISTRAL_* XAI_* AZURE_OPENAI_* AZURE_API_* AIDER_* OPENCODE_*";
 
 pub(super) const USAGE_FILE: &str = "usage.json";
 
@@ -51,6 +77,7 @@ impl Adapter {
         billing_variables: &[],
         how_to_log_in: "",
         how_to_permit: "",
+        home: Home::NONE,
     };
 }
 
@@ -58,6 +85,8 @@ impl Adapter {
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     pub read_only: bool,
+    /// It runs in a sandbox already, in which one of its own may not start.
+    pub is_confined: bool,
     pub model: Option<String>,
     pub max_turns: Option<u32>,
     pub max_cost: Option<f64>,
