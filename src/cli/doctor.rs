@@ -14,7 +14,7 @@ use crate::document::queue::Standing;
 use crate::error::{Error, Exit, Result};
 use crate::git::Git;
 use crate::process::capture::Capture;
-use crate::process::{Ending, Flow, Job, Manner, ProcessEvent, Program, shell};
+use crate::process::{Ending, Flow, Job, ProcessEvent, Program, shell};
 use crate::run::settings::{check_problems, command_problems};
 use crate::store::Store;
 use crate::text::{count, excerpt};
@@ -110,6 +110,12 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
         Ok(format!("`ctx run` would use: {}", settings.agent_line(&[])))
     });
     findings.note("agent", Health::Problem, agent);
+    let options = store.config.sandbox_options();
+    if options.is_on() || cfg!(target_os = "linux") {
+        let works =
+            crate::run::sandbox::require(&options, &store.root).map(|()| "`ctx run --sandbox` works".into());
+        findings.note("sandbox", if options.is_on() { Health::Problem } else { Health::Warning }, works);
+    }
     for problem in command_problems(store) {
         findings.note(
             "checks",
@@ -157,16 +163,8 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
 }
 
 fn version(program: &str, folder: &Path) -> Result<String> {
-    let job = Job {
-        program: Program::Arguments(vec![program.into(), "--version".into()]),
-        folder: folder.to_owned(),
-        environment: Vec::new(),
-        stdin: None,
-        owner: "doctor".into(),
-        manner: Manner::Work,
-        timeout: Duration::from_secs(30),
-        idle_timeout: None,
-    };
+    let words = Program::Arguments(vec![program.into(), "--version".into()]);
+    let job = Job::new(words, folder, "doctor", Duration::from_secs(30));
     let mut output = Capture::new(400, 0);
     let ending = job.run(&mut |event| {
         if let ProcessEvent::Stdout(bytes) = event {

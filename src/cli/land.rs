@@ -7,10 +7,11 @@ use super::context::{Context, JsonArg};
 use super::{out, run_view};
 use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
-use crate::journal::RunDir;
+use crate::journal::{RunDir, Start};
 use crate::run;
 use crate::run::settings::Settings;
 use crate::store::branches::{self, Branch};
+use crate::store::config::SandboxOptions;
 use crate::store::{Store, review_commands};
 use crate::text::count;
 
@@ -33,6 +34,8 @@ pub struct Land {
     setup: Option<String>,
     #[command(flatten)]
     json: JsonArg,
+    #[command(flatten, next_help_heading = "Sandbox [default: as in that run]")]
+    sandbox: SandboxOptions,
 }
 
 impl Land {
@@ -56,10 +59,13 @@ impl Land {
         let mut store = Store { plan: own.absolute(&branch.plan), ..own };
         // A later run may have been started with the gate forgotten.
         let runs = branch.runs.iter().rev().filter_map(|id| RunDir::named(&store, id).summary(&store).ok());
-        let (gate, setup) = runs.fold((self.gate, self.setup), |(gate, setup), run| {
-            (gate.or(run.start.gate), setup.or(run.start.setup))
-        });
+        let (mut gate, mut setup, mut sandbox) = (self.gate, self.setup, self.sandbox);
+        for Start { gate: its_gate, setup: its_setup, sandbox: its_sandbox, .. } in runs.map(|run| run.start) {
+            (gate, setup) = (gate.or(its_gate), setup.or(its_setup));
+            sandbox = if sandbox.is_on() { sandbox } else { its_sandbox };
+        }
         let config = &mut store.config;
+        sandbox.lay_over(config);
         (config.gate, config.setup) = (gate.or(config.gate.take()), setup.or(config.setup.take()));
         let (name, gate, plan_flag) = (branch.name.clone(), store.config.gate.clone(), store.plan_flag());
         let merged = run::land(&Settings::without_agent(store), branch, self.squash, &mut run_view::Notes)?;

@@ -16,7 +16,7 @@ use crate::journal::{Guards, Outcome, Unfinished};
 use crate::run::settings::{Settings, recall};
 use crate::run::{self, preflight};
 use crate::store::Store;
-use crate::store::config::{AddedTasks, TestChanges};
+use crate::store::config::{AddedTasks, SandboxOptions, TestChanges};
 use crate::text::without_tags;
 use crate::text::{shell_word, some_of};
 
@@ -60,6 +60,16 @@ pub struct Run {
     /// Prepare each worktree with this, first and whenever a lock file changes
     #[arg(long, value_name = "CMD", help_heading = "Branch")]
     setup: Option<String>,
+
+    /// Share the branch and its plan with other machines through this git remote; nothing else makes a run push
+    #[arg(long, value_name = "NAME", help_heading = "Branch")]
+    remote: Option<String>,
+    /// How long a machine may be silent before another takes over its tasks [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Branch")]
+    lease: Option<Duration>,
+
+    #[command(flatten, next_help_heading = "Sandbox")]
+    sandbox: SandboxOptions,
 
     #[command(flatten, next_help_heading = "Agent")]
     agent: AgentArgs,
@@ -235,7 +245,7 @@ impl Run {
         let names_tasks = has_plan || self.milestone.is_some() || !self.task.is_empty();
         overlay!(self => config; unit, milestone, goal, jobs, every, retries, max_iterations, max_time, idle_timeout);
         overlay!(self => config; max_cost, max_tokens, max_turns, commit_prefix, on_stop, retry_with, outage_wait);
-        overlay!(self => config; rechecks, commit_template);
+        overlay!(self => config; rechecks, commit_template, remote, lease);
         config.aim = config.goal.take_if(|_| names_tasks);
         config.prompt = self.prompt.map(|path| location.resolve(&path)).or(config.prompt.take());
         if !self.task.is_empty() {
@@ -264,6 +274,7 @@ impl Run {
             added_tasks: self.added_tasks,
             branch: self.branch,
             setup: self.setup,
+            sandbox: self.sandbox,
         };
         for remark in recall::recall(&mut flags, &store).into_iter().filter(|_| !self.is_detached) {
             out::warning(without_tags(&remark));

@@ -25,6 +25,15 @@ pub use status::{Change, Status};
 
 use crate::error::{During, Error, Result};
 
+/// What `git -c` sets, and so what every git below inherits.
+const PARAMETERS: &str = "GIT_CONFIG_PARAMETERS";
+
+/// The variable that adds these quoted settings to those of this process.
+fn configured(settings: &str) -> (String, String) {
+    let inherited = std::env::var(PARAMETERS).unwrap_or_default();
+    (PARAMETERS.into(), format!("{inherited} {settings}").trim_start().to_owned())
+}
+
 /// One work tree. Paths that go in and come out are relative to `top`.
 #[derive(Debug, Clone)]
 pub struct Git {
@@ -60,6 +69,18 @@ impl Git {
 
     pub fn call(&self, arguments: &[&str]) -> Call {
         Call::new(self, arguments)
+    }
+
+    /// For a work tree in which untrusted code may have written the hooks or the file system monitor.
+    pub fn without_hooks(mut self) -> Git {
+        self.environment.push(configured("'core.hooksPath=/dev/null' 'core.fsmonitor=false'"));
+        self
+    }
+
+    pub fn with_hooks(&self) -> Git {
+        let mut git = self.clone();
+        git.environment.retain(|(name, _)| name != PARAMETERS);
+        git
     }
 
     pub fn own_dir(&self) -> &Path {

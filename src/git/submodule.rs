@@ -31,7 +31,7 @@ pub fn update(git: &Git, first: &Git) -> Result<()> {
             ["--literal-pathspecs", "submodule", "--quiet", "update", "--init", "--force", "--checkout", "--"];
         let arguments = [if source.top.join(".git").exists() { &local[..] } else { &[] }, &update].concat();
         git.call(&arguments).with(|command| command.arg(&path).env("GIT_TERMINAL_PROMPT", "0")).run()?;
-        self::update(&Git::at(&git.top.join(&path)), &source)?;
+        self::update(&Git { environment: git.environment.clone(), ..Git::at(&git.top.join(&path)) }, &source)?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::document::task::State;
 use crate::error::{Error, Exit};
 use crate::git::CommitId;
 use crate::process::interrupt;
-use crate::store::config::{AddedTasks, TestChanges};
+use crate::store::config::{AddedTasks, SandboxOptions, TestChanges};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,6 +42,10 @@ pub struct Start {
     pub jobs: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
+    #[serde(skip_serializing_if = "SandboxOptions::is_off")]
+    pub sandbox: SandboxOptions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote: Option<String>,
     pub checkpoint: CommitId,
     /// The unfinished tasks in scope.
     pub tasks: Vec<Unfinished>,
@@ -86,6 +90,8 @@ pub struct Guards {
     pub branch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
+    #[serde(skip_serializing_if = "SandboxOptions::is_off")]
+    pub sandbox: SandboxOptions,
 }
 
 /// They count from each start, so a resumed run has them afresh.

@@ -4,7 +4,7 @@ use super::settings::DEFAULT_TIMEOUT;
 use crate::agent::PASSED_PREFIX;
 use crate::git::reflog;
 use crate::journal::{Outcome, Role, name_of};
-use crate::process::{Job, Manner, Program, tree};
+use crate::process::{Job, Program, tree};
 use crate::store::Store;
 use crate::text::{clip, excerpt};
 
@@ -21,16 +21,8 @@ fn variables<const N: usize>(pairs: [(&str, &str); N]) -> Variables {
 pub fn in_project(store: &Store, owner: &str, line: &str) -> Job {
     let mut environment = variables([("CTX_DIR", &store.dir.to_string_lossy())]);
     environment.extend((!store.uses_own_plan()).then(|| ("CTX_PLAN".to_owned(), store.plan.display().to_string())));
-    Job {
-        program: Program::Shell(line.to_owned()),
-        folder: store.root.clone(),
-        environment,
-        stdin: None,
-        owner: owner.to_owned(),
-        manner: Manner::Work,
-        timeout: store.config.timeout.unwrap_or(DEFAULT_TIMEOUT),
-        idle_timeout: None,
-    }
+    let timeout = store.config.timeout.unwrap_or(DEFAULT_TIMEOUT);
+    Job { environment, ..Job::new(Program::Shell(line.to_owned()), &store.root, owner, timeout) }
 }
 
 /// Outside a task, the id and the title are empty.

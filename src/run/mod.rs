@@ -17,6 +17,7 @@ mod policy;
 pub mod preflight;
 mod recorder;
 mod reporter;
+pub mod sandbox;
 mod session;
 pub mod settings;
 mod site;

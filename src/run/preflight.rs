@@ -78,6 +78,7 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
 pub(super) fn require_programs(settings: &Settings, git: &Git) -> Result<()> {
     git.require_identity()?;
     settings.require_agent()?;
+    super::sandbox::require_if_on(settings)?;
     require_commands(settings)?;
     ProtectedPaths::of(settings, git)?;
     settings.read_prompt().map(drop)
@@ -204,6 +205,8 @@ pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &Protected
         protected: protected.description.clone(),
         branch: settings.branch.clone(),
         jobs: settings.branch.as_ref().map(|_| settings.jobs.unwrap_or(1)),
+        sandbox: settings.sandbox_options(),
+        remote: settings.remote.clone(),
         setup: settings.setup.clone().filter(|_| settings.branch.is_some()),
         tasks,
         ..Start::default()
@@ -218,10 +221,19 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
     infos.extend(
         guessed.map(|tool| format!("using {}, the first agent on PATH; --tool chooses another", tool.name)),
     );
+    let sandbox = settings.sandbox_options();
+    infos.extend(sandbox.is_on().then(|| {
+        let checks = if sandbox.sandbox_offline { "" } else { " and checks" };
+        format!(
+            "all runs in {}; agents{checks} keep the network",
+            sandbox.sandbox_cmd.as_ref().map_or("a sandbox", |_| "your wrapper")
+        )
+    }));
     let mut billing = BTreeSet::from_iter(own.is_none().then_some("ANTHROPIC_API_KEY"));
     for tool in settings.tools() {
+        let grants = if sandbox.is_on() { "do all that the sandbox allows" } else { tool.grants };
         let unless = if settings.agent_args.is_empty() { "" } else { ", unless your own arguments say otherwise" };
-        infos.push(format!("{} may: {}{unless}", tool.name, tool.grants));
+        infos.push(format!("{} may: {grants}{unless}", tool.name));
         billing.extend(tool.billing_variables);
     }
     let set = billing.iter().filter(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));

@@ -45,10 +45,13 @@ pub fn run_agent(
 
     request.max_cost = assignment.budget.cost;
     let mut job = context.job("", Some(&assignment.task));
-    job.environment.extend(env::of_role(role).into_iter().chain(AgentTrace::of(context.run).variables()));
-    if agent.tool().is_some_and(|tool| tool.name == crate::agent::HIDES_VARIABLES) {
+    job.environment.extend(env::of_role(role));
+    job.environment
+        .extend(AgentTrace::of(context.run).variables().into_iter().filter(|_| settings.confinement.is_none()));
+    if agent.tool().is_some_and(|tool| tool.name == crate::agent::HIDES_VARIABLES) && job.sandbox.is_none() {
         job.environment.extend(path_with_marking_git(context.run)?);
     }
+    job.sandbox.iter_mut().for_each(|sandbox| super::sandbox::admit_agent(sandbox, context.settings, agent, role));
     job.stdin = Some(prompt_path);
     job.idle_timeout = Some(settings.idle_timeout());
     let max_tokens = assignment.budget.tokens;

@@ -79,6 +79,8 @@ impl Transaction<'_> {
     pub fn apply(&mut self, update: &Update, origin: Origin) -> Result<Applied> {
         let store = self.store;
         let stamp = Time::now().stamp();
+        let is_confined = matches!(origin, Origin::Owner | Origin::Mcp) && live::is_out_of_reach(store);
+        let origin = if is_confined { Origin::Agent } else { origin };
         let applied = match update {
             Update::AddTask(_) | Update::Task { .. } | Update::Import { .. } | Update::Sync { .. } => {
                 self.change_plan(update, origin, &stamp)?

@@ -120,6 +120,12 @@ pub fn other_plan(store: &Store) -> Option<PathBuf> {
     (plan != store.plan && plan.is_file()).then_some(plan)
 }
 
+/// Whether the run's records are read-only from here, as they are inside its sandbox.
+pub(super) fn is_out_of_reach(store: &Store) -> bool {
+    let answer = store.private_dir().map(|dir| rustix::fs::access(dir, rustix::fs::Access::WRITE_OK));
+    answer == Some(Err(rustix::io::Errno::ROFS))
+}
+
 pub(super) fn send(store: &Store, message: &Message) -> Result<()> {
     let Some(path) = path(store, INBOX) else { return Ok(()) };
     // The first line end parts it from a message that a full disk cut short.

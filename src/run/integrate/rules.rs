@@ -39,6 +39,7 @@ impl Rules<'_> {
         let empty = self.git.call(&["hash-object", "-w", "-t", "tree", "--stdin"]).text()?;
         let job = Job {
             timeout: SIGNING_PATIENCE,
+            sandbox: None,
             ..self.job(&["git", "commit-tree", "--gpg-sign", "-m", "A trial", &empty])
         };
         let why = match failure_of(&job)? {
@@ -52,7 +53,7 @@ impl Rules<'_> {
 
     /// The first form of the message that the repository's hooks accept.
     pub fn fitting(&self, message: &Message) -> Result<String> {
-        let folder = self.git.top.join(self.git.call(&["rev-parse", "--git-path", "hooks"]).text()?);
+        let folder = self.git.top.join(self.git.with_hooks().call(&["rev-parse", "--git-path", "hooks"]).text()?);
         let hook = |name: &str| shell::find_program(&folder.join(name).to_string_lossy(), &folder);
         let Some(judge) = hook("commit-msg") else { return Ok(message.text()) };
         let mut first_refusal = None;
@@ -61,7 +62,9 @@ impl Rules<'_> {
             // Through sh, which runs a hook that has no `#!` line, as git does.
             let run = |hook: &std::path::Path, more: &[&str]| {
                 let (hook, draft) = (hook.to_string_lossy(), draft.path().to_string_lossy());
-                failure_of(&self.job(&[&["sh", "-c", "\"$0\" \"$@\"", &hook, &draft], more].concat()))
+                let mut job = self.job(&[&["sh", "-c", "\"$0\" \"$@\"", &hook, &draft], more].concat());
+                job.share((*draft).as_ref());
+                failure_of(&job)
             };
             hook("prepare-commit-msg").map(|hook| run(&hook, &["message"])).transpose()?;
             match run(&judge, &[])? {
@@ -87,6 +90,7 @@ impl Rules<'_> {
             folder: self.git.top.clone(),
             environment: [env::of_run(&self.run.id), env::of_worker(self.run.worker), own.into()].concat(),
             manner: Manner::Errand,
+            sandbox: self.settings.confinement.clone(),
             ..env::in_project(&self.settings.store, &self.run.id, "")
         }
     }

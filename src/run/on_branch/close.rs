@@ -52,6 +52,8 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
     let mut settings = Settings { store: open.store(&wanted.store)?, ..wanted.clone() };
     (settings.store.config.task, settings.store.config.milestone) = Default::default();
     let run = RunDir::named(&wanted.store, &open.id);
+    // Its worktrees were written in a sandbox, whatever the run that follows uses.
+    settings.store.config.sandbox |= run.summary(&wanted.store).is_ok_and(|old| old.start.sandbox.is_on());
     let source = Arc::new(Source::new(&settings, git, &run, branch.worktrees.clone())?);
     let mut recorder = Recorder::open(&settings, run, reporter)?;
     let orphans = tree::end_orphans(&open.id, recorder.state().last_jobs());

@@ -39,6 +39,7 @@ pub fn land(
 ) -> Result<Merged> {
     git.require_identity()?;
     git.require_no_operation()?;
+    crate::run::sandbox::require_if_on(settings)?;
     let tip = git
         .commit_named(&branch.ref_name())?
         .ok_or_else(|| Error::refused(format!("there is no branch {}", branch.name)))?;

@@ -25,11 +25,12 @@ pub struct Source {
 impl Source {
     /// Without a `folder`, it names a new one.
     pub fn new(settings: &Settings, git: &Git, run: &RunDir, folder: Option<PathBuf>) -> Result<Source> {
+        let own = Git { environment: env::of_run(&run.id), ..git.clone() };
         Ok(Source {
             shared: Shared::of(&settings.store, git)?,
             folder: folder.map_or_else(|| Source::home(git).map(|home| file::unused(&home.join(&run.id))), Ok)?,
             settings: settings.clone(),
-            git: Git { environment: env::of_run(&run.id), ..git.clone() },
+            git: if settings.sandbox_options().is_on() { own.without_hooks() } else { own },
             run: run.clone(),
         })
     }

@@ -101,7 +101,7 @@ fn begin(recorder: &mut Recorder, source: &Arc<Source>, branch: &mut Branch, is_
 
 /// Tools such as husky keep their hooks in an ignored folder, which git looks for in each worktree.
 fn missing_hooks(source: &Source, worktree: &Git) -> Result<Option<Event>> {
-    let folder = source.git.call(&["config", "--get", "core.hooksPath"]).answer()?.unwrap_or_default();
+    let folder = source.git.with_hooks().call(&["config", "--get", "core.hooksPath"]).answer()?.unwrap_or_default();
     let folder = PathBuf::from(String::from_utf8_lossy(&folder).trim_end());
     let is_missing = source.git.top.join(&folder).is_dir() && !worktree.top.join(&folder).exists();
     Ok((is_missing && source.settings.setup.is_none()).then(|| Event::Warning {

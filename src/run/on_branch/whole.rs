@@ -59,8 +59,13 @@ fn require_same_as_owners(
         lacking(source, worktree)?,
         failure.with_last_words()
     );
+    let more = context
+        .settings
+        .confinement
+        .as_ref()
+        .map_or("", |_| "; it may also need --sandbox-write, --sandbox-read or --sandbox-env");
     Err(Error::environment(message)
-        .hint("install what it needs with --setup, or name the files to copy in .worktreeinclude"))
+        .hint(format!("install what it needs with --setup, or name the files to copy in .worktreeinclude{more}")))
 }
 
 fn lacking(source: &Source, worktree: &Worktree) -> Result<String> {

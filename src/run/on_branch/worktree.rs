@@ -15,10 +15,12 @@ use crate::document::merge::{Contents, merge};
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, TreeId, diff, submodule, worktree};
 use crate::journal::{RunDir, TaskId, run_refs};
+use crate::process::sandbox::Cleanup;
 use crate::run::checkout::memory_guard::{self, MemoryGuard};
 use crate::run::checkout::{Checkout, Head, Scanner, swap};
 use crate::run::context::Context;
 use crate::run::policy::{Gate, TaskRun};
+use crate::run::sandbox::{self, Sweep};
 use crate::run::settings::Settings;
 use crate::run::tasks::{TaskList, other_plan};
 use crate::run::verify::{self, SetUp};
@@ -77,9 +79,12 @@ impl Worktree {
         let Some(text) = file::read_bytes(&run.own("lease.json"))? else { return Ok(None) };
         let lease: Lease = serde_json::from_slice(&text).during("read", &run.own("lease.json"))?;
         let git = worktree::open(&source.git, path)?;
+        let settings = source.settings.in_work_tree(&source.git, &git);
+        if settings.sandbox_options().is_on() {
+            Sweep::of(&settings, &git, &run).run()?;
+        }
         git.clear_stale_locks()?;
         swap::restore(&git, &run.path.join("shelved/trial"))?;
-        let settings = source.settings.in_work_tree(&source.git, &git);
         file::create_dir(&settings.store.dir)?;
         let (tasks, guards) = (TaskList::recover(&settings.store, &run)?, Guards::take(&settings, &git, &run)?);
         let given = source.shared.at(&git, &lease.base)?;
@@ -90,10 +95,12 @@ impl Worktree {
 
     fn new(
         source: &Arc<Source>,
-        place: (Settings, RunDir),
+        mut place: (Settings, RunDir),
         (git, head): (Git, Head),
         (tasks, guards): (TaskList, Guards),
     ) -> Result<Worktree> {
+        place.0.confinement =
+            sandbox::of_worktree(&place.0, (&git, &source.git), &place.1, guards.protected.files.iter())?;
         Ok(Worktree {
             workspace: Workspace { checkout: Checkout::new(Scanner::new(&place.0, git)?, head), tasks, guards },
             _lock: live::lock(&place.0.store)?,

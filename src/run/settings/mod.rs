@@ -20,6 +20,7 @@ use crate::document::queue::Queue;
 use crate::error::{Error, Result};
 use crate::git::Git;
 use crate::journal::{Guards, Limits};
+use crate::process::sandbox::Sandbox;
 use crate::process::shell;
 use crate::store::config::Config;
 use crate::store::{Store, file};
@@ -55,6 +56,8 @@ pub struct Settings {
     pub follows_pause: bool,
     /// In a worktree of the run's own: the top of the owner's checkout, and of that worktree.
     pub work_trees: Option<(PathBuf, PathBuf)>,
+    /// In such a worktree, under `--sandbox`: what its checks run in.
+    pub confinement: Option<Sandbox>,
 }
 
 impl std::ops::Deref for Settings {
@@ -74,7 +77,13 @@ impl Settings {
             Some(2..) => _ = store.config.branch.get_or_insert(DEFAULT_BRANCH.into()),
             _ => {}
         }
+        if store.config.sandbox_options().is_on() || store.config.remote.is_some() {
+            store.config.branch.get_or_insert(DEFAULT_BRANCH.into());
+        }
         let config = &store.config;
+        if config.lease.is_some_and(|lease| lease < Duration::from_secs(1)) {
+            return Err(Error::usage("--lease must be at least 1s"));
+        }
         if config.goal.is_some() && config.until.is_none() {
             return Err(Error::usage("--goal needs --until, since only a command can say that a goal is reached"));
         }
@@ -129,6 +138,7 @@ impl Settings {
             is_signed: false,
             follows_pause: false,
             work_trees: None,
+            confinement: None,
         }
     }
 
@@ -199,12 +209,19 @@ impl Settings {
 
     pub fn request(&self, choice: &Choice, git_dirs: &[PathBuf]) -> Request {
         let git_dirs = git_dirs.iter().map(|dir| dir.display().to_string()).collect();
-        Request { max_cost: self.max_cost, git_dirs, ..choice.request(self.max_turns) }
+        Request {
+            max_cost: self.max_cost,
+            git_dirs,
+            is_confined: self.sandbox_options().is_on(),
+            ..choice.request(self.max_turns)
+        }
     }
 
     /// The user's arguments are left out: they may widen the permissions.
     pub fn read_only_request(&self, choice: &Choice) -> Request {
-        Request { read_only: true, extra: Vec::new(), ..self.request(choice, &[]) }
+        // Only under bubblewrap does ctx itself keep a reader from writing.
+        let is_confined = self.confinement.as_ref().is_some_and(|sandbox| sandbox.wrapper.is_none());
+        Request { read_only: true, is_confined, extra: Vec::new(), ..self.request(choice, &[]) }
     }
 
     /// The command line of the run's own agent.

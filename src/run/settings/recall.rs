@@ -38,6 +38,9 @@ pub fn recall(flags: &mut Guards, store: &Store) -> Vec<String> {
         flags.judge_cmd = flags.judge_cmd.take().or(missing.judge_cmd);
         flags.branch = flags.branch.take().or(missing.branch);
         flags.setup = flags.setup.take().or(missing.setup);
+        if missing.sandbox.is_on() {
+            flags.sandbox = missing.sandbox;
+        }
         flags.judge.extend(missing.judge);
         flags.protect.extend(missing.protect);
         flags.tests.extend(missing.tests);
@@ -68,6 +71,7 @@ pub fn lay_over(flags: &Guards, config: &mut Config) {
     config.tests.extend_from_slice(&flags.tests);
     config.test_report.extend_from_slice(&flags.test_report);
     config.test_changes = flags.test_changes.or(config.test_changes);
+    flags.sandbox.lay_over(config);
     config.require_proof |= flags.require_proof;
     config.added_tasks = flags.added_tasks.or(config.added_tasks);
 }
@@ -83,6 +87,7 @@ fn not_in(flags: Guards, given: &Guards) -> Guards {
         tests: if given.tests.is_empty() { flags.tests } else { Vec::new() },
         test_report: if given.test_report.is_empty() { flags.test_report } else { Vec::new() },
         test_changes: flags.test_changes.filter(|_| given.test_changes.is_none()),
+        sandbox: if given.sandbox.is_off() { flags.sandbox } else { Default::default() },
         require_proof: flags.require_proof && !given.require_proof,
         added_tasks: flags.added_tasks.filter(|_| given.added_tasks.is_none()),
         protect: if given.protect.is_empty() { flags.protect } else { Vec::new() },
@@ -102,6 +107,7 @@ fn spelt_out(flags: &Guards) -> impl Iterator<Item = String> {
     ];
     let choices = [
         flags.test_changes.map(|choice| format!("--test-changes {}", name_of(&choice))),
+        flags.sandbox.is_on().then(|| "--sandbox".into()),
         flags.require_proof.then(|| "--require-proof".into()),
         flags.added_tasks.map(|choice| format!("--added-tasks {}", name_of(&choice))),
     ];

@@ -70,6 +70,10 @@ pub fn run_reading_results(
     let (events, store) = (&context.events, &context.settings.store);
     let mut job = context.job(command, task);
     let folder = tempfile::tempdir().during("create", "a temporary folder".as_ref())?;
+    job.share(folder.path());
+    if let Some(sandbox) = job.sandbox.as_mut().filter(|_| store.config.setup.as_deref() == Some(command)) {
+        sandbox.is_offline = false;
+    }
     let mut reports = vec![folder.path().join("pytest.xml")];
     if store.config.test_report.is_empty() {
         let ask = shell_word(&format!("--junitxml={}", reports[0].display())).to_string();
@@ -79,6 +83,7 @@ pub fn run_reading_results(
         ));
     }
     let probe = Probe::new(context, folder.path())?;
+    job.sandbox.iter_mut().for_each(|sandbox| sandbox.reveal(&context.run.own("python")));
     job.environment.extend(probe.iter().flat_map(|probe| probe.variables.clone()));
     // By the file system's clock, which is coarser than the program's.
     let started = folder.path().metadata().and_then(|folder| folder.modified()).unwrap_or(SystemTime::now());
@@ -93,6 +98,7 @@ pub fn run_reading_results(
     probe.map_or(Ok(()), |probe| probe.require_own_code(command))?;
     for glob in &store.config.test_report {
         let found = Git::at(&store.root)
+            .without_hooks()
             .call(&["ls-files", "-z", "--cached", "--others", "--", &format!(":(glob){glob}")])
             .text()?;
         reports.extend(found.split_terminator('\0').map(|name| store.root.join(name)));

@@ -83,7 +83,14 @@ impl<'a> OutputReader<'a> {
                 "an iteration may apply {MOST_TAGS} tags; the rest are only in its transcript"
             )));
         }
-        let applied = self.context.settings.store.apply(&update, Origin::Replayable, Secrets::Refuse);
+        let store = &self.context.settings.store;
+        // Code in a sandbox can turn any file into a link that leads outside, so nothing is written while it runs.
+        let applied = match self.context.settings.confinement {
+            Some(_) => {
+                update.validate(Secrets::Refuse).and_then(|()| store.draft().apply(&update, Origin::Replayable))
+            }
+            None => store.apply(&update, Origin::Replayable, Secrets::Refuse),
+        };
         // Also one that could not be stored just now: it is tried again once the agent has ended.
         if applied.as_ref().map_or_else(|error| error.kind == Kind::Environment, |applied| applied.changed) {
             self.tasks.remember(update)?;

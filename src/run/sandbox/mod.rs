@@ -1,0 +1,167 @@
+//! What the jobs in one worktree may reach. `docs/sandbox.md` says the same for users.
+
+mod home;
+mod sweep;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use sweep::Sweep;
+
+use super::settings::Settings;
+use crate::agent::session::Agent;
+use crate::agent::tool::Tool;
+use crate::error::{Error, Result};
+use crate::git::Git;
+use crate::journal::{Role, RunDir};
+use crate::process::capture::Capture;
+use crate::process::sandbox::{Access, Sandbox};
+use crate::process::{Ending, Flow, Job, ProcessEvent, Program, secrets, shell};
+use crate::store::config::SandboxOptions;
+use crate::store::{SAVED, file};
+use crate::text::excerpt;
+
+/// Each is a mount. Any further ones are guarded as they are without a sandbox.
+const MOST_PROTECTED: usize = 300;
+/// Where the repository's own objects are, inside.
+const SHARED_OBJECTS: &str = "/tmp/.ctx-objects";
+
+pub fn require_if_on(settings: &Settings) -> Result<()> {
+    let options = settings.sandbox_options();
+    if options.is_on() { require(&options, &settings.store.root) } else { Ok(()) }
+}
+
+/// Fails unless a program can be run in it.
+pub fn require(options: &SandboxOptions, folder: &Path) -> Result<()> {
+    let mut named = options.sandbox_read.iter().chain(&options.sandbox_write);
+    if let Some(path) = named.find(|path| !home::resolve(path, folder).exists()) {
+        return Err(Error::usage(format!("the sandbox cannot let in {path}, which does not exist")));
+    }
+    if options.sandbox_cmd.is_none() && shell::find_program("bwrap", folder).is_none() {
+        let hint = match cfg!(target_os = "linux") {
+            true => {
+                "install it, as with `apt install bubblewrap` or `dnf install bubblewrap`, or give --sandbox-cmd"
+            }
+            false => "it runs only on Linux; give your own wrapper with --sandbox-cmd",
+        };
+        return Err(Error::environment("--sandbox needs bubblewrap (bwrap), which is not on PATH").hint(hint));
+    }
+    let mut sandbox = base(options);
+    sandbox.reveal(folder);
+    let trial = Job::new(Program::Shell("echo inside".into()), folder, "sandbox", Duration::from_secs(300));
+    let mut output = Capture::new(2000, 2000);
+    let ending = Job { sandbox: Some(sandbox), ..trial }.run(&mut |event| {
+        if let ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) = event {
+            output.push(bytes);
+        }
+        Flow::Continue
+    })?;
+    if ending == Ending::Exited(0) && output.text().contains("inside") {
+        return Ok(());
+    }
+    let hint = match options.sandbox_cmd {
+        Some(_) => "--sandbox-cmd must run the command that it gets as its arguments",
+        None => {
+            "allow user namespaces for bwrap: on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
+            in a container, run it with --privileged, or leave out --sandbox if the container is your sandbox"
+        }
+    };
+    Err(Error::environment(format!("the sandbox does not start: {}", excerpt(&output.text(), 400))).hint(hint))
+}
+
+/// What holds for every job, in any project.
+fn base(options: &SandboxOptions) -> Sandbox {
+    let mut sandbox = Sandbox::default();
+    (sandbox.wrapper, sandbox.is_offline) = (options.sandbox_cmd.clone(), options.sandbox_offline);
+    sandbox.variables = options.sandbox_env.clone();
+    // The sockets of ssh-agent, gpg, Docker, D-Bus and tmux are in these.
+    let named =
+        ["TMPDIR", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
+    for path in ["/tmp", "/var/tmp", "/run", "/var/run"].map(PathBuf::from).into_iter().chain(named) {
+        sandbox.set(path, Access::Hidden);
+    }
+    home::confine(&mut sandbox);
+    let programs = std::env::var_os("PATH").unwrap_or_default();
+    let needed =
+        ["/etc/resolv.conf", "/run/current-system"].map(PathBuf::from).into_iter().chain(std::env::current_exe());
+    needed.chain(std::env::split_paths(&programs)).for_each(|path| sandbox.reveal(&path));
+    sandbox
+}
+
+/// For the checks in a worktree. `settings` are the worktree's, and `owners` is the checkout that the run started in.
+pub fn of_worktree<'a>(
+    settings: &Settings,
+    (git, owners): (&Git, &Git),
+    run: &RunDir,
+    protected: impl Iterator<Item = &'a PathBuf>,
+) -> Result<Option<Sandbox>> {
+    let options = settings.sandbox_options();
+    if options.is_off() {
+        return Ok(None);
+    }
+    let mut sandbox = base(&options);
+    sandbox.reveal(&owners.top);
+    let root = settings.store.moved(&git.top, &owners.top).root;
+    for (paths, access) in [(&options.sandbox_read, Access::Read), (&options.sandbox_write, Access::Write)] {
+        paths.iter().for_each(|path| sandbox.set(home::resolve(path, &root), access.clone()));
+    }
+    sandbox.set(&git.top, Access::Write);
+    protected.take(MOST_PROTECTED).for_each(|path| sandbox.set(path, Access::Read));
+    confine_git(&mut sandbox, git, run)?;
+    // A command that replaces a document first saves a copy. The old version is in git anyway.
+    let saved = owners.own_dir().join("ctx").join(SAVED);
+    file::create_dir(&saved).map(|()| sandbox.set(saved, Access::Hidden))?;
+    sandbox.cleanup = Some(Arc::new(Sweep::of(settings, git, run)));
+    Ok(Some(sandbox))
+}
+
+/// A job can stage and commit on its detached HEAD, and change nothing else that git outside reads.
+fn confine_git(sandbox: &mut Sandbox, git: &Git, run: &RunDir) -> Result<()> {
+    let (own, common) = (git.own_dir(), git.dirs.last().unwrap_or(&git.top));
+    sandbox.set(common, Access::Overlaid);
+    sandbox.set(own, Access::Write);
+    sandbox.set(common.join("lfs"), Access::Write);
+    file::append(&own.join("config.worktree"), "")?;
+    ["modules", "ctx"].iter().try_for_each(|name| file::create_dir(&own.join(name)))?;
+    for name in ["commondir", "gitdir", "config.worktree", "modules", "ctx"] {
+        sandbox.set(own.join(name), Access::Read);
+    }
+    sandbox.set(git.top.join(".git"), Access::Read);
+    if sandbox.wrapper.is_some() {
+        sandbox.set(common.join("objects"), Access::Write);
+        return Ok(());
+    }
+    // New objects go to a folder of their own, so that no job can damage the repository's.
+    let objects = sweep::new_objects(run);
+    file::write_state(&objects.join("info/alternates"), format!("{SHARED_OBJECTS}\n").as_bytes())?;
+    sandbox.show_at(SHARED_OBJECTS.as_ref(), common.join("objects"));
+    sandbox.set(common.join("objects"), Access::WriteTo(objects));
+
+    // A CI job's checkout leaves its token in the config. The keys for signing are hidden, and the queue signs outside.
+    let config =
+        String::from_utf8_lossy(&file::read_bytes(&common.join("config"))?.unwrap_or_default()).into_owned();
+    let mut config: String =
+        config.split_inclusive('\n').filter(|line| line.starts_with('[') || !secrets::holds_login(line)).collect();
+    config.push_str("\n[commit]\ngpgSign = false\n");
+    file::write_state(&run.own("git-config"), config.as_bytes())?;
+    sandbox.show_at(&common.join("config"), run.own("git-config"));
+    Ok(())
+}
+
+/// Adds the network, and the agent's own login and state. A judge loses the right to write the worktree.
+pub fn admit_agent(sandbox: &mut Sandbox, settings: &Settings, agent: &Agent, role: Role) {
+    sandbox.is_offline = false;
+    let own = settings.sandbox_env.iter().filter_map(|name| name.strip_prefix("agent:"));
+    sandbox.variables.extend(own.map(str::to_owned));
+    let tool = match agent {
+        Agent::Tool(tool) => Some(*tool),
+        Agent::Command(line) => {
+            Tool::ALL.into_iter().find(|tool| line.split([' ', '/', ';', '|']).any(|word| word == tool.name))
+        }
+    };
+    tool.into_iter().for_each(|tool| home::admit(sandbox, &tool.home));
+    if let Some((_, top)) = settings.work_trees.as_ref().filter(|_| role == Role::Judge) {
+        sandbox.set(top, Access::Read);
+    }
+}

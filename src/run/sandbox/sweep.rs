@@ -1,0 +1,141 @@
+//! After each job in a sandbox: takes out what it could have left for ctx or git to act on outside.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::error::{During, Result};
+use crate::git::Git;
+use crate::journal::RunDir;
+use crate::process::sandbox::Cleanup;
+use crate::run::settings::Settings;
+use crate::store::{MEMORY, file};
+
+/// In the config of a repository inside the worktree. Any other key may name a program.
+const HARMLESS_KEYS: &str = "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks objectformat \
+    refstorage url fetch remote merge name email";
+
+#[derive(Debug)]
+pub struct Sweep {
+    git: Git,
+    /// The context folder and the task file, which ctx reads and writes.
+    memory: [PathBuf; 2],
+    objects: PathBuf,
+}
+
+/// Where a worktree's jobs put the git objects that they make.
+pub fn new_objects(run: &RunDir) -> PathBuf {
+    run.own("objects")
+}
+
+impl Sweep {
+    pub fn of(settings: &Settings, git: &Git, run: &RunDir) -> Sweep {
+        let memory = [settings.store.dir.clone(), settings.store.plan.clone()];
+        Sweep { git: git.clone(), memory, objects: new_objects(run) }
+    }
+
+    /// A link could lead ctx to any file of the owner's, and a pipe would keep it waiting.
+    fn remove_links(&self) -> Result<()> {
+        let ways =
+            self.memory.iter().flat_map(|path| path.ancestors()).filter(|path| path.starts_with(&self.git.top));
+        let mut paths: Vec<PathBuf> = ways.map(Path::to_owned).collect();
+        paths.sort();
+        let folders = MEMORY
+            .iter()
+            .map(|name| self.memory[0].join(name))
+            .chain([self.git.own_dir().into(), self.objects.clone()]);
+        let is_read_only =
+            |path: &Path| ["ctx", "modules"].iter().any(|name| path == self.git.own_dir().join(name));
+        paths.iter().try_for_each(|path| remove_unless_plain(path))?;
+        for folder in folders {
+            let entries = WalkDir::new(folder).follow_root_links(false).into_iter();
+            entries
+                .filter_entry(|entry| !is_read_only(entry.path()))
+                .flatten()
+                .try_for_each(|entry| remove_unless_plain(entry.path()))?;
+        }
+        // Other documents may be links of the owner's, as long as they stay in the project.
+        let others = WalkDir::new(&self.memory[0]).into_iter().flatten().map(walkdir::DirEntry::into_path);
+        let mut leading_out = others.filter(|path| {
+            !path.canonicalize().is_ok_and(|end| end.starts_with(&self.git.top) && (end.is_file() || end.is_dir()))
+        });
+        leading_out.try_for_each(|path| remove_unless_plain(&path))
+    }
+
+    /// git runs what the config of an inner repository names, even for `git status` in the outer one.
+    fn disarm_repositories(&self) -> Result<()> {
+        let modules = self.git.own_dir().join("modules");
+        let entries = WalkDir::new(&self.git.top).min_depth(2).into_iter().flatten();
+        for path in entries
+            .filter(|entry| entry.file_name() == ".git")
+            .map(walkdir::DirEntry::into_path)
+            .collect::<Vec<_>>()
+        {
+            if !path.symlink_metadata().is_ok_and(|own| own.is_dir()) {
+                let link = path.is_file().then(|| fs::read_to_string(&path).ok()).flatten().unwrap_or_default();
+                let target = link
+                    .strip_prefix("gitdir: ")
+                    .and_then(|name| path.with_file_name("").join(name.trim_end()).canonicalize().ok());
+                // A package cache marks itself with an empty one.
+                let is_harmless = (path.is_file() && path.metadata().is_ok_and(|own| own.len() == 0))
+                    || target.is_some_and(|target| target.starts_with(&modules));
+                if path.is_symlink() || !is_harmless {
+                    fs::remove_file(&path).during("remove", &path)?;
+                }
+                continue;
+            }
+            ["commondir", "config.worktree"].iter().try_for_each(|name| remove_file(&path.join(name)))?;
+            let config = path.join("config");
+            remove_unless_plain(&config)?;
+            let text = String::from_utf8_lossy(&file::read_bytes(&config)?.unwrap_or_default()).into_owned();
+            let kept: String = text.split_inclusive('\n').filter(|line| is_harmless(line.trim())).collect();
+            if kept != text {
+                remove_file(&config).and_then(|()| file::append(&config, &kept))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Through a pack, so that git checks each object against its name.
+    fn take_objects(&self) -> Result<()> {
+        let folders = self.objects.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let folders: Vec<PathBuf> = folders.filter(|path| !path.ends_with("info")).collect();
+        if folders.is_empty() {
+            return Ok(());
+        }
+        // Away from `info/alternates`, which the job may have changed, and which is true only inside.
+        let taken = tempfile::tempdir_in(self.objects.with_file_name("")).during("create", &self.objects)?;
+        for folder in &folders {
+            fs::rename(folder, taken.path().join(folder.file_name().unwrap_or_default())).during("move", folder)?;
+        }
+        let in_new =
+            |arguments| self.git.call(arguments).with(|command| command.env("GIT_OBJECT_DIRECTORY", taken.path()));
+        let names = in_new(&["cat-file", "--batch-all-objects", "--batch-check=%(objectname)"]).bytes()?;
+        let pack = in_new(&["pack-objects", "--quiet", "--stdout", "--window=0"]).input(names).bytes()?;
+        self.git.call(&["unpack-objects", "-q"]).input(pack).run()
+    }
+}
+
+impl Cleanup for Sweep {
+    fn run(&self) -> Result<()> {
+        self.remove_links()?;
+        self.disarm_repositories()?;
+        self.take_objects()
+    }
+}
+
+fn is_harmless(line: &str) -> bool {
+    let is_section = line.starts_with('[') && line.find(']') == Some(line.len() - 1);
+    let key = line.split_once('=').map(|(key, _)| key.trim().to_lowercase());
+    !line.contains(['\\', '\r'])
+        && (is_section || HARMLESS_KEYS.split_whitespace().any(|known| key.as_deref() == Some(known)))
+}
+
+fn remove_unless_plain(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok_and(|own| own.is_file() || own.is_dir()) { Ok(()) } else { remove_file(path) }
+}
+
+fn remove_file(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok() { fs::remove_file(path).during("remove", path) } else { Ok(()) }
+}
