@@ -21,6 +21,7 @@ mod run_owners_git;
 mod run_processes;
 mod run_queue;
 mod run_resume;
+mod run_sandbox;
 mod run_tests;
 mod run_tree;
 mod run_verdicts;

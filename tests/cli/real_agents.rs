@@ -440,3 +440,47 @@ fn copilot_calls_mcp_after_setup() {
     let command = "copilot --trust-folder --allow-all-tools --no-ask-user";
     records_a_decision_over_mcp("copilot", json!({"name": "ctx-ctx_add", "input": addition()}), command);
 }
+
+fn finishes_in_the_sandbox(tool: &str) {
+    let project = Project::with_tasks("- [ ] first\n  check: `grep -q one a.txt`\n");
+    let mut steps = session(tool, "a.txt", "", "one", "first");
+    steps.insert(0, json!({"shell": "echo stray >> ~/.gitconfig; env > seen.txt"}));
+    steps.insert(steps.len() - 1, json!({"shell": "cp a.txt.log commit.txt"}));
+    let script =
+        format!("ctx run --tool {tool} {} --sandbox --branch night && ! grep stray ~/.gitconfig", model_flag(tool));
+    isolated(&project, &json!({ "steps": steps }), &script).ok();
+    assert_eq!(project.states_on("night"), ["first=done"]);
+    assert!(project.git("show night:commit.txt").starts_with("20"), "its commit failed");
+    let others_key = if tool == "gemini" { "ANTHROPIC_API_KEY" } else { "GEMINI_API_KEY" };
+    assert!(!project.git("show night:seen.txt").contains(others_key) || tool == "opencode");
+}
+
+#[test]
+#[ignore = "needs Claude Code and bubblewrap"]
+fn claude_finishes_in_the_sandbox() {
+    finishes_in_the_sandbox("claude");
+}
+
+#[test]
+#[ignore = "needs Codex and bubblewrap"]
+fn codex_finishes_in_the_sandbox() {
+    finishes_in_the_sandbox("codex");
+}
+
+#[test]
+#[ignore = "needs Gemini CLI and bubblewrap"]
+fn gemini_finishes_in_the_sandbox() {
+    finishes_in_the_sandbox("gemini");
+}
+
+#[test]
+#[ignore = "needs opencode and bubblewrap"]
+fn opencode_finishes_in_the_sandbox() {
+    finishes_in_the_sandbox("opencode");
+}
+
+#[test]
+#[ignore = "needs Copilot CLI and bubblewrap"]
+fn copilot_finishes_in_the_sandbox() {
+    finishes_in_the_sandbox("copilot");
+}
