@@ -8,6 +8,7 @@ mod id;
 pub mod ignore;
 mod index;
 pub mod reflog;
+pub mod remote;
 mod status;
 pub mod submodule;
 pub mod undo;

@@ -1,0 +1,158 @@
+//! Fetching from a remote and pushing to it, with nobody there to answer a prompt.
+
+use std::time::{Duration, Instant};
+
+use super::{CommitId, Git};
+use crate::document::secret::redact;
+use crate::error::{Error, Result};
+use crate::process::capture::Capture;
+use crate::process::{Ending, Flow, Job, Manner, ProcessEvent, Program};
+use crate::text::{excerpt, shell_word};
+
+/// What git and servers say when trying again cannot help.
+const REFUSALS: &str = "declined|denied|permission|authentication|could not read username|could not read password|\
+    error: 401|error: 403|not found|does not appear to be a git repository|host key verification|not support --atomic|\
+    currently checked out|protected branch|deny |funny ref|not enabled|--mirror|unknown option|unpacker error|\
+    shallow update|certificate";
+/// How long a silent remote may hold up a run that is stopping.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone)]
+pub struct Remote {
+    pub name: String,
+    pub git: Git,
+    /// How long it may be silent before a call is given up.
+    patience: Duration,
+}
+
+/// With git's words.
+#[derive(Debug)]
+pub enum Fault {
+    Refused(String),
+    Unreachable(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct RefUpdate {
+    pub name: String,
+    /// `None` deletes it.
+    pub to: Option<CommitId>,
+    pub condition: Condition,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Condition {
+    FastForward,
+    /// With `None`, it must not exist.
+    Is(Option<CommitId>),
+    Always,
+}
+
+impl Fault {
+    pub fn words(self) -> String {
+        let (Fault::Refused(words) | Fault::Unreachable(words)) = self;
+        words
+    }
+}
+
+impl Remote {
+    /// `git` is the owner's checkout, since a remote's path may be relative to it.
+    pub fn open(git: &Git, name: &str, patience: Duration) -> Result<Remote> {
+        if name.starts_with('-') || !git.call(&["remote"]).text()?.lines().any(|known| known == name) {
+            return Err(Error::environment(format!("this repository has no remote called {}", redact(name))).hint(
+                format!("`git remote` lists them, and `git remote add {} URL` adds one", shell_word(&redact(name))),
+            ));
+        }
+        Ok(Remote { name: name.into(), git: git.clone(), patience })
+    }
+
+    /// It touches only the refs that `refspecs` name, so the owner's own `git pull` is not disturbed.
+    pub fn fetch(&self, refspecs: &[String], is_stopping: &dyn Fn() -> bool) -> Result<(), Fault> {
+        let flags = "fetch --progress --prune --no-tags --no-recurse-submodules --no-write-fetch-head --no-auto-gc --refmap=";
+        self.call(flags, Vec::new(), refspecs.to_vec(), is_stopping)
+    }
+
+    /// Makes all of the updates, or none.
+    pub fn push(&self, updates: &[RefUpdate], is_stopping: &dyn Fn() -> bool) -> Result<(), Fault> {
+        let expectation = |update: &RefUpdate| match &update.condition {
+            Condition::Is(old) => {
+                Some(format!("--force-with-lease={}:{}", update.name, old.as_deref().unwrap_or_default()))
+            }
+            _ => None,
+        };
+        let refspec = |update: &RefUpdate| {
+            let force = if update.condition == Condition::Always { "+" } else { "" };
+            format!("{force}{}:{}", update.to.as_deref().unwrap_or_default(), update.name)
+        };
+        // A pre-push hook would check the owner's checkout, which is not what is pushed.
+        let flags = "push --progress --atomic --no-verify --no-follow-tags --recurse-submodules=no";
+        self.call(
+            flags,
+            updates.iter().filter_map(expectation).collect(),
+            updates.iter().map(refspec).collect(),
+            is_stopping,
+        )
+    }
+
+    fn call(
+        &self,
+        flags: &str,
+        options: Vec<String>,
+        refspecs: Vec<String>,
+        is_stopping: &dyn Fn() -> bool,
+    ) -> Result<(), Fault> {
+        let words = ["git"].into_iter().chain(flags.split(' ')).map(str::to_owned).chain(options);
+        let words = words.chain([self.name.clone()]).chain(refspecs).collect();
+        let quiet = [
+            ("LC_ALL", "C"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GCM_INTERACTIVE", "never"),
+            ("SSH_ASKPASS_REQUIRE", "never"),
+        ];
+        let job = Job {
+            environment: quiet
+                .map(|(name, value)| (name.into(), value.into()))
+                .into_iter()
+                .chain(self.git.environment.clone())
+                .collect(),
+            manner: Manner::Errand,
+            idle_timeout: Some(self.patience),
+            ..Job::new(Program::Arguments(words), &self.git.top, "remote", Duration::from_secs(3600))
+        };
+        let (mut output, mut heard) = (Capture::new(4000, 4000), Instant::now());
+        let ending = job.run(&mut |event| {
+            if let ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) = event {
+                output.push(bytes);
+                heard = Instant::now();
+            }
+            if heard.elapsed() > GRACE && is_stopping() { Flow::Dismiss } else { Flow::Continue }
+        });
+        match ending.map_err(|error| Fault::Refused(error.message))? {
+            Ending::Exited(0) => Ok(()),
+            Ending::Exited(_) => Err(fault_in(&output.text())),
+            other => Err(Fault::Unreachable(format!(
+                "git {} {}",
+                flags.split(' ').next().unwrap_or_default(),
+                other.describe(&job)
+            ))),
+        }
+    }
+}
+
+fn fault_in(output: &str) -> Fault {
+    let is_progress = |line: &str| {
+        ["objects:", "deltas:", "Delta compression", "Total ", "atomic push fail"]
+            .iter()
+            .any(|part| line.contains(part))
+            || ["hint:", "To ", "From "].iter().any(|start| line.starts_with(start))
+    };
+    let lines = output.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty() && !is_progress(line));
+    let said = lines.collect::<Vec<_>>().join("; ");
+    // A branch or a URL may have any of these words in its name.
+    let words: Vec<&str> = said.split(' ').collect();
+    let prose = words.windows(2).filter(|pair| pair[0] != "->" && !pair[1].contains('/')).map(|pair| pair[1]);
+    let prose = words[..1].iter().copied().chain(prose).collect::<Vec<_>>().join(" ").to_lowercase();
+    let is_refusal = REFUSALS.split('|').any(|words| prose.contains(words));
+    let said = excerpt(&redact(&said), 600);
+    if is_refusal { Fault::Refused(said) } else { Fault::Unreachable(said) }
+}
