@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Assessment, Budget, Candidate, Check, Claim, Failure, Finish, Flake, Landing, Shelf, Start, TaskEnd, TaskId,
+    Assessment, Budget, Candidate, Check, Claim, ClosedElsewhere, Failure, Finish, Flake, Landing, Shelf, Start,
+    TaskEnd, TaskId,
 };
 use crate::agent::event::Usage;
 use crate::clock::Time;
@@ -51,6 +52,13 @@ pub enum Event {
         /// Unverified commits of the agent's, on top of which the owner has committed.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         buried: Vec<CommitId>,
+    },
+    /// The branch has moved here, with code from other machines.
+    Pulled {
+        commit: CommitId,
+        closed: Vec<ClosedElsewhere>,
+        /// `None` if no run with this gate has told how it does there.
+        gate_passed: Option<bool>,
     },
     TaskStarted {
         id: TaskId,

@@ -46,3 +46,11 @@ pub struct Landing {
     pub assessment: Assessment,
     pub end: Option<TaskEnd>,
 }
+
+/// A task that another machine has landed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClosedElsewhere {
+    pub id: TaskId,
+    pub title: String,
+    pub commit: CommitId,
+}

@@ -1,8 +1,10 @@
 //! A run is its events. Resuming, the live view, `status` and reports all read this one record.
 
 pub mod activity;
+pub mod board;
 mod check;
 mod event;
+pub mod machine;
 pub mod markdown;
 mod merge;
 pub mod prune;
@@ -29,7 +31,7 @@ pub use verdict::*;
 
 pub use crate::text::{name_of, words_of};
 
-use crate::clock::Time;
+use crate::clock::{Time, random};
 use crate::error::{During, Error, Result};
 use crate::store::{Store, file, live};
 use summary::Summary;
@@ -60,11 +62,10 @@ impl RunDir {
         self.worker.map_or(self.path.clone(), |number| self.path.join(format!("workers/{number}"))).join(name)
     }
 
-    /// The end of the id tells apart runs that start in the same second, in any work tree.
+    /// The end of the id tells apart runs that start in the same second, of which a fleet has many.
     pub fn fresh(store: &Store) -> RunDir {
-        use std::hash::BuildHasher;
-        let random = std::hash::RandomState::new().hash_one(std::process::id());
-        RunDir::named(store, &format!("{}-{:04x}", Time::now().stamp(), random & 0xffff))
+        let digits = if store.config.remote.is_some() { 8 } else { 4 };
+        RunDir::named(store, &format!("{}-{:0digits$x}", Time::now().stamp(), random() % (1 << (4 * digits))))
     }
 
     /// The oldest first.

@@ -1,10 +1,10 @@
 //! What was spent, and whether that is all of it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::agent::event::Usage;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
     #[serde(flatten)]
     pub known: Usage,

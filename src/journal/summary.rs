@@ -127,6 +127,7 @@ impl Summary {
                 self.spent(&id, *usage)
             }
             Event::Committed { from, commits, files } => self.committed(&id, from, commits, files),
+            Event::Pulled { closed, .. } => closed.iter().for_each(|task| self.closed_elsewhere(&task.id)),
             Event::IterationEnded(assessment) => self.assessed(&id, assessment),
             Event::TaskEnded(end) => {
                 if end.proof.is_some() || (end.state == State::Done && end.reason.is_none()) {
@@ -201,6 +202,13 @@ impl Summary {
         }
     }
 
+    fn closed_elsewhere(&mut self, id: &str) {
+        let task = self.index.get(id).map(|&index| &mut self.tasks[index]);
+        if let Some(task) = task.filter(|task| task.attempts > 0 && !task.state.is_worked()) {
+            (task.state, task.reason) = (State::Done, Some(super::SETTLED_ELSEWHERE.into()));
+        }
+    }
+
     fn stop_clock(&mut self, task: &str) {
         self.working.retain(|&index| self.iterations[index].task != task);
     }
@@ -250,6 +258,13 @@ impl Summary {
 
     pub fn task(&self, id: &str) -> Option<&TaskSummary> {
         self.index.get(id).map(|&index| &self.tasks[index])
+    }
+
+    /// As it will be once the run has ended so.
+    pub fn ended(&self, finish: &Finish) -> Summary {
+        let mut summary = self.clone();
+        summary.apply(&Record::new(Event::Finished(Box::new(finish.clone())), Time::now()));
+        summary
     }
 
     /// Its process is known to be gone.

@@ -8,6 +8,7 @@ use crate::document::task::State;
 use crate::git::{CommitId, TreeId};
 
 pub const SETTLED_BY_OWNER: &str = "the owner settled it during the run";
+pub const SETTLED_ELSEWHERE: &str = "it was taken over or settled on another machine";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -18,7 +18,7 @@ use crate::journal::summary::{IterationSummary, Recorded, Summary};
 use crate::journal::task::TaskSummary;
 use crate::journal::words_of;
 use crate::journal::{Failure, Flake, run_refs};
-use crate::journal::{Outcome, Proof, Shelf};
+use crate::journal::{Outcome, Proof, SETTLED_ELSEWHERE, Shelf};
 use crate::store::{Store, review_commands};
 use crate::template;
 use crate::text::count;
@@ -230,6 +230,7 @@ impl<'a> TaskReport<'a> {
             times => format!("done, {times} times"),
         };
         let verified = match (task.state, task.failures.last()) {
+            _ if task.reason.as_deref() == Some(SETTLED_ELSEWHERE) => "not here; another machine took it".into(),
             _ if task.is_owners_tick() => "no; you closed it".into(),
             (State::Done, _) if task.provisional => {
                 format!("by {}; provisional, the gate had not passed yet", task.evidence())
