@@ -65,6 +65,8 @@ pub enum Kind {
     Usage,
     AgentUnavailable,
     Tampered,
+    /// A wait was given up because the run is to stop.
+    Stopped,
 }
 
 /// A cause, and what to do about it.
@@ -129,6 +131,7 @@ impl Error {
             Kind::Usage => Exit::Usage,
             Kind::AgentUnavailable => Exit::AgentUnavailable,
             Kind::Tampered => Exit::Tampered,
+            Kind::Stopped => Exit::Signal(2),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::{integrate, on_stop};
 use crate::clock::Time;
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::State;
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::journal::{Event, Finish, Outcome, markdown};
 
 pub struct Dispatcher<'a> {
@@ -32,6 +32,9 @@ impl<'a> Dispatcher<'a> {
         let ending = std::iter::repeat_with(|| self.dispatch()).find_map(Result::transpose);
         let (outcome, reason) = match ending {
             Some(Ok(ending)) => ending,
+            Some(Err(error)) if error.kind == Kind::Stopped => {
+                self.recorder.halt().unwrap_or((Outcome::Stopped, policy::STOP_ASKED.into()))
+            }
             Some(Err(error)) => (Outcome::of_error(&error), error.to_string().replace("\nhint: ", "; ")),
             None => (Outcome::Error, String::new()),
         };
@@ -58,9 +61,10 @@ impl<'a> Dispatcher<'a> {
         let in_file = |task: &TaskRun| {
             queue.plan.get(&task.id).map(|found| (task.id.clone(), (found.state, queue.is_ready(found))))
         };
+        let others = self.site.others();
         Ok(View {
             standing: if has_tasks { settings.store.standing(queue)? } else { Standing::Finished },
-            ready: self.recorder.startable(queue),
+            ready: self.recorder.startable(queue, &others),
             in_file: self.recorder.state().tasks().filter_map(in_file).collect(),
             bare_parents: queue
                 .tasks()
@@ -74,6 +78,7 @@ impl<'a> Dispatcher<'a> {
                 .iter()
                 .any(|task| task.state == State::Review && task.title == integrate::REVIEW_TITLE),
             running,
+            others,
             now: Time::now(),
             halt: self.recorder.halt(),
             is_stop_asked: control.is_asked(Request::Stop),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::context::Context;
 use super::control::{Control, Request};
 use super::events::{Events, Message, Source};
-use super::policy::{Assignment, RunState, Stage};
+use super::policy::{Assignment, Others, RunState, Stage};
 use super::reporter::Reporter;
 use super::settings::Settings;
 use crate::clock::Time;
@@ -141,14 +141,19 @@ impl<'a> Recorder<'a> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    /// The tasks that could start beside those under way.
-    pub fn startable(&self, queue: &Queue) -> Vec<TaskId> {
-        let under_way: Vec<&str> = self.state.tasks().map(|task| &*task.id).collect();
+    /// The tasks that could start beside those under way, here and on other machines.
+    pub fn startable(&self, queue: &Queue, others: &Others) -> Vec<TaskId> {
+        let mut under_way: Vec<&str> = self.state.tasks().map(|task| &*task.id).collect();
         let workers = self.state.workers();
         if self.settings.goal.is_some() || (workers == 1 && !under_way.is_empty()) {
             return Vec::new();
         }
-        waves::startable(queue, &under_way, workers).into_iter().map(|task| task.id.clone().into()).collect()
+        let is_in_scope = |id: &&str| queue.plan.get(id).is_none() || queue.tasks().any(|task| task.id == *id);
+        under_way.extend(others.at_work.iter().map(|id| &**id).filter(is_in_scope));
+        let mut tasks = waves::startable(queue, &under_way, workers + others.skip);
+        let skipped = others.skip.checked_rem(tasks.len()).unwrap_or(0);
+        tasks.rotate_left(skipped);
+        tasks.into_iter().map(|task| task.id.clone().into()).collect()
     }
 
     /// Records the start of the task's next iteration, and returns what its worker is to be told.
@@ -157,8 +162,8 @@ impl<'a> Recorder<'a> {
         let finished = self.summary.tasks.iter().filter(|task| task.state.is_finished()).count();
         let total = finished + if *id == TaskId::Until { 1 } else { queue.pieces_of_work().count() };
         // From before the iteration begins, which marks the task as interrupted until it ends.
-        let waiting =
-            self.state.tasks().filter(|task| task.stage == Stage::Ready).count() + self.startable(queue).len();
+        let waiting = self.state.tasks().filter(|task| task.stage == Stage::Ready).count()
+            + self.startable(queue, &Others::default()).len();
         let working = self.state.tasks().filter(|task| task.reserved.is_some()).count();
         let budget =
             self.state.budget_share(waiting.min(self.state.workers().saturating_sub(working))).unwrap_or_default();

@@ -130,7 +130,7 @@ impl Site for InPlace {
             }),
             Step::Wait(until) => pause::wait_until(recorder, workspace, *until),
             Step::Pause => pause::pause(recorder, workspace),
-            Step::Merge(_) | Step::Stop(..) => Ok(()),
+            Step::Merge(_) | Step::AwaitOthers | Step::Stop(..) => Ok(()),
         }
     }
 

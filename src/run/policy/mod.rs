@@ -22,6 +22,8 @@ use crate::document::queue::Standing;
 use crate::document::task::State;
 use crate::journal::{FailureKind, Outcome, TaskId};
 
+pub const STOP_ASKED: &str = "`ctx stop` asked for it";
+
 /// What the dispatcher sees between steps.
 #[derive(Debug, Clone)]
 pub struct View {
@@ -38,12 +40,24 @@ pub struct View {
     pub has_unreviewed_work: bool,
     /// The steps that have begun and not ended.
     pub running: Vec<Step>,
+    pub others: Others,
     pub now: Time,
     /// A reason to stop at once.
     pub halt: Option<(Outcome, String)>,
     /// `ctx stop` asks for no further iteration.
     pub is_stop_asked: bool,
     pub is_pause_asked: bool,
+}
+
+/// What other machines have to do with the run.
+#[derive(Debug, Clone, Default)]
+pub struct Others {
+    /// The tasks that they have leased.
+    pub at_work: Vec<TaskId>,
+    /// Those under way here whose lease is gone.
+    pub lost: Vec<TaskId>,
+    /// How many of the most urgent tasks to leave to them, so that not all machines race for the same one.
+    pub skip: usize,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -68,6 +82,8 @@ pub enum Step {
     /// `--until` passes, which bears out the tasks that needed no change.
     CloseUnchanged,
     Wait(Time),
+    /// Only other machines have work.
+    AwaitOthers,
     Pause,
     Stop(Outcome, String),
 }
@@ -91,7 +107,7 @@ impl Step {
         self.task() == Some(id) || matches!(self, Step::Merge(ids) if ids.contains(id))
     }
 
-    fn runs_alone(&self) -> bool {
+    pub fn runs_alone(&self) -> bool {
         self.task().is_none() && !matches!(self, Step::Merge(_))
     }
 }
@@ -191,6 +207,7 @@ impl Scheduler<'_> {
         match (&task.stage, self.view.in_file.get(&id).map(|(state, _)| *state)) {
             (Stage::Landing, _) => Some(Step::Land(id)),
             (Stage::Parking(park), _) => Some(Step::Park(id, park.clone())),
+            _ if self.view.others.lost.contains(&id) => Some(Step::Park(id, Park::Withdrawn)),
             (_, Some(State::Open | State::InProgress)) => None,
             _ if id == TaskId::Until => None,
             (_, Some(State::Done)) if task.unverified && !was_judged && self.state.start().jobs.is_none() => {
@@ -249,6 +266,10 @@ impl Scheduler<'_> {
         let until_can_settle = self.state.start().until.is_some() && self.view.has_unchanged_claims;
         let is_failing = self.state.is_failing();
         match (next, self.view.standing, self.state.end_check()) {
+            (None, ..) if !self.view.others.at_work.is_empty() => match self.view.is_stop_asked {
+                true => Step::Stop(Outcome::Stopped, STOP_ASKED.into()),
+                false => Step::AwaitOthers,
+            },
             (_, Standing::Finished, _) => self.finish_or(Step::Start(TaskId::Until)),
             (next, _, None) if until_can_settle && (is_failing || next.is_none()) => Step::CheckEnd,
             (None, _, Some(Ok(()))) if until_can_settle => Step::CloseUnchanged,
@@ -303,7 +324,7 @@ impl Scheduler<'_> {
         if state.is_idling() {
             stop(Outcome::Stalled, "three iterations in a row changed nothing".into())
         } else if self.view.is_stop_asked {
-            stop(Outcome::Stopped, "`ctx stop` asked for it".into())
+            stop(Outcome::Stopped, STOP_ASKED.into())
         } else if limits.max_iterations > 0 && begun >= limits.max_iterations as usize {
             stop(Outcome::Limit, format!("--max-iterations {} was reached", limits.max_iterations))
         } else if let Some(reason) = state.spending().why_spent() {

@@ -75,6 +75,7 @@ impl World {
             has_unchanged_claims: false,
             has_unreviewed_work: false,
             running: self.running.iter().map(|running| running.step.clone()).collect(),
+            others: Default::default(),
             now: self.now,
             halt: None,
             is_stop_asked: false,

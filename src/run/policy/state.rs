@@ -109,6 +109,7 @@ impl RunState {
                 self.accept_checkpoint(commit, buried);
                 self.end_check = None;
             }
+            Event::Pulled { commit, closed, gate_passed } => self.pulled(commit, closed, *gate_passed),
             Event::PlanMoved { to } => self.plan_moved_to = Some(to.clone()),
             Event::TaskStarted { id, title, check_passed_before, check, steps } => {
                 let (title, base) = (title.clone(), self.checkpoint.clone());
@@ -215,6 +216,21 @@ impl RunState {
             }
         }
         self.checkpoint = commit.clone();
+    }
+
+    /// Each machine checks all closed tasks again at the end, since the one that closed a task may be gone by then.
+    fn pulled(&mut self, commit: &CommitId, closed: &[ClosedElsewhere], gate_passed: Option<bool>) {
+        (self.checkpoint, self.end_check, self.is_rechecked) = (commit.clone(), None, false);
+        for ClosedElsewhere { id, title, commit } in closed.iter().cloned() {
+            if self.closed.iter().all(|known| known.commit != commit) {
+                self.closed.push(Closed { id, title, commit, passed_check: true });
+            }
+        }
+        match (gate_passed, &self.gate) {
+            (None, _) => self.gate = Gate::Unknown,
+            (Some(true), Gate::AlreadyFailing(_)) => self.gate = Gate::Binding,
+            _ => {}
+        }
     }
 
     fn assessed(&mut self, assessment: &Assessment, id: Option<&TaskId>, now: Time) {

@@ -110,6 +110,7 @@ impl World {
             bare_parents: Vec::new(),
             has_unchanged_claims: self.tasks.values().any(|task| task.says_no_change),
             running: self.running.iter().map(|(step, _)| step.clone()).collect(),
+            others: Default::default(),
             now: self.now,
             halt: None,
             is_stop_asked: false,
@@ -174,7 +175,9 @@ impl World {
                 }
             }
             Step::Wait(until) => self.now = until,
-            Step::Merge(_) | Step::CloseParent(_) | Step::Pause | Step::Stop(..) => unreachable!(),
+            Step::Merge(_) | Step::AwaitOthers | Step::CloseParent(_) | Step::Pause | Step::Stop(..) => {
+                unreachable!()
+            }
         }
     }
 
