@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use super::source::Source;
 use crate::branch::memory::{self, Files, Shared};
 use crate::document::merge::{Contents, merge};
-use crate::document::task::State;
+use crate::document::plan::Plan;
+use crate::document::task::{State, Task};
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, diff, ignore, worktree};
 use crate::run::events::Events;
@@ -169,23 +170,83 @@ impl Hub {
 
     /// Moves the branch to a commit from `commits`, whose memory is `files`.
     pub fn advance(&mut self, commit: CommitId, files: Files) -> Result<()> {
+        self.move_to(commit, files).and_then(|()| self.tasks.committed())
+    }
+
+    fn move_to(&mut self, commit: CommitId, files: Files) -> Result<()> {
         file::write_state(&self.tips, format!("{commit} {}", self.tip).as_bytes())?;
         self.git
             .move_ref(&self.branch.ref_name(), &self.tip, &commit)
             .or_else(|error| self.require_unmoved().and(Err(error)))?;
         (self.tip, self.committed, self.snapshot) = (commit, files, None);
-        file::write_state(&self.tips, self.tip.as_bytes())?;
-        self.tasks.committed()
+        file::write_state(&self.tips, self.tip.as_bytes())
     }
 
-    /// Commits the memory, with the code of `tree`. Returns false if that would change nothing.
-    pub fn commit(&mut self, events: &Events, tree: &str, message: &str) -> Result<bool> {
+    /// A commit for `advance`, of the memory with the code of `tree`. `None` if it would change nothing.
+    pub fn next_commit(&mut self, events: &Events, tree: &str, message: &str) -> Result<Option<(CommitId, Files)>> {
         let files = self.memory(events)?;
-        if files == self.committed && self.code_changes(&self.tip, tree)?.is_empty() {
-            return Ok(false);
+        if files == self.committed && (*tree == *self.tip || self.code_changes(&self.tip, tree)?.is_empty()) {
+            return Ok(None);
         }
-        let commit = self.commits(&[(tree, &files, message)])?.pop().unwrap_or_default();
-        self.advance(commit, files).map(|()| true)
+        Ok(self.commits(&[(tree, &files, message)])?.pop().map(|commit| (commit, files)))
+    }
+
+    /// Whether a task has been added, blocked, freed or closed since the tip.
+    pub fn has_task_news(&self) -> bool {
+        let plan = self.tasks.plan();
+        let states = |plan: &Plan| {
+            let state = |task: &Task| if task.state == State::InProgress { State::Open } else { task.state };
+            plan.tasks.iter().map(|task| (task.id.clone(), state(task))).collect::<Vec<_>>()
+        };
+        states(plan) != states(&plan.with_text(text_of(self.committed.get(&self.shared.plan))).unwrap_or_default())
+    }
+
+    /// Moves the branch forward to a commit from the remote, and merges its memory with what is not committed here.
+    pub fn pull(&mut self, events: &Events, commit: &CommitId) -> Result<()> {
+        let (old, new) = (self.committed.clone(), self.shared.at(&self.git, commit)?);
+        file::write_state(&self.pull_note(), format!("{} {commit}", self.tip).as_bytes())?;
+        self.move_to(commit.clone(), new)?;
+        self.merge_pulled(events, &old)
+    }
+
+    /// After a crash in the middle of a pull, the old memory would otherwise be committed over the new.
+    pub fn finish_pull(&mut self, events: &Events) -> Result<()> {
+        let note = file::read(&self.pull_note())?.unwrap_or_default();
+        match note.split_once(' ').filter(|(_, new)| **new == *self.tip) {
+            Some((old, _)) => self.merge_pulled(events, &self.shared.at(&self.git, old)?),
+            None => Ok(()),
+        }
+    }
+
+    fn pull_note(&self) -> PathBuf {
+        self.tips.with_file_name("pulling")
+    }
+
+    fn merge_pulled(&mut self, events: &Events, old: &Files) -> Result<()> {
+        let new = self.committed.clone();
+        for path in memory::changed_paths(old, &new) {
+            let (old, new) = (old.get(path), new.get(path));
+            if *path != self.shared.plan {
+                self.take_in(events, path, old, new)?;
+                continue;
+            }
+            self.tasks.sync(events, None)?;
+            let own = self.tasks.plan().text.clone();
+            if !self.tasks.take_in_pulled(events, &text_of(old), &text_of(new))? {
+                self.save_second_version(events, &own)?;
+            }
+        }
+        file::write_state(&self.pull_note(), b"")
+    }
+
+    fn save_second_version(&self, events: &Events, plan: &str) -> Result<()> {
+        let saved = self.store.saved_path(&self.store.plan);
+        file::write_state(&saved, plan.as_bytes())?;
+        events.warn(format!(
+            "a task was changed in two ways at once, and the first stands; the second is in {}",
+            saved.display()
+        ));
+        Ok(())
     }
 
     /// Takes in what a worker has changed in its copy of one file. Nothing is lost, and no conflict is left.
@@ -196,19 +257,11 @@ impl Hub {
         old: Option<&Vec<u8>>,
         new: Option<&Vec<u8>>,
     ) -> Result<()> {
-        let (full, store) = (self.git.top.join(path), &self.store);
         if path == self.shared.plan {
-            if !self.tasks.take_in_copy(events, &text_of(old), &text_of(new))? {
-                let saved = store.saved_path(&full);
-                file::write_state(&saved, text_of(new).as_bytes())?;
-                events.warn(format!(
-                    "a task was changed in two ways at once, and the first stands; the second is in {}",
-                    saved.display()
-                ));
-            }
-            return Ok(());
+            let is_whole = self.tasks.take_in_copy(events, &text_of(old), &text_of(new))?;
+            return if is_whole { Ok(()) } else { self.save_second_version(events, &text_of(new)) };
         }
-        let _lock = store.lock()?;
+        let (full, _lock) = (self.git.top.join(path), self.store.lock()?);
         let ours = file::read_bytes(&full)?;
         let merged = match (ours.as_ref(), new) {
             (ours, None) if ours == old => return file::remove_with_empty_folders(&self.git.top, path),

@@ -143,7 +143,7 @@ impl Worktree {
     pub fn load(&mut self, context: &Context, commit: &CommitId) -> Result<()> {
         self.end_lease()?;
         let Workspace { checkout, tasks, guards } = &mut self.workspace;
-        let git = checkout.git().clone();
+        let (git, before) = (checkout.git().clone(), checkout.checkpoint().clone());
         Index::of(&git).reset_files(commit)?;
         checkout.move_to(commit)?;
         checkout.close_attempt();
@@ -155,6 +155,14 @@ impl Worktree {
         }
         file::create_dir(&context.settings.store.dir)?;
         guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
+        // A person may have changed protected files on the shared branch.
+        let changed = if context.settings.remote.is_some() { guards.backup.changed() } else { Vec::new() };
+        if !changed.is_empty() {
+            let pulled = diff::between_trees(&git, &before, commit)?;
+            if changed.iter().all(|path| git.relative(path).is_some_and(|path| pulled.contains_key(&path))) {
+                *guards = Guards::take(context.settings, &git, context.run)?;
+            }
+        }
         tasks.trust_file()
     }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use super::events::Events;
 use super::policy::TaskRun;
 use crate::clock::Time;
-use crate::document::merge::{Contents, merge};
+use crate::document::merge::{Contents, Merged, merge};
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{Edit, NewTask, Place};
 use crate::document::queue::Queue;
@@ -152,9 +152,19 @@ impl TaskList {
         for task in now.tasks.iter().filter(|task| matches!(task.state, State::Done | State::Review)) {
             edit.state(task, was.get(&*task.id).copied().unwrap_or(State::Open));
         }
-        let (new, mut is_whole) = (edit.apply(), true);
+        let new = edit.apply();
+        self.merge_with(events, |own| merge(Contents::Tasks, old, own, &new))
+    }
+
+    /// The same for a change on the remote, which does close tasks, and wins a conflict.
+    pub fn take_in_pulled(&mut self, events: &Events, old: &str, new: &str) -> Result<bool> {
+        self.merge_with(events, |own| merge(Contents::Tasks, old, new, own))
+    }
+
+    fn merge_with(&mut self, events: &Events, merge: impl Fn(&str) -> Merged) -> Result<bool> {
+        let mut is_whole = true;
         self.rewrite(events, None, Effect::Now, |plan| {
-            let merged = merge(Contents::Tasks, old, &plan.text, &new);
+            let merged = merge(&plan.text);
             is_whole = merged.is_clean;
             Ok(merged.settled(false))
         })?;
