@@ -120,6 +120,10 @@ impl Settings {
         Ok(settings)
     }
 
+    pub fn outage_wait(&self) -> Duration {
+        self.outage_wait.unwrap_or(DEFAULT_OUTAGE_WAIT)
+    }
+
     /// Enough to run checks.
     pub fn without_agent(store: Store) -> Settings {
         Settings {
@@ -163,7 +167,7 @@ impl Settings {
             max_cost: self.max_cost,
             max_tokens: self.max_tokens,
             max_turns: self.max_turns,
-            outage_wait_ms: clock::millis(self.outage_wait.unwrap_or(DEFAULT_OUTAGE_WAIT)),
+            outage_wait_ms: clock::millis(self.outage_wait()),
         }
     }
 

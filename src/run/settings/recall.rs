@@ -27,6 +27,7 @@ pub fn recall(flags: &mut Guards, store: &Store) -> Vec<String> {
     let branch = earlier.start.branch.filter(|_| earlier.start.jobs.is_some() && config.branch.is_none());
     let missing = not_in(Guards { branch, ..earlier.start.flags }, flags);
     let (kept, mut lacking): (Vec<String>, Vec<String>) = spelt_out(&missing).partition(|_| was_cut_short);
+    lacking.extend(earlier.start.remote.filter(|_| config.remote.is_none()).map(|name| format!("--remote {name}")));
     let limits = earlier.start.limits;
     lacking.extend(limits.max_cost.filter(|_| config.max_cost.is_none()).map(|most| format!("--max-cost {most}")));
     lacking.extend(

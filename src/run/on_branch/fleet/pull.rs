@@ -1,0 +1,75 @@
+//! Taking in what other machines have put on the remote.
+
+use crate::document::task::State;
+use crate::error::{Error, Result};
+use crate::git::CommitId;
+use crate::journal::board::{Board, GATE, GateNote, Note, SHELVES};
+use crate::journal::{ClosedElsewhere, Event};
+use crate::results::Results;
+use crate::run::context::Context;
+use crate::run::on_branch::crew::QUEUE;
+use crate::run::on_branch::hub::Hub;
+use crate::run::verify;
+
+/// Brings the hub to the board's tip.
+pub fn branch(context: &Context, board: &Board, hub: &mut Hub) -> Result<()> {
+    let old = hub.tip().clone();
+    if board.tip.as_ref() == Some(&old) {
+        return Ok(());
+    }
+    let Some(tip) = board.tip.as_ref().filter(|tip| hub.git().is_ancestor(&old, tip) == Ok(true)) else {
+        let problem = format!("the branch {} was deleted or rewritten on {}", board.branch, board.remote.name);
+        return Err(Error::environment(problem)
+            .hint("yours is whole, and the same command pushes it again; or name another --branch"));
+    };
+    hub.pull(&context.events, tip)?;
+    record(context, board, hub, &old)
+}
+
+/// Tells the run of the work between `old` and the hub's tip.
+pub fn record(context: &Context, board: &Board, hub: &Hub, old: &CommitId) -> Result<()> {
+    let format = "--format=%H %(trailers:key=Ctx-Task,valueonly,separator=%x2C)";
+    let range = format!("{old}..{}", hub.tip());
+    let log = hub
+        .git()
+        .call(&["log", "--reverse", "--topo-order", "--no-show-signature", format, &range, "--"])
+        .text()?;
+    let closed = |line: &str| {
+        let (commit, id) = line.split_once(' ')?;
+        let task = hub.tasks.plan().get(id).filter(|task| task.state == State::Done)?;
+        Some(ClosedElsewhere {
+            id: task.id.clone().into(),
+            title: task.title.clone(),
+            commit: CommitId::new(commit),
+        })
+    };
+    let closed: Vec<_> = log.lines().filter_map(closed).collect();
+    if closed.is_empty() && hub.code_changes(old, hub.tip())?.is_empty() {
+        return Ok(());
+    }
+    let gate_passed = take_gate(context, board, hub)?;
+    context.events.record(Event::Pulled { commit: hub.tip().clone(), closed, gate_passed })
+}
+
+/// The next work is held against the tests that pass on the tip, so the queue needs the results of whoever landed it.
+fn take_gate(context: &Context, board: &Board, hub: &Hub) -> Result<Option<bool>> {
+    let Some((note, about)) = board.note(GATE).and_then(|note| Some((note, note.subject::<GateNote>()?))) else {
+        return Ok(None);
+    };
+    let is_of_tip = about.commit == *hub.tip()
+        || hub.code_changes(&about.commit, hub.tip()).is_ok_and(|paths| paths.is_empty());
+    if !is_of_tip || context.settings.gate.as_ref() != Some(&about.gate) {
+        return Ok(None);
+    }
+    let results: Option<Results> = note.body(hub.git())?;
+    verify::store_results(&verify::last_gate_file(&context.run.of_worker(QUEUE)), results.as_ref())?;
+    Ok(Some(about.passed))
+}
+
+/// Gives each shelf the name that it has on its own machine, which is the one in its task's notes.
+pub fn shelves(board: &Board) -> Result<()> {
+    let update =
+        |(name, note): (&String, &Note)| format!("update refs/ctx/{} {}\n", &name[SHELVES.len()..], note.commit);
+    let updates: String = board.notes_under(SHELVES).map(update).collect();
+    board.remote.git.call(&["update-ref", "--stdin"]).input(updates.into_bytes()).run()
+}
