@@ -64,6 +64,9 @@ pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
             describe_iteration(assessment).map(|line| Line { text: format!("{task}: {}", line.text), ..line })
         }
         Event::IterationEnded(assessment) => describe_iteration(assessment),
+        Event::Pulled { closed, .. } if !closed.is_empty() => Some(
+            line(out::FAINT, "elsewhere", some_of(closed.iter().map(|task| excerpt(&task.title, 60)), 4)).detail(),
+        ),
         Event::Queued(_) => Some(line(out::FAINT, "queued", task).detail()),
         Event::BatchFailed { tasks } if tasks.len() > 1 => {
             let titles = some_of(tasks.iter().map(|id| title(id)), 4);
@@ -135,6 +138,7 @@ pub fn describe_start(start: &Start) -> Vec<Line> {
                 .zip(start.jobs)
                 .map(|(name, jobs)| format!("{name}, with {}", count(jobs as usize, "worker"))),
         ),
+        ("remote", start.remote.clone()),
         ("agent", Some(start.agent.clone())),
         ("fallback", Some(start.agents.fallbacks.join(", "))),
         ("retries", start.agents.for_retries.clone()),

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use super::context::Context;
 use super::recorder::Recorder;
-use crate::clock::Time;
 use crate::document::marked::HANDOFF;
 use crate::document::plan::Plan;
 use crate::error::Result;
 use crate::journal::summary::Summary;
-use crate::journal::{Event, Finish, Record, SETTLED_BY_OWNER, TaskEnd, markdown};
+use crate::journal::{Event, Finish, SETTLED_BY_OWNER, TaskEnd, markdown};
 use crate::store::{SESSIONS, STATUS, Store, file};
 
 pub struct Handoff(Summary);
@@ -17,8 +16,7 @@ pub struct Handoff(Summary);
 impl Handoff {
     /// `None` for a timer's round that found nothing to do, which must not fill the history with summaries.
     pub fn of(recorder: &Recorder, finish: &Finish) -> Option<Handoff> {
-        let mut summary = recorder.summary().clone();
-        summary.apply(&Record::new(Event::Finished(Box::new(finish.clone())), Time::now()));
+        let summary = recorder.summary().ended(finish);
         (recorder.settings().every.is_none() || !summary.iterations.is_empty()).then_some(Handoff(summary))
     }
 

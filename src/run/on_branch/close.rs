@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::crew::Crew;
+use super::fleet::News;
 use super::hub::Hub;
 use super::landing;
 use super::source::Source;
@@ -22,6 +23,7 @@ use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
 use crate::run::settings::Settings;
 use crate::store::branches::{self, Branch};
+use crate::store::{STATUS, file};
 use crate::text::{code_span, count};
 
 pub fn finish(recorder: &mut Recorder, crew: &Crew, branch: &mut Branch, finish: &mut Finish) {
@@ -31,8 +33,13 @@ pub fn finish(recorder: &mut Recorder, crew: &Crew, branch: &mut Branch, finish:
     warn_if_failed(recorder, listed);
     finish.resumable = recorder.state().tasks().next().is_some();
     let (handoff, subject) = (Handoff::of(recorder, finish), format!("hand off ({})", name_of(&finish.outcome)));
-    // A run that only failed to start leaves no page behind.
-    let handoff = handoff.filter(|_| finish.outcome != Outcome::Error || !recorder.summary().iterations.is_empty());
+    // A run that only failed to start leaves no page behind, and nor does a machine that got no task.
+    let is_idle =
+        recorder.summary().iterations.is_empty() && (finish.outcome == Outcome::Error || crew.has_fleet());
+    let handoff = handoff.filter(|_| !is_idle);
+    if let Some(mut fleet) = crew.fleet() {
+        fleet.tell(News::of(&recorder.summary().ended(finish), recorder.state()));
+    }
     let closed = left.and_then(|()| take_down(recorder, crew, branch, handoff.as_ref(), &subject));
     if let Some(error) = closed.as_ref().err().filter(|_| finish.outcome == Outcome::Converged) {
         (finish.outcome, finish.exit, finish.reason) =
@@ -64,13 +71,14 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
         source.worktrees().into_iter().map(|(_, path)| path).chain([branches::memory_worktree(&settings.store)]);
     worktree::repair(git, &paths.collect::<Vec<_>>());
     let Some(hub) = Hub::recover(&source, &branch)? else { return remove_worktrees(&source, &mut branch) };
-    let crew = Crew::new(source, hub, None, 0);
+    let crew = Crew::new(source, (hub, None), None, 0);
     save_work(&mut recorder, &crew)?;
     take_down(&mut recorder, &crew, &mut branch, None, "keep the memory of a run that was cut short")
 }
 
 /// Closes the tasks that have landed, and saves what is in each worktree.
 fn save_work(recorder: &mut Recorder, crew: &Crew) -> Result<()> {
+    recorder.supervise(None, |context| crew.hub().finish_pull(&context.events))?;
     let landings = recorder.state().merge_queue().landings().to_vec();
     if landings.last().is_some_and(|last| last.commit == *crew.hub().tip()) {
         recorder.supervise(None, |context| landing::close(context, &mut crew.hub(), &landings))?;
@@ -147,19 +155,60 @@ fn take_down(
     handoff: Option<&Handoff>,
     subject: &str,
 ) -> Result<()> {
+    // Before the lock, so that the owner's commands do not wait out an outage too.
+    let pulled = recorder.supervise(None, |context| {
+        let mut hub = crew.hub();
+        crew.fleet()
+            .map_or(Ok(()), |mut fleet| fleet.fetch(&context.events).and_then(|()| fleet.pull(context, &mut hub)))
+    });
     let _lock = branches::lock(&crew.source.settings.store)?;
     recorder.supervise(None, |context| {
         let mut hub = crew.hub();
         hub.require_unmoved()?;
         integrate::Rules { settings: context.settings, git: hub.git(), run: context.run }.require_signing()?;
-        if let Some(Err(error)) = handoff.map(|handoff| handoff.write(context, &hub.store)) {
-            context.events.warn(format!("the handoff is incomplete: {}", error.message));
+        if let Err(error) = pulled.and_then(|()| leave_fleet(context, (crew, &mut hub), handoff, subject)) {
+            context
+                .events
+                .warn(format!("the last of the memory is committed here, and not pushed: {}", error.message));
+        } else if crew.has_fleet() {
+            return hub.hand_over_ignored();
         }
+        write_handoff(context, &hub, handoff);
         let tip = hub.tip().clone();
-        hub.commit(&context.events, &tip, &message::chore(context, subject).text())?;
+        let commit = hub.next_commit(&context.events, &tip, &message::chore(context, subject).text())?;
+        commit.map_or(Ok(()), |(commit, files)| hub.advance(commit, files))?;
         hub.hand_over_ignored()
     })?;
     remove_worktrees(&crew.source, branch)
+}
+
+fn write_handoff(context: &Context, hub: &Hub, handoff: Option<&Handoff>) {
+    if let Some(Err(error)) = handoff.map(|handoff| handoff.write(context, &hub.store)) {
+        context.events.warn(format!("the handoff is incomplete: {}", error.message));
+    }
+}
+
+/// All machines end at about the same time, and each writes the one block in STATUS.md anew.
+fn leave_fleet(
+    context: &Context,
+    (crew, hub): (&Crew, &mut Hub),
+    handoff: Option<&Handoff>,
+    subject: &str,
+) -> Result<()> {
+    let Some(mut fleet) = crew.fleet() else { return Ok(()) };
+    let status = hub.store.path(STATUS);
+    loop {
+        let before = file::read_bytes(&status)?;
+        write_handoff(context, hub, handoff);
+        if fleet.leave(context, hub, subject)? {
+            return Ok(());
+        }
+        match before {
+            Some(text) => file::Staged::new(&status, &text)?.put_in_place()?,
+            None => _ = std::fs::remove_file(&status),
+        }
+        fleet.pull(context, hub)?;
+    }
 }
 
 /// For worktrees that hold no work.

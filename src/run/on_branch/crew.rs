@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::fleet::Fleet;
 use super::hub::Hub;
 use super::source::Source;
 use super::worktree::Worktree;
 use crate::error::Result;
 use crate::git::CommitId;
+use crate::journal::TaskId;
 use crate::run::context::Context;
 
 /// The number of the merge queue's worktree, in which the opening and the final checks run too.
@@ -16,20 +18,40 @@ pub const QUEUE: u32 = 0;
 pub struct Crew {
     pub source: Arc<Source>,
     hub: Mutex<Hub>,
+    fleet: Option<Mutex<Fleet>>,
     /// By number. Each is filled when it is first needed.
     worktrees: Vec<Mutex<Option<Worktree>>>,
     first_tip: CommitId,
 }
 
 impl Crew {
-    pub fn new(source: Arc<Source>, hub: Hub, queue: Option<Worktree>, workers: u32) -> Crew {
+    pub fn new(
+        source: Arc<Source>,
+        (hub, fleet): (Hub, Option<Fleet>),
+        queue: Option<Worktree>,
+        workers: u32,
+    ) -> Crew {
         let worktrees = [queue].into_iter().chain((0..workers).map(|_| None)).map(Mutex::new).collect();
-        Crew { source, first_tip: hub.tip().clone(), hub: Mutex::new(hub), worktrees }
+        Crew { source, first_tip: hub.tip().clone(), hub: Mutex::new(hub), fleet: fleet.map(Mutex::new), worktrees }
     }
 
     /// Only for a step's own thread: whoever has the hub may be waiting for the recorder.
     pub fn hub(&self) -> MutexGuard<'_, Hub> {
         self.hub.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Only for whoever has the hub.
+    pub fn fleet(&self) -> Option<MutexGuard<'_, Fleet>> {
+        self.fleet.as_ref().map(|fleet| fleet.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn has_fleet(&self) -> bool {
+        self.fleet.is_some()
+    }
+
+    /// Whether the task is no longer this machine's to work on. Only for whoever has the hub.
+    pub fn has_lost(&self, task: &TaskId) -> bool {
+        self.fleet().is_some_and(|fleet| !fleet.holds(task))
     }
 
     pub fn in_worktree<T>(

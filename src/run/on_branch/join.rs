@@ -14,12 +14,21 @@ use crate::run::policy::TaskRun;
 use crate::run::verify;
 use crate::text::some_paths;
 
+/// What becomes of an entry that both sides have changed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Memory {
+    MayConflict,
+    /// As between workers: both versions are kept, but of a task only ours. The other stays in the history.
+    IsSettled,
+}
+
 /// The code is merged by git, and the memory by entry. The inner error names the conflicts.
 pub fn merged_tree(
     context: &Context,
     worktree: &mut Worktree,
     shared: &Shared,
     [ours, theirs]: [&CommitId; 2],
+    memory: Memory,
 ) -> Result<Result<TreeId, Failure>> {
     let git = worktree.git().clone();
     let base =
@@ -37,7 +46,8 @@ pub fn merged_tree(
     let index = Index::of(&git);
     let mut conflicts = index.cherry_pick(&rest)?;
     for path in on_both_sides {
-        conflicts.extend(merge_by_entry(&git, &index, &path, [&base, ours, theirs])?);
+        let keeps_theirs = (memory == Memory::IsSettled).then_some(path != shared.plan);
+        conflicts.extend(merge_by_entry(&git, &index, &path, [&base, ours, theirs], keeps_theirs)?);
     }
     if !conflicts.is_empty() {
         return Ok(Err(Failure::new(
@@ -48,8 +58,14 @@ pub fn merged_tree(
     index.write_tree().map(Ok)
 }
 
-/// Returns the path if it has a conflict.
-fn merge_by_entry(git: &Git, index: &Index, path: &Path, commits: [&CommitId; 3]) -> Result<Option<PathBuf>> {
+/// Returns the path if it has a conflict. With `keeps_theirs`, one within the file is settled so.
+fn merge_by_entry(
+    git: &Git,
+    index: &Index,
+    path: &Path,
+    commits: [&CommitId; 3],
+    keeps_theirs: Option<bool>,
+) -> Result<Option<PathBuf>> {
     let [base, ours, theirs] = commits.map(|commit| git.text_at(commit, path));
     let (ours, theirs) = match (ours?, theirs?) {
         (Some(ours), Some(theirs)) => (ours, theirs),
@@ -57,8 +73,9 @@ fn merge_by_entry(git: &Git, index: &Index, path: &Path, commits: [&CommitId; 3]
     };
     let merged = merge(Contents::of(path, &[&ours, &theirs]), &base?.unwrap_or_default(), &ours, &theirs);
     // Bytes that are no UTF-8 would be replaced.
-    let is_whole = merged.is_clean && !merged.text.contains(char::REPLACEMENT_CHARACTER);
-    index.put(path, &merged.text).map(|()| (!is_whole).then(|| path.to_owned()))
+    let is_whole =
+        (merged.is_clean || keeps_theirs.is_some()) && !merged.text.contains(char::REPLACEMENT_CHARACTER);
+    index.put(path, &merged.settled(keeps_theirs.unwrap_or(true))).map(|()| (!is_whole).then(|| path.to_owned()))
 }
 
 /// Why the gate or one of these tasks' `checks` fails on `commit`, if one does.

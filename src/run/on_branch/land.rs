@@ -111,7 +111,9 @@ impl Lander<'_> {
                 ))
                 .hint(format!("to merge it by hand: git merge {}", shell_word(name)))
             };
-            let tree = join::merged_tree(context, worktree, &source.shared, [&ours, self.tip])?.map_err(refuse)?;
+            let tree =
+                join::merged_tree(context, worktree, &source.shared, [&ours, self.tip], join::Memory::MayConflict)?
+                    .map_err(refuse)?;
             let (plan, tasks) = self.worked_tasks(&ours, &tree)?;
             let commit = match self.is_squashed {
                 true => git.commit_tree(&tree, &[self.head], &self.message(&tasks))?,

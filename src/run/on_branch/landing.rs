@@ -1,6 +1,7 @@
 //! Moving the branch to work that has passed, and only then closing its tasks.
 
-use super::crew::QUEUE;
+use super::crew::{Crew, QUEUE};
+use super::fleet::GateRun;
 use super::hub::Hub;
 use crate::branch::memory::Files;
 use crate::clock::Time;
@@ -10,7 +11,6 @@ use crate::error::Result;
 use crate::git::TreeId;
 use crate::git::diff::Commits;
 use crate::journal::{Assessment, Candidate, Event, Landing, Review, SETTLED_BY_OWNER, TaskEnd, TaskId, Verdict};
-use crate::results::Results;
 use crate::run::context::Context;
 use crate::run::integrate::{REVIEW_TITLE, Rules, message};
 use crate::run::policy::TaskRun;
@@ -26,14 +26,14 @@ pub struct Passed<'a> {
     pub review: Option<Review>,
 }
 
-/// Lands all of them, or none if the owner has withdrawn one meanwhile. `files` is the memory with which they passed,
-/// and `results` are the gate's.
+/// Lands all of them, or none if the owner has withdrawn one or another machine has come first. `files` is the memory
+/// with which they passed.
 pub fn land(
     context: &Context,
-    hub: &mut Hub,
+    (crew, hub): (&Crew, &mut Hub),
     batch: &[Passed],
     mut files: Files,
-    results: Option<&Results>,
+    gate: GateRun,
 ) -> Result<()> {
     let events = &context.events;
     hub.tasks.sync(events, None)?;
@@ -64,8 +64,12 @@ pub fn land(
     }
     let Some(tip) = landings.last().map(|last| last.commit.clone()) else { return Ok(()) };
     events.record(Event::BatchPassed { landings: landings.clone() })?;
+    let leases: Vec<_> = landings.iter().map(|landing| (&landing.task, landing.end.is_some())).collect();
+    if !crew.fleet().map_or(Ok(true), |mut fleet| fleet.land(context, hub, &tip, &leases, Some(gate)))? {
+        return Ok(());
+    }
     hub.advance(tip, files)?;
-    verify::store_results(&verify::last_gate_file(&context.run.of_worker(QUEUE)), results)?;
+    verify::store_results(&verify::last_gate_file(&context.run.of_worker(QUEUE)), gate.results)?;
     close(context, hub, &landings)?;
     // The branch has their work now. If git is too busy for this, `ctx session prune` does it later.
     let spent: String =

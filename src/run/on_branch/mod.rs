@@ -2,6 +2,7 @@
 
 mod close;
 mod crew;
+mod fleet;
 mod hub;
 mod join;
 mod land;
@@ -9,6 +10,7 @@ mod landing;
 mod queue;
 mod source;
 mod start;
+mod take_in;
 mod whole;
 mod work;
 mod worktree;
@@ -25,7 +27,7 @@ use super::context::Context;
 use super::control::{Control, Request};
 use super::events::Source;
 use super::integrate;
-use super::policy::{Step, TaskRun};
+use super::policy::{Others, Step, TaskRun};
 use super::recorder::Recorder;
 use super::site::Site;
 use crate::clock::Time;
@@ -33,7 +35,9 @@ use crate::document::queue::Queue;
 use crate::error::Result;
 use crate::journal::{Event, Finish, Phase, TaskId};
 use crate::store::branches::{self, Branch};
+use crate::text::count;
 use crew::{Crew, QUEUE};
+use fleet::{Activity, News};
 
 /// How often the owner's commands are looked for while every step is still running.
 const POLL: Duration = Duration::from_millis(500);
@@ -53,11 +57,20 @@ pub struct OnBranch {
     running: Vec<Running>,
     /// An agent has just been given its share of the budget, and the next may be waiting for that.
     has_reserved: bool,
+    others: Others,
+    is_awaiting_others: bool,
 }
 
 impl OnBranch {
     fn new(crew: Crew, branch: Branch) -> Self {
-        OnBranch { crew: Arc::new(crew), branch, running: Vec::new(), has_reserved: false }
+        OnBranch {
+            crew: Arc::new(crew),
+            branch,
+            running: Vec::new(),
+            has_reserved: false,
+            others: Others::default(),
+            is_awaiting_others: false,
+        }
     }
 
     fn free_worker(&self, recorder: &Recorder) -> u32 {
@@ -74,6 +87,31 @@ impl OnBranch {
             .into_iter()
             .map(|step| step.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         results.collect::<Vec<_>>().into_iter().collect()
+    }
+
+    /// Whether the task is this machine's to start.
+    fn claim(&self, recorder: &mut Recorder, id: &TaskId, queue: &Queue) -> Result<bool> {
+        if !self.crew.has_fleet() {
+            return Ok(true);
+        }
+        let title = queue.plan.work_of(id).map_or("the final checks", |work| work.title());
+        recorder.supervise(None, |context| {
+            let mut hub = self.crew.hub();
+            self.crew.fleet().map_or(Ok(true), |mut fleet| fleet.claim(context, &mut hub, id, title))
+        })
+    }
+
+    fn note_waiting(&mut self, recorder: &mut Recorder, is_awaiting: bool) {
+        if std::mem::replace(&mut self.is_awaiting_others, is_awaiting) == is_awaiting {
+            return;
+        }
+        if is_awaiting {
+            let message =
+                format!("waiting for other machines, which have {}", count(self.others.at_work.len(), "task"));
+            recorder.emit(None, Event::Info { message });
+        }
+        let phase = if is_awaiting { Phase::Waiting } else { Phase::Between };
+        recorder.emit(None, Event::Phase { phase, until: None, tree: None });
     }
 
     fn spawn(&mut self, recorder: &mut Recorder, step: &Step, worker: Option<u32>, work: Work) {
@@ -95,15 +133,45 @@ impl Site for OnBranch {
             recorder.listen();
         }
         // A step that ends from here on still counts as running, since the tasks may be read before its last change.
+        let lasting =
+            |site: &OnBranch| site.running.iter().filter(|running| !matches!(running.step, Step::Start(_))).count();
+        let before = lasting(self);
         self.collect(recorder)?;
-        let queue = recorder.supervise(None, |context| {
+        let steps: Vec<Step> = self.running.iter().map(|running| running.step.clone()).collect();
+        let for_fleet = self.crew.has_fleet().then(|| {
+            let activity = Activity {
+                under_way: recorder.state().tasks().map(|task| (task.id.clone(), task.title.clone())).collect(),
+                busy: steps.iter().filter_map(Step::task).cloned().collect(),
+                is_merging: steps.iter().any(|step| matches!(step, Step::Merge(_))),
+                holds_tip: steps.iter().any(Step::runs_alone),
+                is_deciding: lasting(self) < before,
+            };
+            (activity, News::of(recorder.summary(), recorder.state()))
+        });
+        let queue;
+        (queue, self.others) = recorder.supervise(None, |context| {
             let mut hub = self.crew.hub();
-            hub.tasks.sync(&context.events, None).and_then(|_| hub.tasks.queue())
+            hub.tasks.sync(&context.events, None)?;
+            let others = self.crew.fleet().zip(for_fleet).map(|(mut fleet, (activity, news))| {
+                fleet.tell(news);
+                fleet.tend(context, &mut hub, &activity)
+            });
+            Ok((hub.tasks.queue()?, others.transpose()?.unwrap_or_default()))
         })?;
-        Ok((queue, self.running.iter().map(|running| running.step.clone()).collect()))
+        Ok((queue, steps))
+    }
+
+    fn others(&self) -> Others {
+        self.others.clone()
     }
 
     fn begin(&mut self, recorder: &mut Recorder, step: &Step, queue: &Queue) -> Result<()> {
+        self.note_waiting(recorder, *step == Step::AwaitOthers);
+        if let Step::Start(id) = step
+            && !self.claim(recorder, id, queue)?
+        {
+            return Ok(());
+        }
         let state = recorder.state();
         let task = step.task().and_then(|id| state.task(id)).cloned().unwrap_or_default();
         let number = task.worker.unwrap_or_else(|| self.free_worker(recorder));
@@ -152,6 +220,11 @@ impl Site for OnBranch {
                 return hold(recorder, Phase::Waiting, Some(until), |control| {
                     Time::now() < until && !control.is_asked(Request::Pause)
                 });
+            }
+            Step::AwaitOthers => {
+                let until = Instant::now() + POLL / 2;
+                recorder.wait_while(|_| Instant::now() < until);
+                return Ok(());
             }
             Step::Pause => return hold(recorder, Phase::Paused, None, Control::holds),
             Step::Land(_) | Step::Salvage(_) | Step::Stop(..) => return Ok(()),

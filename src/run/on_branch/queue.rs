@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::crew::{Crew, QUEUE};
+use super::fleet::GateRun;
 use super::landing::{self, Passed};
 use super::worktree::Worktree;
 use crate::branch::memory::{self, Files};
 use crate::document::task::State;
 use crate::document::work::Work;
 use crate::error::Result;
-use crate::git::{Index, TreeId};
+use crate::git::{CommitId, Index, TreeId};
 use crate::journal::{Assessment, Candidate, Event, Failure, FailureKind, TaskId, Verdict, Verifier};
 use crate::run::context::Context;
 use crate::run::policy::{Assignment, Gate, TaskRun};
@@ -23,6 +24,7 @@ pub fn merge(context: &Context, crew: &Crew, tasks: &[TaskRun], gate: Gate) -> R
     let mut batch = Vec::new();
     for (task, candidate) in tasks.iter().filter_map(|task| Some((task, task.candidate.as_ref()?))) {
         match hub.tasks.state_of(&task.id) {
+            _ if crew.has_lost(&task.id) => send_back(context, (task, candidate), Verdict::Withdrawn, None)?,
             Some(State::Open | State::InProgress | State::Done) => batch.push((task, candidate)),
             None if task.id == TaskId::Until => batch.push((task, candidate)),
             _ => send_back(context, (task, candidate), Verdict::Withdrawn, None)?,
@@ -40,14 +42,19 @@ pub fn merge(context: &Context, crew: &Crew, tasks: &[TaskRun], gate: Gate) -> R
         // Nothing else has changed since it started, so its worker has verified this very tree.
         let passed = Passed { task, candidate, tree: TreeId::new(&candidate.shelf.reference), review: None };
         let results = verify::load_results(&crew.results_of(task.iteration));
-        return landing::land(context, &mut hub, &[passed], files, results.as_ref());
+        let gate = GateRun { passed: candidate.gate_passed, results: results.as_ref() };
+        return landing::land(context, (crew, &mut hub), &[passed], files, gate);
     }
-    let snapshot = hub.with_memory(&files)?;
+    let (snapshot, tip) = (hub.with_memory(&files)?, hub.tip().clone());
     drop(hub);
     crew.in_worktree(QUEUE, context, |context, worktree| {
         worktree.load(context, &snapshot)?;
         let combined = combine(context, worktree, &batch)?;
-        if combined.is_empty() { Ok(()) } else { verify_and_land(context, crew, worktree, combined, (files, gate)) }
+        if combined.is_empty() {
+            Ok(())
+        } else {
+            verify_and_land(context, crew, worktree, combined, (&tip, files, gate))
+        }
     })
 }
 
@@ -85,7 +92,7 @@ fn verify_and_land(
     crew: &Crew,
     worktree: &mut Worktree,
     mut batch: Vec<Passed>,
-    (files, gate): (Files, Gate),
+    (tip, files, gate): (&CommitId, Files, Gate),
 ) -> Result<()> {
     let ids: Vec<TaskId> = batch.iter().map(|passed| passed.task.id.clone()).collect();
     let (first, candidate) = (batch[0].task, batch[0].candidate);
@@ -123,9 +130,11 @@ fn verify_and_land(
         last.tree = worktree.code_of(&last.tree, verified.tree(), attempt.work())?;
         last.review = attempt.evidence.review.clone();
     }
-    let results =
-        attempt.checks.iter().find(|check| check.kind == Verifier::Gate).and_then(|gate| gate.results.as_ref());
-    landing::land(outer, &mut crew.hub(), &batch, files, results)
+    let gate = attempt.checks.iter().find(|check| check.kind == Verifier::Gate);
+    let gate = gate.map(|gate| GateRun { passed: gate.passed, results: gate.results.as_ref() }).unwrap_or_default();
+    let mut hub = crew.hub();
+    // Another machine may have landed meanwhile. The batch is then verified again.
+    if hub.tip() == tip { landing::land(outer, (crew, &mut hub), &batch, files, gate) } else { Ok(()) }
 }
 
 /// What is wrong with the batch as a whole.

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::crew::{Crew, QUEUE};
+use super::fleet::Fleet;
 use super::hub::Hub;
 use super::source::Source;
 use super::worktree::Worktree;
-use super::{OnBranch, close, join};
+use super::{OnBranch, close, take_in};
 use crate::branch::is_merged;
+use crate::clock;
 use crate::document::task::Task;
 use crate::error::{Error, Result};
+use crate::git::remote::Fault;
 use crate::git::{CommitId, Git, Index, diff, worktree};
 use crate::journal::{Event, RunDir, Start};
 use crate::run::checkout::{ProtectedPaths, Scanner};
@@ -24,7 +27,7 @@ use crate::run::reporter::Reporter;
 use crate::run::settings::Settings;
 use crate::store::branches::{self, Branch};
 use crate::store::live;
-use crate::text::{shell_word, some_paths};
+use crate::text::some_paths;
 
 pub fn start<'a>(
     settings: &'a Settings,
@@ -37,7 +40,7 @@ pub fn start<'a>(
     preflight::require_branch(settings, name, git)?;
     let earlier = branches::named(store, name)?
         .filter(|branch| git.commit_named(&branch.ref_name()).is_ok_and(|tip| tip.is_some()));
-    if earlier.is_none() {
+    if earlier.is_none() && settings.remote.is_none() {
         preflight::require_tasks(settings, store)?;
     }
     let resumed = earlier.as_ref().filter(|branch| branch.is_open).map(|branch| branch.last_run(store));
@@ -73,14 +76,32 @@ pub fn start<'a>(
 fn begin(recorder: &mut Recorder, source: &Arc<Source>, branch: &mut Branch, is_resumed: bool) -> Result<Crew> {
     let (settings, git) = (&source.settings, &source.git);
     let workers = settings.jobs.unwrap_or(1);
-    recorder.supervise(None, |context| {
+    let mut fleet = settings.remote.as_ref().map(|remote| Fleet::open(source, remote, &branch.name)).transpose()?;
+    // A warning would be held back until the run has started.
+    let first_call = fleet.as_mut().map(|fleet| fleet.board().fetch(&|| false));
+    if let Some(Err(Fault::Unreachable(why))) = &first_call {
+        recorder
+            .notice(&format!("waiting for up to {} for the remote: {why}", clock::span(settings.outage_wait())));
+    }
+    let owners = recorder.supervise(None, |context| {
+        if let Some(fleet) = &mut fleet {
+            fleet.fetch(&context.events)?;
+            take_in::adopt(source, branch, fleet.board())?;
+        }
         let owners = owners_commit(context, source, branch, is_resumed)?;
         // One at a time, and before anything else uses git: it cannot list a worktree that is half made.
         (QUEUE..=workers).try_for_each(|number| worktree::add(git, &source.worktree(number), &owners).map(drop))?;
-        take_in(context, source, branch, &owners)
+        match &mut fleet {
+            Some(fleet) => take_in::shared(context, source, branch, &owners, fleet)?,
+            None => take_in::owners(context, source, branch, &owners)?,
+        }
+        Ok(owners)
     })?;
     branches::save(&settings.store, branch)?;
     let mut hub = Hub::create(source, branch)?;
+    if let Some(fleet) = &mut fleet {
+        recorder.supervise(None, |context| fleet.settle_in(context, &hub, &branch.runs, &owners))?;
+    }
     preflight::require_tasks(settings, &hub.store)?;
     let queue_worktree = Worktree::open(source, QUEUE, hub.tip())?;
     let (queue, protected) = (hub.tasks.queue()?, &queue_worktree.workspace.guards.protected);
@@ -96,7 +117,7 @@ fn begin(recorder: &mut Recorder, source: &Arc<Source>, branch: &mut Branch, is_
         .into_iter()
         .chain(missing_hooks(source, queue_worktree.git())?)
         .for_each(|event| recorder.emit(None, event));
-    Ok(Crew::new(source.clone(), hub, Some(queue_worktree), workers))
+    Ok(Crew::new(source.clone(), (hub, fleet), Some(queue_worktree), workers))
 }
 
 /// Tools such as husky keep their hooks in an ignored folder, which git looks for in each worktree.
@@ -179,53 +200,4 @@ fn commit_only(context: &Context, source: &Source, paths: &[PathBuf], parent: Op
         Err(Error::environment(format!("cannot commit ctx's own files: {}", refusal.with_last_words()))
             .hint("commit them yourself"))
     })
-}
-
-/// Makes the branch, or brings it up to `owners`.
-fn take_in(context: &Context, source: &Arc<Source>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
-    let (git, name) = (&source.git, branch.ref_name());
-    let Some(tip) = git.commit_named(&name)? else { return git.move_ref(&name, &CommitId::default(), owners) };
-    if branch.base.is_some() && is_merged(git, branch, &tip, owners)? {
-        if !git.is_ancestor(&tip, owners)? {
-            context.events.info(format!(
-                "the commits that `ctx land --squash` took are kept on {}",
-                git.keep(&context.ref_name("squashed"), &tip)?
-            ));
-        }
-        branch.runs.drain(..branch.runs.len().saturating_sub(1));
-        return git.move_ref(&name, &tip, owners);
-    }
-    if git.is_ancestor(owners, &tip)? {
-        return Ok(());
-    }
-    let merged = Worktree::open(source, QUEUE, &tip)?.enter(context, |context, worktree| {
-        let tree = match join::merged_tree(context, worktree, &source.shared, [&tip, owners])? {
-            Ok(tree) => tree,
-            Err(conflict) => return Ok(Err(conflict)),
-        };
-        let merged = git.commit_tree(
-            &tree,
-            &[&tip, owners],
-            &message::chore(context, "take in the owner's commits").text(),
-        )?;
-        let has_code = diff::between_trees(git, &tip, &merged)?.keys().any(|path| !source.shared.contains(path));
-        Ok(match has_code.then(|| join::failure_on(context, worktree, &merged, &[])).transpose()?.flatten() {
-            // A gate that fails on the branch anyway says nothing against the merge.
-            Some(failure) if join::failure_on(context, worktree, &tip, &[])?.is_none() => Err(failure),
-            _ => Ok(merged),
-        })
-    })?;
-    let merged = merged.map_err(|failure| {
-        Error::environment(format!(
-            "{} cannot take in what you have committed since: {}",
-            branch.name,
-            failure.with_last_words()
-        ))
-        .hint(format!(
-            "nothing was changed. Merge them yourself with `git merge {}`, or name another --branch",
-            shell_word(&branch.name)
-        ))
-    })?;
-    context.events.info(format!("{} has taken in what you have committed since", branch.name));
-    git.move_ref(&name, &tip, &merged)
 }

@@ -113,8 +113,14 @@ pub fn check_end(context: &Context, crew: &Crew, task: Option<&TaskRun>) -> Resu
         let tree = worktree.code_of(worktree.workspace.checkout.checkpoint(), verified.tree(), &BTreeSet::new())?;
         let mut hub = crew.hub();
         hub.require_unmoved()?;
-        if !hub.code_changes(hub.tip(), &tree)?.is_empty() {
-            hub.commit(&context.events, &tree, &message::chore(context, message::BYPRODUCTS).text())?;
+        if !hub.code_changes(hub.tip(), &tree)?.is_empty()
+            && let Some((commit, files)) =
+                hub.next_commit(&context.events, &tree, &message::chore(context, message::BYPRODUCTS).text())?
+        {
+            if !crew.fleet().map_or(Ok(true), |mut fleet| fleet.land(context, &hub, &commit, &[], None))? {
+                return Ok(());
+            }
+            hub.advance(commit, files)?;
             context.events.record(Event::Checkpoint { commit: hub.tip().clone(), buried: Vec::new() })?;
         }
         context.events.record(Event::EndChecked { failure: None })

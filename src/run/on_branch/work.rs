@@ -7,7 +7,7 @@ use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;
 use crate::git::Index;
-use crate::journal::{Assessment, Candidate, Event, Shelf, TaskEnd, TaskId, Verdict, Verifier};
+use crate::journal::{Assessment, Candidate, Event, SETTLED_ELSEWHERE, Shelf, TaskEnd, TaskId, Verdict, Verifier};
 use crate::run::context::Context;
 use crate::run::integrate::{self, Landed};
 use crate::run::policy::{Assignment, Park, TaskRun};
@@ -165,6 +165,13 @@ pub fn park(context: &Context, crew: &Crew, task: &TaskRun, park: &Park) -> Resu
         worktree.end_lease().map(|()| shelf)
     };
     let shelf = task.worker.map(|number| crew.in_worktree(number, context, roll_back)).transpose()?.flatten();
-    let end = integrate::block(context, &mut crew.hub().tasks, task, park, shelf.or(task.saved.clone()))?;
+    let (mut hub, shelf) = (crew.hub(), shelf.or(task.saved.clone()));
+    let end = if crew.has_lost(&task.id) {
+        hub.tasks.transition(&context.events, &task.id, State::InProgress, State::Open, &[])?;
+        let state = hub.tasks.state_of(&task.id).unwrap_or(State::Open);
+        TaskEnd { shelf, reason: Some(SETTLED_ELSEWHERE.into()), ..TaskEnd::new(&task.id, &task.title, state) }
+    } else {
+        integrate::block(context, &mut hub.tasks, task, park, shelf)?
+    };
     context.events.record(Event::TaskEnded(Box::new(end)))
 }
