@@ -26,6 +26,7 @@ const TEMPLATES: &[(&str, &str)] = &embed![
     "instructions.md",
     "loop.sh.j2",
     "tags.md",
+    "report/fleet.md",
     "report/pull-request.md",
     "report/report.css",
     "report/report.html",

@@ -73,6 +73,11 @@ impl Unlanded {
         Ok(plan.with_text(merged.text).unwrap_or(plan))
     }
 
+    /// Whether its run has ended, and `commit` has all of its work and more.
+    pub fn is_behind(&self, commit: &CommitId) -> bool {
+        !self.is_live && self.tip != *commit && self.git.is_ancestor(&self.tip, commit) == Ok(true)
+    }
+
     pub fn queue(&self, own: &Store, milestone: Option<&str>) -> Result<Queue> {
         self.store.queue_of(self.plan(own)?, milestone, &Default::default())
     }

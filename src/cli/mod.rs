@@ -10,6 +10,7 @@ mod detach;
 mod doctor;
 mod drift;
 mod entry;
+mod fleet;
 mod follow;
 mod footer;
 mod help;

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use serde_json::json;
 
 use super::context::{Context, JsonArg};
+use super::fleet::FleetArgs;
 use super::out;
 use crate::error::{Exit, Result};
 use crate::journal::RunDir;
@@ -22,11 +24,13 @@ pub struct Report {
     /// A run's id or a part of it, or its number in `ctx session list` [default: the latest]
     run: Option<String>,
     /// Write it as one HTML page, with diffs
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "remote")]
     html: Option<PathBuf>,
     /// Print a pull request's description, for all the runs on its branch
     #[arg(long, conflicts_with_all = ["html", "json"])]
     markdown: bool,
+    #[command(flatten)]
+    fleet: FleetArgs,
     #[command(flatten)]
     json: JsonArg,
 }
@@ -34,7 +38,18 @@ pub struct Report {
 impl Report {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let store = context.location.open_or_new()?;
-        let run = super::session::find_run(&store, self.run.as_deref())?;
+        let run = super::session::find_run(&store, self.run.as_deref());
+        let summary = run.clone().and_then(|run| run.summary(&store));
+        let fleet = if self.html.is_some() { None } else { self.fleet.fetch(&store, summary.as_ref().ok())? };
+        if let Some(fleet) = fleet.as_ref().filter(|_| self.fleet.remote.is_some() || self.markdown) {
+            if self.json.json {
+                out::json(&json!({ "fleet": fleet }))
+            } else {
+                out::line(fleet.text()?.trim_end())
+            }
+            return Ok(Exit::Success);
+        }
+        let (run, summary) = (run?, summary?);
         if self.markdown {
             out::line(pull_request::describe(&run, &store)?.trim_end());
             return Ok(Exit::Success);
@@ -46,12 +61,16 @@ impl Report {
                 return Ok(Exit::Success);
             }
         }
-        let summary = run.summary(&store)?;
         let report = run::Report::of(&summary, &store);
         if self.json.json {
+            let mut report = json!(report);
+            fleet.inspect(|fleet| report["fleet"] = json!(fleet));
             out::json(&report)
         } else {
-            out::line(without_tags(report.text(&summary)?.trim_end()))
+            out::line(without_tags(report.text(&summary)?.trim_end()));
+            if let Some(fleet) = fleet {
+                out::line(format!("\nAll machines\n{}", fleet.text()?.trim_end()));
+            }
         }
         Ok(Exit::Success)
     }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::context::Context;
+use super::fleet::FleetArgs;
 use super::task::Scope;
 use super::{follow, out};
 use crate::branch::Unlanded;
@@ -13,6 +14,7 @@ use crate::error::{Exit, Result};
 use crate::journal::summary::Summary;
 use crate::journal::words_of;
 use crate::journal::{Outcome, RunDir};
+use crate::report::fleet::Fleet;
 use crate::report::live::Live;
 use crate::report::status::{Depth, Files, Progress};
 use crate::run::control::{Control, Request};
@@ -30,11 +32,13 @@ pub struct Status {
     #[arg(short, long)]
     verbose: bool,
     /// Print one word, for scripts: ready, blocked, finished or empty
-    #[arg(long, conflicts_with_all = ["json", "verbose"])]
+    #[arg(long, conflicts_with_all = ["json", "verbose", "remote"])]
     state: bool,
     /// Show the run as it goes on, and exit as it does; Ctrl-C leaves it running
-    #[arg(short, long, conflicts_with_all = ["state", "verbose", "milestone"])]
+    #[arg(short, long, conflicts_with_all = ["state", "verbose", "milestone", "remote"])]
     follow: bool,
+    #[command(flatten)]
+    fleet: FleetArgs,
 }
 
 #[derive(Serialize)]
@@ -46,6 +50,8 @@ struct View {
     run: Option<Value>,
     /// Set if the tasks are as they stand on a run's branch, which is not merged here.
     branch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fleet: Option<Fleet>,
 }
 
 /// The most milestones, and blocked tasks, on the screen. JSON has them all.
@@ -64,9 +70,17 @@ impl Status {
         // A script that asks for the state wants to know about the files here.
         let unlanded = if self.state { None } else { Unlanded::of_plan(&store)? };
         let milestone = self.scope.milestone.as_deref();
-        let queue =
-            unlanded.as_ref().map_or_else(|| store.queue(milestone), |branch| branch.queue(&store, milestone))?;
-        let branch = unlanded.as_ref().map(|unlanded| unlanded.branch.name.clone());
+        let fleet = self.fleet.fetch(&store, run.as_ref())?;
+        let is_newer = |fleet: &&Fleet| {
+            unlanded.as_ref().is_none_or(|own| own.branch.name != fleet.branch || own.is_behind(&fleet.tip))
+        };
+        let (queue, branch) = match (fleet.as_ref().filter(is_newer), &unlanded) {
+            (Some(Fleet { plan, remote, branch, .. }), _) => {
+                (store.queue_of(plan.clone(), milestone, &Default::default())?, Some(format!("{remote}/{branch}")))
+            }
+            (None, Some(own)) => (own.queue(&store, milestone)?, Some(own.branch.name.clone())),
+            (None, None) => (store.queue(milestone)?, None),
+        };
         store.plan_warnings(&queue).iter().for_each(out::warning);
         if self.state {
             out::line(store.standing(&queue)?.name());
@@ -80,7 +94,7 @@ impl Status {
         let progress = Progress::of(&queue);
         let files = Files::of(&store, progress.tasks, depth);
         if self.scope.json.json {
-            out::json(&View { files, progress, run: run.as_ref().map(run_as_json), branch });
+            out::json(&View { files, progress, run: run.as_ref().map(run_as_json), branch, fleet });
             return Ok(Exit::Success);
         }
         if let Some(run) = &run {
@@ -90,8 +104,11 @@ impl Status {
             let is_paused = Control::of(&store).is_asked(Request::Paused);
             out::labelled(out::GOOD, "Timer    ", if is_paused { "paused" } else { "waiting for its next round" });
         }
+        if let Some(fleet) = &fleet {
+            out::labelled(out::STRONG, "Machines ", fleet.lines().join("\n         "));
+        }
         if let Some(name) = &branch {
-            let how = if live::is_running(&store) {
+            let how = if live::is_running(&store) || unlanded.is_none_or(|own| own.branch.name != *name) {
                 String::new()
             } else {
                 format!("; `ctx land {}` merges it", shell_word(name))

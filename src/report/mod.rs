@@ -2,6 +2,7 @@
 
 mod added;
 mod agents;
+pub mod fleet;
 pub mod html;
 pub mod live;
 pub mod pull_request;

@@ -16,7 +16,7 @@ use crate::template;
 use crate::text::{clip, code_span, count, excerpt, fenced, printable, without_tags};
 
 /// GitHub refuses a description of more than 65,536 characters.
-const LONGEST: usize = 60_000;
+pub(super) const LONGEST: usize = 60_000;
 const LONGEST_DIFF: usize = 3000;
 
 /// A run in the owner's checkout stands alone.

@@ -1,0 +1,48 @@
+//! The flags by which `status` and `report` look at other machines.
+
+use clap::Args;
+
+use super::out;
+use crate::branch::Unlanded;
+use crate::error::Result;
+use crate::journal::summary::Summary;
+use crate::report::fleet::Fleet;
+use crate::run::env;
+use crate::store::Store;
+
+#[derive(Debug, Args)]
+pub struct FleetArgs {
+    /// Show all machines that share a branch through this git remote [default: that of the last run]
+    #[arg(long, value_name = "NAME")]
+    pub remote: Option<String>,
+    /// Which branch, if they share several
+    #[arg(long, value_name = "NAME", requires = "remote")]
+    branch: Option<String>,
+}
+
+impl FleetArgs {
+    /// Unasked, it looks only while the branch of `run` is not merged, and a failure is only a warning.
+    pub fn fetch(&self, store: &Store, run: Option<&Summary>) -> Result<Option<Fleet>> {
+        let shared = run.and_then(|run| run.start.remote.as_ref().zip(run.start.branch.as_ref()));
+        let fleet = match (&self.remote, shared) {
+            (Some(remote), _) => {
+                let own = shared.filter(|(name, _)| *name == remote).map(|(_, branch)| branch);
+                let branch = self.branch.as_ref().or(own).or(store.config.branch.as_ref());
+                Some(Fleet::fetch(store, remote, branch.map(String::as_str))?)
+            }
+            (None, Some((remote, branch)))
+                if !env::is_inside_run() && Unlanded::all(store)?.iter().any(|own| own.branch.name == *branch) =>
+            {
+                Fleet::fetch(store, remote, Some(branch)).map_err(|error| out::warning(error.message)).ok()
+            }
+            _ => None,
+        };
+        if let Some((fleet, why)) = fleet.as_ref().and_then(|fleet| Some((fleet, fleet.outdated.as_ref()?))) {
+            out::warning(format!(
+                "this is what {} had at the last look, since it cannot be asked: {why}",
+                fleet.remote
+            ));
+        }
+        Ok(fleet)
+    }
+}
