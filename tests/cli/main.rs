@@ -20,6 +20,7 @@ mod run_owner;
 mod run_owners_git;
 mod run_processes;
 mod run_queue;
+mod run_remote;
 mod run_resume;
 mod run_sandbox;
 mod run_tests;

@@ -444,7 +444,9 @@ fn copilot_calls_mcp_after_setup() {
 fn finishes_in_the_sandbox(tool: &str) {
     let project = Project::with_tasks("- [ ] first\n  check: `grep -q one a.txt`\n");
     let mut steps = session(tool, "a.txt", "", "one", "first");
-    steps.insert(0, json!({"shell": "echo stray >> ~/.gitconfig; env > seen.txt"}));
+    steps.insert(0, json!({"shell": "sh stray.sh"}));
+    project.write("stray.sh", "echo stray >> ~/.gitconfig; env > seen.txt\n");
+    project.commit();
     steps.insert(steps.len() - 1, json!({"shell": "cp a.txt.log commit.txt"}));
     let script =
         format!("ctx run --tool {tool} {} --sandbox --branch night && ! grep stray ~/.gitconfig", model_flag(tool));
