@@ -92,6 +92,8 @@ pub struct Config {
     pub branch: Option<String>,
     pub jobs: Option<u32>,
     pub setup: Option<String>,
+    /// Only a flag, so that no file can make a run push.
+    #[serde(skip)]
     pub remote: Option<String>,
     #[serde(deserialize_with = "span")]
     pub lease: Option<Duration>,
