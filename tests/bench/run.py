@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Every benchmark, on the release binary, as a Markdown table. docs/performance.md has the method.
 
-Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|workers|reliability|bad_nights|report|flood]...
+Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|workers|fleet|reliability|bad_nights|report|flood]...
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from functools import partial
 from itertools import accumulate, count
 from pathlib import Path
 
+from fleet import fleet
 from measure import CTX, REPOSITORY, Project, medians, ratio, row, scratch
 from night import bad_nights
 
@@ -265,7 +266,7 @@ def workers() -> None:
 
 
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, workers, reliability, bad_nights, report, flood)}
+    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, workers, fleet, reliability, bad_nights, report, flood)}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"unknown benchmarks: {', '.join(unknown)}\n{__doc__}")
     if not shutil.which("time"):
