@@ -11,23 +11,24 @@ concurrency: ctx-run
 
 jobs:
   run:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     timeout-minutes: 300
     steps:
       # Without stored credentials, so that the agent cannot push.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - name: Install ctx and an agent
         env:
           CTX_GIT_URL: ${{ vars.CTX_GIT_URL }}
         run: |
-          cargo install --locked --git "$CTX_GIT_URL" ctx-loop
+          cargo install --locked --git "$CTX_GIT_URL"
           npm install --global @anthropic-ai/claude-code
       - name: Work through the tasks
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
         run: |
+          npm ci
           git config user.name "ctx run"
           git config user.email "ctx@example.com"
           ctx run --tool claude --gate "npm test" --max-cost 20 --max-time 4h
