@@ -245,7 +245,8 @@ fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
         line(style, "finished", format!("{}: {}", words_of(&finish.outcome), finish.reason)),
         line(out::STRONG, "total", totals),
     ];
-    let left = || summary.tasks.iter().filter(|task| finish.left.iter().any(|left| left.id == task.id));
+    let left_ids: std::collections::HashSet<&str> = finish.left.iter().map(|task| &*task.id).collect();
+    let left = || summary.tasks.iter().filter(|task| left_ids.contains(&*task.id));
     for task in left().take(SHOWN) {
         let title = excerpt(&task.title, 120);
         let reason = task.reason.as_ref().map(|reason| format!("\n{reason}")).unwrap_or_default();

@@ -45,3 +45,10 @@ impl Ids {
         id
     }
 }
+
+/// The id for a new task with this title, and whether it has to be written out to be that task's own.
+pub fn for_new_task(title: &str, is_taken: impl Fn(&str) -> bool) -> (String, bool) {
+    let mut ids = Ids::default();
+    let mut series = std::iter::repeat_with(|| ids.derive('t', title)).enumerate();
+    series.find(|(_, id)| !is_taken(id)).map(|(place, id)| (id, place > 0)).unwrap_or_default()
+}

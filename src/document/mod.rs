@@ -16,6 +16,7 @@ pub mod plan;
 pub mod plan_edit;
 pub mod plan_import;
 mod plan_read;
+pub mod plan_restore;
 pub mod query;
 pub mod queue;
 pub mod record;

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::dialect::Dialect;
-use super::id::Ids;
 use super::inline::{self};
 use super::lines::{Hidden, Lines, refuse_conflicts};
 use super::outline::Outline;
@@ -76,14 +75,6 @@ impl Plan {
 
     pub fn get(&self, id: &str) -> Option<&Task> {
         self.tasks.iter().find(|task| task.id == id)
-    }
-
-    /// The id for a new task with this title, and whether it has to be written out to be that task's own.
-    pub fn id_for(&self, title: &str, is_taken_elsewhere: impl Fn(&str) -> bool) -> (String, bool) {
-        let mut ids = Ids::default();
-        let mut series = std::iter::repeat_with(|| ids.derive('t', title)).enumerate();
-        let free = series.find(|(_, id)| self.get(id).is_none() && !is_taken_elsewhere(id));
-        free.map(|(place, id)| (id, place > 0)).unwrap_or_default()
     }
 
     pub fn section(&self, task: &Task) -> &str {

@@ -94,15 +94,9 @@ impl Plan {
         ))
     }
 
-    /// Puts back a task of an earlier version of this file, as it was written there.
-    pub fn restore(&self, earlier: &Plan, task: &Task) -> Result<String> {
-        let parent = task.parent.and_then(|index| self.get(&earlier.tasks[index].id));
-        let place = match (parent, earlier.section(task)) {
-            (Some(parent), _) => Place::Under(parent),
-            (None, section) if !section.is_empty() && self.outline.find(section).is_ok() => Place::Section(section),
-            (None, _) => Place::Current,
-        };
-        Ok(self.insert(&place, |indent| earlier.moved(task, earlier.own_text(task), indent))?.0)
+    /// Adds tasks that carry no request, one below the other.
+    pub fn add_all(&self, tasks: &[NewTask], place: &Place, stamp: &str) -> Result<String> {
+        Ok(self.insert(place, |indent| tasks.iter().map(|task| task.render(indent, stamp)).collect())?.0)
     }
 
     /// `written`, which starts with `task`, as it would stand at another indentation.
@@ -114,7 +108,9 @@ impl Plan {
     }
 
     pub(super) fn insert(&self, place: &Place, render: impl Fn(&str) -> String) -> Result<(String, usize)> {
-        let (text, at) = self.splice_in(place, render)?;
+        let mut splices = Splices::new(&self.text);
+        let at = self.splice_in(&mut splices, place, render)?;
+        let text = splices.apply();
         if let Some(hidden) = self.cut_short {
             let added = text.len() - self.text.len();
             let old = self.tasks.iter().map(|task| task.layout.block.start);
@@ -127,34 +123,52 @@ impl Plan {
         Ok((text, at))
     }
 
-    fn splice_in(&self, place: &Place, render: impl Fn(&str) -> String) -> Result<(String, usize)> {
-        let mut splices = Splices::new(&self.text);
-        let heading = match place {
+    /// Returns the offset of the insertion.
+    pub(super) fn splice_in(
+        &self,
+        splices: &mut Splices,
+        place: &Place,
+        render: impl Fn(&str) -> String,
+    ) -> Result<usize> {
+        let section = match place {
             Place::Under(parent) => {
                 let sibling = self.descendants(parent).first();
                 let indent = sibling.map_or_else(|| self.indent_below(parent), |task| self.margin(task).to_owned());
                 let at = self.visible(parent.layout.block.end)?;
-                return Ok((splices.insert_lines(at, &render(&indent)).apply(), at));
+                splices.insert_lines(at, &render(&indent));
+                return Ok(at);
             }
-            Place::Section(name) => self.outline.find(name)?.last().map(|&index| Some(index)).ok_or(*name),
-            Place::Current => self.current_section().ok_or("Tasks"),
+            Place::Section(name) => Some(*name),
+            Place::Current => None,
         };
-        let at = match heading {
-            Ok(heading) => {
-                let (at, continues_list) = self.end_of_tasks(heading);
-                let insert = if continues_list { Splices::insert_lines } else { Splices::insert_block };
-                insert(&mut splices, self.visible(at)?, &render(""));
-                at
-            }
+        match self.heading_for(section)? {
+            Ok(heading) => self.splice_below(splices, heading, &render("")),
             Err(name) => {
                 let at = self.visible(self.text.len())?;
-                let title = escape::inline(&one_line(&escape::clean(name.trim_start_matches(['#', ' ']))));
-                splices
-                    .insert_block(at, &format!("{} {title}\n\n{}", "#".repeat(self.section_level()), render("")));
-                at
+                splices.insert_block(at, &self.new_section(name, &render("")));
+                Ok(at)
             }
-        };
-        Ok((splices.apply(), at))
+        }
+    }
+
+    /// The heading of the named or else the current section, or the name of the section that must be made.
+    pub(super) fn heading_for<'a>(&self, section: Option<&'a str>) -> Result<Result<Option<usize>, &'a str>> {
+        Ok(match section {
+            Some(name) => self.outline.find(name)?.last().map(|&index| Some(index)).ok_or(name),
+            None => self.current_section().ok_or("Tasks"),
+        })
+    }
+
+    pub(super) fn splice_below(&self, splices: &mut Splices, heading: Option<usize>, tasks: &str) -> Result<usize> {
+        let (at, continues_list) = self.end_of_tasks(heading);
+        let insert = if continues_list { Splices::insert_lines } else { Splices::insert_block };
+        insert(splices, self.visible(at)?, tasks);
+        Ok(at)
+    }
+
+    pub(super) fn new_section(&self, name: &str, tasks: &str) -> String {
+        let title = escape::inline(&one_line(&escape::clean(name.trim_start_matches(['#', ' ']))));
+        format!("{} {title}\n\n{tasks}", "#".repeat(self.section_level()))
     }
 
     /// The level of the other sections, unless that would put the new one inside "Blocked" or a priority.
@@ -204,7 +218,7 @@ impl Plan {
         (end, true)
     }
 
-    fn visible(&self, at: usize) -> Result<usize, Error> {
+    pub(super) fn visible(&self, at: usize) -> Result<usize, Error> {
         match self.unclosed.filter(|hidden| at > hidden.start) {
             Some(hidden) => Err(hidden.error("would hide what is added below it")),
             None => Ok(at),

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::plan::Plan;
 use super::plan_edit::{Edit, Place};
+use super::plan_restore::restore;
 use super::task::{BLOCKED_NOTE, IMPORTED_CHECK, Priority, State, Task};
 use crate::error::Result;
 use crate::text::comparable;
@@ -60,7 +61,7 @@ impl Plan {
             .iter()
             .filter(|task| is_new(task) && other.ancestors(task).last().is_some_and(|top| !is_new(top)))
         {
-            plan = plan.with_text(plan.restore(other, task)?)?;
+            plan = plan.with_text(restore(&plan, other, &[task])?)?;
             added += 1;
         }
         Ok((plan.text, added))

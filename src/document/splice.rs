@@ -27,8 +27,8 @@ impl<'a> Splices<'a> {
 
     /// Inserts whole lines at the start of a line, or at the end of a file whose last line is not ended.
     pub fn insert_lines(&mut self, at: usize, lines: &str) -> &mut Self {
-        let ended_by_edit = self.edits.iter().any(|(range, new)| range.end == at && new.ends_with(['\n', '\r']));
-        if at > content_start(self.text) && !self.text[..at].ends_with(['\n', '\r']) && !ended_by_edit {
+        let ended_by_edit = || self.edits.iter().any(|(range, new)| range.end == at && new.ends_with(['\n', '\r']));
+        if at > content_start(self.text) && !self.text[..at].ends_with(['\n', '\r']) && !ended_by_edit() {
             self.insert(at, "\n");
         }
         self.insert(at, lines)

@@ -170,6 +170,18 @@ fn skipping_deleting_or_changing_a_check_waits_for_the_owner() {
 }
 
 #[test]
+fn a_truncated_plan_is_put_back_in_its_shape_and_reported_in_a_few_lines() {
+    let section = |n| format!("\n## Part {n}\n\n- [ ] p{n}\n  Words {n}.\n  - [ ] c{n}\n- [x] d{n}\n");
+    let tasks = format!("- [ ] a\n{}", (0..40).map(section).collect::<String>());
+    let project = Project::for_run(&tasks, &format!("{WORK}; echo '- [ ] a' > .context/TASKS.md; {CLAIM}"));
+    let outline = || project.sh("grep -E '^##|Words|- \\[' .context/TASKS.md | sed 's/ #[a-z].*//'").stdout;
+    let before = outline();
+    let ran = project.run("").exits(10).says("more changes to the task file");
+    assert!(ran.stdout.lines().count() + ran.stderr.lines().count() < 70, "{ran:?}");
+    assert_eq!(outline(), before.replacen("[ ] a", "[x] a", 1));
+}
+
+#[test]
 fn an_agent_cannot_drop_its_own_task_or_weaken_its_check() {
     let edits = [
         "ctx task skip a",

@@ -3,10 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::document::plan::Plan;
+use crate::document::plan_restore::restore;
 use crate::document::task::{ADDED_TAG, BLOCKED_NOTE, CONSENT_TAG, PROPOSED, State, Task};
 use crate::document::work::Work;
 use crate::error::Result;
-use crate::text::{code_span, excerpt, one_line, some_of};
+use crate::text::{code_span, count, excerpt, one_line, some_of};
+
+/// The task file shows the rest: each task that was blocked has a note.
+const MAX_REVERSALS_TOLD: usize = 10;
 
 #[derive(Debug, Default)]
 pub struct Reconciled {
@@ -88,6 +92,10 @@ impl Reconciler<'_> {
                 }
                 None => {}
             }
+        }
+        if result.reversals.len() > MAX_REVERSALS_TOLD + 1 {
+            let more = result.reversals.split_off(MAX_REVERSALS_TOLD).len();
+            result.reversals.push(format!("undid {} to the task file", count(more, "more change")));
         }
         result.claimed = !ticked.is_empty() && ticked.len() == steps.len();
         result.plan = now.with_text(edit.apply())?;
@@ -180,10 +188,8 @@ impl Reconciler<'_> {
             && now.text.trim().is_empty()
         {
             now = self.before.clone();
-        } else {
-            for task in &missing {
-                now = now.with_text(now.restore(self.before, task)?)?;
-            }
+        } else if !missing.is_empty() {
+            now = now.with_text(restore(&now, self.before, &missing)?)?;
         }
         Ok((now, missing.into_iter().map(|task| task.id.clone()).collect()))
     }
