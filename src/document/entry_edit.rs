@@ -106,6 +106,15 @@ pub fn add(kind: EntryKind, text: &str, section: &str) -> Result<String> {
     Ok(index::refresh(kind, &added, |_| false).unwrap_or(added))
 }
 
+/// The same for several sections, given from the top down.
+pub fn add_all(kind: EntryKind, text: &str, sections: impl Iterator<Item = impl AsRef<str>>) -> Result<String> {
+    let mut joined = String::new();
+    for section in sections {
+        joined.extend([if joined.is_empty() { "" } else { "\n---\n\n" }, section.as_ref()]);
+    }
+    add(kind, text, &joined)
+}
+
 /// Adds the line by which the Go tool knows a superseded entry. Nothing that was written changes.
 pub fn mark_superseded(text: &str, entry: &Entry, by: &str) -> String {
     let line = format!("~~Superseded by {}~~\n", escape::inline(by));

@@ -11,6 +11,7 @@ use super::update::{Change, Origin, Secrets, Update};
 use super::{Store, Transaction, apply_to_plan};
 use crate::clock::Time;
 use crate::document::lines::refuse_conflicts;
+use crate::document::plan::Plan;
 use crate::error::Result;
 use crate::text::{excerpt, name_of};
 
@@ -104,12 +105,12 @@ impl Transaction<'_> {
 
     fn change_plan(&mut self, update: &Update, origin: Origin, stamp: &str) -> Result<Applied> {
         let store = self.store;
-        let text = match self.read(&store.plan)? {
-            Some(text) => text,
-            None if !matches!(update, Update::Task { .. }) || store.uses_own_plan() => Rc::new("# Tasks\n".into()),
-            None => Rc::new(super::file::read_required(&store.plan)?),
+        let plan = match update {
+            Update::Task { .. } if !store.uses_own_plan() && self.read(&store.plan)?.is_none() => {
+                store.read_plan()?
+            }
+            _ => self.plan_to_add_to()?,
         };
-        let plan = store.parse_plan(text.to_string())?;
         let (new, mut applied) = apply_to_plan(store, &plan, update, origin, stamp)?;
         let is_completion = matches!(update, Update::Task { change: Change::Complete, .. });
         if is_completion && applied.changed && origin != Origin::Owner && live::is_supervised(store) {
@@ -123,6 +124,12 @@ impl Transaction<'_> {
         }
         new.map_or(Ok(()), |new| self.write(&store.plan, new))?;
         Ok(applied)
+    }
+
+    /// The plan, or a new one if there is no file.
+    pub(super) fn plan_to_add_to(&mut self) -> Result<Plan> {
+        let text = self.read(&self.store.plan)?;
+        self.store.parse_plan(text.map_or_else(|| "# Tasks\n".into(), |text| text.to_string()))
     }
 
     /// A file of the context folder, or `initial` if there is none.

@@ -1,5 +1,7 @@
 //! Adding decisions, learnings and conventions, and when one is a repeat.
 
+use std::rc::Rc;
+
 use super::Applied;
 use super::update::Origin;
 use super::{Action, CONVENTIONS, EntryFile, Transaction};
@@ -19,7 +21,7 @@ impl Transaction<'_> {
     ) -> Result<Applied> {
         let store = self.store;
         let path = store.entry_path(kind);
-        let text = self.read_for_edit(&path, &format!("# {}s\n", kind.label()))?;
+        let text = self.entry_file_to_add_to(kind)?;
         let applied =
             |entry: &Entry, changed| Applied::new(Action::Added, kind.name(), &entry.id, &entry.title, changed);
         let files = if new.supersedes.is_some() || self.may_hold_title(kind, &new.title())? {
@@ -73,6 +75,10 @@ impl Transaction<'_> {
             moved.map_or(Ok(()), |old| self.write(&file.path, entry_edit::mark_superseded(&text, &old, &by)))?;
         }
         Ok(result)
+    }
+
+    pub(super) fn entry_file_to_add_to(&mut self, kind: EntryKind) -> Result<Rc<String>> {
+        self.read_for_edit(&self.store.entry_path(kind), &format!("# {}s\n", kind.label()))
     }
 
     pub fn entries(&mut self, kind: EntryKind) -> Result<Vec<EntryFile>> {

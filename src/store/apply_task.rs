@@ -2,7 +2,6 @@
 
 use super::update::{Change, Origin, Update};
 use super::{Action, Applied, Store, live};
-use crate::document::escape;
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::query::{self, Found, Rules};
@@ -11,6 +10,7 @@ use crate::document::task::{
     ANSWER_NOTE, BLOCKED_NOTE, REJECTED_NOTE, State, Task, UNRUNNABLE_CHECK, or_no_reason,
 };
 use crate::document::tracked::{self, Synced};
+use crate::document::{escape, id};
 use crate::error::{Error, Result};
 use crate::text::{comparable, one_line};
 
@@ -85,7 +85,7 @@ fn add(
     };
     // A twin's id is written out, so that neither it nor its elder can come to have the other's.
     let (id, is_written) =
-        new.id.clone().map_or_else(|| plan.id_for(&title, |id| holder(id).is_some()), |id| (id, true));
+        new.id.clone().map_or_else(|| id::for_new_task(&title, |id| holder(id).is_some()), |id| (id, true));
     let (text, _) = plan.add(&NewTask { id: is_written.then(|| id.clone()), ..new.clone() }, &place, stamp)?;
     Ok((Some(text), Applied::new(Action::Added, "task", &id, &title, true)))
 }
@@ -112,7 +112,7 @@ fn sync(
 }
 
 /// Whether a task with the same title also stands where `new` would, and says all that it says.
-fn is_same(plan: &Plan, task: &Task, new: &NewTask, parent: Option<&Found>) -> bool {
+pub(super) fn is_same(plan: &Plan, task: &Task, new: &NewTask, parent: Option<&Found>) -> bool {
     let in_place = match (parent, &new.section) {
         (Some(Found::InPlan(parent)), _) => task.parent.is_some_and(|index| plan.tasks[index].id == parent.id),
         (None, Some(section)) => {

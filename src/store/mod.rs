@@ -12,6 +12,7 @@ pub mod left_alone;
 pub mod live;
 mod locate;
 mod read;
+mod replay;
 pub mod scaffold;
 mod tidy;
 mod transaction;
@@ -24,6 +25,7 @@ pub use apply_task::apply_to_plan;
 pub use locate::Location;
 use locate::{private_dir, work_tree_top};
 pub use read::EntryFile;
+pub use replay::replay;
 pub use tidy::Archived;
 pub use transaction::Transaction;
 

@@ -10,12 +10,13 @@ use crate::document::task::or_no_reason;
 use crate::error::{Error, Exit, Kind, Result};
 use crate::protocol::{Finding, Item, Marker, Signal, Tag};
 use crate::store::update::{Origin, Update};
-use crate::store::{Applied, Store, Transaction, file};
+use crate::store::{Applied, Store, Transaction, file, replay};
 use crate::text::{count, excerpt, some_of};
 
 /// A backlog is stored in batches, each one write of a file.
-const BATCH: usize = 256;
+const BATCH: usize = 4096;
 const BATCH_BYTES: u64 = 1 << 20;
+const MAX_HELD_NOTICES: usize = 256;
 
 /// What became of one tag, and the attributes of it that meant nothing.
 type Outcome = Result<(Applied, Vec<String>)>;
@@ -152,22 +153,34 @@ impl<'a> Session<'a> {
         let store = self.store;
         let secrets = self.options.secrets;
         let ledger = record::Ledger::read(store, self.tracker.own_loop.as_deref());
-        let apply = |transaction: &mut Transaction, tag: &Tag| -> Outcome {
-            if let Some(applied) = ledger.find(tag) {
-                return Ok((applied, Vec::new()));
-            }
+        let read = |tag: &Tag| {
             let (update, unused) = Update::from_tag(tag)?;
-            update.validate(secrets)?;
-            Ok((transaction.apply(&update, Origin::Replayable)?, unused))
+            update.validate(secrets).map(|()| (update, unused))
         };
-        if let Some(draft) = &mut self.draft {
-            return tags.iter().map(|tag| apply(draft, tag)).collect();
+        let mut outcomes: Vec<Option<Outcome>> = Vec::new();
+        let (mut updates, mut unused) = (Vec::new(), Vec::new());
+        for tag in tags {
+            outcomes.push(match ledger.find(tag).ok_or_else(|| read(tag)) {
+                Ok(applied) => Some(Ok((applied, Vec::new()))),
+                Err(Err(error)) => Some(Err(error)),
+                Err(Ok((update, attributes))) => {
+                    updates.push(update);
+                    unused.push(attributes);
+                    None
+                }
+            });
         }
-        // One at a time if the batch cannot be written, so that each failure is laid to the right tag.
-        let together = store.transact(|transaction| Ok(tags.iter().map(|tag| apply(transaction, tag)).collect()));
-        together.unwrap_or_else(|_| {
-            tags.iter().map(|tag| store.transact(|transaction| apply(transaction, tag))).collect()
-        })
+        let updates: Vec<&Update> = updates.iter().collect();
+        let applied = match &mut self.draft {
+            Some(draft) => replay(draft, &updates),
+            // One at a time if the batch cannot be written, so that each failure is laid to the right tag.
+            None => store.transact(|transaction| Ok(replay(transaction, &updates))).unwrap_or_else(|_| {
+                let alone = |update| store.transact(|transaction| transaction.apply(update, Origin::Replayable));
+                updates.iter().copied().map(alone).collect()
+            }),
+        };
+        let mut applied = applied.into_iter().zip(unused).map(|(applied, unused)| Ok((applied?, unused)));
+        outcomes.into_iter().filter_map(|outcome| outcome.or_else(|| applied.next())).collect()
     }
 
     fn report(&mut self, line: u64, tag: &Tag, outcome: Outcome) {
@@ -281,7 +294,7 @@ impl<'a> Session<'a> {
         if self.options.record.is_some() && self.recorded.len() < record::MAX_LINES {
             self.recorded.push(notice.to_string());
         }
-        if self.options.tee && self.held.len() < BATCH {
+        if self.options.tee && self.held.len() < MAX_HELD_NOTICES {
             self.held.push(notice)
         } else {
             self.audience.notice(&notice)

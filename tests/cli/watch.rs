@@ -207,3 +207,29 @@ fn a_self_closing_tag_counts_and_an_archived_title_may_come_again_elsewhere() {
     project.pipe("<context-update type='task' section='Two'>Write tests</context-update>".repeat(2), "watch").ok();
     assert_eq!(project.states(), ["Write tests=open"]);
 }
+
+#[test]
+fn tags_that_arrive_together_have_the_effect_of_one_after_another() {
+    let mut tags = Vec::new();
+    for n in 0..90 {
+        let title = format!("{} {}", ["Fix the bug", "fix THE bug", "Old", "Ship it!"][n % 4], n % 7);
+        tags.push(match n * n % 11 {
+            0 => tag("complete", &title),
+            1 => format!("<context-update type='task' section='Part {}'>{title}</context-update>\n", n % 2),
+            3 => tag("learning", &title),
+            4 => format!("<context-update type='learning' context='{}'>{title}</context-update>\n", n % 3),
+            5 => tag("decision", &title),
+            _ => tag("task", &title),
+        });
+    }
+    let memory_after = |logs: &[String]| {
+        let project = Project::with_tasks("# Plan\n\n- [x] Old 2\n- [ ] Old 3\n\n## Part 1\n");
+        logs.iter().for_each(|log| _ = project.pipe(log, "watch").ok());
+        let stamp = regex::Regex::new(r"\d{4}-\d\d-\d\d(-\d{6})?").unwrap();
+        [TASKS, ".context/LEARNINGS.md", ".context/DECISIONS.md"]
+            .map(|name| stamp.replace_all(&project.read(name), "STAMP").into_owned())
+    };
+    let together = memory_after(&[tags.concat()]);
+    assert!(together.iter().all(|text| text.matches("STAMP").count() > 5), "{together:?}");
+    assert_eq!(together, memory_after(&tags));
+}

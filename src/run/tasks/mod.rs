@@ -22,7 +22,7 @@ use crate::journal::{RunDir, TaskEnd};
 use crate::store::config::AddedTasks;
 use crate::store::live::{self, Message};
 use crate::store::update::{Change, Origin, Update};
-use crate::store::{Store, Transaction, apply_to_plan, file};
+use crate::store::{Store, Transaction, apply_to_plan, file, replay};
 use pending::{Pending, worth_repeating};
 use reconcile::{Reconciler, has_lost_lines, has_news};
 
@@ -374,10 +374,9 @@ impl TaskList {
         let (before, owners, news) = self.read_messages(assigned, &stamp);
         let (plan, changed, mut synced) = store.transact_locked(|transaction| {
             let mut synced = Synced { reversals: news.reversals.clone(), ..news };
-            for update in worth_repeating(&self.pending.all().iter().chain(&owners).collect::<Vec<_>>()) {
-                if let Err(error) = transaction.apply(update, Origin::Replayable) {
-                    log::debug!("an update was not applied again: {}", error.message);
-                }
+            let updates = worth_repeating(&self.pending.all().iter().chain(&owners).collect::<Vec<_>>());
+            for error in replay(transaction, &updates).into_iter().filter_map(Result::err) {
+                log::debug!("an update was not applied again: {}", error.message);
             }
             let text = transaction.read(&store.plan).map(Option::unwrap_or_default);
             let plan = match &text {
