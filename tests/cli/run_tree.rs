@@ -277,6 +277,23 @@ fn ignored_memory_and_ignored_files_are_guarded_too() {
 }
 
 #[test]
+fn a_run_keeps_one_copy_of_an_ignored_memory_and_none_after_it_ends() {
+    let project = Project::empty();
+    project.agent(&format!(
+        "ls -R .git | grep LEARNINGS.md | wc -l >> $OUT/copies; [ $N = 1 ] || : > .context/CONVENTIONS.md; {WORK}; {CLAIM}"
+    ));
+    project.sh("git init -q && echo .context > .gitignore && git add -A && git commit -qm x && ctx init").ok();
+    project.write(TASKS, TWO);
+    project.write(".context/CONVENTIONS.md", "- Mine.\n");
+    let ran = project.run("").ok();
+    assert_eq!(project.read("../copies").split_whitespace().collect::<Vec<_>>(), ["1", "1"]);
+    assert_eq!(project.sh("ls -R .git | grep -c LEARNINGS.md").stdout, "0\n");
+    let said = ran.stdout + &ran.stderr;
+    let saved = said.split("has shrunk; it is saved as it was in ").nth(1).unwrap().lines().next().unwrap();
+    assert_eq!(project.read(saved), "- Mine.\n");
+}
+
+#[test]
 fn what_a_hook_edits_is_verified_again_and_is_not_the_next_tasks_work() {
     let project = Project::for_run(TWO, &format!("[ $CTX_TASK = b ] || echo 'work  ' > f; {CLAIM}"));
     project.script(".git/hooks/pre-commit", "[ ! -f f ] || echo work > f");

@@ -33,14 +33,27 @@ impl MemoryGuard {
         Ok(MemoryGuard { known_entries, is_ignored })
     }
 
-    /// Before the agent starts.
+    /// Before the agent starts. One copy serves the whole run, so only what has changed is written again.
     pub fn back_up(&self, context: &Context) -> Result<()> {
-        let dir = &context.settings.store.dir;
-        for path in if self.is_ignored { file::markdown_below(dir) } else { Vec::new() } {
-            let copy = backups(context).join(path.strip_prefix(dir).unwrap_or(&path));
-            file::write_state(&copy, &std::fs::read(&path).during("read", &path)?)?;
+        if !self.is_ignored {
+            return Ok(());
         }
-        Ok(())
+        let (dir, spare) = (&context.settings.store.dir, spare_backups(context));
+        for copy in file::markdown_below(&spare) {
+            let name = copy.strip_prefix(&spare).unwrap_or(&copy);
+            if !dir.join(name).is_file() {
+                file::remove_with_empty_folders(&spare, name)?;
+            }
+        }
+        file::create_dir(&spare)?;
+        for path in file::markdown_below(dir) {
+            let copy = spare.join(path.strip_prefix(dir).unwrap_or(&path));
+            let bytes = std::fs::read(&path).during("read", &path)?;
+            if std::fs::read(&copy).ok().as_ref() != Some(&bytes) {
+                file::write_state(&copy, &bytes)?;
+            }
+        }
+        file::move_aside(&spare, &backups(context))
     }
 
     /// The entries of one kind that were not there when this was last asked, the oldest first.
@@ -50,8 +63,19 @@ impl MemoryGuard {
     }
 }
 
+/// The copy is here while it may have to be restored from, which is what a resumed run looks for.
 fn backups(context: &Context) -> PathBuf {
     context.run.iteration_file(context.iteration, "memory")
+}
+
+/// The copy waits here between iterations.
+fn spare_backups(context: &Context) -> PathBuf {
+    context.run.own("memory")
+}
+
+/// For the end of a run.
+pub fn remove_backups(context: &Context) {
+    _ = std::fs::remove_dir_all(spare_backups(context));
 }
 
 /// Holds the memory against what `MemoryGuard::back_up` copied. Protected files and the plan have guards of their own.
@@ -67,14 +91,17 @@ pub fn restore_ignored(context: &Context, protected: &BTreeSet<PathBuf>) -> Resu
                 context.events.reversals([format!("put back {}, which was deleted", store.name(&path))]);
             }
             now if now < size(&copy) => {
-                context.events.warn(format!(
-                    "{} has shrunk; it is saved as it was in {}",
-                    store.name(&path),
-                    store.name(&copy)
-                ));
+                let saved = store.saved_path(&path);
+                file::move_aside(&copy, &saved)?;
+                let (name, saved) = (store.name(&path), store.name(&saved));
+                context.events.warn(format!("{name} has shrunk; it is saved as it was in {saved}"));
             }
             _ => {}
         }
+    }
+    if backups(context).is_dir() {
+        remove_backups(context);
+        file::move_aside(&backups(context), &spare_backups(context))?;
     }
     Ok(())
 }
@@ -137,7 +164,7 @@ pub fn put_back_entries(store: &Store, path: &Path, old: &str) -> Option<String>
         let new = if text.trim().is_empty() && lost.len() == entries(kind, old).count() {
             old.to_owned()
         } else {
-            entry_edit::add(kind, &text, &lost.iter().map(section).collect::<Vec<_>>().join("\n---\n\n"))?
+            entry_edit::add_all(kind, &text, lost.iter().map(section))?
         };
         transaction.write(path, new).map(|()| lost.len())
     });

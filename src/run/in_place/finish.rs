@@ -6,7 +6,7 @@ use super::{recover, seals};
 use crate::document::task::State;
 use crate::error::{During, Error, Result};
 use crate::journal::{Finish, Outcome, TaskId, name_of};
-use crate::run::checkout::{Takeover, is_within, rollback};
+use crate::run::checkout::{Takeover, is_within, memory_guard, rollback};
 use crate::run::context::Context;
 use crate::run::handoff::{self, Handoff, warn_if_failed};
 use crate::run::policy::TaskRun;
@@ -118,6 +118,7 @@ fn move_plan(context: &Context, workspace: &mut Workspace, to: PathBuf) -> Resul
 fn leave_tree(recorder: &mut Recorder, workspace: &mut Workspace, has_attempt: bool) -> Result<Vec<String>> {
     let assigned = recorder.state().tasks().next().map(|task| task.id.clone());
     recorder.supervise(None, |context| {
+        memory_guard::remove_backups(context);
         let Workspace { checkout, tasks, .. } = workspace;
         if checkout.handed_over().is_none() && !has_attempt {
             rollback::put_back_noise(context, checkout)?;
