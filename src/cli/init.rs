@@ -20,7 +20,7 @@ use crate::template;
 ///
 /// Creates only what is missing, so it is safe to run again, also on a folder made by the Go ctx.
 #[derive(Debug, Args)]
-#[command(after_help = "Example:\n  ctx init --ralph")]
+#[command(after_help = "Examples:\n  ctx init --memory-only\n  ctx init --ralph")]
 pub struct Init {
     /// Write a prompt for unattended work, and loop.sh
     #[arg(long)]
@@ -34,6 +34,9 @@ pub struct Init {
     /// Add a marked block to an existing PROMPT.md or CLAUDE.md
     #[arg(long)]
     merge: bool,
+    /// Write nothing outside the context folder; `ctx run` needs no more
+    #[arg(long, conflicts_with_all = ["ralph", "merge"])]
+    memory_only: bool,
     #[arg(long, hide = true, aliases = ["no-steering-init"])]
     no_plugin_enable: bool,
 }
@@ -73,14 +76,34 @@ impl Init {
         if !store.path(".gitattributes").exists() {
             out::line("\nIn a git repository, `ctx setup git` lets branches merge these files without conflicts.");
         }
-        let next = match self.ralph {
-            true => "ctx run --gate \"npm test\"       # or ./loop.sh, which verifies nothing",
-            false => "ctx setup claude-code --write   # or codex, gemini, cursor and others",
-        };
+        out::line(format!("\nNext:\n  {}", self.next_steps(&store).join("\n  ")));
+        Ok(Exit::Success)
+    }
+
+    fn next_steps(&self, store: &Store) -> Vec<String> {
         let has_tasks = store.read_plan().is_ok_and(|plan| !plan.tasks.is_empty());
         let first = if has_tasks { "ctx status" } else { "ctx add task \"Describe the first piece of work\"" };
-        out::line(format!("\nNext:\n  {first}\n  {next}"));
-        Ok(Exit::Success)
+        let (config, suggested) = (&store.config, setup::commands::suggest(&store.root));
+        let mut run = String::from("ctx run");
+        if !self.ralph && config.branch.is_none() {
+            run += " --branch work";
+        }
+        if config.gate.is_none() {
+            run += &format!(" --gate \"{}\"", suggested.as_ref().map_or("YOUR TEST COMMAND", |found| &found.test));
+        }
+        if let Some(setup) =
+            suggested.and_then(|found| found.setup).filter(|_| !self.ralph && config.setup.is_none())
+        {
+            run += &format!(" --setup \"{setup}\"");
+        }
+        if self.ralph {
+            return vec![first.into(), format!("{run}   # or ./loop.sh, which verifies nothing")];
+        }
+        vec![
+            first.into(),
+            run,
+            "ctx setup claude-code --write   # to give this memory to an agent that you talk to".into(),
+        ]
     }
 
     fn write(&self, store: &Store, transaction: &mut Transaction) -> Result<Vec<(PathBuf, Written)>> {
@@ -93,6 +116,9 @@ impl Init {
                 path.clone(),
                 transaction.generate(&path, &render(&format!("context/{name}"))?, if_present)?,
             ));
+        }
+        if self.memory_only {
+            return Ok(files);
         }
         let prompt = render(if self.ralph { "PROMPT-loop.md" } else { "PROMPT-interactive.md" })?;
         let path = store.root.join("PROMPT.md");

@@ -109,3 +109,37 @@ fn blocks_and_hooks_of_the_go_tool_are_pointed_out() {
     project.ctx("doctor").says("hooks of the Go ctx");
     project.ctx("system check-context-size").exits(1).says("remove the hooks");
 }
+
+#[test]
+fn memory_only_writes_nothing_outside_the_folder_and_a_run_needs_no_more() {
+    let project = Project::empty();
+    project.sh("git init -q && ctx init --memory-only && ctx add task a").ok();
+    assert_eq!(project.git("status --porcelain"), "?? .context/");
+    project.agent(&format!("{WORK}; {CLAIM}"));
+    project.commit();
+    project.run("").ok();
+    project.ctx("init --memory-only --ralph").exits(2);
+}
+
+#[test]
+fn init_suggests_the_projects_own_commands() {
+    let node = ("package.json", "\u{feff}{\"scripts\": {\"test\": \"tape\"}}");
+    let no_tests = ("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#);
+    let cases: [(&[(&str, &str)], &str); 7] = [
+        (&[node, ("package-lock.json", "")], r#"--gate "npm test" --setup "npm ci""#),
+        (&[node, ("pnpm-lock.yaml", "")], r#"--gate "pnpm test" --setup "pnpm install --frozen-lockfile""#),
+        (&[no_tests, ("go.mod", "")], r#"--gate "go test ./...""#),
+        (
+            &[("pyproject.toml", "[tool.pytest]"), ("uv.lock", "")],
+            r#"--gate "uv run python -m pytest" --setup "uv sync --all-extras""#,
+        ),
+        (&[("Makefile", "all:\r\ntest: all\r\n")], r#"--gate "make test""#),
+        (&[("package.json", "{")], r#"--gate "YOUR TEST COMMAND""#),
+        (&[("Cargo.toml", ""), (".context/config.toml", "gate = 'just check'")], "--branch work"),
+    ];
+    for (files, flags) in cases {
+        let project = Project::empty();
+        files.iter().for_each(|(name, text)| project.write(name, text));
+        project.ctx("init --memory-only").ok().says(&format!("{flags}\n"));
+    }
+}
