@@ -20,6 +20,8 @@ use crate::store::config::{AddedTasks, SandboxOptions, TestChanges};
 use crate::text::without_tags;
 use crate::text::{shell_word, some_of};
 
+const MOST_USED: &str = "Most used";
+
 /// Give each task to a fresh agent, and close it only when verified
 ///
 /// Every flag is also a key in .context/config.toml. Exits 0 only when every task is finished and --until
@@ -29,7 +31,28 @@ use crate::text::{shell_word, some_of};
   ctx run --gate \"npm test\" --max-cost 20
   ctx run --branch night --jobs 4 --gate \"npm test\" --setup \"npm ci\"
   ctx run --goal \"Mend the flaky test\" --until ./soak.sh")]
+#[command(mut_arg("gate", |arg| arg.help_heading(MOST_USED).display_order(0)))]
+#[command(mut_arg("tool", |arg| arg.help_heading(MOST_USED).display_order(5)))]
 pub struct Run {
+    /// Work in worktrees, and put finished tasks on this branch; your checkout is left alone
+    #[arg(long, value_name = "NAME", help_heading = MOST_USED, display_order = 1)]
+    branch: Option<String>,
+    /// How many agents work at once; above 1, the branch is ctx-run unless named [default: 1]
+    #[arg(short, long, value_name = "N", help_heading = MOST_USED, display_order = 2)]
+    jobs: Option<u32>,
+    /// Install the dependencies in each worktree with this, first and whenever a lock file changes
+    #[arg(long, value_name = "CMD", help_heading = MOST_USED, display_order = 3)]
+    setup: Option<String>,
+    /// Stop the run after this long, as in 8h
+    #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = MOST_USED, display_order = 6)]
+    max_time: Option<Duration>,
+    /// Stop the run once it has cost this much
+    #[arg(long, value_name = "USD", help_heading = MOST_USED, display_order = 7)]
+    max_cost: Option<f64>,
+    /// Show the queue, limits, command and first prompt, and run nothing
+    #[arg(long, help_heading = MOST_USED, display_order = 8)]
+    dry_run: bool,
+
     #[command(flatten, next_help_heading = "Work")]
     plan: PlanArg,
     /// Only the tasks under this heading
@@ -51,21 +74,11 @@ pub struct Run {
     #[arg(long, value_name = "TIME", value_parser = parse_span)]
     every: Option<Duration>,
 
-    /// Work in worktrees, and land finished tasks on this branch; your checkout is left alone
-    #[arg(long, value_name = "NAME", help_heading = "Branch")]
-    branch: Option<String>,
-    /// How many agents work at once; above 1, the branch is ctx-run unless named [default: 1]
-    #[arg(short, long, value_name = "N", help_heading = "Branch")]
-    jobs: Option<u32>,
-    /// Prepare each worktree with this, first and whenever a lock file changes
-    #[arg(long, value_name = "CMD", help_heading = "Branch")]
-    setup: Option<String>,
-
     /// Share the branch and its plan with other machines through this git remote; nothing else makes a run push
-    #[arg(long, value_name = "NAME", help_heading = "Branch")]
+    #[arg(long, value_name = "NAME", help_heading = "Many machines")]
     remote: Option<String>,
     /// How long a machine may be silent before another takes over its tasks [default: 10m]
-    #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Branch")]
+    #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Many machines")]
     lease: Option<Duration>,
 
     #[command(flatten, next_help_heading = "Sandbox")]
@@ -118,18 +131,12 @@ pub struct Run {
     /// 0 for no limit [default: three for each open task, at least 20]
     #[arg(short = 'n', long, value_name = "N", help_heading = "Limits")]
     max_iterations: Option<u32>,
-    /// For the whole run, as in 8h
-    #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Limits")]
-    max_time: Option<Duration>,
     /// How long the agent may print nothing [default: 20m]
     #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Limits")]
     idle_timeout: Option<Duration>,
     /// How long to keep trying while the network or the model's service is down [default: 30m]
     #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Limits")]
     outage_wait: Option<Duration>,
-    /// For the whole run
-    #[arg(long, value_name = "USD", help_heading = "Limits")]
-    max_cost: Option<f64>,
     /// For the whole run, cached tokens included
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_tokens: Option<u64>,
@@ -157,9 +164,6 @@ pub struct Run {
     detach: bool,
     #[arg(long, hide = true)]
     is_detached: bool,
-    /// Show the queue, limits, command and first prompt, and run nothing
-    #[arg(long, help_heading = "Other")]
-    dry_run: bool,
     /// Show the agent's text as it comes
     #[arg(short, long, help_heading = "Other")]
     verbose: bool,
@@ -186,7 +190,7 @@ pub struct AgentArgs {
 
 #[derive(Debug, Args)]
 pub struct CheckArgs {
-    /// A command that must pass after every task
+    /// A command that must pass after every task, such as your tests
     #[arg(long, value_name = "CMD")]
     gate: Option<String>,
     /// A command that must pass at the end
