@@ -9,8 +9,10 @@ use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::queue::Queue;
 use crate::document::task::State;
-use crate::document::{convention, secret};
+use crate::document::{convention, secret, tracked};
+use crate::import;
 use crate::protocol::{Item, Scanner};
+use crate::results::{LineReader, junit};
 use crate::store::update::Update;
 
 /// Context files hold no NUL, so it can part several texts in one input.
@@ -95,11 +97,57 @@ pub fn merge(data: &[u8]) {
     }
 }
 
+/// As `scanner`, for a test runner's output. A run loses no test against itself.
+pub fn results(data: &[u8]) {
+    let Some((size, output)) = data.split_first() else { return };
+    let read = |size: usize| {
+        let mut reader = LineReader::default();
+        output.chunks(size).for_each(|piece| reader.feed(piece));
+        reader.finish()
+    };
+    let whole = read(usize::MAX);
+    assert_eq!(read(usize::from(size % 32) + 1), whole);
+    for results in junit::read(&String::from_utf8_lossy(output)).into_iter().chain([whole]) {
+        results.describe_failures();
+        assert_eq!(results.new_failures(Some(&results)), [""; 0]);
+        assert_eq!(results.lost_in(Some(&results)), [""; 0]);
+    }
+}
+
+/// A tracker's export or a plan, and the plan that takes it: no task is lost or forged, and a tracker adds each once.
+pub fn import(data: &[u8]) {
+    let [export, file] = texts(data);
+    _ = import::backlog::record(&export);
+    let Ok(plan) = Plan::parse(file) else { return };
+    let read = |text: String, added: usize| {
+        let new = plan.with_text(text).unwrap();
+        assert_eq!(new.tasks.len(), plan.tasks.len() + added);
+        new
+    };
+    if !import::is_json(&export) {
+        if let Some(Ok((text, added))) = Plan::parse(export).ok().map(|other| plan.import(&other, &[], None)) {
+            read(text, added);
+        }
+    } else if let Ok(tracker) = import::read_json(&export) {
+        let sync = |plan: &Plan| tracked::sync(plan, &[], &tracker.source, &tracker.tasks, "2026-01-01");
+        if let Ok(synced) = sync(&plan) {
+            assert_eq!(sync(&read(synced.text, synced.added)).map(|again| again.added).ok(), Some(0));
+        }
+    }
+}
+
 /// Every input that a fuzzer has found a fault with, named after its target.
 #[test]
 fn inputs_that_once_failed_pass() {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/found");
-    let targets = [("markdown", markdown as fn(&[u8])), ("scanner", scanner), ("stream", stream), ("merge", merge)];
+    let targets = [
+        ("markdown", markdown as fn(&[u8])),
+        ("scanner", scanner),
+        ("stream", stream),
+        ("merge", merge),
+        ("results", results),
+        ("import", import),
+    ];
     let inputs = crate::store::file::files_in(&folder, "");
     assert!(!inputs.is_empty());
     for path in inputs {

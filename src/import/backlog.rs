@@ -23,7 +23,7 @@ pub fn records(folder: &Path, remarks: &mut Vec<String>) -> Result<Vec<Record>> 
     let top = candidates.iter().find(is_backlog).ok_or_else(unknown)?;
     let (mut records, mut others) = (Vec::new(), Vec::new());
     for path in ["completed", "tasks"].iter().flat_map(|name| file::markdown_below(&top.join(name))) {
-        match read(&path)? {
+        match record(&file::read_required(&path)?).during("import", &path)? {
             Some(record) => records.push(record),
             None if file::file_name(&path).eq_ignore_ascii_case("readme.md") => {}
             None => others.push(path),
@@ -59,9 +59,9 @@ fn numbers(id: &Value) -> Vec<u64> {
     id.rsplit('-').next().unwrap_or_default().split('.').filter_map(|part| part.parse().ok()).collect()
 }
 
-fn read(path: &Path) -> Result<Option<Record>> {
-    let text = file::read_required(path)?;
-    let front = front_matter(&text);
+/// The task in one file. `None` if the file has no fields.
+pub fn record(text: &str) -> Result<Option<Record>, serde_saphyr::Error> {
+    let front = front_matter(text);
     if front.is_empty() {
         return Ok(None);
     }
@@ -72,7 +72,7 @@ fn read(path: &Path) -> Result<Option<Record>> {
     };
     let yaml: String =
         front.split(['\r', '\n']).filter(|line| !line.is_empty() && line.trim_end() != "---").map(line).collect();
-    let mut record: Record = serde_saphyr::from_str(&yaml).during("import", path)?;
-    record.insert("body".into(), without_comments(&text[content_start(&text) + front.len()..]).into());
+    let mut record: Record = serde_saphyr::from_str(&yaml)?;
+    record.insert("body".into(), without_comments(&text[content_start(text) + front.len()..]).into());
     Ok(Some(record))
 }

@@ -1,6 +1,6 @@
 //! Reading the tasks of other trackers. Each form becomes a list of JSON records, and one reader takes those.
 
-mod backlog;
+pub mod backlog;
 mod record;
 
 use std::path::Path;
