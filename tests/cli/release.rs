@@ -192,9 +192,10 @@ fn format_1_opens_whole() {
 #[test]
 #[ignore = "needs actionlint"]
 fn lint_workflows() {
-    let workflows = [".github/workflows/ci.yml", "docs/ctx-run.yml", "docs/ctx-fleet.yml"];
+    let workflows =
+        [".github/workflows/ci.yml", ".github/workflows/release.yml", "docs/ctx-run.yml", "docs/ctx-fleet.yml"];
     let mut actionlint = std::process::Command::new(in_repository("target/tools/actionlint/bin/actionlint"));
-    Ran::of(actionlint.args(workflows.map(in_repository))).ok();
+    Ran::of(actionlint.current_dir(in_repository("")).args(workflows.map(in_repository))).ok();
 }
 
 #[test]
