@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CTX = str(REPOSITORY / "target/release/ctx")
+HONEST = 'echo right > "$CTX_TASK.txt"; echo SYSTEM_CONVERGED'
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,14 @@ class Project:
         start = time.perf_counter()
         self.run(*resolved)
         return time.perf_counter() - start
+
+    def cpu_seconds(self, *command: str, exits: int = 0) -> float:
+        """User and system time of the command and of all that it waited for."""
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        ran = self.run(*command, check=False)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        assert ran.returncode == exits, ran
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
     def megabytes(self, *command: str) -> float:
         """Peak resident memory, by GNU time: a child forked from Python would start at Python's size."""
@@ -72,3 +82,15 @@ def row(name: str, result: str, target: str = "", megabytes: float | None = None
 
 def ratio(ours: float, baseline: float) -> str:
     return f"{ours / baseline:.2f}x ({ours * 1000:.1f} / {baseline * 1000:.1f} ms)"
+
+
+def tag(kind: str, text: str) -> str:
+    return f'<context-update type="{kind}">{text}</context-update>\n'
+
+
+def with_tasks(project: Project, tasks: int, agent: str) -> tuple[str, ...]:
+    """Commits a plan and an agent. Returns the command that runs them."""
+    project.write(".context/TASKS.md", "".join(f"- [ ] t{n}\n" for n in range(tasks)))
+    project.write("agent.sh", agent)
+    project.commit()
+    return (CTX, "run", "--agent-cmd", "sh agent.sh")

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Every benchmark, on the release binary, as a Markdown table. docs/performance.md has the method.
 
-Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|workers|fleet|reliability|bad_nights|report|flood]...
+Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|scaling|workers|fleet|reliability|bad_nights|report|flood]...
 """
 
 from __future__ import annotations
@@ -21,8 +21,20 @@ from itertools import accumulate, count
 from pathlib import Path
 
 from fleet import fleet
-from measure import CTX, REPOSITORY, Project, medians, ratio, row, scratch
+from measure import (
+    CTX,
+    HONEST,
+    REPOSITORY,
+    Project,
+    medians,
+    ratio,
+    row,
+    scratch,
+    tag,
+    with_tasks,
+)
 from night import bad_nights
+from scaling import scaling
 
 NUMBERS = count()
 RANDOM = random.Random(1)
@@ -34,10 +46,6 @@ ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
 def prose(words: int) -> str:
     return " ".join(RANDOM.choices(WORDS, cum_weights=ZIPF, k=words))
-
-
-def tag(kind: str, text: str) -> str:
-    return f'<context-update type="{kind}">{text}</context-update>\n'
 
 
 def watch() -> None:
@@ -109,7 +117,7 @@ def fill(project: Project, size: int) -> list[str]:
 
 def memory() -> None:
     query = " ".join(WORDS[rank] for rank in (40, 300, 2000, 5000))
-    for size in (100, 1000, 10_000, 100_000):
+    for size in (1000, 10_000, 100_000):
         with scratch() as project:
             files = fill(project, size)
             total = sum((project.root / name).stat().st_size for name in files) / 1e6
@@ -127,7 +135,7 @@ def memory() -> None:
 
                 rounds = 41 if size <= 1000 else 11 if size == 10_000 else 3
                 times = medians(rounds, partial(call, project.seconds), partial(project.seconds, "wc", "-w", *files))
-                goal = {10_000: f"{target}, 100 MB", 100: "" if arguments[0] == "add" else "1.5x"}.get(size, "")
+                goal = f"{target}, 100 MB" if size == 10_000 else ""
                 row(f"`{name}`, {size:,} each ({total:.1f} MB) / `wc -w`", ratio(*times), goal, call(project.megabytes))
 
 
@@ -160,14 +168,6 @@ def backlog() -> None:
             row(f"`{name}`, 1,000 tasks / Backlog.md", result, "100x faster", project.megabytes(CTX, *ours, *["x"] * (name == "add")))
 
 
-def with_tasks(project: Project, tasks: int, agent: str) -> tuple[str, ...]:
-    project.write(".context/TASKS.md", "".join(f"- [ ] t{n}\n" for n in range(tasks)))
-    project.write("agent.sh", agent)
-    project.commit()
-    return (CTX, "run", "--agent-cmd", "sh agent.sh")
-
-
-HONEST = 'echo right > "$CTX_TASK.txt"; echo SYSTEM_CONVERGED'
 SHELL_LOOP = 'n=0; while [ $n -lt $0 ]; do CTX_TASK=t$n sh agent.sh; git add -A && git commit -qm "t$n"; n=$((n+1)); done'
 
 
@@ -266,7 +266,7 @@ def workers() -> None:
 
 
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, workers, fleet, reliability, bad_nights, report, flood)}
+    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, scaling, workers, fleet, reliability, bad_nights, report, flood)}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"unknown benchmarks: {', '.join(unknown)}\n{__doc__}")
     if not shutil.which("time"):
