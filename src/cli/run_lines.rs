@@ -231,7 +231,7 @@ fn describe_task(end: &TaskEnd, summary: &Summary) -> Vec<Line> {
 }
 
 fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
-    const SHOWN: usize = 20;
+    const SHOWN: usize = 10;
     let done = summary.in_state(State::Done).count();
     let totals = format!(
         "{} closed in {}, {}, cost {}",
