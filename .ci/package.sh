@@ -21,14 +21,14 @@ rm -rf "$dist"
 python3 -m venv "$scratch/maturin"
 "$scratch/maturin/bin/pip" install --quiet 'maturin==1.17.*'
 tags=()
-if [ $os = linux ]; then
+if [ "$os" = linux ]; then
     # A static program needs no C library, so one wheel serves old and new systems.
     export RUSTFLAGS="-C target-feature=+crt-static"
     tags=(--compatibility manylinux2014)
 fi
 "$scratch/maturin/bin/maturin" build --release --target "$target" --out "$dist" ${tags[@]+"${tags[@]}"}
 ctx=target/$target/release/ctx
-if [ $os = linux ] && readelf --dynamic "$ctx" | grep NEEDED; then
+if [ "$os" = linux ] && readelf --dynamic "$ctx" | grep NEEDED; then
     echo "$ctx is not static" >&2 && exit 1
 fi
 
