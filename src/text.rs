@@ -146,3 +146,10 @@ pub fn words_of(variant: &impl serde::Serialize) -> String {
 pub fn name_of(variant: &impl serde::Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
 }
+
+/// As `2026-03-01` does.
+pub fn starts_with_date(text: &str) -> bool {
+    let is_shaped =
+        |(at, byte): (usize, &u8)| if at == 4 || at == 7 { *byte == b'-' } else { byte.is_ascii_digit() };
+    text.as_bytes().get(..10).is_some_and(|date| date.iter().enumerate().all(is_shaped))
+}

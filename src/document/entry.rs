@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::id::Ids;
 use super::inline::unescape;
 use super::lines::{Kind, Line, Lines, list_item};
-use super::task::starts_with_date;
-use crate::text::{clip, printable, strip_prefix_ignoring_case};
+use crate::text::{clip, printable, starts_with_date, strip_prefix_ignoring_case};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -2,8 +2,7 @@
 
 use super::lines::{after_marker, checkbox, fence, list_item};
 use super::splice::with_plain_line_ends;
-use super::task::starts_with_date;
-use crate::text::{one_line, printable, strip_prefix_ignoring_case};
+use crate::text::{one_line, printable, starts_with_date, strip_prefix_ignoring_case};
 
 /// Printable text with `\n` line ends and no space around it.
 pub fn clean(text: &str) -> String {

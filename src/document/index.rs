@@ -8,7 +8,7 @@ use super::escape;
 use super::lines::{Kind, Line, Lines};
 use super::marked::{Block, Markers};
 use super::splice::Splices;
-use super::task::starts_with_date;
+use crate::text::starts_with_date;
 
 const MARKERS: Markers = Markers { start: "<!-- INDEX:START -->", end: "<!-- INDEX:END -->" };
 

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::task::CONSENT_TAG;
 use crate::text::{one_line, printable};
 
+/// The owner's consent to any change to the tests.
+pub const CONSENT_TAG: &str = "changes-tests";
 #[derive(Debug)]
 pub struct Tag<'a> {
     pub name: &'a str,

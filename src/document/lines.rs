@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use super::task::starts_with_date;
 use crate::error::{Error, Result};
+use crate::text::starts_with_date;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::inline;
+use super::inline::{self, CONSENT_TAG};
 use super::lines::{Kind, Line, Lines, after_marker};
-use super::task::{CONSENT_TAG, Priority};
+use super::task::Priority;
 use crate::error::{Error, Result};
 use crate::text::{comparable, some_of};
 

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::escape;
-use super::inline::{self, STATE_TAGS};
+use super::inline::{self, CONSENT_TAG, STATE_TAGS};
 use super::lines::{Kind, Lines, checkbox, list_item, unclosed};
 use super::outline::content_end;
 use super::plan::Plan;
 use super::splice::{Splices, with_plain_line_ends};
-use super::task::{CONSENT_TAG, Priority, State, Task, read_check};
+use super::task::{Priority, State, Task, read_check};
 use crate::error::{Error, Result};
 use crate::text::{code_span, one_line};
 

@@ -2,11 +2,11 @@
 
 use super::dialect::Dialect;
 use super::id::Ids;
-use super::inline::{self, STATE_TAGS, Tag};
+use super::inline::{self, CONSENT_TAG, STATE_TAGS, Tag};
 use super::lines::{Checkbox, Kind, Line, checkbox};
 use super::outline::Outline;
 use super::task::{
-    ADDED_TAG, CONSENT_TAG, CheckLine, Layout, Priority, State, Task, all_of, read_check, read_command, read_note,
+    ADDED_TAG, CheckLine, Layout, Priority, State, Task, all_of, read_check, read_command, read_note,
 };
 use crate::error::{Error, Result};
 use crate::text::printable;

@@ -3,8 +3,7 @@
 use super::entry::{Entry, Form, field};
 use super::lines::{Kind, Lines, content_start, list_item};
 use super::outline::Outline;
-use super::task::starts_with_date;
-use crate::text::{excerpt, strip_prefix_ignoring_case};
+use crate::text::{excerpt, starts_with_date, strip_prefix_ignoring_case};
 
 /// Below this, a `Status:` line is about something else.
 const HEADER_LINES: usize = 15;

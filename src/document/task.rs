@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inline;
 use super::lines::list_item;
-use crate::text::strip_prefix_ignoring_case;
+use crate::text::{starts_with_date, strip_prefix_ignoring_case};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -106,8 +106,6 @@ pub const PROPOSED: &str = "an agent added it";
 pub const IMPORTED_CHECK: &str = "its check was imported";
 /// How the reason starts for which a task is blocked until its check is mended.
 pub const UNRUNNABLE_CHECK: &str = "its check cannot run";
-/// The owner's consent to any change to the tests.
-pub const CONSENT_TAG: &str = "changes-tests";
 /// Its value is the task during which an agent added this one.
 pub const ADDED_TAG: &str = "agent-added";
 
@@ -183,12 +181,6 @@ impl Task {
 
 pub fn or_no_reason(reason: &str) -> &str {
     if reason.is_empty() { "no reason given" } else { reason }
-}
-
-pub fn starts_with_date(text: &str) -> bool {
-    let is_shaped =
-        |(at, byte): (usize, &u8)| if at == 4 || at == 7 { *byte == b'-' } else { byte.is_ascii_digit() };
-    text.as_bytes().get(..10).is_some_and(|date| date.iter().enumerate().all(is_shaped))
 }
 
 /// A dated line: `- 2026-03-01-091500 text`, also with the date in brackets or bold, or a colon after it.

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;
+use crate::document::inline::CONSENT_TAG;
 use crate::document::plan_edit::NewTask;
 use crate::document::revision::Revision;
-use crate::document::task::{CONSENT_TAG, State};
+use crate::document::task::State;
 use crate::document::{escape, secret};
 use crate::error::{Error, Result};
 use crate::protocol::{MAX_TAG_BYTES, Tag};

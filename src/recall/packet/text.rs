@@ -2,11 +2,12 @@
 
 use crate::document::lines::without_comments;
 use crate::document::plan::Plan;
-use crate::document::task::{State, starts_with_date};
+use crate::document::task::State;
 use crate::document::work::Work;
 use crate::recall::brief::{is_checkpoint, trim_rules};
 use crate::recall::corpus::Found;
 use crate::recall::tokens::start_within;
+use crate::text::starts_with_date;
 
 /// The start of an entry nearly always shows whether the rest is worth reading.
 const ENTRY_TOKENS: usize = 400;

@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::document::inline::CONSENT_TAG;
 use crate::document::plan::Plan;
 use crate::document::plan_restore::restore;
-use crate::document::task::{ADDED_TAG, BLOCKED_NOTE, CONSENT_TAG, PROPOSED, State, Task};
+use crate::document::task::{ADDED_TAG, BLOCKED_NOTE, PROPOSED, State, Task};
 use crate::document::work::Work;
 use crate::error::Result;
 use crate::text::{code_span, count, excerpt, one_line, some_of};
