@@ -9,7 +9,7 @@ use super::context::{Context, ForceArg, JsonArg, PlanArg};
 use super::out;
 use crate::error::{Exit, Result};
 use crate::text::without_tags;
-use crate::watch::{self, Audience, Notice, Options};
+use crate::watch::{self, Notice, Options, Reporter};
 
 /// Apply the tags in an agent's output, and report its signals
 ///
@@ -90,7 +90,7 @@ struct Printer {
     terminal: Option<anstream::adapter::StripBytes>,
 }
 
-impl Audience for Printer {
+impl Reporter for Printer {
     fn notice(&mut self, notice: &Notice) {
         // Our own lines may end up in the log that another watcher reads.
         let text = without_tags(&notice.to_string());

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::alarm::Alarm;
 use super::cursor::{Cursor, Tracked, cursor_path};
-use super::notice::{Audience, Notice};
+use super::notice::{Notice, Reporter};
 use super::session::Session;
 use super::verdict::Tracker;
 use super::{Options, ReadBuffer, watch_input};
@@ -14,11 +14,11 @@ use crate::agent::stream::Stream;
 use crate::error::{During, Error, Exit, Result};
 use crate::store::Store;
 
-pub fn watch_log(store: &Store, options: &Options, path: &Path, audience: &mut dyn Audience) -> Result<Exit> {
+pub fn watch_log(store: &Store, options: &Options, path: &Path, reporter: &mut dyn Reporter) -> Result<Exit> {
     match path.metadata() {
         Ok(metadata) if metadata.is_dir() => return Err("it is a folder").during("watch", path),
         Ok(metadata) if !metadata.is_file() => {
-            return watch_input(store, options, File::open(path).during("open", path)?, audience);
+            return watch_input(store, options, File::open(path).during("open", path)?, reporter);
         }
         Err(cause) if options.once => return Err(cause).during("open", path),
         _ => {}
@@ -27,7 +27,7 @@ pub fn watch_log(store: &Store, options: &Options, path: &Path, audience: &mut d
     let mut follower = Follower {
         options,
         path,
-        session: Session::new(store, options, audience),
+        session: Session::new(store, options, reporter),
         saved_at: (!options.dry_run).then(|| saved_at.clone()),
         buffer: ReadBuffer::new(),
         alarm: Alarm::new(path, !options.once),
@@ -117,7 +117,7 @@ impl Follower<'_> {
         self.session.show(b"", true);
         let goes_on = !self.options.once
             && (verdict.is_none() || self.options.keep_going)
-            && !self.session.audience_has_left();
+            && !self.session.reporter_has_left();
         if goes_on {
             self.alarm.wait();
         }

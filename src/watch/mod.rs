@@ -11,7 +11,7 @@ mod verdict;
 use std::io::Read;
 
 pub use follow::watch_log;
-pub use notice::{Audience, Notice};
+pub use notice::{Notice, Reporter};
 use session::Session;
 
 use crate::agent::stream::Stream;
@@ -49,9 +49,9 @@ pub fn watch_input(
     store: &Store,
     options: &Options,
     mut input: impl Read,
-    audience: &mut dyn Audience,
+    reporter: &mut dyn Reporter,
 ) -> Result<Exit> {
-    let mut session = Session::new(store, options, audience);
+    let mut session = Session::new(store, options, reporter);
     let mut stream = Stream::new(options.completion.as_deref(), options.tee);
     let mut buffer = ReadBuffer::new();
     let mut ends_line = true;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::store::Applied;
 
 /// Where a watcher's output goes.
-pub trait Audience {
+pub trait Reporter {
     fn notice(&mut self, notice: &Notice);
     /// The input, passed through.
     fn show(&mut self, bytes: &[u8]);

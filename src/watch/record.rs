@@ -1,4 +1,4 @@
-//! What the watcher inside loop.sh writes down: a summary for people, and a ledger for other watchers.
+//! What the watcher inside loop.sh writes down: a summary for people, and the applied tags for other watchers.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -40,12 +40,12 @@ pub fn iteration(
 
 /// The tags that one loop has applied. A watcher of its log may come days later, when a task has been
 /// reworded or reopened and the files alone could not tell that the tag is old.
-pub struct Ledger(HashMap<u64, Applied>);
+pub struct AppliedTags(HashMap<u64, Applied>);
 
-impl Ledger {
-    pub fn read(store: &Store, loop_id: Option<&str>) -> Ledger {
+impl AppliedTags {
+    pub fn read(store: &Store, loop_id: Option<&str>) -> AppliedTags {
         let text = loop_id.and_then(|id| std::fs::read_to_string(path(store, id)).ok()).unwrap_or_default();
-        Ledger(text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+        AppliedTags(text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
     }
 
     pub fn add(store: &Store, loop_id: &str, tag: &Tag, applied: &Applied) -> Result<()> {

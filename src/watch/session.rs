@@ -2,7 +2,7 @@
 
 use super::Options;
 use super::cursor::Tracked;
-use super::notice::{Audience, Claim, Notice};
+use super::notice::{Claim, Notice, Reporter};
 use super::record;
 use super::verdict::{Tracker, Verdict};
 use crate::document::queue::{Queue, Standing};
@@ -24,7 +24,7 @@ type Outcome = Result<(Applied, Vec<String>)>;
 pub struct Session<'a> {
     store: &'a Store,
     options: &'a Options,
-    audience: &'a mut dyn Audience,
+    reporter: &'a mut dyn Reporter,
     pub tracker: Tracker,
     pending: Vec<Finding>,
     pending_bytes: u64,
@@ -42,11 +42,11 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(store: &'a Store, options: &'a Options, audience: &'a mut dyn Audience) -> Self {
+    pub fn new(store: &'a Store, options: &'a Options, reporter: &'a mut dyn Reporter) -> Self {
         Session {
             store,
             options,
-            audience,
+            reporter,
             tracker: Tracker::default(),
             pending: Vec::new(),
             pending_bytes: 0,
@@ -152,7 +152,7 @@ impl<'a> Session<'a> {
         }
         let store = self.store;
         let secrets = self.options.secrets;
-        let ledger = record::Ledger::read(store, self.tracker.own_loop.as_deref());
+        let applied_tags = record::AppliedTags::read(store, self.tracker.own_loop.as_deref());
         let read = |tag: &Tag| {
             let (update, unused) = Update::from_tag(tag)?;
             update.validate(secrets).map(|()| (update, unused))
@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
         let mut outcomes: Vec<Option<Outcome>> = Vec::new();
         let (mut updates, mut unused) = (Vec::new(), Vec::new());
         for tag in tags {
-            outcomes.push(match ledger.find(tag).ok_or_else(|| read(tag)) {
+            outcomes.push(match applied_tags.find(tag).ok_or_else(|| read(tag)) {
                 Ok(applied) => Some(Ok((applied, Vec::new()))),
                 Err(Err(error)) => Some(Err(error)),
                 Err(Ok((update, attributes))) => {
@@ -189,7 +189,7 @@ impl<'a> Session<'a> {
             Ok((applied, unused)) => {
                 if let Some(id) = self.options.record.as_deref().filter(|_| !self.options.dry_run) {
                     warnings.extend(
-                        record::Ledger::add(self.store, id, tag, &applied).err().map(|error| error.message),
+                        record::AppliedTags::add(self.store, id, tag, &applied).err().map(|error| error.message),
                     );
                 }
                 self.say(Notice::Update { line, dry_run: self.options.dry_run, applied });
@@ -297,19 +297,19 @@ impl<'a> Session<'a> {
         if self.options.tee && self.held.len() < MAX_HELD_NOTICES {
             self.held.push(notice)
         } else {
-            self.audience.notice(&notice)
+            self.reporter.notice(&notice)
         }
     }
 
     /// Passes input through, followed by the notices about it if they would start a line.
     pub fn show(&mut self, bytes: &[u8], ends_line: bool) {
-        self.audience.show(bytes);
+        self.reporter.show(bytes);
         if ends_line {
-            std::mem::take(&mut self.held).iter().for_each(|notice| self.audience.notice(notice));
+            std::mem::take(&mut self.held).iter().for_each(|notice| self.reporter.notice(notice));
         }
     }
 
-    pub fn audience_has_left(&self) -> bool {
-        self.audience.has_left()
+    pub fn reporter_has_left(&self) -> bool {
+        self.reporter.has_left()
     }
 }
