@@ -4,17 +4,33 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::checks::Verified;
-use super::evidence::Evidence;
 use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::document::work::Work;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::git::diff::Commits;
-use crate::journal::{Assessment, Check, Claim, Verdict};
+use crate::journal::{Assessment, Check, Claim, Failure, Review, Verdict};
 use crate::run::checkout::{Checkout, Snapshot, is_agents_own};
 use crate::run::policy::{Assignment, Observation};
 use crate::run::tasks::Synced;
+
+/// What the runs with the earlier tests showed.
+#[derive(Debug, Clone, Default)]
+pub struct Evidence {
+    /// Why the attempt is refused.
+    pub failure: Option<Failure>,
+    pub review: Option<Review>,
+    /// The agent's tests fail on the old code.
+    pub has_own_tests: bool,
+    /// The task's check shows only that tests were written.
+    pub is_check_empty: bool,
+    /// Other trees were tried in the checkout, which may have left files behind.
+    pub was_tried: bool,
+    /// The earlier tests do not hold, whether or not that is allowed.
+    pub is_bent: bool,
+    pub changes_runner: bool,
+}
 
 pub struct Attempt {
     pub assignment: Assignment,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Evidence};
 use super::command::run_reading_results;
 use super::earlier_tests::{self, Bend, Examiner, Present, Ruling};
 use super::test_side::{Split, TestSide};
@@ -18,22 +18,6 @@ use crate::store::config::TestChanges;
 use crate::text::{clip, excerpt, one_line, some_of, some_paths};
 
 const LONGEST_DIFF: usize = 8000;
-
-#[derive(Debug, Clone, Default)]
-pub struct Evidence {
-    /// Why the attempt is refused.
-    pub failure: Option<Failure>,
-    pub review: Option<Review>,
-    /// The agent's tests fail on the old code.
-    pub has_own_tests: bool,
-    /// The task's check shows only that tests were written.
-    pub is_check_empty: bool,
-    /// Other trees were tried in the checkout, which may have left files behind.
-    pub was_tried: bool,
-    /// The earlier tests do not hold, whether or not that is allowed.
-    pub is_bent: bool,
-    pub changes_runner: bool,
-}
 
 /// `None` if the run was stopped first.
 pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) -> Result<Option<Evidence>> {
