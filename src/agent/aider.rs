@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::event::{Event, Fault, Usage};
-use super::tool::{Adapter, Home, PROVIDER_KEYS, Request, option, words};
+use super::adapter::{Adapter, Home, PROVIDER_KEYS, Request, option, words};
+use super::event::{ApiError, Event, Usage};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "aider",
@@ -17,7 +17,7 @@ pub const ADAPTER: Adapter = Adapter {
 };
 
 /// The files that it leaves in the project.
-pub const LITTER_PREFIX: &str = ".aider";
+pub const OWN_FILE_PREFIX: &str = ".aider";
 
 fn arguments(request: &Request) -> Vec<String> {
     // With --yes-always it would otherwise fetch every URL in the prompt and open release notes in a browser.
@@ -31,7 +31,11 @@ fn arguments(request: &Request) -> Vec<String> {
 /// Its own lines among the model's: usage after each reply, and API failures, after which it still exits 0.
 pub fn decode_line(line: &str) -> Option<Event> {
     if let Some(error) = line.strip_prefix("litellm.") {
-        return error.split(':').next()?.ends_with("Error").then(|| Event::Error(Fault::new(&Value::Null, error)));
+        return error
+            .split(':')
+            .next()?
+            .ends_with("Error")
+            .then(|| Event::Error(ApiError::new(&Value::Null, error)));
     }
     let is_usage = (line.starts_with("Tokens: ") && line.contains(" sent, "))
         || (line.starts_with("Cost: $") && line.contains(" message, "));

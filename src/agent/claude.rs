@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Home, Request, option, words};
+use super::adapter::{Adapter, Home, Request, option, words};
+use super::event::{ApiError, Event, Memory, Usage, describe_call, text};
 use crate::clock::Time;
 use crate::text::hash;
 
@@ -60,7 +60,7 @@ fn decode(event: &Value, memory: &mut Memory) -> Option<Vec<Event>> {
     Some(match (text(&event["type"]), text(&event["subtype"])) {
         ("assistant", _) => assistant(event, memory),
         ("result", _) if event.get("stats").is_none() && event.get("exitCode").is_none() => result(event, memory),
-        ("system", "api_retry") => vec![Event::Retry(Fault::new(&event["error_status"], text(&event["error"])))],
+        ("system", "api_retry") => vec![Event::Retry(ApiError::new(&event["error_status"], text(&event["error"])))],
         // A command that outlasts its timeout goes to the background. Claude Code sends a result, waits for the
         // command, and then begins another turn.
         ("system", "background_tasks_changed") => {
@@ -111,7 +111,8 @@ fn result(event: &Value, memory: &mut Memory) -> Vec<Event> {
     if event["is_error"] == true || text(&event["subtype"]).starts_with("error") {
         let message =
             [said, text(&event["errors"][0]), text(&event["subtype"])].into_iter().find(|m| !m.is_empty());
-        events.push(Event::Error(Fault::new(&event["api_error_status"], message.unwrap_or("the session failed"))));
+        events
+            .push(Event::Error(ApiError::new(&event["api_error_status"], message.unwrap_or("the session failed"))));
     } else if !said.is_empty() && last_text != Some(hash(said.trim().as_bytes())) {
         events.push(Event::Text(said.to_owned()));
     }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Home, Request, option, words};
+use super::adapter::{Adapter, Home, Request, option, words};
+use super::event::{ApiError, Event, Memory, Usage, describe_call, text};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "codex",
@@ -57,10 +57,10 @@ fn decode(event: &Value, _: &mut Memory) -> Option<Vec<Event>> {
             ]
         }
         ("turn.failed", _) => {
-            vec![Event::Error(Fault::new(&Value::Null, text(&event["error"]["message"]))), Event::End]
+            vec![Event::Error(ApiError::new(&Value::Null, text(&event["error"]["message"]))), Event::End]
         }
         ("error", _) if event["message"].is_string() => {
-            vec![Event::Retry(Fault::new(&Value::Null, text(&event["message"])))]
+            vec![Event::Retry(ApiError::new(&Value::Null, text(&event["message"])))]
         }
         ("thread.started" | "turn.started" | "item.started" | "item.updated" | "item.completed", _) => Vec::new(),
         _ => return None,

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Home, Request, USAGE_FILE, option, words};
+use super::adapter::{Adapter, Home, Request, USAGE_FILE, option, words};
+use super::event::{ApiError, Event, Memory, Usage, describe_call, text};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "copilot",
@@ -47,7 +47,7 @@ fn decode(event: &Value, memory: &mut Memory) -> Option<Vec<Event>> {
         "tool.execution_complete" if data["error"]["code"] == "denied" => {
             vec![Event::Denial(memory.last_call.clone())]
         }
-        "session.error" => vec![Event::Error(Fault::new(&data["statusCode"], text(&data["message"])))],
+        "session.error" => vec![Event::Error(ApiError::new(&data["statusCode"], text(&data["message"])))],
         "result" if event.get("exitCode").is_some() => vec![Event::End],
         kind if kind.contains('.') && data.is_object() => Vec::new(),
         _ => return None,

@@ -22,8 +22,8 @@ pub enum Event {
     /// A usage limit, with the time at which it lifts.
     Limit(Option<Time>),
     /// A request failed, and the agent tries again by itself.
-    Retry(Fault),
-    Error(Fault),
+    Retry(ApiError),
+    Error(ApiError),
     /// It goes on, even if it has sent its final event.
     Resumed,
     /// The agent's final event.
@@ -31,14 +31,14 @@ pub enum Event {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Fault {
+pub struct ApiError {
     pub status: Option<u64>,
     pub message: String,
 }
 
-impl Fault {
-    pub(super) fn new(status: &Value, message: &str) -> Fault {
-        Fault { status: status.as_u64(), message: excerpt(message, 600) }
+impl ApiError {
+    pub(super) fn new(status: &Value, message: &str) -> ApiError {
+        ApiError { status: status.as_u64(), message: excerpt(message, 600) }
     }
 }
 

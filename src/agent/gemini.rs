@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Home, Request, option, words};
+use super::adapter::{Adapter, Home, Request, option, words};
+use super::event::{ApiError, Event, Memory, Usage, describe_call, text};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "gemini",
@@ -64,11 +64,11 @@ fn decode(event: &Value, _: &mut Memory) -> Option<Vec<Event>> {
             vec![Event::ToolUse(describe_call(&event["tool_name"], &event["parameters"]))]
         }
         "tool_result" if matches!(text(&error["type"]), "tool_not_registered" | "policy_violation") => {
-            vec![Event::Denial(Fault::new(&Value::Null, text(&error["message"])).message)]
+            vec![Event::Denial(ApiError::new(&Value::Null, text(&error["message"])).message)]
         }
         "result" => {
             let failure = (event["status"] != "success")
-                .then(|| Event::Error(Fault::new(&Value::Null, text(&error["message"]))));
+                .then(|| Event::Error(ApiError::new(&Value::Null, text(&error["message"]))));
             // `output_tokens` leaves out thinking.
             let usage = Usage::read(event, &["/stats/total_tokens"], &Value::Null);
             failure.into_iter().chain([Event::Total(usage), Event::End]).collect()

@@ -1,5 +1,6 @@
 //! Agent CLIs: how to start each, and how to read what it prints.
 
+pub mod adapter;
 mod aider;
 mod claude;
 mod codex;
@@ -7,14 +8,15 @@ mod copilot;
 pub mod event;
 mod gemini;
 mod opencode;
+pub mod outcome;
 mod reading;
 pub mod session;
 pub mod stream;
 pub mod tool;
 mod transcript;
-pub mod trouble;
+pub mod unavailable;
 
-pub use aider::LITTER_PREFIX;
+pub use aider::OWN_FILE_PREFIX;
 pub use gemini::{HIDES_VARIABLES, PASSED_PREFIX};
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::event::{Event, Fault, Memory, Usage, describe_call, text};
-use super::tool::{Adapter, Home, PROVIDER_KEYS, Request, option, words};
+use super::adapter::{Adapter, Home, PROVIDER_KEYS, Request, option, words};
+use super::event::{ApiError, Event, Memory, Usage, describe_call, text};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "opencode",
@@ -64,7 +64,7 @@ fn decode(event: &Value, _: &mut Memory) -> Option<Vec<Event>> {
         }
         "error" => {
             let (error, data) = (&event["error"], &event["error"]["data"]);
-            vec![Event::Error(Fault::new(
+            vec![Event::Error(ApiError::new(
                 &data["statusCode"],
                 data["message"].as_str().unwrap_or(text(&error["name"])),
             ))]

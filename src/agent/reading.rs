@@ -2,14 +2,18 @@
 
 use std::time::{Duration, Instant};
 
+use regex::Regex;
+
+use super::adapter::Request;
 use super::aider;
-use super::event::{Event, Fault, Usage};
-use super::session::{Outcome, Session, SessionEvent};
+use super::event::{ApiError, Event, Usage};
+use super::outcome::{Outcome, SessionEvent};
 use super::stream::Stream;
-use super::trouble::{self, Kind, Trouble};
+use super::tool::Tool;
+use super::unavailable::{self, Kind, Unavailable};
 use crate::clock::Time;
 use crate::process::capture::Capture;
-use crate::process::{Ending, Flow};
+use crate::process::{Ending, Flow, Job};
 use crate::text::excerpt;
 
 /// How long an agent may take to exit after its final event.
@@ -18,7 +22,9 @@ const AFTER_END: Duration = Duration::from_secs(3);
 const START_UP: Duration = Duration::from_secs(60);
 
 pub struct Reading<'a> {
-    session: &'a Session<'a>,
+    tool: Option<Tool>,
+    request: &'a Request,
+    max_tokens: Option<u64>,
     pub stream: Stream,
     said: Capture,
     pub stderr: Capture,
@@ -28,17 +34,19 @@ pub struct Reading<'a> {
     tool_calls: u32,
     denials: Vec<String>,
     limit: Option<Option<Time>>,
-    retry: Option<Fault>,
-    error: Option<Fault>,
+    retry: Option<ApiError>,
+    error: Option<ApiError>,
     ended_at: Option<Instant>,
     over_budget_at: Option<Instant>,
     cut_short: Option<String>,
 }
 
 impl<'a> Reading<'a> {
-    pub fn new(session: &'a Session<'a>) -> Self {
+    pub fn new(tool: Option<Tool>, request: &'a Request, max_tokens: Option<u64>) -> Self {
         Reading {
-            session,
+            tool,
+            request,
+            max_tokens,
             stream: Stream::new(None, true),
             said: Capture::new(64 << 10, 192 << 10),
             stderr: Capture::new(300, 1500),
@@ -79,7 +87,7 @@ impl<'a> Reading<'a> {
     /// Returns the last whole line.
     fn read_plain(&mut self, bytes: &[u8], events: &mut Vec<Event>) -> Option<String> {
         const LONGEST_LINE: usize = 1000;
-        let is_aider = self.session.agent.tool().is_some_and(|tool| tool.name == aider::ADAPTER.name);
+        let is_aider = self.tool.is_some_and(|tool| tool.name == aider::ADAPTER.name);
         // Only aider's lines mean anything; of others, the last is enough.
         let bytes = if is_aider { bytes } else { &bytes[bytes.len().saturating_sub(LONGEST_LINE)..] };
         let mut last = None;
@@ -124,14 +132,15 @@ impl<'a> Reading<'a> {
             }
             Event::Denial(_) => {}
             Event::Limit(resets) => self.limit = Some(resets),
-            Event::Retry(fault) => {
+            Event::Retry(api_error) => {
                 // Claude Code would try a bad key for three minutes. One failure may be a token being renewed.
-                if fault.status == Some(401) && self.retry.as_ref().is_some_and(|last| last.status == Some(401)) {
-                    self.cut_short = Some(fault.message.clone());
+                if api_error.status == Some(401) && self.retry.as_ref().is_some_and(|last| last.status == Some(401))
+                {
+                    self.cut_short = Some(api_error.message.clone());
                 }
-                return Some(format!("retrying: {}", self.retry.insert(fault).message));
+                return Some(format!("retrying: {}", self.retry.insert(api_error).message));
             }
-            Event::Error(fault) => self.error = Some(fault),
+            Event::Error(api_error) => self.error = Some(api_error),
             Event::Resumed => self.ended_at = None,
             Event::End => self.ended_at = Some(Instant::now()),
         }
@@ -140,15 +149,13 @@ impl<'a> Reading<'a> {
 
     /// For limits that the agent cannot be told.
     fn check_limits(&mut self) {
-        let session = self.session;
-        let counts_own_turns = session.agent.tool().is_some_and(|tool| tool.takes_turn_limit);
+        let counts_own_turns = self.tool.is_some_and(|tool| tool.takes_turn_limit);
         let exceeded =
             |spent: Option<f64>, left: Option<f64>| spent.zip(left).is_some_and(|(spent, left)| spent > left);
-        if let Some(turns) = session.request.max_turns.filter(|turns| !counts_own_turns && self.tool_calls > *turns)
-        {
+        if let Some(turns) = self.request.max_turns.filter(|turns| !counts_own_turns && self.tool_calls > *turns) {
             self.cut_short = Some(format!("reached its limit of {turns} turns"));
-        } else if self.usage.tokens.zip(session.max_tokens).is_some_and(|(spent, left)| spent > left)
-            || exceeded(self.usage.cost_usd, session.request.max_cost)
+        } else if self.usage.tokens.zip(self.max_tokens).is_some_and(|(spent, left)| spent > left)
+            || exceeded(self.usage.cost_usd, self.request.max_cost)
         {
             self.over_budget_at.get_or_insert_with(Instant::now);
         }
@@ -159,7 +166,7 @@ impl<'a> Reading<'a> {
         [self.ended_at, self.over_budget_at].iter().flatten().any(|at| at.elapsed() > AFTER_END)
     }
 
-    pub fn conclude(self, ending: Ending, duration: Duration) -> Outcome {
+    pub fn conclude(self, job: &Job, ending: Ending, duration: Duration, limit_patterns: &[Regex]) -> Outcome {
         let said = self.said.text();
         let stderr = self.stderr.text();
         let exited_badly = !matches!(ending, Ending::Exited(0) | Ending::Dismissed | Ending::Interrupted);
@@ -167,41 +174,51 @@ impl<'a> Reading<'a> {
         let last_words = || {
             let both = format!("{said}\n{stderr}");
             let lines: Vec<&str> = both.lines().filter(|line| !line.trim().is_empty()).collect();
-            Fault { status: None, message: excerpt(&lines[lines.len().saturating_sub(6)..].join(" "), 800) }
+            ApiError { status: None, message: excerpt(&lines[lines.len().saturating_sub(6)..].join(" "), 800) }
         };
         let is_only_a_notice =
-            self.tool_calls == 0 && trouble::is_bare_notice(if said.is_empty() { &stderr } else { &said });
-        let fault = (self.error.clone())
+            self.tool_calls == 0 && unavailable::is_bare_notice(if said.is_empty() { &stderr } else { &said });
+        let api_error = (self.error.clone())
             .or(self.retry.clone().filter(|_| ending != Ending::Exited(0)))
             .or_else(|| (crashed || is_only_a_notice).then(last_words));
 
-        let mut trouble =
-            fault.as_ref().and_then(|fault| trouble::classify(fault, self.session.limit_patterns, Time::now()));
+        let mut unavailable =
+            api_error.as_ref().and_then(|api_error| unavailable::classify(api_error, limit_patterns, Time::now()));
         // In a session that went well, a rejected window only means that paid overage has begun.
-        if let Some(resets) = self.limit.filter(|_| fault.is_some() || said.is_empty()) {
-            let message = fault.as_ref().map_or("usage limit reached".into(), |fault| fault.message.clone());
-            let needs_person =
-                resets.is_none() && trouble.as_ref().is_some_and(|trouble| trouble.kind == Kind::OutOfCredit);
-            trouble =
-                trouble.filter(|_| needs_person).or(Some(Trouble { kind: Kind::UsageLimit, message, resets }));
+        if let Some(resets) = self.limit.filter(|_| api_error.is_some() || said.is_empty()) {
+            let message =
+                api_error.as_ref().map_or("usage limit reached".into(), |api_error| api_error.message.clone());
+            let needs_person = resets.is_none()
+                && unavailable.as_ref().is_some_and(|unavailable| unavailable.kind == Kind::OutOfCredit);
+            unavailable = unavailable.filter(|_| needs_person).or(Some(Unavailable {
+                kind: Kind::UsageLimit,
+                message,
+                resets,
+            }));
         }
-        let how = self.cut_short.clone().unwrap_or_else(|| ending.describe(&self.session.job));
-        let mishap = match &fault {
-            Some(fault) if !fault.message.is_empty() => Some(format!("the agent {how}: {}", fault.message)),
+        let how = self.cut_short.clone().unwrap_or_else(|| ending.describe(job));
+        let abnormal_exit = match &api_error {
+            Some(api_error) if !api_error.message.is_empty() => {
+                Some(format!("the agent {how}: {}", api_error.message))
+            }
             _ => (exited_badly || self.cut_short.is_some()).then(|| format!("the agent {how}")),
         };
         let did_nothing = self.tool_calls == 0 && self.usage.tokens.unwrap_or(0) == 0 && duration < START_UP;
-        let hit_own_limit = fault.is_some_and(|fault| trouble::is_own_limit(&fault.message));
+        let hit_own_limit = api_error.is_some_and(|api_error| unavailable::is_own_limit(&api_error.message));
         let was_killed_at_work =
             self.stream.is_structured() && matches!(ending, Ending::Exited(129..) | Ending::Signalled(_));
-        if trouble.is_none()
+        if unavailable.is_none()
             && did_nothing
             && !hit_own_limit
             && !was_killed_at_work
             && (crashed || self.error.is_some())
         {
-            trouble = mishap.clone().map(|message| Trouble { kind: Kind::WillNotStart, message, resets: None });
+            unavailable = abnormal_exit.clone().map(|message| Unavailable {
+                kind: Kind::WillNotStart,
+                message,
+                resets: None,
+            });
         }
-        Outcome { ending, usage: self.usage, trouble, mishap, denials: self.denials, said, duration }
+        Outcome { ending, usage: self.usage, unavailable, abnormal_exit, denials: self.denials, said, duration }
     }
 }

@@ -1,20 +1,19 @@
 //! One agent process, from its start to what became of it.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use regex::Regex;
 use tempfile::TempDir;
 
-use super::event::Usage;
+use super::adapter::{Request, USAGE_FILE};
+use super::outcome::{Outcome, SessionEvent};
 use super::reading::Reading;
-use super::tool::{Request, Tool, USAGE_FILE};
+use super::tool::Tool;
 use super::transcript::Transcript;
-use super::trouble::{Trouble, remedy};
+use super::unavailable::remedy;
 use crate::error::{During, Result};
-use crate::process::tree::Roots;
-use crate::process::{Ending, Flow, Job, ProcessEvent, Program};
-use crate::protocol::Item;
+use crate::process::{Flow, Job, ProcessEvent, Program};
 
 #[derive(Debug, Clone)]
 pub enum Agent {
@@ -36,16 +35,6 @@ impl Agent {
     }
 }
 
-/// What the caller hears of while the agent works.
-pub enum SessionEvent<'a> {
-    Started(Roots),
-    Said(Item),
-    /// Readable output.
-    Text(&'a [u8]),
-    Action(&'a str, Usage),
-    Tick,
-}
-
 pub struct Session<'a> {
     pub agent: &'a Agent,
     pub request: Request,
@@ -56,19 +45,6 @@ pub struct Session<'a> {
     pub limit_patterns: &'a [Regex],
 }
 
-#[derive(Debug, Clone)]
-pub struct Outcome {
-    pub ending: Ending,
-    pub usage: Usage,
-    pub trouble: Option<Trouble>,
-    /// How it was cut short, if it was: a timeout, a crash, its turn limit.
-    pub mishap: Option<String>,
-    pub denials: Vec<String>,
-    /// The start and end of what the assistant said.
-    pub said: String,
-    pub duration: Duration,
-}
-
 impl Session<'_> {
     pub fn run(mut self, listen: &mut dyn FnMut(SessionEvent) -> Flow) -> Result<Outcome> {
         let scratch = self.prepare_files()?;
@@ -76,7 +52,7 @@ impl Session<'_> {
         let variables = self.agent.tool().map(|tool| (tool.environment)(&self.request)).unwrap_or_default();
         self.job.environment.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
         let mut transcript = Transcript::create(self.transcript)?;
-        let mut reading = Reading::new(&self);
+        let mut reading = Reading::new(self.agent.tool(), &self.request, self.max_tokens);
         let started = Instant::now();
         let ending = self.job.run(&mut |event| match event {
             ProcessEvent::Started(process) => listen(SessionEvent::Started(process)),
@@ -96,14 +72,14 @@ impl Session<'_> {
         reading.stream.finish();
         reading.digest(listen);
         transcript.finish();
-        let mut outcome = reading.conclude(ending?, started.elapsed());
+        let mut outcome = reading.conclude(&self.job, ending?, started.elapsed(), self.limit_patterns);
         if let Some((read, scratch)) = self.agent.tool().and_then(|tool| tool.read_usage).zip(scratch) {
             // An agent that was killed leaves no report.
             let report = std::fs::read(scratch.path().join(USAGE_FILE)).unwrap_or_default();
             outcome.usage = read(&serde_json::from_slice(&report).unwrap_or_default());
         }
-        if let Some(trouble) = &mut outcome.trouble {
-            trouble.message.push_str(&remedy(trouble.kind, self.agent.tool()));
+        if let Some(unavailable) = &mut outcome.unavailable {
+            unavailable.message.push_str(&remedy(unavailable.kind, self.agent.tool()));
         }
         Ok(outcome)
     }

@@ -194,8 +194,8 @@ impl Stream {
             }
             Event::ToolUse(call) => ("·", call),
             Event::Denial(call) => ("! denied:", call),
-            Event::Retry(fault) => ("! retrying:", &fault.message),
-            Event::Error(fault) => ("! error:", &fault.message),
+            Event::Retry(api_error) => ("! retrying:", &api_error.message),
+            Event::Error(api_error) => ("! error:", &api_error.message),
             _ => return self.output.events.push(event),
         };
         self.show(format!("{label} {}\n", without_tags(detail)).as_bytes());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::event::Fault;
+use super::event::ApiError;
 use super::tool::Tool;
 use crate::clock::Time;
 
@@ -28,7 +28,7 @@ pub enum Kind {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct Unavailable {
     pub kind: Kind,
     /// In the agent's own words.
     pub message: String,
@@ -65,11 +65,11 @@ pub fn pattern(text: &str) -> Result<Regex, regex::Error> {
 }
 
 /// `own_patterns` are the user's further wordings for a usage limit.
-pub fn classify(fault: &Fault, own_patterns: &[Regex], now: Time) -> Option<Trouble> {
+pub fn classify(api_error: &ApiError, own_patterns: &[Regex], now: Time) -> Option<Unavailable> {
     static PATTERNS: LazyLock<Vec<(Kind, Regex)>> =
         LazyLock::new(|| WORDINGS.iter().filter_map(|(kind, words)| Some((*kind, pattern(words).ok()?))).collect());
-    let message = &fault.message;
-    let by_status = match fault.status {
+    let message = &api_error.message;
+    let by_status = match api_error.status {
         Some(401 | 403) => Some(Kind::LoggedOut),
         Some(402) => Some(Kind::OutOfCredit),
         Some(429) => Some(Kind::UsageLimit),
@@ -79,7 +79,7 @@ pub fn classify(fault: &Fault, own_patterns: &[Regex], now: Time) -> Option<Trou
     let by_user = own_patterns.iter().any(|pattern| pattern.is_match(message)).then_some(Kind::UsageLimit);
     let by_words = PATTERNS.iter().find(|(_, pattern)| pattern.is_match(message)).map(|(kind, _)| *kind);
     let kind = by_user.or(by_words.filter(|kind| *kind == Kind::OutOfCredit)).or(by_status).or(by_words)?;
-    Some(Trouble {
+    Some(Unavailable {
         kind,
         message: message.clone(),
         resets: stated_reset(message, now).filter(|_| kind == Kind::UsageLimit),
@@ -127,7 +127,7 @@ fn stated_reset(message: &str, now: Time) -> Option<Time> {
     unix.or_else(span).filter(|reset| reset.since(now) < Duration::from_secs(32 * 86_400))
 }
 
-/// What the owner can do about trouble that waiting does not mend.
+/// What the owner can do about a failure that waiting does not mend.
 pub fn remedy(kind: Kind, tool: Option<Tool>) -> String {
     let advice = match kind {
         Kind::LoggedOut => {

@@ -14,6 +14,7 @@ use crate::document::queue::Queue;
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index};
 use crate::store::branches::{self, Branch};
+use crate::store::live::OpenRun;
 use crate::store::update::{Origin, Secrets, Update};
 use crate::store::{Applied, Store, apply_to_plan, live};
 use memory::Shared;
@@ -34,7 +35,7 @@ pub struct Unlanded {
 impl Unlanded {
     /// Those of this project, the latest first.
     pub fn all(own: &Store) -> Result<Vec<Unlanded>> {
-        let branches = branches::all(own)?.into_iter().filter(|branch| branch.last_run(own).concerns(own));
+        let branches = branches::all(own)?.into_iter().filter(|branch| OpenRun::last_on(branch, own).concerns(own));
         branches.filter_map(|branch| Unlanded::open(own, branch).transpose()).collect()
     }
 

@@ -12,6 +12,7 @@ use crate::run;
 use crate::run::settings::Settings;
 use crate::store::branches::{self, Branch};
 use crate::store::config::SandboxOptions;
+use crate::store::live::OpenRun;
 use crate::store::{Store, review_commands};
 use crate::text::count;
 
@@ -50,7 +51,7 @@ impl Land {
             }),
             None => branches::all(&own)?
                 .into_iter()
-                .find(|branch| !branch.runs.is_empty() && branch.last_run(&own).concerns(&own))
+                .find(|branch| !branch.runs.is_empty() && OpenRun::last_on(branch, &own).concerns(&own))
                 .ok_or(
                     Error::refused("no run from this checkout has had a branch of its own")
                         .hint("name the branch: ctx land BRANCH"),

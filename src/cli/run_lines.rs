@@ -5,7 +5,7 @@ use std::time::Duration;
 use anstyle::Style;
 
 use super::out;
-use crate::agent::trouble::Kind;
+use crate::agent::unavailable::Kind;
 use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::journal::spend::dollars;
@@ -175,7 +175,8 @@ fn describe_limits(limits: &Limits) -> String {
 
 fn describe_iteration(assessment: &Assessment) -> Option<Line> {
     let failure = assessment.failure.as_ref().map(|failure| with_output(&failure.summary, &failure.output));
-    let mishap = assessment.reason.as_ref().map(|mishap| format!(" ({mishap})")).unwrap_or_default();
+    let abnormal_exit =
+        assessment.reason.as_ref().map(|abnormal_exit| format!(" ({abnormal_exit})")).unwrap_or_default();
     Some(match assessment.verdict {
         Verdict::Failed if assessment.claimed => {
             line(out::BAD, "rejected", format!("the agent said it was done, but {}", failure?))
@@ -184,7 +185,9 @@ fn describe_iteration(assessment: &Assessment) -> Option<Line> {
         Verdict::Clashed => line(out::NOTE, "clashed", failure?),
         Verdict::Void if failure.is_some() => line(out::NOTE, "not yet", failure?),
         Verdict::Unfinished => line(out::NOTE, "not yet", failure?).detail(),
-        Verdict::Progress => line(out::FAINT, "progress", format!("committed; the task goes on{mishap}")).detail(),
+        Verdict::Progress => {
+            line(out::FAINT, "progress", format!("committed; the task goes on{abnormal_exit}")).detail()
+        }
         Verdict::Idle => line(out::NOTE, "idle", "the agent changed nothing, and claimed nothing"),
         Verdict::Void if assessment.disturbed => line(
             out::NOTE,
@@ -192,10 +195,13 @@ fn describe_iteration(assessment: &Assessment) -> Option<Line> {
             "the files were changed under the agent, as by a stash or a reset, so it goes again",
         ),
         Verdict::Void => {
-            let trouble = assessment.trouble.as_ref()?;
-            let what =
-                if trouble.kind == Kind::WillNotStart { String::new() } else { words_of(&trouble.kind) + ": " };
-            line(out::NOTE, "agent", format!("{what}{}", trouble.message))
+            let unavailable = assessment.unavailable.as_ref()?;
+            let what = if unavailable.kind == Kind::WillNotStart {
+                String::new()
+            } else {
+                words_of(&unavailable.kind) + ": "
+            };
+            line(out::NOTE, "agent", format!("{what}{}", unavailable.message))
         }
         Verdict::Done | Verdict::Blocked | Verdict::Withdrawn | Verdict::Tampered => return None,
     })

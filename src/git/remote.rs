@@ -6,7 +6,7 @@ use super::{CommitId, Git};
 use crate::document::secret::redact;
 use crate::error::{Error, Result};
 use crate::process::capture::Capture;
-use crate::process::{Ending, Flow, Job, Manner, ProcessEvent, Program};
+use crate::process::{Cleanup, Ending, Flow, Job, ProcessEvent, Program};
 use crate::text::{excerpt, shell_word};
 
 /// What git and servers say when trying again cannot help.
@@ -27,7 +27,7 @@ pub struct Remote {
 
 /// With git's words.
 #[derive(Debug)]
-pub enum Fault {
+pub enum RemoteError {
     Refused(String),
     Unreachable(String),
 }
@@ -48,9 +48,9 @@ pub enum Condition {
     Always,
 }
 
-impl Fault {
+impl RemoteError {
     pub fn words(self) -> String {
-        let (Fault::Refused(words) | Fault::Unreachable(words)) = self;
+        let (RemoteError::Refused(words) | RemoteError::Unreachable(words)) = self;
         words
     }
 }
@@ -67,13 +67,13 @@ impl Remote {
     }
 
     /// It touches only the refs that `refspecs` name, so the owner's own `git pull` is not disturbed.
-    pub fn fetch(&self, refspecs: &[String], is_stopping: &dyn Fn() -> bool) -> Result<(), Fault> {
+    pub fn fetch(&self, refspecs: &[String], is_stopping: &dyn Fn() -> bool) -> Result<(), RemoteError> {
         let flags = "fetch --progress --prune --no-tags --no-recurse-submodules --no-write-fetch-head --no-auto-gc --refmap=";
         self.call(flags, Vec::new(), refspecs.to_vec(), is_stopping)
     }
 
     /// Makes all of the updates, or none.
-    pub fn push(&self, updates: &[RefUpdate], is_stopping: &dyn Fn() -> bool) -> Result<(), Fault> {
+    pub fn push(&self, updates: &[RefUpdate], is_stopping: &dyn Fn() -> bool) -> Result<(), RemoteError> {
         let expectation = |update: &RefUpdate| match &update.condition {
             Condition::Is(old) => {
                 Some(format!("--force-with-lease={}:{}", update.name, old.as_deref().unwrap_or_default()))
@@ -100,7 +100,7 @@ impl Remote {
         options: Vec<String>,
         refspecs: Vec<String>,
         is_stopping: &dyn Fn() -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RemoteError> {
         let words = ["git"].into_iter().chain(flags.split(' ')).map(str::to_owned).chain(options);
         let words = words.chain([self.name.clone()]).chain(refspecs).collect();
         let quiet = [
@@ -115,7 +115,7 @@ impl Remote {
                 .into_iter()
                 .chain(self.git.environment.clone())
                 .collect(),
-            manner: Manner::Errand,
+            cleanup: Cleanup::KeepDaemons,
             idle_timeout: Some(self.patience),
             ..Job::new(Program::Arguments(words), &self.git.top, "remote", Duration::from_secs(3600))
         };
@@ -127,10 +127,10 @@ impl Remote {
             }
             if heard.elapsed() > GRACE && is_stopping() { Flow::Dismiss } else { Flow::Continue }
         });
-        match ending.map_err(|error| Fault::Refused(error.message))? {
+        match ending.map_err(|error| RemoteError::Refused(error.message))? {
             Ending::Exited(0) => Ok(()),
-            Ending::Exited(_) => Err(fault_in(&output.text())),
-            other => Err(Fault::Unreachable(format!(
+            Ending::Exited(_) => Err(error_in(&output.text())),
+            other => Err(RemoteError::Unreachable(format!(
                 "git {} {}",
                 flags.split(' ').next().unwrap_or_default(),
                 other.describe(&job)
@@ -139,7 +139,7 @@ impl Remote {
     }
 }
 
-fn fault_in(output: &str) -> Fault {
+fn error_in(output: &str) -> RemoteError {
     let is_progress = |line: &str| {
         ["objects:", "deltas:", "Delta compression", "Total ", "atomic push fail"]
             .iter()
@@ -154,5 +154,5 @@ fn fault_in(output: &str) -> Fault {
     let prose = words[..1].iter().copied().chain(prose).collect::<Vec<_>>().join(" ").to_lowercase();
     let is_refusal = REFUSALS.split('|').any(|words| prose.contains(words));
     let said = excerpt(&redact(&said), 600);
-    if is_refusal { Fault::Refused(said) } else { Fault::Unreachable(said) }
+    if is_refusal { RemoteError::Refused(said) } else { RemoteError::Unreachable(said) }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TaskId;
 use crate::error::Result;
-use crate::git::remote::{Condition, Fault, RefUpdate, Remote};
+use crate::git::remote::{Condition, RefUpdate, Remote, RemoteError};
 use crate::git::{CommitId, Git};
 use crate::text::hash;
 
@@ -101,7 +101,7 @@ impl Board {
     }
 
     /// The branches that runs have shared through this remote.
-    pub fn shared_branches(remote: &Remote) -> Result<Result<Vec<String>, Fault>> {
+    pub fn shared_branches(remote: &Remote) -> Result<Result<Vec<String>, RemoteError>> {
         let copies = format!("refs/ctx-remote/{}/bases/", remote.name);
         let fetched = remote.fetch(&[format!("+{FLEET}*/{BASE}:{copies}*")], &|| false);
         let names = remote.git.refs_under(&copies)?;
@@ -109,7 +109,7 @@ impl Board {
             .map(|()| names.iter().filter_map(|name| name.strip_prefix(&copies)).map(str::to_owned).collect()))
     }
 
-    pub fn fetch(&mut self, is_stopping: &dyn Fn() -> bool) -> Result<(), Fault> {
+    pub fn fetch(&mut self, is_stopping: &dyn Fn() -> bool) -> Result<(), RemoteError> {
         let Board { branch, copies, .. } = &*self;
         // With a pattern, a branch that is not there yet is no error.
         let refspecs = [
@@ -117,7 +117,7 @@ impl Board {
             format!("+{FLEET}{branch}/*:{copies}fleet/{branch}/*"),
         ];
         self.remote.fetch(&refspecs, is_stopping)?;
-        self.read().map_err(|error| Fault::Refused(error.message))
+        self.read().map_err(|error| RemoteError::Refused(error.message))
     }
 
     /// Takes the copies that the last fetch left.
@@ -151,7 +151,7 @@ impl Board {
         tip: Option<&CommitId>,
         postings: &[Posting],
         is_stopping: &dyn Fn() -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RemoteError> {
         let branch = tip.map(|tip| RefUpdate {
             name: format!("refs/heads/{}", self.branch),
             to: Some(tip.clone()),

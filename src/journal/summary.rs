@@ -238,14 +238,17 @@ impl Summary {
         task.said = if assessment.verdict == Verdict::Blocked { assessment.said.clone() } else { String::new() };
         task.clashes.extend(assessment.failure.clone().filter(|_| assessment.verdict == Verdict::Clashed));
         let went_on = matches!(assessment.verdict, Verdict::Done | Verdict::Progress | Verdict::Unfinished);
-        let mishap =
-            assessment.reason.as_ref().filter(|_| went_on).map(|mishap| format!("on \"{}\", {mishap}", task.title));
+        let abnormal_exit = assessment
+            .reason
+            .as_ref()
+            .filter(|_| went_on)
+            .map(|abnormal_exit| format!("on \"{}\", {abnormal_exit}", task.title));
         if assessment.verdict.counts() {
             task.attempts += 1;
             task.claims += u32::from(assessment.claimed);
             task.failures.extend(assessment.failure.clone().filter(|_| assessment.verdict != Verdict::Unfinished));
         }
-        self.warnings.extend(mishap);
+        self.warnings.extend(abnormal_exit);
     }
 
     fn task_mut(&mut self, id: &str, title: &str) -> &mut TaskSummary {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, FailureKind, TaskId, Verifier};
-use crate::agent::trouble::Trouble;
+use crate::agent::unavailable::Unavailable;
 use crate::document::task::State;
 use crate::git::{CommitId, TreeId};
 
@@ -50,7 +50,8 @@ pub struct Assessment {
     pub failure: Option<Failure>,
     /// The question, for `Blocked`; else how the agent was cut short.
     pub reason: Option<String>,
-    pub trouble: Option<Trouble>,
+    #[serde(rename = "trouble")]
+    pub unavailable: Option<Unavailable>,
     pub denials: Vec<String>,
     /// It is void because something else changed the work tree under the agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

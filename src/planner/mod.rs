@@ -89,11 +89,13 @@ impl Planner<'_> {
             ));
         }
         self.usage = self.usage.plus(outcome.usage);
-        if let Some(trouble) = outcome.trouble {
-            return Err(Error::new(Kind::AgentUnavailable, trouble.message));
+        if let Some(unavailable) = outcome.unavailable {
+            return Err(Error::new(Kind::AgentUnavailable, unavailable.message));
         }
-        if let Some(mishap) = outcome.mishap.or(interrupt::first().map(|_| "it was interrupted".into())) {
-            return Err(Error::environment(format!("there is no plan: {mishap}")));
+        if let Some(abnormal_exit) =
+            outcome.abnormal_exit.or(interrupt::first().map(|_| "it was interrupted".into()))
+        {
+            return Err(Error::environment(format!("there is no plan: {abnormal_exit}")));
         }
         let questions = questions(&outcome.said);
         if answers.is_none() && !questions.is_empty() {

@@ -48,11 +48,11 @@ impl std::fmt::Display for Program {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Manner {
-    /// Work: an interrupt ends it, and so is whatever it leaves running.
-    Work,
-    /// Bookkeeping, such as a commit: it outlasts one interrupt, and its daemons (gpg-agent, git gc) stay.
-    Errand,
+pub enum Cleanup {
+    /// For an agent or a check: an interrupt ends it, and whatever it leaves running is ended too.
+    EndAll,
+    /// For a job such as a commit: it outlasts one interrupt, and its daemons (gpg-agent, git gc) stay.
+    KeepDaemons,
 }
 
 #[derive(Debug, Clone)]
@@ -63,7 +63,7 @@ pub struct Job {
     pub stdin: Option<PathBuf>,
     /// The run on whose behalf it is started; see `tree::end_orphans`.
     pub owner: String,
-    pub manner: Manner,
+    pub cleanup: Cleanup,
     pub timeout: Duration,
     pub idle_timeout: Option<Duration>,
     pub sandbox: Option<Sandbox>,
@@ -136,7 +136,7 @@ impl Job {
             environment: Vec::new(),
             stdin: None,
             owner: owner.to_owned(),
-            manner: Manner::Work,
+            cleanup: Cleanup::EndAll,
             timeout,
             idle_timeout: None,
             sandbox: None,
@@ -161,7 +161,7 @@ impl Job {
 
         let mut child =
             Child { messages, observe, open_pipes: 2, ending: None, has_leftovers: true, last_output: started };
-        let patience = if self.manner == Manner::Work { 0 } else { interrupt::count().max(1) };
+        let patience = if self.cleanup == Cleanup::EndAll { 0 } else { interrupt::count().max(1) };
         let ending = loop {
             let flow = child.pump(TICK);
             match child.ending {
@@ -175,7 +175,7 @@ impl Job {
                 None => {}
             }
         };
-        if child.ending.is_none() || (self.manner == Manner::Work && child.has_leftovers) {
+        if child.ending.is_none() || (self.cleanup == Cleanup::EndAll && child.has_leftovers) {
             Tree::of_job(mark, roots).end(&mut |span| child.pump_for(span));
         }
         // What is left in the pipes is bounded, so only the time spent waiting counts.
@@ -192,7 +192,7 @@ impl Job {
 
     /// Starts the process, and threads that report its output and its end. Each waits only for its own child.
     fn spawn(&self, mut command: Command, sender: SyncSender<Message>) -> std::io::Result<Roots> {
-        let supervised = (self.manner == Manner::Work).then(|| supervisor::insert(&mut command)).transpose()?;
+        let supervised = (self.cleanup == Cleanup::EndAll).then(|| supervisor::insert(&mut command)).transpose()?;
         let mut process = command.spawn()?;
         let mut reports = supervised.map(|(reports, _writer)| reports);
         let roots = match &mut reports {
@@ -223,7 +223,7 @@ impl Job {
     fn command(&self, mark: &str) -> Result<Command> {
         let mut command = Command::new(self.name());
         if let Some(sandbox) = &self.sandbox {
-            command = sandbox.command(self.manner == Manner::Errand);
+            command = sandbox.command(self.cleanup == Cleanup::KeepDaemons);
             command.arg(self.name());
         }
         match &self.program {

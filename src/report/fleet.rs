@@ -11,7 +11,7 @@ use crate::document::queue::Counts;
 use crate::document::task::{State, Task};
 use crate::document::{escape, secret};
 use crate::error::{Error, Result};
-use crate::git::remote::{Fault, Remote};
+use crate::git::remote::{Remote, RemoteError};
 use crate::git::{CommitId, Git};
 use crate::journal::board::{Board, RUNS};
 use crate::journal::machine::Machine;
@@ -68,7 +68,7 @@ impl Fleet {
         let remote = Remote::open(&git, remote, PATIENCE)?;
         let branch = branch.map_or_else(|| only_branch(&remote), |name| Ok(name.to_owned()))?;
         let mut board = Board::new(remote, &branch, "seen");
-        let outdated = board.fetch(&|| false).err().map(Fault::words);
+        let outdated = board.fetch(&|| false).err().map(RemoteError::words);
         board.read()?;
         let Some(tip) = board.tip.clone() else {
             let name = &board.remote.name;

@@ -8,7 +8,7 @@ use super::settings::Settings;
 use super::verify::run_check;
 use crate::error::Error;
 use crate::journal::{Outcome, Verifier};
-use crate::process::{Flow, Job, Manner};
+use crate::process::{Cleanup, Flow, Job};
 use crate::store::file;
 use crate::text::excerpt;
 
@@ -38,7 +38,7 @@ pub fn announce(
     };
     let mut job = Job {
         stdin: Some(input.path().to_owned()),
-        manner: Manner::Errand,
+        cleanup: Cleanup::KeepDaemons,
         timeout: TIMEOUT,
         ..env::in_project(&settings.store, "on-stop", line)
     };

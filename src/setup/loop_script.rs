@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::agent::tool::{Request, Tool};
+use crate::agent::adapter::Request;
+use crate::agent::tool::Tool;
 use crate::error::{Error, Result};
 use crate::store::scaffold::{IfPresent, Written};
 use crate::store::{self, Store};

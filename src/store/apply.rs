@@ -88,7 +88,7 @@ impl Transaction<'_> {
             }
             Update::Document { name, section, text } => self.replace_document(*name, section.as_deref(), text)?,
             Update::Handoff { text, topic, author } => {
-                self.hand_off(text, topic.as_deref(), author.as_ref(), origin, &stamp)?
+                self.write_handoff(text, topic.as_deref(), author.as_ref(), origin, &stamp)?
             }
             Update::AddEntry(kind, entry) => self.add_entry(*kind, entry, origin, &stamp)?,
             Update::AddConvention { text, section } => self.add_convention(text, section.as_deref())?,
@@ -98,7 +98,9 @@ impl Transaction<'_> {
                 Update::Task { change, .. } => Update::Task { query: applied.id.clone(), change },
                 other => other,
             };
-            self.then(move || live::send(store, &Message::Owner { plan: store.portable(&store.plan), update }));
+            self.then(move || {
+                live::send(store, &Message::Owner { plan: store.portable(&store.plan), update: Box::new(update) })
+            });
         }
         Ok(applied)
     }

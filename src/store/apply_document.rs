@@ -69,7 +69,7 @@ impl Transaction<'_> {
     }
 
     /// Into the block in STATUS.md, and for good into `sessions/`.
-    pub(super) fn hand_off(
+    pub(super) fn write_handoff(
         &mut self,
         text: &str,
         topic: Option<&str>,

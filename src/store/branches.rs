@@ -7,7 +7,6 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::live::OpenRun;
 use super::{Store, file};
 use crate::error::{During, Result};
 
@@ -33,11 +32,6 @@ pub struct Branch {
 impl Branch {
     pub fn ref_name(&self) -> String {
         format!("refs/heads/{}", self.name)
-    }
-
-    pub fn last_run(&self, store: &Store) -> OpenRun {
-        let id = self.runs.last().cloned().unwrap_or_default();
-        OpenRun { id, plan: store.absolute(&self.plan), dir: Some(store.absolute(&self.dir)) }
     }
 }
 

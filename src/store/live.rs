@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::branches::{self, Branch};
 use super::update::Update;
 use super::{Location, Store, file};
 use crate::error::{During, Result};
@@ -21,10 +22,15 @@ pub struct OpenRun {
     pub id: String,
     pub plan: PathBuf,
     /// Its context folder. The first release did not record it.
-    pub(super) dir: Option<PathBuf>,
+    dir: Option<PathBuf>,
 }
 
 impl OpenRun {
+    pub fn last_on(branch: &Branch, store: &Store) -> OpenRun {
+        let id = branch.runs.last().cloned().unwrap_or_default();
+        OpenRun { id, plan: store.absolute(&branch.plan), dir: Some(store.absolute(&branch.dir)) }
+    }
+
     /// One work tree can hold several projects, and a run belongs to one of them.
     pub fn concerns(&self, store: &Store) -> bool {
         self.plan == store.plan || self.dir.as_ref().is_none_or(|dir| *dir == store.dir)
@@ -45,7 +51,7 @@ impl OpenRun {
 #[serde(rename_all = "snake_case")]
 pub enum Message {
     /// The owner made this change, so it stands. `plan` is as `Store::portable` gives it.
-    Owner { plan: PathBuf, update: Update },
+    Owner { plan: PathBuf, update: Box<Update> },
     /// Someone other than the owner says that this task is done.
     Claim { id: String },
 }
@@ -105,8 +111,11 @@ pub fn set_last_plan(store: &Store) -> Result<()> {
 /// The run that is going on, if one is: on a branch, or else in this work tree.
 pub fn current_run(store: &Store) -> Option<OpenRun> {
     let on_branch =
-        super::branches::all(store).ok().and_then(|all| all.into_iter().find(|branch| branch.worktrees.is_some()));
-    on_branch.map(|branch| branch.last_run(store)).or_else(|| open_run(store)).filter(|_| is_running(store))
+        branches::all(store).ok().and_then(|all| all.into_iter().find(|branch| branch.worktrees.is_some()));
+    on_branch
+        .map(|branch| OpenRun::last_on(&branch, store))
+        .or_else(|| open_run(store))
+        .filter(|_| is_running(store))
 }
 
 pub fn clear_open_run(store: &Store) {

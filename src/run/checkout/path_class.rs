@@ -6,7 +6,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::agent::LITTER_PREFIX;
+use crate::agent::OWN_FILE_PREFIX;
 use crate::document::secret::holds_private_key;
 use crate::git::Change;
 use crate::journal::{self, REPORT_HEAD_BYTES};
@@ -22,7 +22,7 @@ pub fn is_excluded(top: &Path, path: &Path) -> bool {
     let name = file::file_name(path);
     name == "nohup.out"
         || name.starts_with(file::TEMPORARY_PREFIX)
-        || (path.as_os_str().as_bytes().starts_with(LITTER_PREFIX.as_bytes())
+        || (path.as_os_str().as_bytes().starts_with(OWN_FILE_PREFIX.as_bytes())
             && !name.starts_with(".aider.conf")
             && name != ".aiderignore")
         || (name.ends_with(".html")

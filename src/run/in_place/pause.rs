@@ -15,7 +15,7 @@ use crate::run::workspace::{Guards, Workspace};
 use crate::text::some_paths;
 
 pub fn pause(recorder: &mut Recorder, workspace: &mut Workspace) -> Result<()> {
-    let before = hand_over(recorder, workspace, Phase::Paused, None)?;
+    let before = yield_to_owner(recorder, workspace, Phase::Paused, None)?;
     recorder.wait_while(Control::holds);
     let has_attempt = has_attempt(recorder);
     recorder.supervise(None, |context| {
@@ -25,7 +25,7 @@ pub fn pause(recorder: &mut Recorder, workspace: &mut Workspace) -> Result<()> {
 }
 
 pub fn wait_until(recorder: &mut Recorder, workspace: &mut Workspace, until: Time) -> Result<()> {
-    let before = hand_over(recorder, workspace, Phase::Waiting, Some(until))?;
+    let before = yield_to_owner(recorder, workspace, Phase::Waiting, Some(until))?;
     recorder.wait_while(|control| Time::now() < until && !control.is_asked(Request::Pause));
     let store = &recorder.settings().store;
     let after = workspace.checkout.files.scan()?;
@@ -55,7 +55,7 @@ fn has_attempt(recorder: &Recorder) -> bool {
 }
 
 /// Returns the tree as the owner found it.
-fn hand_over(
+fn yield_to_owner(
     recorder: &mut Recorder,
     workspace: &mut Workspace,
     phase: Phase,

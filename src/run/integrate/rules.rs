@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::git::{Git, reflog};
 use crate::journal::RunDir;
 use crate::process::capture::Capture;
-use crate::process::{Ending, Flow, Job, Manner, ProcessEvent, Program, shell};
+use crate::process::{Cleanup, Ending, Flow, Job, ProcessEvent, Program, shell};
 use crate::run::env;
 use crate::run::settings::{Settings, subject};
 use crate::store::file;
@@ -89,7 +89,7 @@ impl Rules<'_> {
             program: Program::Arguments(arguments.iter().copied().map(str::to_owned).collect()),
             folder: self.git.top.clone(),
             environment: [env::of_run(&self.run.id), env::of_worker(self.run.worker), own.into()].concat(),
-            manner: Manner::Errand,
+            cleanup: Cleanup::KeepDaemons,
             sandbox: self.settings.confinement.clone(),
             ..env::in_project(&self.settings.store, &self.run.id, "")
         }

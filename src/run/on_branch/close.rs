@@ -23,6 +23,7 @@ use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
 use crate::run::settings::Settings;
 use crate::store::branches::{self, Branch};
+use crate::store::live::OpenRun;
 use crate::store::{STATUS, file};
 use crate::text::{code_span, count};
 
@@ -55,7 +56,7 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
     else {
         return Ok(());
     };
-    let open = branch.last_run(&wanted.store);
+    let open = OpenRun::last_on(&branch, &wanted.store);
     let mut settings = Settings { store: open.store(&wanted.store)?, ..wanted.clone() };
     (settings.store.config.task, settings.store.config.milestone) = Default::default();
     let run = RunDir::named(&wanted.store, &open.id);
@@ -171,13 +172,13 @@ fn take_down(
                 .events
                 .warn(format!("the last of the memory is committed here, and not pushed: {}", error.message));
         } else if crew.has_fleet() {
-            return hub.hand_over_ignored();
+            return hub.copy_back_ignored();
         }
         write_handoff(context, &hub, handoff);
         let tip = hub.tip().clone();
         let commit = hub.next_commit(&context.events, &tip, &message::chore(context, subject).text())?;
         commit.map_or(Ok(()), |(commit, files)| hub.advance(commit, files))?;
-        hub.hand_over_ignored()
+        hub.copy_back_ignored()
     })?;
     remove_worktrees(&crew.source, branch)
 }

@@ -277,7 +277,7 @@ impl Hub {
     }
 
     /// What git ignores cannot stay on the branch, so it goes to the owner's checkout, where it is ignored too.
-    pub fn hand_over_ignored(&self) -> Result<()> {
+    pub fn copy_back_ignored(&self) -> Result<()> {
         let files = self.shared.read(&self.git.top)?;
         let give =
             |path: &PathBuf| file::move_aside(&self.git.top.join(path), &file::unused(&self.owners.top.join(path)));

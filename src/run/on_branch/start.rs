@@ -13,7 +13,7 @@ use crate::branch::is_merged;
 use crate::clock;
 use crate::document::task::Task;
 use crate::error::{Error, Result};
-use crate::git::remote::Fault;
+use crate::git::remote::RemoteError;
 use crate::git::{CommitId, Git, Index, diff, worktree};
 use crate::journal::{Event, RunDir, Start};
 use crate::run::checkout::{ProtectedPaths, Scanner};
@@ -26,7 +26,7 @@ use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
 use crate::run::settings::Settings;
 use crate::store::branches::{self, Branch};
-use crate::store::live;
+use crate::store::live::{self, OpenRun};
 use crate::text::some_paths;
 
 pub fn start<'a>(
@@ -43,7 +43,7 @@ pub fn start<'a>(
     if earlier.is_none() && settings.remote.is_none() {
         preflight::require_tasks(settings, store)?;
     }
-    let resumed = earlier.as_ref().filter(|branch| branch.is_open).map(|branch| branch.last_run(store));
+    let resumed = earlier.as_ref().filter(|branch| branch.is_open).map(|branch| OpenRun::last_on(branch, store));
     let resumed = resumed.filter(|open| open.plan == store.plan).map(|open| RunDir::named(store, &open.id));
     let resumed = resumed.filter(|run| {
         run.summary(store).is_ok_and(|old| old.start.jobs.is_some() && old.start.goal == settings.goal)
@@ -79,7 +79,7 @@ fn begin(recorder: &mut Recorder, source: &Arc<Source>, branch: &mut Branch, is_
     let mut fleet = settings.remote.as_ref().map(|remote| Fleet::open(source, remote, &branch.name)).transpose()?;
     // A warning would be held back until the run has started.
     let first_call = fleet.as_mut().map(|fleet| fleet.board().fetch(&|| false));
-    if let Some(Err(Fault::Unreachable(why))) = &first_call {
+    if let Some(Err(RemoteError::Unreachable(why))) = &first_call {
         recorder
             .notice(&format!("waiting for up to {} for the remote: {why}", clock::span(settings.outage_wait())));
     }

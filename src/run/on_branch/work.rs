@@ -78,7 +78,8 @@ fn take_up(context: &Context, crew: &Crew, worktree: &mut Worktree, assignment: 
     if is_here && task.unverified {
         worktree.refresh(context, &snapshot, &task.id)?;
     } else {
-        if !(is_here && task.iteration == 0) && !worktree.prepare(context, &snapshot)? {
+        let is_prepared = is_here && task.iteration == 0;
+        if !is_prepared && !worktree.prepare(context, &snapshot)? {
             return Ok(false);
         }
         verify::store_results(

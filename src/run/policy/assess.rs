@@ -1,7 +1,7 @@
 //! What an iteration amounts to, given what was seen of it.
 
 use super::Assignment;
-use crate::agent::trouble::{Kind, Trouble};
+use crate::agent::unavailable::{Kind, Unavailable};
 use crate::journal::{Assessment, Failure, FailureKind, TaskId, Verdict};
 
 #[derive(Debug, Clone, Default)]
@@ -16,8 +16,8 @@ pub struct Observation {
     pub halted: bool,
     /// Something else changed the tree under the agent, so its claim may be about work that is gone.
     pub disturbed: bool,
-    pub trouble: Option<Trouble>,
-    pub mishap: Option<String>,
+    pub unavailable: Option<Unavailable>,
+    pub abnormal_exit: Option<String>,
     /// The end of what the agent said.
     pub said: String,
     pub denials: Vec<String>,
@@ -46,12 +46,12 @@ pub struct Observation {
 }
 
 impl Observation {
-    /// The agent's own trouble matters only where it left no result to judge.
-    fn voiding_trouble(&self) -> Option<&Trouble> {
-        let has_result = |trouble: &&Trouble| {
-            self.claimed || self.blocked.is_some() || (trouble.kind == Kind::WillNotStart && self.changed)
+    /// The agent's own failure matters only where it left no result to judge.
+    fn voiding_outage(&self) -> Option<&Unavailable> {
+        let has_result = |unavailable: &&Unavailable| {
+            self.claimed || self.blocked.is_some() || (unavailable.kind == Kind::WillNotStart && self.changed)
         };
-        self.trouble.as_ref().filter(|trouble| !has_result(trouble))
+        self.unavailable.as_ref().filter(|unavailable| !has_result(unavailable))
     }
 
     pub fn has_passing_edits(&self) -> bool {
@@ -64,14 +64,14 @@ impl Observation {
     /// Whether running the checks could change the verdict.
     pub fn is_worth_checking(&self, has_check: bool) -> bool {
         let is_settled =
-            self.tampered.is_some() || self.halted || self.blocked.is_some() || self.voiding_trouble().is_some();
+            self.tampered.is_some() || self.halted || self.blocked.is_some() || self.voiding_outage().is_some();
         !is_settled
             && (has_check || !self.disturbed)
             && (self.claimed || self.unverified || has_check || (self.changed && self.has_byproducts))
     }
 
     pub fn assess(&self, assignment: &Assignment) -> Assessment {
-        let (verdict, failure, trouble) = self.decide(assignment);
+        let (verdict, failure, unavailable) = self.decide(assignment);
         let only_notes = verdict == Verdict::Progress && !self.has_new_work && !self.has_open_subtasks;
         let is_quoted = only_notes || matches!(verdict, Verdict::Blocked | Verdict::Idle | Verdict::Failed);
         Assessment {
@@ -82,15 +82,15 @@ impl Observation {
             unverified: (self.unverified || self.has_loose_edits)
                 && !matches!(verdict, Verdict::Done | Verdict::Progress),
             failure,
-            reason: if verdict == Verdict::Blocked { self.blocked.clone() } else { self.mishap.clone() },
-            trouble,
+            reason: if verdict == Verdict::Blocked { self.blocked.clone() } else { self.abnormal_exit.clone() },
+            unavailable,
             denials: self.denials.clone(),
             disturbed: self.disturbed && verdict == Verdict::Void,
             only_notes,
         }
     }
 
-    fn decide(&self, assignment: &Assignment) -> (Verdict, Option<Failure>, Option<Trouble>) {
+    fn decide(&self, assignment: &Assignment) -> (Verdict, Option<Failure>, Option<Unavailable>) {
         let plain = |verdict| (verdict, None, None);
         let failed = |failure: &Failure| (Verdict::Failed, Some(failure.clone()), None);
         let can_close = assignment.task.id != TaskId::Until && !self.has_open_subtasks;
@@ -108,8 +108,8 @@ impl Observation {
         if self.withdrawn {
             return plain(Verdict::Withdrawn);
         }
-        if self.halted || self.voiding_trouble().is_some() {
-            return (Verdict::Void, None, self.voiding_trouble().filter(|_| !self.halted).cloned());
+        if self.halted || self.voiding_outage().is_some() {
+            return (Verdict::Void, None, self.voiding_outage().filter(|_| !self.halted).cloned());
         }
         if self.setup_failure.is_some() {
             return (Verdict::Void, self.setup_failure.clone(), None);
@@ -120,7 +120,7 @@ impl Observation {
         }
         if let Some(call) = repeated_denial {
             let message = format!("it was refused the same thing twice, and made no progress: {call}");
-            return (Verdict::Void, None, Some(Trouble { kind: Kind::Denied, message, resets: None }));
+            return (Verdict::Void, None, Some(Unavailable { kind: Kind::Denied, message, resets: None }));
         }
         if self.blocked.is_some() {
             return plain(Verdict::Blocked);
@@ -129,7 +129,7 @@ impl Observation {
             return plain(Verdict::Void);
         }
         let claimed = self.claimed && can_close;
-        match (&self.failure, failing_check, &self.mishap) {
+        match (&self.failure, failing_check, &self.abnormal_exit) {
             (Some(failure), ..) => failed(failure),
             (None, Some(failure), _) if claimed || (self.unverified && !self.changed) => failed(failure),
             // Work that is under way cannot be expected to pass its own check yet, nor can it be committed.
@@ -144,7 +144,7 @@ impl Observation {
                 "it changed nothing outside the memory, and no check proves its claim",
             )),
             _ if self.changed || self.unverified => plain(Verdict::Progress),
-            (.., Some(mishap)) => failed(&Failure::new(FailureKind::Agent, mishap)),
+            (.., Some(abnormal_exit)) => failed(&Failure::new(FailureKind::Agent, abnormal_exit)),
             _ => plain(Verdict::Idle),
         }
     }

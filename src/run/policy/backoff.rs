@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::agent::trouble::{Kind, Trouble};
+use crate::agent::unavailable::{Kind, Unavailable};
 use crate::clock::Time;
 
 const MOST_IN_A_ROW: u32 = 100;
@@ -54,9 +54,9 @@ impl Availability {
     }
 
     /// Every kind is bounded, and so are kinds that take turns.
-    pub fn failed(&mut self, agent: &str, trouble: &Trouble, (iteration, latest): (u32, u32), now: Time) {
+    pub fn failed(&mut self, agent: &str, unavailable: &Unavailable, (iteration, latest): (u32, u32), now: Time) {
         let agent = self.agents.entry(agent.to_owned()).or_default();
-        let is_same_kind = agent.last.replace(trouble.kind) == Some(trouble.kind);
+        let is_same_kind = agent.last.replace(unavailable.kind) == Some(unavailable.kind);
         if is_same_kind && iteration <= agent.begun {
             return;
         }
@@ -65,16 +65,16 @@ impl Availability {
         let pause = |first: u64, factor: u64, longest: u64| {
             Duration::from_secs(first.saturating_mul(factor.saturating_pow(times - 1)).min(longest))
         };
-        let until = match trouble.kind {
+        let until = match unavailable.kind {
             Kind::Overloaded | Kind::Network if agent.waited < self.patience => {
-                let first = if trouble.kind == Kind::Network { 1 } else { 2 };
+                let first = if unavailable.kind == Kind::Network { 1 } else { 2 };
                 let pause = pause(first, 2, 120).min(self.patience - agent.waited);
                 agent.waited += pause;
                 Some(now.plus(pause))
             }
             _ if times >= MOST_IN_A_ROW => None,
             Kind::UsageLimit => {
-                let stated = trouble.resets.filter(|resets| *resets > now);
+                let stated = unavailable.resets.filter(|resets| *resets > now);
                 Some(stated.map_or(now.plus(pause(5, 3, 900)), |resets| resets.plus(Duration::from_secs(1))))
             }
             Kind::WillNotStart if times < 3 || !is_same_kind => Some(now.plus(pause(1, 2, 60))),

@@ -7,7 +7,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::*;
 use crate::agent::event::Usage;
-use crate::agent::trouble::{Kind, Trouble};
+use crate::agent::unavailable::{Kind, Unavailable};
 use crate::git::CommitId;
 use crate::journal::*;
 use crate::process::Ending;
@@ -175,8 +175,8 @@ impl World {
             ..Assessment::default()
         };
         let event = if self.chance(3) {
-            let trouble = Some(Trouble { kind: Kind::UsageLimit, message: String::new(), resets: None });
-            Event::IterationEnded(Box::new(Assessment { trouble, ..Assessment::default() }))
+            let unavailable = Some(Unavailable { kind: Kind::UsageLimit, message: String::new(), resets: None });
+            Event::IterationEnded(Box::new(Assessment { unavailable, ..Assessment::default() }))
         } else if !passes {
             Event::IterationEnded(Box::new(verdict(Verdict::Failed, Some(Failure::new(FailureKind::Gate, "")))))
         } else {

@@ -240,10 +240,10 @@ impl RunState {
         let task = id.and_then(|id| self.tasks.get(id));
         let (iteration, is_retry) = task.map_or((0, false), |task| (task.iteration, task.is_retry()));
         let agent = task.and_then(|task| task.agent.clone()).unwrap_or(self.start.agents.own.clone());
-        if let Some(trouble) = &assessment.trouble {
-            self.availability.failed(&agent, trouble, (iteration, self.last_iteration), now);
+        if let Some(unavailable) = &assessment.unavailable {
+            self.availability.failed(&agent, unavailable, (iteration, self.last_iteration), now);
             if self.availability.has_given_up(&self.start.agents.in_order(is_retry)) {
-                self.halt = Some((Outcome::AgentUnavailable, trouble.message.clone()));
+                self.halt = Some((Outcome::AgentUnavailable, unavailable.message.clone()));
             }
         }
         if !assessment.verdict.counts() {

@@ -67,7 +67,7 @@ pub struct TaskRun {
     pub said: String,
     /// Set from when an attempt is accepted until it is committed or fails.
     pub accepted: Option<Claim>,
-    pub last_mishap: Option<String>,
+    pub last_abnormal_exit: Option<String>,
     pub was_interrupted: bool,
     /// Iterations in a row in which something else changed the tree under the agent.
     pub disturbances: u32,
@@ -199,7 +199,7 @@ impl TaskRun {
             _ => self.failures,
         };
         self.last_failure = assessment.failure.clone();
-        self.last_mishap = assessment.reason.clone();
+        self.last_abnormal_exit = assessment.reason.clone();
         self.was_interrupted = false;
         let is_last = self.id != TaskId::Until && self.attempts >= MAX_ITERATIONS;
         self.stage = match (assessment.verdict, assessment.failure.clone()) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use proptest::prelude::*;
 
 use super::*;
-use crate::agent::trouble::{Kind, Trouble};
+use crate::agent::unavailable::{Kind, Unavailable};
 use crate::git::CommitId;
 use crate::journal::*;
 use crate::testing::seeded;
@@ -24,16 +24,16 @@ struct Behaviour {
     gate_passes: bool,
     check_passes: bool,
     until_passes: bool,
-    trouble: Option<Kind>,
+    unavailable: Option<Kind>,
 }
 
 prop_compose! {
     fn behaviour()(
         odds in [0.7, 0.7, 0.05, 0.02, 0.1, 0.05, 0.8, 0.7, 0.6].map(prop::bool::weighted),
-        trouble in prop::option::weighted(0.1, prop::sample::select(&[Kind::UsageLimit, Kind::Overloaded, Kind::WillNotStart, Kind::LoggedOut][..])),
+        unavailable in prop::option::weighted(0.1, prop::sample::select(&[Kind::UsageLimit, Kind::Overloaded, Kind::WillNotStart, Kind::LoggedOut][..])),
     ) -> Behaviour {
         let [claims, edits, blocks, tampers, adds_task, is_disturbed, gate_passes, check_passes, until_passes] = odds;
-        Behaviour { claims, edits, blocks, tampers, adds_task, is_disturbed, gate_passes, check_passes, until_passes, trouble }
+        Behaviour { claims, edits, blocks, tampers, adds_task, is_disturbed, gate_passes, check_passes, until_passes, unavailable }
     }
 }
 
@@ -189,7 +189,7 @@ impl World {
             blocked: agent.blocks.then(String::new),
             tampered: agent.tampers.then(|| failure(FailureKind::Protected)),
             disturbed: agent.is_disturbed,
-            trouble: agent.trouble.map(|kind| Trouble { kind, message: String::new(), resets: None }),
+            unavailable: agent.unavailable.map(|kind| Unavailable { kind, message: String::new(), resets: None }),
             changed: agent.edits || agent.adds_task,
             has_work: task.has_edits || task.has_committed_work,
             unverified: task.has_edits,

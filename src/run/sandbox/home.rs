@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::agent::tool::{Home, Tool};
+use crate::agent::adapter::Home;
+use crate::agent::tool::Tool;
 use crate::process::sandbox::{Access, Sandbox};
 
 const LOGINS: &str = ".ssh .gnupg .netrc .git-credentials .config/git/credentials .git-credential-cache \

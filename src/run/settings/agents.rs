@@ -1,7 +1,8 @@
 //! The agents that a run may use: its own, those that stand in for it, and the one for retries.
 
+use crate::agent::adapter::Request;
 use crate::agent::session::Agent;
-use crate::agent::tool::{Request, Tool};
+use crate::agent::tool::Tool;
 use crate::error::{Error, Kind, Result};
 use crate::process::shell;
 use crate::store::Store;

@@ -13,8 +13,9 @@ use regex::Regex;
 
 pub use agents::Choice;
 
-use crate::agent::tool::{Request, Tool};
-use crate::agent::trouble;
+use crate::agent::adapter::Request;
+use crate::agent::tool::Tool;
+use crate::agent::unavailable;
 use crate::clock::{self, Time};
 use crate::document::queue::Queue;
 use crate::error::{Error, Result};
@@ -98,7 +99,7 @@ impl Settings {
         }
         let own = Choice::own(&store)?;
         let pattern = |text: &String| {
-            trouble::pattern(text)
+            unavailable::pattern(text)
                 .map_err(|cause| Error::usage(format!("--limit-pattern is not a regular expression: {cause}")))
         };
         let settings = Settings {

@@ -429,7 +429,7 @@ impl TaskList {
                     if update.concerns_plan() && self.store.absolute(&path) != self.store.plan => {}
                 Message::Owner { update, .. } => {
                     plan = self.replay(plan, &update, stamp);
-                    owners.push(update);
+                    owners.push(*update);
                 }
             }
         }

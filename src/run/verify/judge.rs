@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Attempt;
-use crate::agent::trouble::Kind;
+use crate::agent::unavailable::Kind;
 use crate::document::lines::{self, Lines};
 use crate::document::plan::Plan;
 use crate::document::task::{ANSWER_NOTE, read_note};
@@ -70,17 +70,19 @@ pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt
         }
     }
     seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
-    seen.halted = context.events.is_cancelled() || (outcome.mishap.is_some() && assignment.budget.is_spent());
-    if let Some(trouble) = outcome.trouble.filter(|trouble| trouble.kind != Kind::WillNotStart) {
+    seen.halted =
+        context.events.is_cancelled() || (outcome.abnormal_exit.is_some() && assignment.budget.is_spent());
+    if let Some(unavailable) = outcome.unavailable.filter(|unavailable| unavailable.kind != Kind::WillNotStart) {
         // The work is neither good nor bad yet. Without its claim, the iteration is void and is repeated.
-        seen.trouble = Some(trouble);
+        seen.unavailable = Some(unavailable);
         seen.claimed = false;
         return Ok(true);
     }
-    let said = if outcome.mishap.is_none() { &outcome.said } else { "" };
+    let said = if outcome.abnormal_exit.is_none() { &outcome.said } else { "" };
     let mut refusals = Vec::new();
     for (question, answer) in questions.iter().zip(read_answers(said, questions.len())).filter(|_| !seen.halted) {
-        let unreadable = || (false, outcome.mishap.clone().unwrap_or("the judge gave no readable answer".into()));
+        let unreadable =
+            || (false, outcome.abnormal_exit.clone().unwrap_or("the judge gave no readable answer".into()));
         let (passed, reason) = answer.unwrap_or_else(unreadable);
         refusals.extend((!passed).then(|| format!("{question}\nNo: {reason}")));
         context.events.emit(Event::Judged { question: question.clone(), passed, reason });

@@ -14,7 +14,7 @@ use super::session::{closing_text, last_words, run_agent};
 use super::tasks::other_plan;
 use super::verify::{self, Attempt};
 use super::workspace::Workspace;
-use crate::agent::trouble::{Kind, remedy};
+use crate::agent::unavailable::{Kind, remedy};
 use crate::clock::Time;
 use crate::document::entry::EntryKind;
 use crate::document::queue::Queue;
@@ -112,9 +112,9 @@ pub fn attempt(
     seen.claimed = report.claimed || synced.claimed;
     seen.tampered = tampered;
     seen.halted = context.events.is_cancelled();
-    seen.trouble = outcome.trouble;
+    seen.unavailable = outcome.unavailable;
     // Running out of money is no fault of the work.
-    seen.mishap = outcome.mishap.filter(|_| !attempt.assignment.budget.is_spent());
+    seen.abnormal_exit = outcome.abnormal_exit.filter(|_| !attempt.assignment.budget.is_spent());
     seen.denials = outcome.denials;
     seen.changed = synced.changed || touched.iter().any(is_news) || (has_committed && seen.unverified);
     seen.changed |= snapshot.hidden != before.hidden;
@@ -176,8 +176,10 @@ fn take_up_accepted(
 pub fn end_iteration(context: &Context, attempt: &Attempt, end: Option<TaskEnd>) {
     let mut assessment = attempt.assess();
     log::debug!("{:?} from {:?}", assessment.verdict, attempt.seen);
-    if let Some(trouble) = assessment.trouble.as_mut().filter(|trouble| trouble.kind == Kind::Denied) {
-        trouble
+    if let Some(unavailable) =
+        assessment.unavailable.as_mut().filter(|unavailable| unavailable.kind == Kind::Denied)
+    {
+        unavailable
             .message
             .push_str(&remedy(Kind::Denied, context.settings.worker(&attempt.assignment.agent).agent.tool()));
     }

@@ -51,7 +51,7 @@ pub fn render(
             "rejection": task.and_then(|task| Some(json!({ "why": task.rejection()?, "id": task.id }))),
             "attempt": current.attempts + 1,
             "failure": failure.map(show),
-            "mishap": current.last_mishap.as_ref().filter(|_| failure.is_none_or(|failure| failure.kind != FailureKind::Agent)),
+            "abnormal_exit": current.last_abnormal_exit.as_ref().filter(|_| failure.is_none_or(|failure| failure.kind != FailureKind::Agent)),
             "interrupted": current.was_interrupted,
             "branch": settings.branch,
             "has_company": settings.jobs > Some(1),

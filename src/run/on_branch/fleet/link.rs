@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::clock::{self, random};
 use crate::error::{Error, Kind, Result};
 use crate::git::CommitId;
-use crate::git::remote::{Condition, Fault};
+use crate::git::remote::{Condition, RemoteError};
 use crate::journal::board::{Board, Posting};
 use crate::run::control::{Control, Request};
 use crate::run::events::Events;
@@ -41,7 +41,7 @@ impl Link {
             let Err(fault) = board.push(tip, postings, &is_stopping) else { return Ok(true) };
             // A push can take effect though its answer is lost, so only the remote itself can tell.
             if let Err(other) = board.fetch(&is_stopping) {
-                return Err(if matches!(fault, Fault::Refused(_)) { fault } else { other });
+                return Err(if matches!(fault, RemoteError::Refused(_)) { fault } else { other });
             }
             let is_made = |posting: &Posting| {
                 board.commit_of(&posting.name).as_ref() == posting.note.as_ref().map(|note| &note.commit)
@@ -66,7 +66,7 @@ impl Link {
         &mut self,
         events: &Events,
         what: &str,
-        mut call: impl FnMut(&mut Board) -> Result<T, Fault>,
+        mut call: impl FnMut(&mut Board) -> Result<T, RemoteError>,
     ) -> Result<T> {
         let name = self.board.remote.name.clone();
         loop {
@@ -79,14 +79,14 @@ impl Link {
                     }
                     return Ok(answer);
                 }
-                Err(Fault::Refused(why)) => {
+                Err(RemoteError::Refused(why)) => {
                     let hint = format!(
                         "no work is lost. A run must be able to fetch and push {} and refs/ctx-fleet/ with no prompt; mend that, then run again",
                         self.board.branch
                     );
                     return Err(Error::environment(format!("{name} refused a {what}: {why}")).hint(hint));
                 }
-                Err(Fault::Unreachable(why)) => why,
+                Err(RemoteError::Unreachable(why)) => why,
             };
             let (since, is_told) = self.outage.get_or_insert((began, false));
             let (lasted, problem) = (since.elapsed(), format!("cannot {what} with {name}: {why}"));
