@@ -34,14 +34,6 @@ impl Line {
         Line { is_detail: true, ..self }
     }
 
-    pub fn of_worker(self, worker: Option<u32>) -> Line {
-        match worker {
-            None => self,
-            Some(0) => Line { text: format!("[queue] {}", self.text), ..self },
-            Some(number) => Line { text: format!("[{number}] {}", self.text), ..self },
-        }
-    }
-
     pub fn print(&self) {
         let text =
             without_tags(&crate::text::printable(&self.text)).replace('\n', &format!("\n{:LABEL_WIDTH$}| ", ""));
@@ -52,10 +44,19 @@ impl Line {
     }
 }
 
+/// What starts a line about this worker.
+pub fn worker_mark(worker: Option<u32>) -> String {
+    match worker {
+        None => String::new(),
+        Some(0) => "[queue] ".into(),
+        Some(number) => format!("[{number}] "),
+    }
+}
+
 pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
     let title = |id: &str| excerpt(summary.task(id).map_or(id, |task| &task.title), 120);
     let task = title(record.task.as_deref().unwrap_or_default());
-    let event = &record.event;
+    let (event, mark) = (&record.event, worker_mark(record.worker));
     let one = match event {
         Event::Started(start) => return describe_start(start),
         Event::Finished(finish) => return describe_finish(finish, summary),
@@ -81,7 +82,9 @@ pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
         Event::IterationStarted { iteration, attempt, agent, .. } => {
             let with = agent.as_ref().map(|agent| format!(", with {agent}")).unwrap_or_default();
             let again = if *attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
-            Some(line(out::STRONG, "iteration", format!("{iteration}: {task}{again}{with}")).detail())
+            return vec![
+                line(out::STRONG, "iteration", format!("{iteration}: {mark}{task}{again}{with}")).detail(),
+            ];
         }
         Event::Update(applied) => Some(line(out::FAINT, "memory", applied.to_string()).detail()),
         Event::Flaked(flake) => Some(line(out::NOTE, "flaky", flake.describe())),
@@ -110,7 +113,7 @@ pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
         Event::Steered { text } => Some(line(out::FAINT, "steered", excerpt(text, 200))),
         other => describe_remark(other),
     };
-    one.map(|line| line.of_worker(record.worker)).into_iter().collect()
+    one.map(|line| Line { text: format!("{mark}{}", line.text), ..line }).into_iter().collect()
 }
 
 pub fn describe_remark(event: &Event) -> Option<Line> {
@@ -239,8 +242,10 @@ fn describe_task(end: &TaskEnd, summary: &Summary) -> Vec<Line> {
 fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
     const SHOWN: usize = 10;
     let done = summary.in_state(State::Done).count();
+    let free = summary.iterations.len() - summary.iteration_count();
+    let free = if free > 0 { format!(" (and {free} not counted)") } else { String::new() };
     let totals = format!(
-        "{} closed in {}, {}, cost {}",
+        "{} closed in {}{free}, {}, cost {}",
         count(done, "task"),
         count(summary.iteration_count(), "iteration"),
         clock::span(summary.duration()),

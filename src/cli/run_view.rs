@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 
 use super::footer::Footer;
 use super::out;
-use super::run_lines::{Line, describe, line};
+use super::run_lines::{Line, describe, line, worker_mark};
 use crate::journal::summary::Summary;
 use crate::journal::{Event, Record};
 use crate::run::Reporter;
@@ -60,7 +60,10 @@ impl Reporter for View {
         match text.trim_matches('\n') {
             "" => {}
             text if self.json => out::diagnostic(out::FAINT, "| ", without_tags(text).replace('\n', "\n| ")),
-            text => self.print(&[line(out::FAINT, "", format!("| {text}")).of_worker(worker)]),
+            text => {
+                let mark = worker_mark(worker);
+                self.print(&[line(out::FAINT, "", format!("| {mark}{}", text.replace('\n', &format!("\n{mark}"))))])
+            }
         }
     }
 

@@ -178,7 +178,7 @@ fn six_tasks_with_three_workers(tool: &str) {
     let model = json!({"steps": [{"shell": work, "until": "worked-42"}, {"text": "SYSTEM_CONVERGED"}]});
     isolated(&project, &model, &format!("ctx run --tool {tool} --jobs 3 --gate true && ctx land"))
         .ok()
-        .says("iteration [3]")
+        .says(": [3] ")
         .says("6 tasks closed in 6 iterations");
     assert_eq!((project.closed().len(), project.titles("learning").len()), (6, 6));
     assert!(project.read("../requests.jsonl").contains("worked-42"));
