@@ -247,7 +247,7 @@ impl Scope {
 /// The task that `query` means, among those in scope.
 pub fn find(store: &Store, queue: &Queue, query: &str) -> Result<Task> {
     let mut plan = queue.plan.clone();
-    plan.tasks = queue.tasks().cloned().collect();
+    plan.tasks = Vec::from_iter(queue.tasks().cloned()).into();
     let found =
         query::find(&plan, query, Rules::Typed(|task| !task.state.is_finished()), || store.archived_tasks());
     match found.map_err(|error| store.or_other_plan(error))? {

@@ -1,6 +1,7 @@
 //! A task file, as it was read.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::dialect::Dialect;
 use super::inline::{self};
@@ -18,7 +19,8 @@ const MAX_ITEMS: usize = 1_000_000;
 pub struct Plan {
     pub text: String,
     pub dialect: Dialect,
-    pub tasks: Vec<Task>,
+    /// Shared, since a run copies the plan many times in each iteration.
+    pub tasks: Arc<Vec<Task>>,
     pub outline: Outline,
     /// A fence or comment that runs to the end of the file.
     pub unclosed: Option<Hidden>,
@@ -58,7 +60,7 @@ impl Plan {
         let runaway = lines.runaway;
         let cut_short = lines.cut_short;
         let (tasks, outline, unread) = reader.finish();
-        Ok(Plan { text, dialect, tasks, outline, unclosed, runaway, cut_short, unread })
+        Ok(Plan { text, dialect, tasks: tasks.into(), outline, unclosed, runaway, cut_short, unread })
     }
 
     /// Fails if tasks may be out of sight, in which case nothing can be called finished.
@@ -71,6 +73,10 @@ impl Plan {
                 .hint("write it as `- [ ] Do this`")),
             None => Ok(()),
         }
+    }
+
+    pub fn into_tasks(self) -> Vec<Task> {
+        Arc::unwrap_or_clone(self.tasks)
     }
 
     pub fn get(&self, id: &str) -> Option<&Task> {

@@ -114,7 +114,7 @@ impl Plan {
         if let Some(hidden) = self.cut_short {
             let added = text.len() - self.text.len();
             let old = self.tasks.iter().map(|task| task.layout.block.start);
-            let new = self.with_text(text.clone())?.tasks.into_iter().map(|task| task.layout.block.start);
+            let new = self.with_text(text.clone())?.into_tasks().into_iter().map(|task| task.layout.block.start);
             let (own, others): (Vec<usize>, Vec<usize>) = new.partition(|start| (at..at + added).contains(start));
             if own.is_empty() || !old.map(|start| if start < at { start } else { start + added }).eq(others) {
                 return Err(hidden.error("would hide other tasks once this one is added"));

@@ -149,7 +149,7 @@ proptest! {
 #[test]
 fn derived_ids_never_change() {
     let ids: Vec<String> =
-        parse("- [ ] auth\n- [x] auth\n- [ ] 日本語\n").tasks.into_iter().map(|task| task.id).collect();
+        parse("- [ ] auth\n- [x] auth\n- [ ] 日本語\n").into_tasks().into_iter().map(|task| task.id).collect();
     assert_eq!(ids, ["tb4ce91", "tec484b", "t5f98e2"]);
 }
 

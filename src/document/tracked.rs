@@ -80,7 +80,7 @@ pub fn sync(plan: &Plan, archives: &[Plan], source: &str, tasks: &[NewTask], sta
     let key = |task: &NewTask| format!("{source}/{}", task.id.as_deref().unwrap_or_default());
     let twins = twins(plan, archives, tasks, key);
     let mut taken: HashSet<String> =
-        [plan].into_iter().chain(archives).flat_map(|plan| &plan.tasks).map(|task| task.id.clone()).collect();
+        [plan].into_iter().chain(archives).flat_map(|plan| plan.tasks.iter()).map(|task| task.id.clone()).collect();
     let mut ids = HashMap::new();
     for (id, twin) in tasks.iter().zip(&twins).filter_map(|(task, twin)| Some((task.id.as_ref()?, twin))) {
         let mut series = std::iter::once(id.clone()).chain((2..).map(|number| format!("{id}-{number}")));
@@ -119,7 +119,7 @@ fn twins<'a>(
 ) -> Vec<Option<Twin<'a>>> {
     let (mut tagged, mut untagged) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
     for (own, is_archived) in archives.iter().map(|archive| (archive, true)).chain([(plan, false)]) {
-        for task in &own.tasks {
+        for task in own.tasks.iter() {
             match own.tag(task, TAG).and_then(|value| value.rsplit_once('@')) {
                 Some((key, seen)) => {
                     _ = tagged.insert(key, Twin { task, seen: Some(Seen::read(seen)), is_archived })

@@ -72,7 +72,7 @@ impl Project<'_> {
     /// Finished tasks and superseded entries describe how things were.
     fn past_ranges(&self, page: &Page) -> Vec<Range<usize>> {
         if page.path == self.store.plan {
-            let tasks = Plan::parse(page.text.clone()).unwrap_or_default().tasks.into_iter();
+            let tasks = Plan::parse(page.text.clone()).unwrap_or_default().into_tasks().into_iter();
             return tasks
                 .filter(|task| task.state.is_finished())
                 .map(|task| task.layout.block.start..task.layout.own_end)

@@ -179,7 +179,7 @@ impl Draft {
             let mut applied = Vec::new();
             let plan = store.parse_plan(transaction.read(&store.plan)?.unwrap_or_default().to_string())?;
             let mut taken: HashSet<String> =
-                plan.tasks.into_iter().chain(store.archived_tasks()?).map(|task| task.id).collect();
+                plan.into_tasks().into_iter().chain(store.archived_tasks()?).map(|task| task.id).collect();
             for task in &self.tasks {
                 // Only links to earlier tasks are kept, so the draft cannot hold a cycle.
                 let link = |id: &String| written.get(id.as_str()).cloned();

@@ -194,7 +194,7 @@ fn load(store: &Store, kind: Kind) -> Vec<Result<Source>> {
                     finished: t.state.is_finished(),
                     ..Item::new(t.id, t.title, t.line, t.layout.block.start..t.layout.own_end)
                 };
-                Ok((plan.text, plan.tasks.into_iter().map(item).collect()))
+                Ok((plan.text.clone(), plan.into_tasks().into_iter().map(item).collect()))
             },
         ),
         Kind::Section => each(other_documents(store), &|path, text| {

@@ -89,7 +89,7 @@ impl Fleet {
         });
         Ok(Fleet {
             remote: board.remote.name.clone(),
-            counts: Counts::of(&plan.tasks),
+            counts: Counts::of(plan.tasks.iter()),
             spend: machines.iter().fold(Spend::default(), |sum, machine| sum.plus(machine.spend)),
             leases: leases.collect(),
             tasks: tasks(&plan, &machines),

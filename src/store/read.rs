@@ -165,7 +165,7 @@ impl Store {
     }
 
     pub fn archived_tasks(&self) -> Result<Vec<Task>> {
-        let tasks = self.archived_plans()?.into_iter().flat_map(|plan| plan.tasks);
+        let tasks = self.archived_plans()?.into_iter().flat_map(Plan::into_tasks);
         Ok(tasks.filter(|task| task.state.is_finished()).collect())
     }
 

@@ -95,7 +95,7 @@ impl<'a> NewTasks<'a> {
             known,
             taken: HashMap::new(),
             ids: plan.tasks.iter().map(|task| task.id.clone()).collect(),
-            archived_ids: archives.iter().flat_map(|archive| &archive.tasks).map(|task| &*task.id).collect(),
+            archived_ids: archives.iter().flat_map(|archive| archive.tasks.iter()).map(|task| &*task.id).collect(),
             added: Vec::new(),
         }
     }

@@ -113,7 +113,7 @@ proptest! {
         let plan = Plan::parse(merged.text).unwrap();
         // A task that was both reworded and moved may come out twice, once under each wording.
         let mut found = BTreeSet::new();
-        for task in &plan.tasks {
+        for task in plan.tasks.iter() {
             let state = [State::Done, State::Blocked].contains(&task.state).then(|| task.state.name());
             let facts = state.into_iter().chain(task.notes.iter().map(|note| &*note.text));
             found.extend(facts.map(|fact| (plan.tag(task, "area").unwrap(), fact)));

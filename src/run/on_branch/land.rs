@@ -156,7 +156,7 @@ impl Lander<'_> {
         let Source { git, shared, settings, .. } = &**self.source;
         let plan = |tree| settings.store.parse_plan(git.text_at(tree, &shared.plan)?.unwrap_or_default());
         let (before, after) = (plan(before)?, plan(after)?);
-        let mut tasks = after.tasks.clone();
+        let mut tasks = after.tasks.to_vec();
         tasks.retain(|task| {
             matches!(task.state, State::Done | State::Review)
                 && before.get(&task.id).is_none_or(|old| old.state != task.state)

@@ -43,7 +43,7 @@ impl Reconciler<'_> {
         let steps = self.assigned.and_then(|id| self.before.work_of(id)).into_iter().flat_map(Work::boxes);
         let steps: Vec<&str> = steps.filter(|step| !step.state.is_worked()).map(|step| &*step.id).collect();
         let mut ticked: Vec<&Task> = Vec::new();
-        for task in &now.tasks {
+        for task in now.tasks.iter() {
             let before = earlier.get(task.id.as_str()).copied();
             let was = before.map_or(State::Open, |before| before.state);
             let name = excerpt(&task.title, 80);
@@ -224,7 +224,7 @@ fn show(command: Option<&str>) -> String {
 /// Box lines are accounted for by their ids, and finished tasks may have been archived.
 pub fn has_lost_lines(before: &Plan, now: &Plan) -> bool {
     let mut kept: HashSet<&str> = now.text.lines().map(str::trim).chain([""]).collect();
-    for task in &before.tasks {
+    for task in before.tasks.iter() {
         let lines = before.own_text(task).lines().map(str::trim);
         kept.extend(lines.take(if task.state.is_finished() { usize::MAX } else { 1 }));
     }
