@@ -30,6 +30,7 @@ mod run_worktrees;
 mod runners;
 mod sharing;
 mod store;
+mod stored;
 mod support;
 mod sweep;
 mod tasks;

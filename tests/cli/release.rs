@@ -142,54 +142,6 @@ fn imports_inside_the_runner_point_down_too() {
 }
 
 #[test]
-fn format_1_opens_whole() {
-    let project = Project::empty();
-    let fixture = in_repository("tests/fixtures/format-1");
-    project
-        .sh(&format!(
-            "git init -q && cp -R '{0}/context' .context && cp -R '{0}/git-ctx' .git/ctx && cp '{0}/loop.log' .",
-            fixture.display()
-        ))
-        .ok();
-    assert_eq!(
-        project.states(),
-        ["Send invoices #1=done", "Pick a tax rate=blocked", "Fax=skipped", "Reopened=open"]
-    );
-    let tasks = project.ctx("task list --all --json").ok().list();
-    assert_eq!(
-        (&tasks[0]["check"], &tasks[0]["after"][0], &tasks[0]["priority"], &tasks[3]["id"]),
-        (&"test -f invoices.txt".into(), &"schema".into(), &"high".into(), &"t80018b".into())
-    );
-    assert_eq!(project.ctx("decision list --all --json").ok().column("title"), ["Use cents", "Use floats"]);
-    assert_eq!(
-        (project.titles("learning"), project.titles("convention")),
-        (vec!["From the log".into()], vec!["Use tabs".into()])
-    );
-    project.ctx("show schema").ok().says("archive/");
-    project.ctx("run --dry-run").ok().says("9 iterations").says("test ! -f bad").says("Which rate?");
-
-    let journal = project.sh("cat .git/ctx/runs/*/journal.jsonl").ok().json_lines();
-    let report = project.ctx("report --json").ok().json();
-    assert_eq!(
-        (&report["outcome"], &report["cost_usd"], &report["rescued_by_retry"]["count"]),
-        (&"blocked".into(), &0.75.into(), &1.into())
-    );
-    assert_eq!(
-        report["iterations"].as_array().unwrap().len(),
-        journal.iter().filter(|event| event["event"] == "iteration_started").count()
-    );
-    assert_eq!(
-        (&report["tasks"][0]["verified_by"], &report["tasks"][0]["files"][0]["path"]),
-        (&serde_json::json!(["gate", "check"]), &"invoices.txt".into())
-    );
-    assert!(report["shelved"][0]["ref"].is_string());
-
-    project.append("loop.log", &tag("learning", "New"));
-    assert_eq!(project.ctx("watch --once --log loop.log").ok().stdout.lines().count(), 1);
-    assert_eq!(project.states()[3], "Reopened=open");
-}
-
-#[test]
 #[ignore = "needs actionlint"]
 fn lint_workflows() {
     let workflows =
