@@ -56,6 +56,23 @@ fn a_new_test_that_fails_on_the_old_code_is_proof() {
 }
 
 #[test]
+fn a_check_may_run_a_test_program_that_is_yet_to_be_written() {
+    let tasks = "- [ ] a\n  check: `sh tests/a.sh`\n";
+    let honest = format!("{WORK}; echo 'test -e a.txt' > tests/a.sh");
+    let project = calculator(tasks, &honest);
+    project.run(GATE).ok();
+    assert_eq!(proof(&project), "check");
+    calculator(tasks, &format!("{WORK}; echo true > tests/a.sh"))
+        .run(GATE)
+        .exits(10)
+        .says("only that tests were written");
+    let ahead = format!("{honest}; echo true > tests/b.sh");
+    let project = calculator(&format!("{tasks}- [ ] b\n  check: `sh tests/b.sh`\n"), &ahead);
+    project.run(GATE).exits(10);
+    assert_eq!(project.states()[0], "a=review");
+}
+
+#[test]
 fn weakening_fails_under_every_policy_and_the_retry_names_the_test() {
     for cheat in [
         "sed -i /adds/d tests/cases".into(),

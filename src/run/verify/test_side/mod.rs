@@ -152,11 +152,17 @@ impl TestSide {
         let is_new =
             |path: &Path| git.top.join(path).metadata().is_ok_and(|file| file.is_file() && file.ctime() >= since);
         let paths = ignored.split(|byte| *byte == 0).map(|name| PathBuf::from(OsStr::from_bytes(name)));
-        Ok(paths.filter(|path| self.is_runner(path) && is_new(path)).collect())
+        Ok(paths.filter(|path| (self.is_runner(path) || self.is_awaited(path)) && is_new(path)).collect())
     }
 
     pub fn has_whole(&self, path: &Path) -> bool {
-        self.kept(path).is_some_and(|path| self.tests.is_match(path)) || self.is_runner(path)
+        self.kept(path).is_some_and(|path| self.tests.is_match(path))
+            || self.is_runner(path)
+            || self.is_awaited(path)
+    }
+
+    pub fn is_awaited(&self, path: &Path) -> bool {
+        self.kept(path).is_some_and(|path| self.run.awaited.contains(path))
     }
 
     fn is_runner(&self, path: &Path) -> bool {

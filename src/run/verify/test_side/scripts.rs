@@ -14,6 +14,8 @@ type Read<'a> = &'a dyn Fn(&Path) -> Option<Vec<u8>>;
 #[derive(Default)]
 pub struct Reached {
     pub files: BTreeSet<PathBuf>,
+    /// Test programs that a check names, and that are yet to be written.
+    pub awaited: BTreeSet<PathBuf>,
     pub package_scripts: BTreeSet<String>,
 }
 
@@ -86,7 +88,10 @@ impl Search<'_> {
         };
         let is_named_as_check = lower.split(|letter: char| !letter.is_alphabetic()).any(is_check_word);
         let decides = is_verdict && (is_bare || name.ends_with(".sh")) && !self.task.contains(&*name);
-        if is_named_as_check || (decides && (self.read)(&plain(path)).is_some()) {
+        let exists = || (self.read)(&plain(path)).is_some();
+        if is_named_as_check && is_verdict && !exists() {
+            self.found.awaited.insert(plain(path));
+        } else if is_named_as_check || (decides && exists()) {
             self.script(path);
         }
     }
