@@ -1,5 +1,6 @@
 //! The variables that a job in a sandbox does not inherit.
 
+use std::ffi::OsString;
 use std::process::Command;
 
 use crate::document::secret;
@@ -35,15 +36,19 @@ const SERVICES: [&str; 11] = [
     "SSH_ASKPASS",
 ];
 
-pub fn withhold(command: &mut Command, allowed: &[String]) {
-    for (name, value) in std::env::vars_os() {
-        let (text, value) = (name.to_string_lossy(), value.to_string_lossy());
+pub fn hidden(allowed: &[String]) -> impl Iterator<Item = OsString> {
+    std::env::vars_os().filter_map(|(name, value)| {
+        let text = name.to_string_lossy();
         let is_allowed =
             |pattern: &String| pattern.strip_suffix('*').map_or(*pattern == text, |start| text.starts_with(start));
-        if allowed.iter().any(is_allowed) || !is_secret(&text.to_uppercase(), &value) {
-            continue;
-        }
-        if text.starts_with("GIT_CONFIG_VALUE_") {
+        (!allowed.iter().any(is_allowed) && is_secret(&text.to_uppercase(), &value.to_string_lossy()))
+            .then_some(name)
+    })
+}
+
+pub fn withhold(command: &mut Command, allowed: &[String]) {
+    for name in hidden(allowed) {
+        if name.to_string_lossy().starts_with("GIT_CONFIG_VALUE_") {
             // git refuses to start if one of these is missing.
             command.env(&name, "");
         } else {

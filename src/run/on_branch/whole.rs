@@ -9,7 +9,7 @@ use super::worktree::Worktree;
 use crate::error::{Error, Result};
 use crate::git::{Status, diff};
 use crate::journal::{Check, Event, Verifier};
-use crate::process::{Flow, ProcessEvent};
+use crate::process::{Flow, ProcessEvent, secrets};
 use crate::run::context::Context;
 use crate::run::integrate::{self, message};
 use crate::run::policy::{Closed, TaskRun};
@@ -59,13 +59,13 @@ fn require_same_as_owners(
         lacking(source, worktree)?,
         failure.with_last_words()
     );
-    let more = context
-        .settings
-        .confinement
-        .as_ref()
-        .map_or("", |_| "; it may also need --sandbox-write, --sandbox-read or --sandbox-env");
-    Err(Error::environment(message)
-        .hint(format!("install what it needs with --setup, or name the files to copy in .worktreeinclude{more}")))
+    let mut hint = "install what it needs with --setup, or name the files to copy in .worktreeinclude".to_owned();
+    if let Some(sandbox) = &context.settings.confinement {
+        hint.push_str("; it may also need --sandbox-write, --sandbox-read or --sandbox-env");
+        let hidden = some_paths(secrets::hidden(&sandbox.variables).map(PathBuf::from), 12);
+        hint.extend((!hidden.is_empty()).then(|| format!(". The sandbox hides the variables {hidden}")));
+    }
+    Err(Error::environment(message).hint(hint))
 }
 
 fn lacking(source: &Source, worktree: &Worktree) -> Result<String> {
