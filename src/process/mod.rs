@@ -151,6 +151,8 @@ impl Job {
     /// Runs to the end. The end of the process and the end of its output are separate events, and only the
     /// first is waited for without a deadline.
     pub fn run(&self, observe: &mut dyn FnMut(ProcessEvent) -> Flow) -> Result<Ending> {
+        let hooks = self.sandbox.as_ref().and_then(|sandbox| sandbox.hooks.as_ref());
+        hooks.map_or(Ok(()), |hooks| hooks.before_job())?;
         let mark = tree::new_mark(&self.owner);
         // Bounded, so that a flood of output waits in the pipe and not in our memory.
         let (sender, messages) = sync_channel(16);
@@ -186,7 +188,7 @@ impl Job {
             deadline = deadline.max(child.last_output + DRAIN);
         }
         log::debug!("{} {}", roots.job.pid, ending.describe(self));
-        self.sandbox.iter().flat_map(|sandbox| &sandbox.cleanup).try_for_each(|cleanup| cleanup.run())?;
+        hooks.map_or(Ok(()), |hooks| hooks.after_job())?;
         Ok(ending)
     }
 

@@ -24,9 +24,11 @@ pub enum Access {
     Copied,
 }
 
-/// What must be done after each job, before anything outside touches what it could write.
-pub trait Cleanup: std::fmt::Debug + Send + Sync {
-    fn run(&self) -> Result<()>;
+/// What must be done around each job.
+pub trait Hooks: std::fmt::Debug + Send + Sync {
+    fn before_job(&self) -> Result<()>;
+    /// Before anything outside touches what it could write.
+    fn after_job(&self) -> Result<()>;
 }
 
 /// All that is not named is read-only.
@@ -39,7 +41,7 @@ pub struct Sandbox {
     /// Variables that are let in though they look like secrets. A `*` at the end stands for anything.
     pub variables: Vec<String>,
     pub is_offline: bool,
-    pub cleanup: Option<Arc<dyn Cleanup>>,
+    pub hooks: Option<Arc<dyn Hooks>>,
 }
 
 impl Sandbox {

@@ -175,6 +175,42 @@ fn nothing_that_is_left_in_the_worktree_is_run_or_followed_outside() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
+fn git_works_outside_while_an_agent_has_committed_and_staged() {
+    let agent = r#"echo 1 > one; git add one; git commit -qm own; echo 2 > two; git add two
+        touch "$OUT/extra/holding"; until [ -e "$OUT/extra/go" ]; do sleep 0.05; done"#;
+    let project = confined("- [ ] a\n", agent);
+    project.write("../extra/file", "");
+    let run = project.spawn("run --agent-cmd agent --branch night --sandbox-write ../extra");
+    project.await_file("../extra/holding");
+    project.sh("git log --all && git fsck && git fetch . main && git gc").ok();
+    project.write("../extra/go", "");
+    run.wait().ok();
+    assert_eq!(project.git("show night:one night:two"), "1\n2");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_owners_links_stay() {
+    let project = confined("- [ ] a\n", "");
+    project.write("../team.md", "Ours\n");
+    project.sh("ln -s \"$OUT/team.md\" .context/TEAM.md && ln -s ../../team.md .context/NEAR.md").ok();
+    project.commit();
+    project.sh(RUN).ok();
+    project.git("show night:.context/TEAM.md night:.context/NEAR.md");
+    project.sh("git switch -q night && ln -s /nowhere .context/NEW.md && ctx add task b").ok();
+    project.commit();
+    project.sh(&format!("git switch -q main && {RUN}")).exits(1).says(".context/NEW.md leads out of the project");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_gate_that_fails_only_inside_names_the_hidden_variables() {
+    let run = format!("DATABASE_URL=pg://a:b@h/d {RUN} --gate 'test -n \"$DATABASE_URL\"'");
+    confined("- [ ] a\n", "").sh(&run).exits(1).says("hides the variables DATABASE_URL");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn a_judge_cannot_write_and_land_runs_the_gate_inside_too() {
     let project = confined("- [ ] a\n", "");
     project.script(

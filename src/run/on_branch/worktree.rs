@@ -15,7 +15,7 @@ use crate::document::merge::{Contents, merge};
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, TreeId, diff, submodule, worktree};
 use crate::journal::{RunDir, TaskId, run_refs};
-use crate::process::sandbox::Cleanup;
+use crate::process::sandbox::Hooks;
 use crate::run::checkout::memory_guard::{self, MemoryGuard};
 use crate::run::checkout::{Checkout, Head, Scanner, swap};
 use crate::run::context::Context;
@@ -81,7 +81,7 @@ impl Worktree {
         let git = worktree::open(&source.git, path)?;
         let settings = source.settings.in_work_tree(&source.git, &git);
         if settings.sandbox_options().is_on() {
-            Sweep::of(&settings, &git, &run).run()?;
+            Sweep::of(&settings, (&git, &source.git), &run).after_job()?;
         }
         git.clear_stale_locks()?;
         swap::restore(&git, &run.path.join("shelved/trial"))?;

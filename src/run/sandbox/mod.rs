@@ -1,6 +1,7 @@
 //! What the jobs in one worktree may reach. `docs/sandbox.md` says the same for users.
 
 mod home;
+mod own_dir;
 mod sweep;
 
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ use crate::process::{Ending, Flow, Job, ProcessEvent, Program, secrets, shell};
 use crate::store::config::SandboxOptions;
 use crate::store::{SAVED, file};
 use crate::text::excerpt;
+use own_dir::{OwnDir, READ_ONLY};
 
 /// Each is a mount. Any further ones are guarded as they are without a sandbox.
 const MOST_PROTECTED: usize = 300;
@@ -112,7 +114,7 @@ pub fn of_worktree<'a>(
     // A command that replaces a document first saves a copy. The old version is in git anyway.
     let saved = owners.own_dir().join("ctx").join(SAVED);
     file::create_dir(&saved).map(|()| sandbox.set(saved, Access::Hidden))?;
-    sandbox.cleanup = Some(Arc::new(Sweep::of(settings, git, run)));
+    sandbox.hooks = Some(Arc::new(Sweep::of(settings, (git, owners), run)));
     Ok(Some(sandbox))
 }
 
@@ -124,7 +126,7 @@ fn confine_git(sandbox: &mut Sandbox, git: &Git, run: &RunDir) -> Result<()> {
     sandbox.set(common.join("lfs"), Access::Write);
     file::append(&own.join("config.worktree"), "")?;
     ["modules", "ctx"].iter().try_for_each(|name| file::create_dir(&own.join(name)))?;
-    for name in ["commondir", "gitdir", "config.worktree", "modules", "ctx"] {
+    for name in READ_ONLY {
         sandbox.set(own.join(name), Access::Read);
     }
     sandbox.set(git.top.join(".git"), Access::Read);
@@ -132,6 +134,7 @@ fn confine_git(sandbox: &mut Sandbox, git: &Git, run: &RunDir) -> Result<()> {
         sandbox.set(common.join("objects"), Access::Write);
         return Ok(());
     }
+    sandbox.set(own, Access::WriteTo(OwnDir::of(git, run).copy));
     // New objects go to a folder of their own, so that no job can damage the repository's.
     let objects = sweep::new_objects(run);
     file::write_state(&objects.join("info/alternates"), format!("{SHARED_OBJECTS}\n").as_bytes())?;

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::error::{During, Result};
+use super::own_dir::OwnDir;
+use crate::error::{During, Error, Result};
 use crate::git::Git;
 use crate::journal::RunDir;
-use crate::process::sandbox::Cleanup;
+use crate::process::sandbox::Hooks;
 use crate::run::settings::Settings;
 use crate::store::{MEMORY, file};
 
@@ -21,7 +22,12 @@ pub struct Sweep {
     git: Git,
     /// The context folder and the task file, which ctx reads and writes.
     memory: [PathBuf; 2],
+    /// The top of the owner's checkout.
+    owners: PathBuf,
     objects: PathBuf,
+    own_dir: OwnDir,
+    /// A wrapper cannot show one folder in another's place.
+    has_wrapper: bool,
 }
 
 /// Where a worktree's jobs put the git objects that they make.
@@ -30,9 +36,15 @@ pub fn new_objects(run: &RunDir) -> PathBuf {
 }
 
 impl Sweep {
-    pub fn of(settings: &Settings, git: &Git, run: &RunDir) -> Sweep {
-        let memory = [settings.store.dir.clone(), settings.store.plan.clone()];
-        Sweep { git: git.clone(), memory, objects: new_objects(run) }
+    pub fn of(settings: &Settings, (git, owners): (&Git, &Git), run: &RunDir) -> Sweep {
+        Sweep {
+            git: git.clone(),
+            memory: [settings.store.dir.clone(), settings.store.plan.clone()],
+            owners: owners.top.clone(),
+            objects: new_objects(run),
+            own_dir: OwnDir::of(git, run),
+            has_wrapper: settings.sandbox_options().sandbox_cmd.is_some(),
+        }
     }
 
     /// A link could lead ctx to any file of the owner's, and a pipe would keep it waiting.
@@ -41,10 +53,11 @@ impl Sweep {
             self.memory.iter().flat_map(|path| path.ancestors()).filter(|path| path.starts_with(&self.git.top));
         let mut paths: Vec<PathBuf> = ways.map(Path::to_owned).collect();
         paths.sort();
-        let folders = MEMORY
-            .iter()
-            .map(|name| self.memory[0].join(name))
-            .chain([self.git.own_dir().into(), self.objects.clone()]);
+        let folders = MEMORY.iter().map(|name| self.memory[0].join(name)).chain([if self.has_wrapper {
+            self.git.own_dir().into()
+        } else {
+            self.objects.clone()
+        }]);
         let is_read_only =
             |path: &Path| ["ctx", "modules"].iter().any(|name| path == self.git.own_dir().join(name));
         paths.iter().try_for_each(|path| remove_unless_plain(path))?;
@@ -55,12 +68,23 @@ impl Sweep {
                 .flatten()
                 .try_for_each(|entry| remove_unless_plain(entry.path()))?;
         }
-        // Other documents may be links of the owner's, as long as they stay in the project.
-        let others = WalkDir::new(&self.memory[0]).into_iter().flatten().map(walkdir::DirEntry::into_path);
-        let mut leading_out = others.filter(|path| {
-            !path.canonicalize().is_ok_and(|end| end.starts_with(&self.git.top) && (end.is_file() || end.is_dir()))
-        });
-        leading_out.try_for_each(|path| remove_unless_plain(&path))
+        self.stray_links().try_for_each(|path| remove_unless_plain(&path))
+    }
+
+    /// Other documents may be links, if they stay in the project or the owner's checkout has them too.
+    fn stray_links(&self) -> impl Iterator<Item = PathBuf> {
+        let is_harmless = |path: &Path| {
+            let (end, owners) =
+                (path.canonicalize().ok(), self.git.relative(path).map(|path| self.owners.join(path)));
+            let is_owners = |owners: PathBuf| {
+                path.read_link().is_ok_and(|target| owners.read_link().ok() == Some(target))
+                    && (end.is_none() || end == owners.canonicalize().ok())
+            };
+            end.as_ref().is_some_and(|end| end.starts_with(&self.git.top) && (end.is_file() || end.is_dir()))
+                || owners.is_some_and(is_owners)
+        };
+        let paths = WalkDir::new(&self.memory[0]).into_iter().flatten().map(walkdir::DirEntry::into_path);
+        paths.filter(move |path| !is_harmless(path))
     }
 
     /// git runs what the config of an inner repository names, even for `git status` in the outer one.
@@ -117,11 +141,22 @@ impl Sweep {
     }
 }
 
-impl Cleanup for Sweep {
-    fn run(&self) -> Result<()> {
+impl Hooks for Sweep {
+    fn before_job(&self) -> Result<()> {
+        if let Some(link) = self.stray_links().next() {
+            let name = self.git.relative(&link).unwrap_or(link);
+            let problem =
+                format!("{} leads out of the project, and your checkout has no such link", name.display());
+            return Err(Error::environment(problem).hint("make the same link there, or remove it from the branch"));
+        }
+        if self.has_wrapper { Ok(()) } else { self.own_dir.lend() }
+    }
+
+    fn after_job(&self) -> Result<()> {
         self.remove_links()?;
         self.disarm_repositories()?;
-        self.take_objects()
+        self.take_objects()?;
+        self.own_dir.take_back()
     }
 }
 
