@@ -45,7 +45,11 @@ pub fn merge(base: Option<&str>, ours: &str, theirs: &str) -> Merged {
                 .position(|other| other == state)
         };
         let only_change = changed_side(base.as_ref().map(|base| &base.state), &ours.state, &theirs.state).copied();
-        let state = only_change.or([ours.state, theirs.state].into_iter().max_by_key(rank))?;
+        let states = [ours.state, theirs.state].into_iter();
+        // Both sides have ruled on one review, and a rejection outweighs an approval.
+        let was_in_review = base.as_ref().is_some_and(|base| base.state == State::Review);
+        let state =
+            only_change.or(if was_in_review { states.min_by_key(rank) } else { states.max_by_key(rank) })?;
         // A tick says nothing of a check that its side has not seen.
         let is_unchecked = |done: &Parts, other: &Parts| {
             done.state == State::Done
