@@ -82,4 +82,18 @@ impl<'a> Work<'a> {
     pub fn command(self) -> Option<String> {
         all_of([self.gate(), self.check()].iter().flatten().map(String::as_str))
     }
+
+    /// A digest of what it asks for: its titles and details, without notes and checks.
+    pub fn wording(self) -> u64 {
+        let mut words = Vec::new();
+        for task in self.boxes() {
+            let is_detail = |line: &&str| {
+                !task.check.as_ref().is_some_and(|check| line.contains(check))
+                    && !task.notes.iter().any(|note| line.contains(&note.date) || note.text.contains(line))
+            };
+            let lines = self.plan.own_text(task).lines().skip(1).map(str::trim).filter(|line| !line.is_empty());
+            words.extend([&*task.title].into_iter().chain(lines.filter(is_detail)));
+        }
+        crate::text::hash(words.join("\n").as_bytes())
+    }
 }

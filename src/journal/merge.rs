@@ -17,6 +17,8 @@ pub struct Candidate {
     pub gate_passed: bool,
     /// A digest of the memory that was on disk as it passed.
     pub memory: u64,
+    /// A digest of the task as its agent had it.
+    pub wording: Option<u64>,
     /// Tests that pass with it, and did not without it.
     pub new_tests: Vec<String>,
     /// The task's check, if it passed.

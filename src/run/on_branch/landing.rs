@@ -95,8 +95,9 @@ fn outcome(context: &Context, plan: &Plan, passed: &Passed) -> Option<(Assessmen
     match (in_file.state, candidate.end.clone(), review) {
         (State::Blocked | State::Skipped | State::Review, ..) => None,
         (State::Done, ..) => unclosed(Verdict::Withdrawn),
-        // Another agent may have added a subtask.
+        // Another agent may have added a subtask, or a person may have asked for more.
         _ if plan.work(in_file).blocked_box().is_some()
+            || candidate.wording.is_some_and(|wording| wording != plan.work(in_file).wording())
             || plan.work(in_file).subtasks().any(|subtask| !subtask.state.is_worked()) =>
         {
             unclosed(Verdict::Progress)

@@ -5,6 +5,7 @@ use super::worktree::Worktree;
 use crate::branch::memory;
 use crate::document::queue::Queue;
 use crate::document::task::State;
+use crate::document::work::Work;
 use crate::error::Result;
 use crate::git::Index;
 use crate::journal::{Assessment, Candidate, Event, SETTLED_ELSEWHERE, Shelf, TaskEnd, TaskId, Verdict, Verifier};
@@ -153,6 +154,7 @@ fn candidate(
         review: attempt.evidence.review.clone().filter(|_| attempt.assignment.task.id == TaskId::Until),
         is_verified_alone: attempt.evidence.is_bent || attempt.evidence.changes_runner,
         memory: 0,
+        wording: worktree.workspace.tasks.plan().work_of(&attempt.assignment.task.id).map(Work::wording),
         message,
         end,
     })

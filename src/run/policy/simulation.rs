@@ -182,6 +182,7 @@ impl World {
         } else {
             self.candidates.insert(id.clone(), work);
             Event::Queued(Box::new(Candidate {
+                wording: None,
                 shelf: Shelf::new(String::new(), CommitId::default()),
                 assessment: Assessment { unverified: false, ..verdict(Verdict::Done, None) },
                 end: Some(TaskEnd::new(id, "", State::Done)),
