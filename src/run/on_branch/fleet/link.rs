@@ -12,6 +12,7 @@ use crate::run::events::Events;
 
 /// Failures for less than this are not worth a word: two pushes at once can lock each other out.
 const MOMENT: Duration = Duration::from_secs(1);
+const NO_REPOSITORY: &str = "does not appear to be a git repository";
 
 pub struct Link {
     pub board: Board,
@@ -20,13 +21,22 @@ pub struct Link {
     outage_wait: Duration,
     longest_pause: Duration,
     control: Control,
+    has_answered: bool,
     /// When the calls began to fail, and whether the owner has been told.
     outage: Option<(Instant, bool)>,
 }
 
 impl Link {
     pub fn new(board: Board, control: Control, outage_wait: Duration, longest_pause: Duration) -> Link {
-        Link { board, up_since: Instant::now(), outage_wait, longest_pause, control, outage: None }
+        Link {
+            board,
+            up_since: Instant::now(),
+            outage_wait,
+            longest_pause,
+            control,
+            has_answered: false,
+            outage: None,
+        }
     }
 
     pub fn fetch(&mut self, events: &Events) -> Result<()> {
@@ -73,12 +83,15 @@ impl Link {
             let began = Instant::now();
             let why = match call(&mut self.board) {
                 Ok(answer) => {
+                    self.has_answered = true;
                     if let Some((since, true)) = self.outage.take() {
                         self.up_since = Instant::now();
                         events.info(format!("{name} answers again, after {}", clock::span(since.elapsed())));
                     }
                     return Ok(answer);
                 }
+                // A folder that was there a moment ago is on a disk or a share that is away.
+                Err(RemoteError::Refused(why)) if self.has_answered && why.contains(NO_REPOSITORY) => why,
                 Err(RemoteError::Refused(why)) => {
                     let hint = format!(
                         "no work is lost. A run must be able to fetch and push {} and refs/ctx-fleet/ with no prompt; mend that, then run again",
