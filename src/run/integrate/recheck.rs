@@ -51,9 +51,17 @@ pub fn recheck(
                 None => return Ok(None),
             }
         }
-        let since = closed
-            .get(failing)
-            .map_or("the last task was closed".into(), |task| format!("\"{}\" ({})", task.title, &*task.id));
+        let mut since = "the last task was closed".to_owned();
+        if let Some(task) = closed.get(failing) {
+            since = format!("\"{}\" ({})", task.title, &*task.id);
+            // A person may have committed in between.
+            let parent = trials.checkout.git().commit_named(&format!("{}^", task.commit))?;
+            if let Some(parent) = parent.filter(|parent| *parent != closed[passing].commit) {
+                let what = format!("the commit before {}", &*task.id);
+                let Some(check) = trials.run(&parent, &what, (Verifier::Check, &command))? else { return Ok(None) };
+                since.insert_str(0, if check.passed { "" } else { "a commit before that of " });
+            }
+        }
         let why = format!("its check passed when it was closed, and fails since {since}");
         if tasks.transition(&context.events, id, State::Done, State::Review, &[format!("{REVIEW_NOTE}{why}")])? {
             let end = TaskEnd::new(id, title, State::Done).held(Review { why, ..Review::default() });
