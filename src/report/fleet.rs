@@ -104,7 +104,9 @@ impl Fleet {
     /// A total, and then a line for each machine.
     pub fn lines(&self) -> Vec<String> {
         let machine = |machine: &Machine| {
-            let closed = machine.tasks.iter().filter(|task| task.verified_by.is_some()).count();
+            let is_done = |id| self.plan.get(id).is_none_or(|task| task.state == State::Done);
+            let closed =
+                machine.tasks.iter().filter(|task| task.verified_by.is_some() && is_done(&task.id)).count();
             let held = some_of(
                 self.leases.iter().filter(|lease| lease.run == machine.run).map(|lease| excerpt(&lease.title, 60)),
                 8,
@@ -121,7 +123,7 @@ impl Fleet {
                 machine.spend.cost()
             )
         };
-        let total = format!(
+        let mut total = format!(
             "{} on {}: {} of {} tasks finished, {}, cost {}",
             self.branch,
             self.remote,
@@ -130,6 +132,15 @@ impl Fleet {
             count(self.machines.len(), "run"),
             self.spend.cost()
         );
+        // Every box can be ticked while the final checks fail.
+        let unfinished = self.machines.last().filter(|last| last.outcome != Outcome::Converged);
+        if let Some((last, reason)) = unfinished.and_then(|last| Some((last, last.reason.as_ref()?))) {
+            total.push_str(&format!(
+                "; the last run ended as {}: {}",
+                words_of(&last.outcome),
+                excerpt(reason, 200)
+            ));
+        }
         [total].into_iter().chain(self.machines.iter().map(machine)).collect()
     }
 
