@@ -12,6 +12,7 @@ use crate::journal::spend::dollars;
 use crate::journal::summary::Summary;
 use crate::journal::words_of;
 use crate::journal::{Assessment, Event, Finish, Limits, Outcome, Phase, Record, Start, TaskEnd, Verdict};
+use crate::store::review_commands;
 use crate::text::{count, excerpt, some_of, without_tags};
 
 const LABEL_WIDTH: usize = 10;
@@ -264,6 +265,10 @@ fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
         lines.push(match task.state {
             State::Blocked => {
                 line(out::NOTE, "needs you", format!("{title}{reason}\n{}", summary.answer_command(task)))
+            }
+            State::Review => {
+                let commands = review_commands(&task.id, &summary.start.plan_flag).join(", or ");
+                line(out::NOTE, "to review", format!("{title}{reason}\n{commands}"))
             }
             _ => line(out::FAINT, "left", format!("{title}{reason}")),
         });

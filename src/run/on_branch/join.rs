@@ -31,8 +31,9 @@ pub fn merged_tree(
     memory: Memory,
 ) -> Result<Result<TreeId, Failure>> {
     let git = worktree.git().clone();
+    let unrelated = Error::refused("the branch has no history in common with yours");
     let base =
-        git.merge_base(ours, theirs)?.ok_or(Error::refused("the branch has no history in common with yours"))?;
+        git.merge_base(ours, theirs)?.ok_or(unrelated.hint("in a shallow clone, run `git fetch --unshallow`"))?;
     let changed =
         |side| diff::between_trees(&git, &base, side).map(|changes| changes.into_keys().collect::<BTreeSet<_>>());
     let mut on_both_sides = &changed(ours)? & &changed(theirs)?;
