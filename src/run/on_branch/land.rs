@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::crew::QUEUE;
 use super::join;
+use super::settings_change;
 use super::source::Source;
 use super::worktree::Worktree;
 use crate::branch::is_merged;
@@ -129,6 +130,10 @@ impl Lander<'_> {
             let mut checks: Vec<_> =
                 tasks.iter().filter(|task| task.state == State::Done).filter_map(check_of).collect();
             checks.dedup_by(|a, b| a.1 == b.1);
+            let gate = settings_change::new_gate(&source.settings.store, git, [self.head, &commit])?;
+            let about = TaskRun { title: "the gate that the branch sets".into(), ..TaskRun::default() };
+            checks
+                .extend(gate.filter(|gate| source.settings.gate.as_ref() != Some(gate)).map(|gate| (about, gate)));
             join::failure_on(context, worktree, &commit, &checks)?
                 .map_or(Ok((commit, tasks)), |failure| Err(refuse(failure)))
         })?;

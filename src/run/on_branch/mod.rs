@@ -8,6 +8,7 @@ mod join;
 mod land;
 mod landing;
 mod queue;
+mod settings_change;
 mod source;
 mod start;
 mod take_in;

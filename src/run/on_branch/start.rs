@@ -8,7 +8,7 @@ use super::fleet::Fleet;
 use super::hub::Hub;
 use super::source::Source;
 use super::worktree::Worktree;
-use super::{OnBranch, close, take_in};
+use super::{OnBranch, close, settings_change, take_in};
 use crate::branch::is_merged;
 use crate::clock;
 use crate::document::task::Task;
@@ -95,6 +95,7 @@ fn begin(recorder: &mut Recorder, source: &Arc<Source>, branch: &mut Branch, is_
             Some(fleet) => take_in::shared(context, source, branch, &owners, fleet)?,
             None => take_in::owners(context, source, branch, &owners)?,
         }
+        settings_change::require_none_since_fork(source, &branch.name, &branch.ref_name())?;
         Ok(owners)
     })?;
     branches::save(&settings.store, branch)?;

@@ -142,7 +142,14 @@ impl Fleet {
         if board.tip.is_none() {
             // They are of a branch that has been deleted.
             let old = board.notes_under(RUNS).chain(board.notes_under(LEASES));
+            let old = old.chain(board.notes_under(GATE));
             postings.extend(old.map(|(name, _)| board.swap(name.clone(), None)));
+            if !postings.is_empty() {
+                events.warn(format!(
+                    "{} was deleted on {}, and is pushed anew. If it was merged, stop, and pull that first",
+                    board.branch, board.remote.name
+                ));
+            }
         }
         if board.tip.is_none() || board.note(BASE).is_none() {
             postings.push(board.swap(BASE.into(), Some(Note::write(&board.remote.git, &base, &())?)));
@@ -153,8 +160,14 @@ impl Fleet {
 
     /// For once the hub is at the board's tip. `runs` are those of this work tree, and `owners` its own commit.
     pub fn settle_in(&mut self, context: &Context, hub: &Hub, runs: &[String], owners: &CommitId) -> Result<()> {
-        self.leases.abandon(&self.link.board, runs);
-        pull::record(context, &self.link.board, hub, owners)
+        let board = &self.link.board;
+        pull::require_a_gate(context, board)?;
+        let theirs = board.note(GATE).and_then(|note| note.subject::<GateNote>()).map(|note| note.gate);
+        if let Some(gate) = theirs.filter(|gate| context.settings.gate.as_ref() != Some(gate)) {
+            context.events.warn(format!("the last work on {} had another gate: {gate}", board.branch));
+        }
+        self.leases.abandon(board, runs);
+        pull::record(context, board, hub, owners)
     }
 
     /// Between steps: takes in what is new, keeps the leases that are needed, and passes on what others must know.

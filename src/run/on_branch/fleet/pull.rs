@@ -9,7 +9,9 @@ use crate::results::Results;
 use crate::run::context::Context;
 use crate::run::on_branch::crew::QUEUE;
 use crate::run::on_branch::hub::Hub;
+use crate::run::on_branch::settings_change;
 use crate::run::verify;
+use crate::text::shell_word;
 
 /// Brings the hub to the board's tip.
 pub fn branch(context: &Context, board: &Board, hub: &mut Hub) -> Result<()> {
@@ -23,7 +25,17 @@ pub fn branch(context: &Context, board: &Board, hub: &mut Hub) -> Result<()> {
             .hint("yours is whole, and the same command pushes it again; or name another --branch"));
     };
     hub.pull(&context.events, tip)?;
-    record(context, board, hub, &old)
+    record(context, board, hub, &old)?;
+    settings_change::require_none_between(&context.settings.store, &board.remote.git, &board.branch, [&old, tip])?;
+    require_a_gate(context, board)
+}
+
+/// One machine without the gate would land what the others keep out.
+pub fn require_a_gate(context: &Context, board: &Board) -> Result<()> {
+    let theirs = board.note(GATE).and_then(|note| note.subject::<GateNote>());
+    let Some(GateNote { gate, .. }) = theirs.filter(|_| context.settings.gate.is_none()) else { return Ok(()) };
+    Err(Error::environment(format!("other runs on {} have a gate, and this one has none", board.branch))
+        .hint(format!("give it theirs: --gate {}", shell_word(&gate))))
 }
 
 /// Tells the run of the work between `old` and the hub's tip.
