@@ -47,6 +47,15 @@ fn before_landing(project: &Project, body: &str) {
     project.script("../hub.git/hooks/pre-receive", &format!("grep -q ' refs/heads/night$' || exit 0\n{body}"));
 }
 
+/// A person's commit, made in the clone `two` by `edit`.
+fn push_by_hand(project: &Project, edit: &str) {
+    project
+        .sh(&format!(
+            "cd ../two && git fetch -q && git switch -q night && {edit} && git commit -qam mine && git push -q"
+        ))
+        .ok();
+}
+
 /// Only on this machine.
 fn on(machine: &str, line: &str) -> String {
     format!("if [ $CTX_MACHINE = {machine} ]; then {line}; fi")
@@ -241,10 +250,84 @@ fn nothing_is_pushed_without_the_flag_and_a_persons_push_is_taken_in() {
     assert_eq!(project.git("-C ../hub.git for-each-ref --format=%(refname)"), "refs/heads/main");
     let first = start(&project, "project", &format!("{RUN} {NONE_IS_BAD}"));
     project.await_file("../holding");
-    let edit = "echo '- Be brief' >> .context/CONSTITUTION.md && ctx add task c && git commit -qam mine";
-    project.sh(&format!("cd ../two && git fetch -q && git switch -q night && {edit} && git push -q")).ok();
+    push_by_hand(&project, "echo '- Be brief' >> .context/CONSTITUTION.md && ctx add task c");
     project.release(first).ok();
     assert_eq!(landed(&project).len(), 3);
+}
+
+#[test]
+fn a_gate_that_is_set_on_the_branch_is_never_passed_over() {
+    let agent = format!("[ $CTX_TASK != b ] || {{ {HOLD}; }}; {WORK}; {CLAIM}");
+    let project = fleet(&checked(&["a", "b"]), &agent, "two");
+    let first = start(&project, "project", RUN);
+    project.await_file("../holding");
+    push_by_hand(&project, r#"echo 'gate = "test -e b.txt"' >> .context/config.toml"#);
+    project.release(first).exits(1).says("config.toml was changed on night, in gate");
+    run(&project, "project", "").exits(1).says("git checkout night -- .context/config.toml");
+    project.ctx("land").exits(1).says("the gate that the branch sets");
+    project.git("checkout night -- .context/config.toml");
+    run(&project, "project", "").ok();
+    assert_eq!(landed(&project), ["a", "b"]);
+}
+
+#[test]
+fn a_machine_without_the_others_gate_does_not_start() {
+    let project = fleet(&checked(&["a", "b"]), &format!("{WORK}; {CLAIM}"), "two");
+    run(&project, "project", &format!("--task a {NONE_IS_BAD}")).ok();
+    run(&project, "two", "").exits(1).says("this one has none");
+    project.git("clone -q ../hub.git ../stale");
+    run(&project, "two", "--gate true").ok().says("had another gate");
+    project.git("-C ../hub.git branch -D night");
+    run(&project, "stale", "--task a").ok().says("was deleted on origin");
+}
+
+#[test]
+fn a_task_that_is_reworded_under_way_gets_another_agent() {
+    for edit in ["s/] a #/] a and more #/", "s/#id:a.*/&\\n  Do a and more./"] {
+        let project = fleet(&checked(&["a"]), &format!("{HOLD}; {WORK}; {CLAIM}"), "two");
+        let first = start(&project, "project", RUN);
+        project.await_file("../holding");
+        push_by_hand(&project, &format!("sed -i '{edit}' {TASKS}"));
+        project.release(first).ok().never_says("warning");
+        assert!(project.read("../prompt-2").contains("a and more"));
+        assert_eq!(project.calls().len(), 2);
+    }
+}
+
+#[test]
+fn a_rejection_outweighs_an_approval_from_another_clone() {
+    let project = fleet("- [ ] a #id:a\n", &format!("echo $N > a.txt; {CLAIM}"), "two");
+    run(&project, "project", "--require-proof").exits(10);
+    project.ctx("task reject a Wrong").ok();
+    push_by_hand(&project, "ctx task approve a");
+    run(&project, "project", "--require-proof").exits(10);
+    assert!(project.read("../prompt-2").contains("Wrong"));
+}
+
+#[test]
+fn a_remote_folder_that_goes_away_is_waited_for() {
+    let project = fleet(&checked(&["a"]), &format!("{HOLD}; {WORK}; {CLAIM}"), "two");
+    let first = start(&project, "project", RUN);
+    project.await_file("../holding");
+    project.sh("mv ../hub.git ../away.git").ok();
+    first.await_text("trying again");
+    project.sh("mv ../away.git ../hub.git").ok();
+    project.release(first).ok();
+}
+
+#[test]
+fn what_a_person_breaks_is_reported_and_no_task_is_blamed() {
+    let project = fleet(&checked(&["a", "b"]), &format!("{WORK}; {CLAIM}"), "two");
+    run(&project, "project", "--task a").ok();
+    push_by_hand(&project, "rm a.txt");
+    run(&project, "project", "").exits(10).says("fails since a commit before that of \"b\"");
+
+    let project = fleet(&checked(&["a"]), &format!("{WORK}; {CLAIM}"), "two");
+    run(&project, "project", NONE_IS_BAD).ok();
+    push_by_hand(&project, "echo bad >> a.txt");
+    run(&project, "project", NONE_IS_BAD).exits(12);
+    let text = project.ctx("report --markdown").ok().stdout;
+    assert!(text.lines().next().unwrap().contains("the gate"), "{text}");
 }
 
 #[test]
