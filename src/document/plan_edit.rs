@@ -111,8 +111,11 @@ impl Plan {
         let mut splices = Splices::new(&self.text);
         let at = self.splice_in(&mut splices, place, render)?;
         let text = splices.apply();
-        if let Some(hidden) = self.cut_short {
-            let added = text.len() - self.text.len();
+        let added = text.len() - self.text.len();
+        // Only a fence or a comment that is open nearby can change how other lines are read.
+        let near = self.tasks_in(0..at).last().map_or(0, |task| task.layout.block.start);
+        let open_at = |end: usize| unclosed(&text[near..end]).and_then(|_| unclosed(&text[..end]));
+        if let Some(hidden) = self.cut_short.or_else(|| open_at(at)).or_else(|| open_at(at + added)) {
             let old = self.tasks.iter().map(|task| task.layout.block.start);
             let new = self.with_text(text.clone())?.into_tasks().into_iter().map(|task| task.layout.block.start);
             let (own, others): (Vec<usize>, Vec<usize>) = new.partition(|start| (at..at + added).contains(start));

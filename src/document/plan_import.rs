@@ -6,7 +6,7 @@ use super::plan::Plan;
 use super::plan_edit::{Edit, Place};
 use super::plan_restore::restore;
 use super::task::{BLOCKED_NOTE, IMPORTED_CHECK, Priority, State, Task};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::text::comparable;
 
 impl Plan {
@@ -63,6 +63,10 @@ impl Plan {
         {
             plan = plan.with_text(restore(&plan, other, &[task])?)?;
             added += 1;
+        }
+        if plan.tasks.len() != self.tasks.len() + added {
+            return Err(Error::refused("once imported, these tasks would not read as they do now")
+                .hint("look for a code fence or a comment that is not closed, in either file"));
         }
         Ok((plan.text, added))
     }
