@@ -326,7 +326,9 @@ impl Summary {
 
     /// For a run that has ended with work on a branch of its own.
     pub fn command_to_land(&self) -> Option<String> {
-        let has_work = self.start.jobs.is_some() && !self.spans.is_empty() && self.outcome() != Outcome::Running;
+        // One that finds everything finished follows another, which did the work.
+        let has_work = !self.spans.is_empty() || self.outcome() == Outcome::Converged;
+        let has_work = has_work && self.start.jobs.is_some() && self.outcome() != Outcome::Running;
         self.start
             .branch
             .as_ref()
