@@ -275,6 +275,22 @@ pub fn unclosed(text: &str) -> Option<Hidden> {
     lines.hidden
 }
 
+/// The first fence or comment of several lines that opens in this part of the text.
+pub fn first_hidden(text: &str, part: std::ops::Range<usize>) -> Option<Hidden> {
+    let mut lines = Lines::new(&text[part.clone()]);
+    let hidden = std::iter::from_fn(|| lines.next().map(|_| lines.hidden)).flatten().next()?;
+    let start = part.start + hidden.start;
+    Some(Hidden { line: line_number(text, start), start, ..hidden })
+}
+
+/// Without the spaces at its end, or the invisible characters that a line's margin may hold.
+pub fn without_margin_at_end(text: &str) -> &str {
+    let spaced = text.trim_end_matches([' ', '\t']);
+    let start = spaced.rfind(['\n', '\r']).map_or(0, |at| at + 1);
+    let is_margin = Lines::new(&spaced[start..]).all(|line| line.body.is_empty() && !line.quoted);
+    if is_margin { &spaced[..start] } else { spaced }
+}
+
 /// Where the text starts, after any byte order mark.
 pub fn content_start(text: &str) -> usize {
     if text.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::escape;
 use super::inline::{self, CONSENT_TAG, STATE_TAGS};
-use super::lines::{Kind, Lines, checkbox, list_item, unclosed};
+use super::lines::{Kind, Line, Lines, checkbox, first_hidden, list_item, unclosed, without_margin_at_end};
 use super::outline::content_end;
 use super::plan::Plan;
 use super::splice::{Splices, with_plain_line_ends};
@@ -112,11 +112,12 @@ impl Plan {
         let at = self.splice_in(&mut splices, place, render)?;
         let text = splices.apply();
         let added = text.len() - self.text.len();
-        // Only a fence or a comment that is open nearby can change how other lines are read.
-        let near = self.tasks_in(0..at).last().map_or(0, |task| task.layout.block.start);
-        let open_at = |end: usize| unclosed(&text[near..end]).and_then(|_| unclosed(&text[..end]));
-        if let Some(hidden) = self.cut_short.or_else(|| open_at(at)).or_else(|| open_at(at + added)) {
-            let old = self.tasks.iter().map(|task| task.layout.block.start);
+        // Only a fence or a comment between its neighbours can change how other lines are read.
+        let start_of = |task: &Task| task.layout.block.start;
+        let from = self.tasks_in(0..at).last().map_or(0, start_of);
+        let to = self.tasks_in(at..self.text.len()).first().map_or(self.text.len(), start_of) + added;
+        if let Some(hidden) = self.cut_short.or_else(|| first_hidden(&text, from..to)) {
+            let old = self.tasks.iter().map(start_of);
             let new = self.with_text(text.clone())?.into_tasks().into_iter().map(|task| task.layout.block.start);
             let (own, others): (Vec<usize>, Vec<usize>) = new.partition(|start| (at..at + added).contains(start));
             if own.is_empty() || !old.map(|start| if start < at { start } else { start + added }).eq(others) {
@@ -267,13 +268,15 @@ impl Edit<'_> {
             self.splices.insert(layout.mark.end + 1, " ");
         }
         for tag in &layout.state_tags {
-            let before = text[..tag.start].trim_end_matches([' ', '\t']);
+            let before = without_margin_at_end(&text[..tag.start]);
             let is_first = before.ends_with(['\n', '\r', '>', '`']);
             let line_end = text[tag.end..].find(['\n', '\r']).map_or(text.len(), |at| tag.end + at);
             if is_first && !before.ends_with('`') && text[tag.end..line_end].trim().is_empty() {
                 let previous_end = before.strip_suffix("\r\n").map_or(before.len() - 1, str::len);
                 self.splices.replace(if before.ends_with('>') { tag.clone() } else { previous_end..line_end }, "");
-            } else if is_first && !before.ends_with('`') && would_be_markup(&text[tag.end..line_end]) {
+            } else if (is_first && !before.ends_with('`') && would_be_markup(&text[tag.end..line_end]))
+                || would_gain_meaning(&text[before.rfind(['\n', '\r']).map_or(0, |at| at + 1)..line_end])
+            {
                 self.splices.replace(tag.clone(), "\\");
             } else {
                 self.splices.replace(if is_first { tag.start } else { before.len() }..tag.end, "");
@@ -352,11 +355,7 @@ impl Edit<'_> {
 
 /// Whether the rest of a line would change the file's structure if the tags before it went.
 fn would_be_markup(rest: &str) -> bool {
-    let mut splices = Splices::new(rest);
-    for tag in inline::read(rest).tags.into_iter().filter(|tag| STATE_TAGS.iter().any(|name| tag.is(name))) {
-        splices.replace(tag.range, "");
-    }
-    Lines::new(&splices.apply()).any(|line| {
+    Lines::new(&without_state_tags(rest)).any(|line| {
         line.kind != Kind::Blank
             && (line.kind != Kind::Text
                 || line.quoted
@@ -364,4 +363,22 @@ fn would_be_markup(rest: &str) -> bool {
                 || checkbox(line.body).is_some()
                 || read_check(line.body).is_some())
     })
+}
+
+/// Whether a line would become a task, a check or a fence if its tags went.
+fn would_gain_meaning(line: &str) -> bool {
+    let has_meaning = |text: &str| {
+        let is_hidden = |line: &Line| ![Kind::Text, Kind::Blank].contains(&line.kind);
+        Lines::new(text)
+            .any(|line| is_hidden(&line) || checkbox(line.body).is_some() || read_check(line.body).is_some())
+    };
+    !has_meaning(line) && has_meaning(&without_state_tags(line))
+}
+
+fn without_state_tags(text: &str) -> String {
+    let mut splices = Splices::new(text);
+    for tag in inline::read(text).tags.into_iter().filter(|tag| STATE_TAGS.iter().any(|name| tag.is(name))) {
+        splices.replace(text[..tag.range.start].trim_end_matches([' ', '\t']).len()..tag.range.end, "");
+    }
+    splices.apply()
 }
