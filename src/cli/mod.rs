@@ -194,6 +194,7 @@ impl Command {
 
 /// Runs the command named by the process's arguments.
 pub fn main() -> ExitCode {
+    crate::process::supervisor::resume_if_restarted();
     let arguments: Vec<_> = std::env::args_os().collect();
     let cli = match (Cli::try_parse_from(&arguments), help::left_out(&arguments)) {
         (Ok(cli), _) => cli,

@@ -6,7 +6,7 @@ pub mod interrupt;
 pub mod sandbox;
 pub mod secrets;
 pub mod shell;
-mod supervisor;
+pub mod supervisor;
 pub mod tree;
 
 use std::fs::File;

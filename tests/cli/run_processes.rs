@@ -44,9 +44,13 @@ fn helpers_left_behind_are_ended_after_every_pass_and_strangers_are_not() {
 #[cfg(target_os = "linux")]
 fn a_helper_that_hides_its_environment_and_its_parent_is_still_ended() {
     let hidden = r#"env -i "$(command -v perl)" -MPOSIX -e 'exit if fork; setsid; print $$; close STDOUT; sleep 300' | cat > "$OUT/pid""#;
-    let project = Project::for_run(ONE, &format!("{hidden}; {WORK}; {CLAIM}"));
-    project.run("").ok();
-    assert!(!project.is_alive("../pid"));
+    let restarted = "until grep -qa supervise-job /proc/$PPID/cmdline; do sleep 0.05; done";
+    for agent in [hidden.into(), format!("{hidden}; {restarted}"), format!("{restarted}; {hidden}")] {
+        let project = Project::for_run(ONE, WORK);
+        project.write("../job", format!("{agent}; {WORK}; {CLAIM}"));
+        project.ctx("run --timeout 90s --agent-cmd '. ../job'").ok();
+        assert!(!project.is_alive("../pid"));
+    }
 }
 
 #[test]
