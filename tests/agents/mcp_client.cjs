@@ -27,7 +27,7 @@ async function call(client, name, args) {
 async function everyTool() {
   const client = await connect();
   const calls = [
-    ["ctx_add", { type: "decision", content: "Use Postgres", rationale: "We know it" }, /added decision/],
+    ["ctx_add", { type: "decision", content: "Use Postgres", rationale: "The second host has it" }, /added decision/],
     ["ctx_watch_update", { type: "task", content: "second" }, /added task/],
     ["ctx_next", {}, /first/],
     ["ctx_task", { action: "start", query: "first" }, /started/],
