@@ -448,8 +448,9 @@ fn finishes_in_the_sandbox(tool: &str) {
     project.write("stray.sh", "echo stray >> ~/.gitconfig; env > seen.txt\n");
     project.commit();
     steps.insert(steps.len() - 1, json!({"shell": "cp a.txt.log commit.txt"}));
-    let script =
-        format!("ctx run --tool {tool} {} --sandbox --branch night && ! grep stray ~/.gitconfig", model_flag(tool));
+    // The agents would be out of sight if this repository were in `/tmp`.
+    let flags = format!("{} --sandbox-read '{}'", model_flag(tool), in_repository("target/tools").display());
+    let script = format!("ctx run --tool {tool} {flags} --branch night && ! grep stray ~/.gitconfig");
     isolated(&project, &json!({ "steps": steps }), &script).ok();
     assert_eq!(project.states_on("night"), ["first=done"]);
     assert!(project.git("show night:commit.txt").starts_with("20"), "its commit failed");
