@@ -177,6 +177,11 @@ impl Board {
         self.notes.get(name)
     }
 
+    /// That of the last landing.
+    pub fn gate(&self) -> Option<GateNote> {
+        self.note(GATE)?.subject()
+    }
+
     pub fn commit_of(&self, name: &str) -> Option<CommitId> {
         self.note(name).map(|note| note.commit.clone())
     }

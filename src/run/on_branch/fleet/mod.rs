@@ -162,7 +162,7 @@ impl Fleet {
     pub fn settle_in(&mut self, context: &Context, hub: &Hub, runs: &[String], owners: &CommitId) -> Result<()> {
         let board = &self.link.board;
         pull::require_a_gate(context, board)?;
-        let theirs = board.note(GATE).and_then(|note| note.subject::<GateNote>()).map(|note| note.gate);
+        let theirs = board.gate().map(|note| note.gate);
         if let Some(gate) = theirs.filter(|gate| context.settings.gate.as_ref() != Some(gate)) {
             context.events.warn(format!("the last work on {} had another gate: {gate}", board.branch));
         }

@@ -32,8 +32,9 @@ pub fn branch(context: &Context, board: &Board, hub: &mut Hub) -> Result<()> {
 
 /// One machine without the gate would land what the others keep out.
 pub fn require_a_gate(context: &Context, board: &Board) -> Result<()> {
-    let theirs = board.note(GATE).and_then(|note| note.subject::<GateNote>());
-    let Some(GateNote { gate, .. }) = theirs.filter(|_| context.settings.gate.is_none()) else { return Ok(()) };
+    let Some(GateNote { gate, .. }) = board.gate().filter(|_| context.settings.gate.is_none()) else {
+        return Ok(());
+    };
     Err(Error::environment(format!("other runs on {} have a gate, and this one has none", board.branch))
         .hint(format!("give it theirs: --gate {}", shell_word(&gate))))
 }
@@ -65,7 +66,7 @@ pub fn record(context: &Context, board: &Board, hub: &Hub, old: &CommitId) -> Re
 
 /// The next work is held against the tests that pass on the tip, so the queue needs the results of whoever landed it.
 fn take_gate(context: &Context, board: &Board, hub: &Hub) -> Result<Option<bool>> {
-    let Some((note, about)) = board.note(GATE).and_then(|note| Some((note, note.subject::<GateNote>()?))) else {
+    let Some((note, about)) = board.note(GATE).zip(board.gate()) else {
         return Ok(None);
     };
     let is_of_tip = about.commit == *hub.tip()
