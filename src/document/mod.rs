@@ -24,6 +24,7 @@ pub mod revision;
 pub mod secret;
 pub mod splice;
 pub mod task;
+pub mod task_edit;
 pub mod tracked;
 pub mod waves;
 pub mod work;

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::plan::Plan;
-use super::plan_edit::{Edit, Place};
+use super::plan_edit::Place;
 use super::plan_restore::restore;
 use super::task::{BLOCKED_NOTE, IMPORTED_CHECK, Priority, State, Task};
+use super::task_edit::Edit;
 use crate::error::{Error, Result};
 use crate::text::comparable;
 
