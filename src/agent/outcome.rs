@@ -18,7 +18,7 @@ pub enum SessionEvent<'a> {
 }
 
 #[derive(Debug, Clone)]
-pub struct Outcome {
+pub struct AgentOutcome {
     pub ending: Ending,
     pub usage: Usage,
     pub unavailable: Option<Unavailable>,

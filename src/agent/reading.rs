@@ -7,7 +7,7 @@ use regex::Regex;
 use super::adapter::Request;
 use super::aider;
 use super::event::{ApiError, Event, Usage};
-use super::outcome::{Outcome, SessionEvent};
+use super::outcome::{AgentOutcome, SessionEvent};
 use super::stream::Stream;
 use super::tool::Tool;
 use super::unavailable::{self, Kind, Unavailable};
@@ -166,7 +166,7 @@ impl<'a> Reading<'a> {
         [self.ended_at, self.over_budget_at].iter().flatten().any(|at| at.elapsed() > AFTER_END)
     }
 
-    pub fn conclude(self, job: &Job, ending: Ending, duration: Duration, limit_patterns: &[Regex]) -> Outcome {
+    pub fn conclude(self, job: &Job, ending: Ending, duration: Duration, limit_patterns: &[Regex]) -> AgentOutcome {
         let said = self.said.text();
         let stderr = self.stderr.text();
         let exited_badly = !matches!(ending, Ending::Exited(0) | Ending::Dismissed | Ending::Interrupted);
@@ -219,6 +219,14 @@ impl<'a> Reading<'a> {
                 resets: None,
             });
         }
-        Outcome { ending, usage: self.usage, unavailable, abnormal_exit, denials: self.denials, said, duration }
+        AgentOutcome {
+            ending,
+            usage: self.usage,
+            unavailable,
+            abnormal_exit,
+            denials: self.denials,
+            said,
+            duration,
+        }
     }
 }

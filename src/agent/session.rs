@@ -7,7 +7,7 @@ use regex::Regex;
 use tempfile::TempDir;
 
 use super::adapter::{Request, USAGE_FILE};
-use super::outcome::{Outcome, SessionEvent};
+use super::outcome::{AgentOutcome, SessionEvent};
 use super::reading::Reading;
 use super::tool::Tool;
 use super::transcript::Transcript;
@@ -46,7 +46,7 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
-    pub fn run(mut self, listen: &mut dyn FnMut(SessionEvent) -> Flow) -> Result<Outcome> {
+    pub fn run(mut self, listen: &mut dyn FnMut(SessionEvent) -> Flow) -> Result<AgentOutcome> {
         let scratch = self.prepare_files()?;
         self.job.program = self.agent.program(&self.request);
         let variables = self.agent.tool().map(|tool| (tool.environment)(&self.request)).unwrap_or_default();

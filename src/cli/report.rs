@@ -6,8 +6,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::context::{Context, JsonArg};
-use super::fleet::FleetArgs;
 use super::out;
+use super::remote::RemoteArgs;
 use crate::error::{Exit, Result};
 use crate::journal::RunDir;
 use crate::journal::is_report_page;
@@ -30,7 +30,7 @@ pub struct Report {
     #[arg(long, conflicts_with_all = ["html", "json"])]
     markdown: bool,
     #[command(flatten)]
-    fleet: FleetArgs,
+    fleet: RemoteArgs,
     #[command(flatten)]
     json: JsonArg,
 }

@@ -12,8 +12,8 @@ use super::{detach, out, run_view};
 use crate::clock::parse_span;
 use crate::document::dialect::Unit;
 use crate::error::{Exit, Result};
-use crate::journal::{Guards, Outcome, Unfinished};
-use crate::run::settings::{Settings, recall};
+use crate::journal::{RunOutcome, SavedSettings, Unfinished};
+use crate::run::settings::{Settings, resume};
 use crate::run::{self, preflight};
 use crate::store::Store;
 use crate::store::config::{AddedTasks, SandboxOptions, TestChanges};
@@ -265,7 +265,7 @@ impl Run {
         let dry_run = self.dry_run || config.dry_run;
         let detaches = (self.detach || config.detach) && !self.is_detached;
         let CheckArgs { gate, until, .. } = self.checks;
-        let mut flags = Guards {
+        let mut flags = SavedSettings {
             gate,
             until,
             judge: self.judge,
@@ -280,10 +280,10 @@ impl Run {
             setup: self.setup,
             sandbox: self.sandbox,
         };
-        for remark in recall::recall(&mut flags, &store).into_iter().filter(|_| !self.is_detached) {
+        for remark in resume::keep_guards(&mut flags, &store).into_iter().filter(|_| !self.is_detached) {
             out::warning(without_tags(&remark));
         }
-        recall::lay_over(&flags, &mut store.config);
+        resume::lay_over(&flags, &mut store.config);
         let settings = Settings { command: command_line(), flags, ..self.agent.settings(store, context)? };
         if dry_run {
             return show_preview(&settings, json);
@@ -294,7 +294,7 @@ impl Run {
             run::run(settings, &mut run_view::View::new(json, verbose))
         };
         if let Some(error) = result.as_ref().err().filter(|_| json) {
-            let outcome = Outcome::of_error(error);
+            let outcome = RunOutcome::of_error(error);
             out::json(
                 &json!({ "event": "finished", "outcome": outcome, "iterations": 0, "exit": error.exit().code(), "reason": error.message }),
             );

@@ -11,7 +11,7 @@ use crate::document::task::State;
 use crate::journal::spend::dollars;
 use crate::journal::summary::Summary;
 use crate::journal::words_of;
-use crate::journal::{Assessment, Event, Finish, Limits, Outcome, Phase, Record, Start, TaskEnd, Verdict};
+use crate::journal::{Assessment, Event, Finish, Limits, Phase, Record, RunOutcome, Start, TaskEnd, Verdict};
 use crate::store::review_commands;
 use crate::text::{count, excerpt, some_of, without_tags};
 
@@ -252,7 +252,7 @@ fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
         clock::span(summary.duration()),
         summary.spend.cost()
     );
-    let style = if finish.outcome == Outcome::Converged { out::GOOD } else { out::BAD };
+    let style = if finish.outcome == RunOutcome::Converged { out::GOOD } else { out::BAD };
     let mut lines = vec![
         line(style, "finished", format!("{}: {}", words_of(&finish.outcome), finish.reason)),
         line(out::STRONG, "total", totals),

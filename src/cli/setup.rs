@@ -8,7 +8,7 @@ use super::context::{Context, PlanArg};
 use super::out;
 use crate::error::{Exit, Result};
 use crate::git::Git;
-use crate::setup::{self, Direction, Outcome};
+use crate::setup::{self, Direction, SetupOutcome};
 
 /// Connect an agent or editor to the memory, or install the git merge driver
 #[derive(Debug, Args)]
@@ -45,19 +45,20 @@ impl Setup {
             let outcomes = recipe.apply(&store, direction)?;
             for (outcome, name) in &outcomes {
                 let (style, verb) = match outcome {
-                    Outcome::Created => (out::GOOD, "created"),
-                    Outcome::Updated => (out::GOOD, "updated"),
-                    Outcome::Removed => (out::GOOD, "removed"),
-                    Outcome::Unchanged => (out::FAINT, "unchanged"),
-                    Outcome::OtherBlock => {
+                    SetupOutcome::Created => (out::GOOD, "created"),
+                    SetupOutcome::Updated => (out::GOOD, "updated"),
+                    SetupOutcome::Removed => (out::GOOD, "removed"),
+                    SetupOutcome::Unchanged => (out::FAINT, "unchanged"),
+                    SetupOutcome::OtherBlock => {
                         out::warning(other_block(name));
                         continue;
                     }
                 };
                 out::labelled(style, &format!("{verb:10}"), name);
             }
-            let is_changed =
-                outcomes.iter().any(|(outcome, _)| !matches!(outcome, Outcome::Unchanged | Outcome::OtherBlock));
+            let is_changed = outcomes
+                .iter()
+                .any(|(outcome, _)| !matches!(outcome, SetupOutcome::Unchanged | SetupOutcome::OtherBlock));
             if is_changed && self.tool != "git" {
                 out::line("commit these before a `ctx run`, which refuses other uncommitted changes");
             }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::context::Context;
-use super::fleet::FleetArgs;
+use super::remote::RemoteArgs;
 use super::task::Scope;
 use super::{follow, out};
 use crate::branch::Unlanded;
@@ -13,9 +13,9 @@ use crate::clock;
 use crate::error::{Exit, Result};
 use crate::journal::summary::Summary;
 use crate::journal::words_of;
-use crate::journal::{Outcome, RunDir};
-use crate::report::fleet::Fleet;
+use crate::journal::{RunDir, RunOutcome};
 use crate::report::live::Live;
+use crate::report::remote::RemoteStatus;
 use crate::report::status::{Depth, Files, Progress};
 use crate::run::control::{Control, Request};
 use crate::store::live;
@@ -38,7 +38,7 @@ pub struct Status {
     #[arg(short, long, conflicts_with_all = ["state", "verbose", "milestone", "remote"])]
     follow: bool,
     #[command(flatten)]
-    fleet: FleetArgs,
+    fleet: RemoteArgs,
 }
 
 #[derive(Serialize)]
@@ -51,7 +51,7 @@ struct View {
     /// Set if the tasks are as they stand on a run's branch, which is not merged here.
     branch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    fleet: Option<Fleet>,
+    fleet: Option<RemoteStatus>,
 }
 
 /// The most milestones, and blocked tasks, on the screen. JSON has them all.
@@ -71,11 +71,11 @@ impl Status {
         let unlanded = if self.state { None } else { Unlanded::of_plan(&store)? };
         let milestone = self.scope.milestone.as_deref();
         let fleet = self.fleet.fetch(&store, run.as_ref())?;
-        let is_newer = |fleet: &&Fleet| {
+        let is_newer = |fleet: &&RemoteStatus| {
             unlanded.as_ref().is_none_or(|own| own.branch.name != fleet.branch || own.is_behind(&fleet.tip))
         };
         let (queue, branch) = match (fleet.as_ref().filter(is_newer), &unlanded) {
-            (Some(Fleet { plan, remote, branch, .. }), _) => {
+            (Some(RemoteStatus { plan, remote, branch, .. }), _) => {
                 (store.queue_of(plan.clone(), milestone, &Default::default())?, Some(format!("{remote}/{branch}")))
             }
             (None, Some(own)) => (own.queue(&store, milestone)?, Some(own.branch.name.clone())),
@@ -151,7 +151,7 @@ impl Status {
 }
 
 fn run_as_json(summary: &Summary) -> Value {
-    let (is_running, activity) = (summary.outcome() == Outcome::Running, &summary.activity);
+    let (is_running, activity) = (summary.outcome() == RunOutcome::Running, &summary.activity);
     let mut now = json!(activity.latest());
     (now["finished"], now["total"]) = (summary.progress.0.into(), summary.progress.1.into());
     let worker = |number| {
@@ -170,7 +170,7 @@ fn run_as_json(summary: &Summary) -> Value {
 
 fn print_run(summary: &Summary) {
     let head = format!("{}: {}", summary.start.run, words_of(&summary.outcome()));
-    if summary.outcome() != Outcome::Running {
+    if summary.outcome() != RunOutcome::Running {
         let again =
             summary.command_to_go_on().map(|command| format!("\n         to go on: {command}")).unwrap_or_default();
         return out::labelled(

@@ -9,7 +9,7 @@ use super::run::CheckArgs;
 use super::task::{Scope, find};
 use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
-use crate::journal::{Verifier, name_of};
+use crate::journal::{VerifierKind, name_of};
 use crate::process::{Flow, interrupt};
 use crate::run::{env, run_check};
 
@@ -40,14 +40,14 @@ impl Verify {
             .config
             .gate
             .iter()
-            .map(|gate| (Verifier::Gate, gate, tasks.first().filter(|_| self.task.is_some())))
+            .map(|gate| (VerifierKind::Gate, gate, tasks.first().filter(|_| self.task.is_some())))
             .collect();
         let outline = &queue.plan.outline;
         let mut seen = std::collections::HashSet::new();
         for task in &tasks {
             let headings = outline.ancestry(task.heading).filter(|index| seen.insert(*index));
             let gates = headings.filter_map(|index| outline.headings[index].gate.as_ref());
-            checks.extend(gates.map(|gate| (Verifier::Gate, gate, Some(task).filter(|_| self.task.is_some()))));
+            checks.extend(gates.map(|gate| (VerifierKind::Gate, gate, Some(task).filter(|_| self.task.is_some()))));
         }
         for (task, check) in tasks.iter().filter_map(|task| Some((task, task.check.as_ref()?))) {
             // It may be an agent's, waiting for the owner to confirm it.
@@ -56,11 +56,16 @@ impl Verify {
                     "the check of \"{}\" was not run, because the task is blocked",
                     task.title
                 )),
-                _ => checks.push((Verifier::Check, check, Some(task))),
+                _ => checks.push((VerifierKind::Check, check, Some(task))),
             }
         }
         checks.extend(
-            store.config.until.iter().filter(|_| self.task.is_none()).map(|until| (Verifier::Until, until, None)),
+            store
+                .config
+                .until
+                .iter()
+                .filter(|_| self.task.is_none())
+                .map(|until| (VerifierKind::Until, until, None)),
         );
         if checks.is_empty() {
             return Err(Error::refused("there is nothing to run, so nothing is verified")
@@ -77,7 +82,7 @@ impl Verify {
                 return Ok(Exit::Signal(interrupt::first().unwrap_or(2)));
             };
             let what = task
-                .filter(|_| kind == Verifier::Check)
+                .filter(|_| kind == VerifierKind::Check)
                 .map_or_else(|| name_of(&kind), |task| format!("{} ({})", task.title, task.state.name()));
             match (self.scope.json.json, check.passed) {
                 (true, _) => results.push(json!({ "kind": kind, "task": task.map(|task| &task.id), "command": command, "passed": check.passed, "output": check.output })),

@@ -9,7 +9,7 @@ use crate::text::{code_span, excerpt, some_of};
 /// What can vouch for work. All but the judge are programs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verifier {
+pub enum VerifierKind {
     Gate,
     Check,
     Until,
@@ -18,7 +18,7 @@ pub enum Verifier {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Check {
-    pub kind: Verifier,
+    pub kind: VerifierKind,
     pub command: String,
     pub passed: bool,
     pub ending: String,
@@ -38,8 +38,8 @@ pub struct Check {
 impl Check {
     pub fn failure(&self) -> Option<Failure> {
         let (kind, name) = match self.kind {
-            Verifier::Gate => (FailureKind::Gate, "the gate"),
-            Verifier::Until => (FailureKind::Until, "--until"),
+            VerifierKind::Gate => (FailureKind::Gate, "the gate"),
+            VerifierKind::Until => (FailureKind::Until, "--until"),
             _ => (FailureKind::Check, "the task's check"),
         };
         let summary = format!("{name} {} {}", code_span(&excerpt(&self.command, 300)), self.ending);
@@ -95,7 +95,7 @@ impl Failure {
 /// A check that gave two results on one tree.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Flake {
-    pub kind: Verifier,
+    pub kind: VerifierKind,
     pub command: String,
     /// Empty if its output names none.
     pub tests: Vec<String>,

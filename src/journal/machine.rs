@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Outcome;
+use super::RunOutcome;
 use super::spend::Spend;
 use super::summary::Summary;
 use super::task::TaskSummary;
@@ -15,7 +15,7 @@ pub struct Machine {
     pub name: String,
     pub run: String,
     /// `Running` also for one that was killed.
-    pub outcome: Outcome,
+    pub outcome: RunOutcome,
     pub reason: Option<String>,
     pub plan: String,
     pub iterations: usize,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Outcome;
+use super::RunOutcome;
 use super::summary::Summary;
 use super::task::TaskSummary;
 use super::words_of;
@@ -56,7 +56,7 @@ fn values(summary: &Summary) -> Value {
         "run": summary.start.run,
         "outcome": words_of(&summary.outcome()),
         "reason": words(&summary.reason()),
-        "is_running": summary.outcome() == Outcome::Running,
+        "is_running": summary.outcome() == RunOutcome::Running,
         "ended": summary.last_event.minute(),
         "closed": summary.in_state(State::Done).count(),
         "left": left.len(),

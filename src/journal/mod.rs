@@ -149,7 +149,7 @@ impl RunDir {
     }
 
     /// How it ended, and what it worked on.
-    fn gist(&self) -> (Option<Outcome>, String) {
+    fn gist(&self) -> (Option<RunOutcome>, String) {
         self.records().into_iter().flatten().fold((None, String::new()), |(outcome, plan), record| {
             match record.event {
                 Event::Started(start) => (None, start.goal.unwrap_or(start.plan)),

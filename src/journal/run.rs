@@ -33,7 +33,7 @@ pub struct Start {
     pub gate: Option<String>,
     pub until: Option<String>,
     pub judge: Vec<String>,
-    pub flags: Guards,
+    pub flags: SavedSettings,
     pub limits: Limits,
     pub protected: Vec<String>,
     pub branch: Option<String>,
@@ -75,7 +75,7 @@ impl Agents {
 /// The guards that came from flags, and so are in no file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Guards {
+pub struct SavedSettings {
     pub gate: Option<String>,
     pub until: Option<String>,
     pub judge: Vec<String>,
@@ -142,7 +142,7 @@ pub struct Unfinished {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum RunOutcome {
     Converged,
     Blocked,
     Limit,
@@ -159,32 +159,32 @@ pub enum Outcome {
     Crashed,
 }
 
-impl Outcome {
+impl RunOutcome {
     pub fn exit(self) -> Exit {
         match self {
-            Outcome::Converged => Exit::Success,
-            Outcome::Blocked => Exit::Blocked,
-            Outcome::Limit => Exit::Limit,
-            Outcome::Stalled => Exit::Stalled,
-            Outcome::Tampered => Exit::Tampered,
-            Outcome::AgentUnavailable => Exit::AgentUnavailable,
+            RunOutcome::Converged => Exit::Success,
+            RunOutcome::Blocked => Exit::Blocked,
+            RunOutcome::Limit => Exit::Limit,
+            RunOutcome::Stalled => Exit::Stalled,
+            RunOutcome::Tampered => Exit::Tampered,
+            RunOutcome::AgentUnavailable => Exit::AgentUnavailable,
             // `ctx stop` is Ctrl-C from another terminal.
-            Outcome::Interrupted | Outcome::Stopped => Exit::Signal(interrupt::first().unwrap_or(2)),
-            Outcome::Error | Outcome::Running | Outcome::Crashed => Exit::Error,
+            RunOutcome::Interrupted | RunOutcome::Stopped => Exit::Signal(interrupt::first().unwrap_or(2)),
+            RunOutcome::Error | RunOutcome::Running | RunOutcome::Crashed => Exit::Error,
         }
     }
 
-    pub fn of_error(error: &Error) -> Outcome {
-        let named = [Outcome::Tampered, Outcome::AgentUnavailable]
+    pub fn of_error(error: &Error) -> RunOutcome {
+        let named = [RunOutcome::Tampered, RunOutcome::AgentUnavailable]
             .into_iter()
             .find(|outcome| outcome.exit() == error.exit());
-        named.unwrap_or(Outcome::Error)
+        named.unwrap_or(RunOutcome::Error)
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finish {
-    pub outcome: Outcome,
+    pub outcome: RunOutcome,
     /// Since the last start.
     pub iterations: u32,
     pub exit: u8,

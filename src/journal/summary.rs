@@ -9,7 +9,7 @@ use super::activity::Activity;
 use super::spend::Spend;
 use super::task::TaskSummary;
 use super::{
-    Assessment, Event, Failure, Finish, Flake, Outcome, Record, Role, Start, Unfinished, Verdict, Verifier,
+    Assessment, Event, Failure, Finish, Flake, Record, Role, RunOutcome, Start, Unfinished, Verdict, VerifierKind,
 };
 use crate::agent::event::Usage;
 use crate::clock::{self, Time};
@@ -144,7 +144,7 @@ impl Summary {
                 self.progress.0 = (self.progress.0 + usize::from(end.state.is_worked())).min(self.progress.1);
                 self.stop_clock(&end.id);
             }
-            Event::Checked(check) if check.kind == Verifier::Gate => {
+            Event::Checked(check) if check.kind == VerifierKind::Gate => {
                 (self.last_gate_failure, self.is_gate_unread) = (check.failure(), check.tests.is_none());
             }
             Event::EndChecked { failure } => self.end_failure = failure.clone(),
@@ -276,10 +276,10 @@ impl Summary {
         self.count_lost_sessions();
     }
 
-    pub fn outcome(&self) -> Outcome {
+    pub fn outcome(&self) -> RunOutcome {
         self.finish
             .as_ref()
-            .map_or(if self.is_dead { Outcome::Crashed } else { Outcome::Running }, |finish| finish.outcome)
+            .map_or(if self.is_dead { RunOutcome::Crashed } else { RunOutcome::Running }, |finish| finish.outcome)
     }
 
     pub fn reason(&self) -> String {
@@ -294,7 +294,7 @@ impl Summary {
     }
 
     pub fn duration(&self) -> Duration {
-        if self.outcome() == Outcome::Running { Time::now() } else { self.last_event }.since(self.started)
+        if self.outcome() == RunOutcome::Running { Time::now() } else { self.last_event }.since(self.started)
     }
 
     /// Iterations that counted.
@@ -317,7 +317,7 @@ impl Summary {
 
     /// Whether it has ended with something left to do.
     pub fn left_work(&self) -> bool {
-        !matches!(self.outcome(), Outcome::Converged | Outcome::Running)
+        !matches!(self.outcome(), RunOutcome::Converged | RunOutcome::Running)
     }
 
     pub fn command_to_go_on(&self) -> Option<&str> {
@@ -327,8 +327,8 @@ impl Summary {
     /// For a run that has ended with work on a branch of its own.
     pub fn command_to_land(&self) -> Option<String> {
         // One that finds everything finished follows another, which did the work.
-        let has_work = !self.spans.is_empty() || self.outcome() == Outcome::Converged;
-        let has_work = has_work && self.start.jobs.is_some() && self.outcome() != Outcome::Running;
+        let has_work = !self.spans.is_empty() || self.outcome() == RunOutcome::Converged;
+        let has_work = has_work && self.start.jobs.is_some() && self.outcome() != RunOutcome::Running;
         self.start
             .branch
             .as_ref()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::spend::Spend;
-use super::{Failure, Proof, Review, Shelf, Verifier};
+use super::{Failure, Proof, Review, Shelf, VerifierKind};
 use crate::clock::{self};
 use crate::document::task::State;
 use crate::git::{CommitId, FileChange};
@@ -23,7 +23,7 @@ pub struct TaskSummary {
     pub failures: Vec<Failure>,
     /// Each time that its work came back from the merge queue.
     pub clashes: Vec<Failure>,
-    pub verified_by: Vec<Verifier>,
+    pub verified_by: Vec<VerifierKind>,
     pub proof: Option<Proof>,
     pub review: Option<Review>,
     /// The end of what its last agent printed.
@@ -103,10 +103,10 @@ impl TaskSummary {
             return "its subtasks".into();
         }
         let programs: Vec<String> =
-            self.verified_by.iter().filter(|by| **by != Verifier::Judge).map(name_of).collect();
+            self.verified_by.iter().filter(|by| **by != VerifierKind::Judge).map(name_of).collect();
         let parts = [
             (!programs.is_empty()).then(|| format!("program ({})", programs.join(", "))),
-            self.verified_by.contains(&Verifier::Judge).then(|| "model".to_owned()),
+            self.verified_by.contains(&VerifierKind::Judge).then(|| "model".to_owned()),
         ];
         parts.into_iter().flatten().reduce(|a, b| format!("{a} and {b}")).unwrap_or_else(|| "nothing".into())
     }

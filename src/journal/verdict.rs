@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, FailureKind, TaskId, Verifier};
+use super::{Failure, FailureKind, TaskId, VerifierKind};
 use crate::agent::unavailable::Unavailable;
 use crate::document::task::State;
 use crate::git::{CommitId, TreeId};
@@ -81,7 +81,7 @@ pub struct TaskEnd {
     pub id: TaskId,
     pub title: String,
     pub state: State,
-    pub verified_by: Vec<Verifier>,
+    pub verified_by: Vec<VerifierKind>,
     /// Closed while the gate had never passed.
     pub provisional: bool,
     /// Why it is not done.

@@ -2,9 +2,9 @@
 
 mod added;
 mod agents;
-pub mod fleet;
 pub mod html;
 pub mod live;
 pub mod pull_request;
+pub mod remote;
 pub mod run;
 pub mod status;

@@ -18,7 +18,7 @@ use crate::journal::summary::{IterationSummary, Recorded, Summary};
 use crate::journal::task::TaskSummary;
 use crate::journal::words_of;
 use crate::journal::{Failure, Flake, run_refs};
-use crate::journal::{Outcome, Proof, SETTLED_ELSEWHERE, Shelf};
+use crate::journal::{Proof, RunOutcome, SETTLED_ELSEWHERE, Shelf};
 use crate::store::{Store, review_commands};
 use crate::template;
 use crate::text::count;
@@ -26,7 +26,7 @@ use crate::text::count;
 #[derive(Serialize)]
 pub struct Report<'a> {
     run: &'a str,
-    outcome: Outcome,
+    outcome: RunOutcome,
     reason: String,
     started: Time,
     duration_ms: u64,

@@ -11,7 +11,7 @@ use crate::clock::Time;
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::State;
 use crate::error::{Kind, Result};
-use crate::journal::{Event, Finish, Outcome, markdown};
+use crate::journal::{Event, Finish, RunOutcome, markdown};
 
 pub struct Dispatcher<'a> {
     recorder: Recorder<'a>,
@@ -33,16 +33,16 @@ impl<'a> Dispatcher<'a> {
         let (outcome, reason) = match ending {
             Some(Ok(ending)) => ending,
             Some(Err(error)) if error.kind == Kind::Stopped => {
-                self.recorder.halt().unwrap_or((Outcome::Stopped, policy::STOP_ASKED.into()))
+                self.recorder.halt().unwrap_or((RunOutcome::Stopped, policy::STOP_ASKED.into()))
             }
-            Some(Err(error)) => (Outcome::of_error(&error), error.to_string().replace("\nhint: ", "; ")),
-            None => (Outcome::Error, String::new()),
+            Some(Err(error)) => (RunOutcome::of_error(&error), error.to_string().replace("\nhint: ", "; ")),
+            None => (RunOutcome::Error, String::new()),
         };
         self.finish(outcome, reason)
     }
 
     /// Returns how the run ends, once it does.
-    fn dispatch(&mut self) -> Result<Option<(Outcome, String)>> {
+    fn dispatch(&mut self) -> Result<Option<(RunOutcome, String)>> {
         self.recorder.require_recorded()?;
         let (queue, running) = self.site.survey(&mut self.recorder)?;
         for step in policy::next(self.recorder.state(), &self.view(&queue, running)?) {
@@ -87,7 +87,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// `Finished` is always the last event.
-    fn finish(mut self, outcome: Outcome, reason: String) -> Finish {
+    fn finish(mut self, outcome: RunOutcome, reason: String) -> Finish {
         let recorder = &mut self.recorder;
         let settings = recorder.settings();
         let mut finish = Finish {

@@ -3,7 +3,7 @@
 use super::settings::DEFAULT_TIMEOUT;
 use crate::agent::PASSED_PREFIX;
 use crate::git::reflog;
-use crate::journal::{Outcome, Role, name_of};
+use crate::journal::{Role, RunOutcome, name_of};
 use crate::process::{Job, Program, tree};
 use crate::store::Store;
 use crate::text::{clip, excerpt};
@@ -55,7 +55,7 @@ pub fn of_planner() -> Variables {
 }
 
 /// For `--on-stop`. `run` is its id and its number of iterations, if it started.
-pub fn of_ending(outcome: Outcome, exit: u8, reason: &str, run: Option<(&str, u32)>) -> Variables {
+pub fn of_ending(outcome: RunOutcome, exit: u8, reason: &str, run: Option<(&str, u32)>) -> Variables {
     let (outcome, exit, reason) = (name_of(&outcome), exit.to_string(), excerpt(reason, 2000));
     let of_run =
         run.map(|(id, iterations)| variables([("CTX_RUN_ID", id), ("CTX_ITERATIONS", &iterations.to_string())]));

@@ -33,7 +33,7 @@ pub use verify::run_check;
 use crate::clock::Time;
 use crate::error::{Error, Exit, Result};
 use crate::git::Git;
-use crate::journal::Outcome;
+use crate::journal::RunOutcome;
 use crate::process::awake::Awake;
 use crate::process::interrupt;
 use crate::store::branches::{self, Branch};
@@ -60,8 +60,10 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
             .map(|dispatcher| (dispatcher.recorder().run().clone(), dispatcher.run()));
         start_first.release();
         let (round, finish) = round.inspect_err(|error| on_stop::announce_refusal(&settings, error, reporter))?;
-        let may_repeat =
-            matches!(finish.outcome, Outcome::Converged | Outcome::Blocked | Outcome::Stalled | Outcome::Limit);
+        let may_repeat = matches!(
+            finish.outcome,
+            RunOutcome::Converged | RunOutcome::Blocked | RunOutcome::Stalled | RunOutcome::Limit
+        );
         let Some(every) = settings.every.filter(|_| may_repeat) else { return Ok(finish.outcome.exit()) };
         if let Some(exit) = timer::await_next_round(&mut settings, &finish, began.plus(every), &control, reporter) {
             control.take_steering(|text| {

@@ -7,7 +7,7 @@ use super::reporter::Reporter;
 use super::settings::Settings;
 use super::verify::run_check;
 use crate::error::Error;
-use crate::journal::{Outcome, Verifier};
+use crate::journal::{RunOutcome, VerifierKind};
 use crate::process::{Cleanup, Flow, Job};
 use crate::store::file;
 use crate::text::excerpt;
@@ -17,7 +17,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// A run that could not start has ended too, and its owner may be waiting for word.
 pub fn announce_refusal(settings: &Settings, error: &Error, reporter: &mut dyn Reporter) {
     let page = format!("The run did not start: {error}\n");
-    let problem = announce(settings, (Outcome::of_error(error), error.exit().code(), &error.message), None, &page);
+    let problem =
+        announce(settings, (RunOutcome::of_error(error), error.exit().code(), &error.message), None, &page);
     if let Some(problem) = problem {
         reporter.notice(&problem);
     }
@@ -26,7 +27,7 @@ pub fn announce_refusal(settings: &Settings, error: &Error, reporter: &mut dyn R
 /// Returns what went wrong, which never changes the run's own exit code.
 pub fn announce(
     settings: &Settings,
-    (outcome, exit, reason): (Outcome, u8, &str),
+    (outcome, exit, reason): (RunOutcome, u8, &str),
     run: Option<(&str, u32)>,
     page: &str,
 ) -> Option<String> {
@@ -43,7 +44,7 @@ pub fn announce(
         ..env::in_project(&settings.store, "on-stop", line)
     };
     job.environment.extend(env::of_ending(outcome, exit, reason, run));
-    match run_check(Verifier::Check, &job, &mut |_| Flow::Continue) {
+    match run_check(VerifierKind::Check, &job, &mut |_| Flow::Continue) {
         Ok(check) => check
             .filter(|check| !check.passed)
             .map(|check| format!("--on-stop {}: {}", check.ending, excerpt(&check.output, 300))),

@@ -17,7 +17,7 @@ use crate::document::queue::Queue;
 use crate::document::waves;
 use crate::error::{Error, Result};
 use crate::journal::summary::Summary;
-use crate::journal::{Event, Outcome, Record, RunDir, TaskId, Writer};
+use crate::journal::{Event, Record, RunDir, RunOutcome, TaskId, Writer};
 use crate::process::interrupt;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -246,13 +246,13 @@ impl<'a> Recorder<'a> {
     }
 
     /// A reason to stop at once.
-    pub fn halt(&self) -> Option<(Outcome, String)> {
+    pub fn halt(&self) -> Option<(RunOutcome, String)> {
         if let Some(signal) = interrupt::first() {
-            Some((Outcome::Interrupted, format!("it got signal {signal}")))
+            Some((RunOutcome::Interrupted, format!("it got signal {signal}")))
         } else if self.control.is_asked(Request::StopNow) {
-            Some((Outcome::Stopped, "`ctx stop --now` asked for it".into()))
+            Some((RunOutcome::Stopped, "`ctx stop --now` asked for it".into()))
         } else if self.settings.deadline.is_some_and(|deadline| Time::now() >= deadline) {
-            Some((Outcome::Limit, "--max-time was reached".into()))
+            Some((RunOutcome::Limit, "--max-time was reached".into()))
         } else {
             None
         }

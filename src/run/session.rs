@@ -7,7 +7,7 @@ use super::context::Context;
 use super::env;
 use super::policy::Assignment;
 use crate::agent::event::Usage;
-use crate::agent::outcome::{Outcome, SessionEvent};
+use crate::agent::outcome::{AgentOutcome, SessionEvent};
 use crate::agent::session::Session;
 use crate::clock;
 use crate::document::secret;
@@ -28,7 +28,7 @@ pub fn run_agent(
     assignment: &mut Assignment,
     (role, prompt): (Role, &str),
     on_item: &mut dyn FnMut(Item),
-) -> Result<Outcome> {
+) -> Result<AgentOutcome> {
     let Context { settings, events, .. } = context;
     let choice = match role {
         Role::Worker => settings.worker(&assignment.agent).clone(),
@@ -87,7 +87,7 @@ pub fn run_agent(
         Flow::Continue
     })?;
     events.text(b"\n");
-    let Outcome { ending, usage, .. } = outcome;
+    let AgentOutcome { ending, usage, .. } = outcome;
     assignment.budget.spend(usage);
     let duration_ms = clock::millis(outcome.duration);
     events.emit(Event::AgentEnded {
@@ -101,7 +101,7 @@ pub fn run_agent(
     Ok(outcome)
 }
 
-pub fn last_words(outcome: &Outcome) -> String {
+pub fn last_words(outcome: &AgentOutcome) -> String {
     let lines =
         outcome.said.lines().rev().filter(|line| !line.trim().is_empty() && !line.contains("context-update"));
     let words = lines.take(3).fold(String::new(), |later, line| format!("{} {later}", excerpt(line, 300)));
@@ -109,7 +109,7 @@ pub fn last_words(outcome: &Outcome) -> String {
 }
 
 /// The end of what it said, without its tags and signals.
-pub fn closing_text(outcome: &Outcome) -> String {
+pub fn closing_text(outcome: &AgentOutcome) -> String {
     const LONGEST: usize = 1500;
     let is_prose =
         |line: &&str| !line.trim().is_empty() && !line.contains("context-update") && !line.contains("SYSTEM_");

@@ -7,7 +7,7 @@ use super::reporter::Reporter;
 use super::settings::Settings;
 use crate::clock::{self, Time};
 use crate::error::Exit;
-use crate::journal::{Finish, Outcome};
+use crate::journal::{Finish, RunOutcome};
 use crate::process::interrupt;
 
 /// The budgets and the deadline hold for all rounds together. Returns the exit if there is no further round.
@@ -35,7 +35,7 @@ pub fn await_next_round(
     reporter.notice(&format!("next run at {}, in {}", next.brief(), clock::span(next.since(Time::now()))));
     loop {
         if interrupt::first().is_some() || control.is_asked(Request::Stop) || control.is_asked(Request::StopNow) {
-            return Some(Outcome::Interrupted.exit());
+            return Some(RunOutcome::Interrupted.exit());
         }
         let is_paused = control.holds();
         if is_paused && !settings.follows_pause {

@@ -119,7 +119,7 @@ pub enum Direction {
 
 /// What became of one file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
+pub enum SetupOutcome {
     Created,
     Updated,
     Removed,
@@ -138,7 +138,7 @@ pub fn go_hooks(store: &Store) -> Option<Error> {
 
 impl Recipe {
     /// All files or none. Returns each file with what became of it.
-    pub fn apply(&self, store: &Store, direction: Direction) -> Result<Vec<(Outcome, &str)>> {
+    pub fn apply(&self, store: &Store, direction: Direction) -> Result<Vec<(SetupOutcome, &str)>> {
         store.transact(|transaction| {
             let mut outcomes = Vec::new();
             for (name, piece) in &self.pieces {
@@ -151,18 +151,18 @@ impl Recipe {
                         .hint("nothing was written; `ctx setup TOOL` shows what to add by hand")
                 })?;
                 let outcome = match &old {
-                    _ if new == text && piece.differs_in(text) => Outcome::OtherBlock,
-                    _ if new == text => Outcome::Unchanged,
-                    None => Outcome::Created,
-                    Some(_) if piece.is_husk(&new) && !path.is_symlink() => Outcome::Removed,
-                    Some(_) => Outcome::Updated,
+                    _ if new == text && piece.differs_in(text) => SetupOutcome::OtherBlock,
+                    _ if new == text => SetupOutcome::Unchanged,
+                    None => SetupOutcome::Created,
+                    Some(_) if piece.is_husk(&new) && !path.is_symlink() => SetupOutcome::Removed,
+                    Some(_) => SetupOutcome::Updated,
                 };
                 match outcome {
-                    Outcome::Removed => {
+                    SetupOutcome::Removed => {
                         transaction.then(move || file::remove_with_empty_folders(&store.root, name.as_ref()))
                     }
-                    Outcome::Created | Outcome::Updated => transaction.write(&path, new)?,
-                    Outcome::Unchanged | Outcome::OtherBlock => {}
+                    SetupOutcome::Created | SetupOutcome::Updated => transaction.write(&path, new)?,
+                    SetupOutcome::Unchanged | SetupOutcome::OtherBlock => {}
                 }
                 outcomes.push((outcome, name.as_str()));
             }

@@ -19,7 +19,7 @@ const BATCH_BYTES: u64 = 1 << 20;
 const MAX_HELD_NOTICES: usize = 256;
 
 /// What became of one tag, and the attributes of it that meant nothing.
-type Outcome = Result<(Applied, Vec<String>)>;
+type TagResult = Result<(Applied, Vec<String>)>;
 
 pub struct Session<'a> {
     store: &'a Store,
@@ -146,7 +146,7 @@ impl<'a> Session<'a> {
         log.map_or(Ok(()), |log| log.save_handled(last))
     }
 
-    fn apply(&mut self, tags: &[&Tag]) -> Vec<Outcome> {
+    fn apply(&mut self, tags: &[&Tag]) -> Vec<TagResult> {
         if tags.is_empty() {
             return Vec::new();
         }
@@ -157,7 +157,7 @@ impl<'a> Session<'a> {
             let (update, unused) = Update::from_tag(tag)?;
             update.validate(secrets).map(|()| (update, unused))
         };
-        let mut outcomes: Vec<Option<Outcome>> = Vec::new();
+        let mut outcomes: Vec<Option<TagResult>> = Vec::new();
         let (mut updates, mut unused) = (Vec::new(), Vec::new());
         for tag in tags {
             outcomes.push(match applied_tags.find(tag).ok_or_else(|| read(tag)) {
@@ -183,7 +183,7 @@ impl<'a> Session<'a> {
         outcomes.into_iter().filter_map(|outcome| outcome.or_else(|| applied.next())).collect()
     }
 
-    fn report(&mut self, line: u64, tag: &Tag, outcome: Outcome) {
+    fn report(&mut self, line: u64, tag: &Tag, outcome: TagResult) {
         let mut warnings = Vec::new();
         match outcome {
             Ok((applied, unused)) => {

@@ -257,12 +257,12 @@ impl Checkout {
                 "the agent's commits are not verified, so they are edits again; they are also saved on {name}"
             ));
         }
-        self.unbury(context)
+        self.revert_covered_commits(context)
     }
 
     /// The agent's commits that are below the owner's cannot leave the branch, so a further commit takes their
     /// changes out again, and makes them edits. That is not done if the owner has changed the same files.
-    fn unbury(&mut self, context: &Context) -> Result<()> {
+    fn revert_covered_commits(&mut self, context: &Context) -> Result<()> {
         let Some(oldest) = self.buried.first() else { return Ok(()) };
         let (git, before) = (&self.files.git, format!("{oldest}^"));
         let names = |commits: &[CommitId]| {

@@ -91,7 +91,7 @@ impl Snapshot {
     }
 
     /// An uncommitted file's name and content in one number, by which a later run can tell that nobody has touched it.
-    pub fn seal(&self, path: &Path) -> u64 {
+    pub fn fingerprint(&self, path: &Path) -> u64 {
         hash(path.as_os_str().as_bytes()) ^ self.digests.get(path).copied().flatten().unwrap_or(0)
     }
 }

@@ -1,11 +1,11 @@
-//! How a run leaves the owner's checkout: a note on the open task, a commit of the memory, and a seal on its edits.
+//! How a run leaves the owner's checkout: a note on the open task, a commit of the memory, and a fingerprint on its edits.
 
 use std::path::PathBuf;
 
-use super::{recover, seals};
+use super::{edit_fingerprints, recover};
 use crate::document::task::State;
 use crate::error::{During, Error, Result};
-use crate::journal::{Finish, Outcome, TaskId, name_of};
+use crate::journal::{Finish, RunOutcome, TaskId, name_of};
 use crate::run::checkout::{Takeover, is_within, memory_guard, rollback};
 use crate::run::context::Context;
 use crate::run::handoff::{self, Handoff, warn_if_failed};
@@ -33,16 +33,16 @@ pub fn finish(recorder: &mut Recorder, workspace: &mut Workspace, finish: &mut F
             recorder.supervise(None, |context| write_down(context, workspace, &handoff, outcome, has_attempt));
         warn_if_failed(recorder, written);
     }
-    let moved_to = recorder.state().plan_moved_to().filter(|_| is_in_order && outcome == Outcome::Converged);
+    let moved_to = recorder.state().plan_moved_to().filter(|_| is_in_order && outcome == RunOutcome::Converged);
     if let Some(to) = moved_to.cloned() {
         let moved = recorder.supervise(None, |context| move_plan(context, workspace, to));
         warn_if_failed(recorder, moved);
     }
-    let sealed = leave_tree(recorder, workspace, has_attempt).map(|edits| finish.uncommitted = edits);
-    warn_if_failed(recorder, sealed);
+    let fingerprinted = leave_tree(recorder, workspace, has_attempt).map(|edits| finish.uncommitted = edits);
+    warn_if_failed(recorder, fingerprinted);
 }
 
-fn leave_tasks(recorder: &mut Recorder, workspace: &mut Workspace, outcome: Outcome) -> Result<()> {
+fn leave_tasks(recorder: &mut Recorder, workspace: &mut Workspace, outcome: RunOutcome) -> Result<()> {
     for task in recorder.state().tasks().cloned().collect::<Vec<_>>() {
         recorder.supervise(Some(&task.id), |context| leave_task(context, workspace, &task, outcome))?;
     }
@@ -56,8 +56,8 @@ fn leave_tasks(recorder: &mut Recorder, workspace: &mut Workspace, outcome: Outc
 }
 
 /// A task with attempts behind it stays the run's, to be resumed. Any other goes back to the queue.
-fn leave_task(context: &Context, workspace: &mut Workspace, task: &TaskRun, outcome: Outcome) -> Result<()> {
-    if task.id == TaskId::Until && outcome == Outcome::Converged {
+fn leave_task(context: &Context, workspace: &mut Workspace, task: &TaskRun, outcome: RunOutcome) -> Result<()> {
+    if task.id == TaskId::Until && outcome == RunOutcome::Converged {
         return context.events.record(integrate::closed_by_until(&task.id, &task.title));
     }
     if recover::finish_closing(context, &mut workspace.checkout, &mut workspace.tasks, task)? {
@@ -78,7 +78,7 @@ fn write_down(
     context: &Context,
     workspace: &mut Workspace,
     handoff: &Handoff,
-    outcome: Outcome,
+    outcome: RunOutcome,
     has_attempt: bool,
 ) -> Result<()> {
     let store = &context.settings.store;
@@ -129,7 +129,7 @@ fn leave_tree(recorder: &mut Recorder, workspace: &mut Workspace, has_attempt: b
         };
         let edits: Vec<PathBuf> =
             snapshot.paths().filter(|path| has_attempt && !checkout.files.roles.is_memory(path)).cloned().collect();
-        seals::write(context.run, &snapshot, &edits)?;
+        edit_fingerprints::write(context.run, &snapshot, &edits)?;
         if checkout
             .takeover()
             .is_some_and(|takeover| !matches!(takeover, Takeover::Operation(_)) || !snapshot.status.has_conflicts)

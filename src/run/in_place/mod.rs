@@ -1,9 +1,9 @@
 //! A run in the owner's own checkout: one worker, and one step at a time.
 
+mod edit_fingerprints;
 mod finish;
 mod pause;
 mod recover;
-mod seals;
 mod start;
 
 pub use recover::recover;
@@ -80,9 +80,9 @@ impl Site for InPlace {
                 integrate::close_parent(context, &mut workspace.tasks, id)
             }),
             Step::Attempt(id) => self.attempt(recorder, id, queue),
-            Step::Land(_) => recorder.supervise(id, |context| {
+            Step::Commit(_) => recorder.supervise(id, |context| {
                 let Some(mut attempt) = self.accepted.take() else { return Ok(()) };
-                let end = integrate::land(context, workspace, &mut attempt)?;
+                let end = integrate::commit_work(context, workspace, &mut attempt)?;
                 worker::end_iteration(context, &attempt, end);
                 Ok(())
             }),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::seals;
+use super::edit_fingerprints;
 use crate::clock::Time;
 use crate::error::{Error, Result};
 use crate::journal::{Event, Phase};
@@ -68,7 +68,7 @@ fn yield_to_owner(
         let before = checkout.look(context)?;
         let edits: Vec<PathBuf> =
             before.paths().filter(|path| has_attempt && !checkout.files.roles.is_memory(path)).cloned().collect();
-        seals::write(context.run, &before, &edits)?;
+        edit_fingerprints::write(context.run, &before, &edits)?;
         checkout.hand_over(before.clone());
         context.events.record(Event::Phase { phase, until, tree: None }).map(|()| before)
     })

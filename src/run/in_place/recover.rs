@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::seals;
+use super::edit_fingerprints;
 use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::error::{Error, Kind, Result};
 use crate::git::diff::Commits;
 use crate::git::{CommitId, Git};
-use crate::journal::{Assessment, Event, Finish, Outcome, Phase, RunDir, Verdict};
+use crate::journal::{Assessment, Event, Finish, Phase, RunDir, RunOutcome, Verdict};
 use crate::process::tree;
 use crate::run::checkout::{
     AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, Writer, memory_guard, swap,
@@ -80,17 +80,18 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
     // What the owner has edited since, or taken over by finishing the task, is theirs and is never rolled back.
     let plan = settings.store.read_plan()?;
     let is_ticked = task.and_then(|task| plan.get(&task.id)).is_some_and(|task| task.state == State::Done);
-    let sealed = if finish.is_some() || is_owners_time { seals::unbroken(&run, &snapshot)? } else { None };
-    let mut edits = match (&finish, sealed) {
+    let fingerprinted =
+        if finish.is_some() || is_owners_time { edit_fingerprints::untouched(&run, &snapshot)? } else { None };
+    let mut edits = match (&finish, fingerprinted) {
         // As after any pause, what the owner added to these is committed or shelved with the attempt.
         (Some(finish), _) if wanted.follows_pause => finish.uncommitted.iter().map(PathBuf::from).collect(),
         (Some(_), Some(_)) if is_ticked => BTreeSet::new(),
         // The agent's commits may have become edits just now.
-        (_, Some(sealed)) => snapshot
+        (_, Some(fingerprinted)) => snapshot
             .paths()
             .filter(|path| !found.status.changes.contains_key(*path))
             .cloned()
-            .chain(sealed)
+            .chain(fingerprinted)
             .collect(),
         _ if task.is_some_and(|task| task.unverified) && checkout.takeover() != Some(&Takeover::OtherBranch) => {
             snapshot.paths().filter(|path| !checkout.files.roles.is_memory(path)).cloned().collect()
@@ -106,7 +107,7 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
 /// After a sudden end, nobody can tell whether the agent or the owner changed them.
 fn changed_protected(settings: &Settings, run: &RunDir, finish: Option<&Finish>) -> Result<Vec<PathBuf>> {
     let changed = ProtectedBackup::load(&settings.store, run)?.changed();
-    let was_sudden = finish.is_none_or(|finish| finish.outcome == Outcome::Interrupted || finish.incomplete);
+    let was_sudden = finish.is_none_or(|finish| finish.outcome == RunOutcome::Interrupted || finish.incomplete);
     if changed.is_empty() || settings.commit_dirty || !was_sudden {
         return Ok(changed);
     }

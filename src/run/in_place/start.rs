@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::recover::Inheritance;
-use super::{InPlace, seals};
+use super::{InPlace, edit_fingerprints};
 use crate::error::{Error, Result};
 use crate::git::{Git, Index};
 use crate::journal::{Event, Failure, FailureKind, RunDir, Start};
@@ -67,7 +67,7 @@ pub fn start<'a>(
         ..preflight::describe(settings, &queue, &guards.protected, &git)
     };
     recorder.emit(None, Event::Started(Box::new(start)));
-    seals::remove(&run);
+    edit_fingerprints::remove(&run);
     preflight::remarks(settings, &queue, &guards.protected)
         .into_iter()
         .for_each(|event| recorder.emit(None, event));

@@ -18,13 +18,13 @@ use crate::run::verify::Verified;
 use crate::text::some_paths;
 
 /// The commits since the checkpoint before, the new one last.
-pub struct Landed {
+pub struct Committed {
     pub from: CommitId,
     pub commits: Commits,
 }
 
-pub enum Outcome {
-    Landed(Landed),
+pub enum CommitOutcome {
+    Committed(Committed),
     /// Nothing was committed, and trying again would not help.
     Refused(Failure),
     /// Nothing was committed, and the tree or the task has changed since it was verified.
@@ -58,12 +58,12 @@ impl Retracted {
             .then_some(&self.commit))
     }
 
-    pub fn land(self, checkout: &mut Checkout) -> Result<Outcome> {
+    pub fn restore(self, checkout: &mut Checkout) -> Result<CommitOutcome> {
         let from = checkout.checkpoint().clone();
         checkout.head().fast_forward(checkout.git(), &self.parent, &self.commit)?;
         let commits = Commits::between(checkout.git(), &from, &self.commit)?;
         checkout.advance(self.commit, None);
-        Ok(Outcome::Landed(Landed { from, commits }))
+        Ok(CommitOutcome::Committed(Committed { from, commits }))
     }
 }
 
@@ -78,7 +78,7 @@ fn dirty_work(checkout: &Checkout, snapshot: &Snapshot) -> BTreeSet<PathBuf> {
 
 /// What became of one `git commit`.
 enum Made {
-    Stands(Landed),
+    Stands(Committed),
     Refused(Failure),
     /// With what was wrong with it.
     Retracted(CommitId, Changes),
@@ -103,10 +103,13 @@ impl Committer<'_> {
         verified: &Verified,
         is_vetoed: &dyn Fn() -> Result<bool>,
         retracted: &mut Option<Retracted>,
-    ) -> Result<Outcome> {
+    ) -> Result<CommitOutcome> {
         await_lock(self.context, &self.checkout.git().own_dir().join("index.lock"))?;
         if self.context.events.is_cancelled() && self.checkout.git().own_dir().join("index.lock").exists() {
-            return Ok(Outcome::Refused(Failure::new(FailureKind::Hook, "another program holds git's index")));
+            return Ok(CommitOutcome::Refused(Failure::new(
+                FailureKind::Hook,
+                "another program holds git's index",
+            )));
         }
         let before = self.checkout.current(self.context)?;
         let mut paths = self.checkout.files.committable(&before);
@@ -118,7 +121,7 @@ impl Committer<'_> {
             .and_then(|()| index.take_from(verified.tree(), verified.outputs()));
         if let Err(error) = staged {
             self.checkout.forget();
-            return Ok(Outcome::Refused(Failure {
+            return Ok(CommitOutcome::Refused(Failure {
                 output: error.message,
                 ..Failure::new(FailureKind::Hook, "git could not stage the changes")
             }));
@@ -135,7 +138,7 @@ impl Committer<'_> {
         };
         paths.extend_from_slice(verified.outputs());
         let (failure, wrong) = match self.commit(&before, Contents::Index, verified.tree(), &inspect)? {
-            Made::Stands(landed) => return Ok(Outcome::Landed(landed)),
+            Made::Stands(committed) => return Ok(CommitOutcome::Committed(committed)),
             Made::Refused(failure) => (failure, None),
             Made::Retracted(commit, wrong) => {
                 let parent = before.status.head.clone().unwrap_or_default();
@@ -164,11 +167,11 @@ impl Committer<'_> {
                 .differences(verified.tree(), &files.write_tree(&after)?)?
                 .keys()
                 .all(|path| verified.outputs().contains(path));
-        Ok(if has_changed { Outcome::Stale(failure) } else { Outcome::Refused(failure) })
+        Ok(if has_changed { CommitOutcome::Stale(failure) } else { CommitOutcome::Refused(failure) })
     }
 
     /// Commits the memory and `also`, and nothing else. `None` if none of that has changed.
-    pub fn memory(&mut self, also: &[PathBuf], mut with_hooks: bool) -> Result<Option<Outcome>> {
+    pub fn memory(&mut self, also: &[PathBuf], mut with_hooks: bool) -> Result<Option<CommitOutcome>> {
         let mut refusal = None;
         // A formatter refuses once, having mended the files. A hook that stages more is then left out.
         for _ in 0..3 {
@@ -178,7 +181,7 @@ impl Committer<'_> {
                 before.paths().filter(|path| roles.is_memory(path) || also.contains(path)).cloned().collect();
             let Some(parent) = before.status.head.clone().filter(|_| !paths.is_empty()) else { return Ok(None) };
             if let Err(error) = Index::of(self.checkout.git()).update(&paths) {
-                return Ok(Some(Outcome::Refused(Failure::new(FailureKind::Hook, error.message))));
+                return Ok(Some(CommitOutcome::Refused(Failure::new(FailureKind::Hook, error.message))));
             }
             let inspect = |mut changes: Changes, _: &BTreeSet<PathBuf>| {
                 changes.retain(|path, _| !paths.contains(path));
@@ -186,7 +189,7 @@ impl Committer<'_> {
             };
             let contents = if with_hooks { Contents::Only(&paths) } else { Contents::OnlyWithoutHooks(&paths) };
             let failure = match self.commit(&before, contents, &parent, &inspect)? {
-                Made::Stands(landed) => {
+                Made::Stands(committed) => {
                     // git gives hooks a temporary index, so what they staged is missing from the real one.
                     let after = self.checkout.current(self.context)?;
                     if after.status.has_staged() {
@@ -194,13 +197,13 @@ impl Committer<'_> {
                         let own = after.paths().filter(|path| roles.is_memory(path) || paths.contains(path));
                         self.checkout.restage("HEAD", &own.cloned().collect::<Vec<_>>())?;
                     }
-                    return Ok(Some(Outcome::Landed(landed)));
+                    return Ok(Some(CommitOutcome::Committed(committed)));
                 }
                 Made::Refused(failure) => {
                     self.checkout.restage("HEAD", &paths)?;
                     let touched = self.checkout.look(self.context)?.touched_since(&before);
                     if !paths.iter().any(|path| touched.contains(path)) {
-                        return Ok(Some(Outcome::Refused(failure)));
+                        return Ok(Some(CommitOutcome::Refused(failure)));
                     }
                     failure
                 }
@@ -217,7 +220,7 @@ impl Committer<'_> {
                     )
                 }
             };
-            refusal = Some(Outcome::Refused(failure));
+            refusal = Some(CommitOutcome::Refused(failure));
         }
         Ok(refusal)
     }
@@ -274,6 +277,6 @@ impl Committer<'_> {
         touched.retain(|path| commits.files.iter().any(|file| *path == *file.path));
         checkout.files.byproducts.note(&touched, &BTreeSet::new(), (before, &after), Writer::Hooks)?;
         checkout.advance(commit, Some((after, mark)));
-        Ok(Made::Stands(Landed { from, commits }))
+        Ok(Made::Stands(Committed { from, commits }))
     }
 }

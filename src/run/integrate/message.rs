@@ -2,7 +2,7 @@
 
 use crate::document::secret::redact;
 use crate::document::task::State;
-use crate::journal::{Review, TaskEnd, Verifier, name_of};
+use crate::journal::{Review, TaskEnd, VerifierKind, name_of};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::settings::Settings;
@@ -103,8 +103,9 @@ pub fn chore(context: &Context, subject: &str) -> Message {
 /// How the task ended, if `message` is that of its closing commit.
 pub fn read_closing(message: &str, task: &TaskRun, run: &str) -> Option<TaskEnd> {
     let evidence = message.split_once(&closing_trailers(&task.id, run))?.1.lines().next()?;
-    let verified_by =
-        [Verifier::Gate, Verifier::Check, Verifier::Judge].into_iter().filter(|by| evidence.contains(&name_of(by)));
+    let verified_by = [VerifierKind::Gate, VerifierKind::Check, VerifierKind::Judge]
+        .into_iter()
+        .filter(|by| evidence.contains(&name_of(by)));
     let trailer = |name| message.split_once(name)?.1.lines().next();
     let end = TaskEnd {
         proof: trailer(PROOF).and_then(|name| serde_json::from_value(name.into()).ok()),

@@ -9,7 +9,7 @@ pub mod rules;
 
 use std::path::PathBuf;
 
-pub use commit::Landed;
+pub use commit::Committed;
 pub use park::{block, park, release, require_rolled_back, roll_back};
 pub use recheck::recheck;
 pub use rules::{Rules, learn};
@@ -24,8 +24,8 @@ use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;
 use crate::git::TreeId;
-use crate::journal::{Event, Failure, FailureKind, Phase, Proof, Review, TaskEnd, TaskId, Verdict, Verifier};
-use commit::{Committer, Outcome, Retracted};
+use crate::journal::{Event, Failure, FailureKind, Phase, Proof, Review, TaskEnd, TaskId, Verdict, VerifierKind};
+use commit::{CommitOutcome, Committer, Retracted};
 
 /// Of the task that holds work for review which belongs to no other.
 pub const REVIEW_TITLE: &str = "Review the changes to the tests";
@@ -35,8 +35,8 @@ const MAX_COMMITS: usize = 3;
 
 /// Commits an accepted attempt, and returns the task's end if that closes it. If nothing can be committed, the
 /// attempt says why.
-pub fn land(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<Option<TaskEnd>> {
-    let Some((Landed { from, commits }, end)) = commit(context, workspace, attempt)? else { return Ok(None) };
+pub fn commit_work(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<Option<TaskEnd>> {
+    let Some((Committed { from, commits }, end)) = commit(context, workspace, attempt)? else { return Ok(None) };
     attempt.checks.iter().try_for_each(|check| verify::remember_gate(context.run, check))?;
     context.events.record(Event::Committed { from, commits: commits.ids, files: commits.files }).map(|()| end)
 }
@@ -46,7 +46,7 @@ pub fn commit(
     context: &Context,
     workspace: &mut Workspace,
     attempt: &mut Attempt,
-) -> Result<Option<(Landed, Option<TaskEnd>)>> {
+) -> Result<Option<(Committed, Option<TaskEnd>)>> {
     let id = attempt.assignment.task.id.clone();
     let mut retracted = None;
     let mut failure =
@@ -71,15 +71,15 @@ pub fn commit(
         }
         let outcome = commit_attempt(context, workspace, attempt, (&verified, end.as_ref()), &mut retracted);
         match outcome.map_err(verify::with_work_kept)? {
-            Outcome::Landed(landed) => {
+            CommitOutcome::Committed(committed) => {
                 workspace.checkout.close_attempt();
                 workspace.checkout.files.byproducts.note_committed()?;
                 workspace.tasks.committed()?;
                 attempt.seen.unverified &= !attempt.seen.withdrawn;
-                return Ok(Some((landed, end)));
+                return Ok(Some((committed, end)));
             }
-            Outcome::Stale(why) => failure = why,
-            Outcome::Refused(why) => {
+            CommitOutcome::Stale(why) => failure = why,
+            CommitOutcome::Refused(why) => {
                 failure = why;
                 attempt.seen.failure = Some(failure.clone());
                 attempt.seen.halted = context.events.is_cancelled();
@@ -95,8 +95,8 @@ pub fn commit(
 fn task_end(context: &Context, attempt: &Attempt, verified: &Verified) -> TaskEnd {
     let Assignment { task, gate, .. } = &attempt.assignment;
     // A check that passed before the work says nothing about it.
-    let is_evidence = |kind: &Verifier| *kind == Verifier::Gate || task.check_passed_before != Some(true);
-    let judge = (!context.settings.judge.is_empty()).then_some(Verifier::Judge);
+    let is_evidence = |kind: &VerifierKind| *kind == VerifierKind::Gate || task.check_passed_before != Some(true);
+    let judge = (!context.settings.judge.is_empty()).then_some(VerifierKind::Judge);
     let proof = match &attempt.evidence {
         evidence if task.check_passed_before == Some(false) && !evidence.is_check_empty => Proof::Check,
         evidence if evidence.has_own_tests => Proof::OwnTests,
@@ -105,7 +105,7 @@ fn task_end(context: &Context, attempt: &Attempt, verified: &Verified) -> TaskEn
     };
     let end = TaskEnd {
         verified_by: verified.passed().iter().copied().filter(is_evidence).chain(judge).collect(),
-        provisional: matches!(gate, Gate::AlreadyFailing(_)) && !verified.passed().contains(&Verifier::Gate),
+        provisional: matches!(gate, Gate::AlreadyFailing(_)) && !verified.passed().contains(&VerifierKind::Gate),
         proof: Some(proof),
         steps: task.steps.clone(),
         ..TaskEnd::new(&task.id, &task.title, State::Done)
@@ -131,7 +131,7 @@ fn commit_attempt(
     attempt: &Attempt,
     (verified, end): (&Verified, Option<&TaskEnd>),
     retracted: &mut Option<Retracted>,
-) -> Result<Outcome> {
+) -> Result<CommitOutcome> {
     let Workspace { checkout, tasks, .. } = workspace;
     let task = &attempt.assignment.task;
     let message =
@@ -144,14 +144,14 @@ fn commit_attempt(
         context.events.phase(Phase::Commit, Some(reused.as_ref().unwrap_or(verified.tree())))?;
         tasks.begin_closing(&context.events, end)?;
         if !tasks.is_closing() {
-            return Ok(Outcome::Stale(Failure::new(
+            return Ok(CommitOutcome::Stale(Failure::new(
                 FailureKind::Tree,
                 "the task changed while it was being closed",
             )));
         }
     }
     if let Some(old) = retracted.take().filter(|_| reused.is_some()) {
-        return old.land(checkout);
+        return old.restore(checkout);
     }
     // The snapshot may be older than the latest changes to the memory.
     if tasks.has_pending_entries()
@@ -172,7 +172,7 @@ pub fn salvage(context: &Context, workspace: &mut Workspace, assignment: Assignm
     let mut attempt = Attempt::new(assignment, &workspace.checkout, &snapshot, workspace.checkout.disturbances())?;
     attempt.note_plan(workspace.tasks.plan(), &synced);
     verify::verify(context, workspace, &mut attempt)?;
-    land(context, workspace, &mut attempt).map(drop)
+    commit_work(context, workspace, &mut attempt).map(drop)
 }
 
 /// Runs the final checks, and commits whatever they needed to pass that is not committed yet.
@@ -193,7 +193,9 @@ pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&Tas
         }
         let snapshot = checkout.current(context)?;
         let outcome = match retracted.take() {
-            Some(old) if old.matching(checkout, &snapshot, &verified, &message)?.is_some() => old.land(checkout)?,
+            Some(old) if old.matching(checkout, &snapshot, &verified, &message)?.is_some() => {
+                old.restore(checkout)?
+            }
             _ => Committer { context, checkout, message: &message }.verified(
                 &verified,
                 &|| Ok(false),
@@ -201,14 +203,14 @@ pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&Tas
             )?,
         };
         match outcome {
-            Outcome::Landed(_) => {
+            CommitOutcome::Committed(_) => {
                 context
                     .events
                     .record(Event::Checkpoint { commit: checkout.checkpoint().clone(), buried: Vec::new() })?;
                 return context.events.record(Event::EndChecked { failure: None });
             }
-            Outcome::Refused(why) => return context.events.record(Event::EndChecked { failure: Some(why) }),
-            Outcome::Stale(why) => failure = Some(why),
+            CommitOutcome::Refused(why) => return context.events.record(Event::EndChecked { failure: Some(why) }),
+            CommitOutcome::Stale(why) => failure = Some(why),
         }
     }
     context.events.record(Event::EndChecked { failure })
@@ -217,7 +219,7 @@ pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&Tas
 /// For work that only `--until` can vouch for.
 pub fn closed_by_until(id: &TaskId, title: &str) -> Event {
     Event::TaskEnded(Box::new(TaskEnd {
-        verified_by: vec![Verifier::Until],
+        verified_by: vec![VerifierKind::Until],
         proof: Some(Proof::Check),
         ..TaskEnd::new(id, title, State::Done)
     }))
@@ -287,8 +289,8 @@ pub fn commit_paths(
     let message = message::chore(context, subject);
     match (Committer { context, checkout, message: &message }).memory(also, with_hooks)? {
         None => Ok(None),
-        Some(Outcome::Refused(failure) | Outcome::Stale(failure)) => Ok(Some(failure)),
-        Some(Outcome::Landed(_)) => context
+        Some(CommitOutcome::Refused(failure) | CommitOutcome::Stale(failure)) => Ok(Some(failure)),
+        Some(CommitOutcome::Committed(_)) => context
             .events
             .record(Event::Checkpoint { commit: checkout.checkpoint().clone(), buried: Vec::new() })
             .map(|()| None),

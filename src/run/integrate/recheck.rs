@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::document::task::{REVIEW_NOTE, State};
 use crate::error::Result;
-use crate::journal::{Event, Review, TaskEnd, Verifier};
+use crate::journal::{Event, Review, TaskEnd, VerifierKind};
 use crate::run::checkout::Checkout;
 use crate::run::context::Context;
 use crate::run::policy::{Closed, TaskRun};
@@ -28,7 +28,7 @@ pub fn recheck(
         let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
         let key = if command.contains("CTX_TASK") { format!("{command} {}", &**id) } else { command.clone() };
         if !passes.contains_key(&key) && !checkout.files.differs_only_in_output(commit, checkout.checkpoint())? {
-            let Some(check) = verify::baseline(context, checkout, (Verifier::Check, &command), Some(&about))?
+            let Some(check) = verify::baseline(context, checkout, (VerifierKind::Check, &command), Some(&about))?
             else {
                 return Ok(None);
             };
@@ -45,7 +45,7 @@ pub fn recheck(
         while failing - passing > 1 {
             let middle = passing.midpoint(failing);
             let what = format!("the commit of {}", &*closed[middle].id);
-            match trials.run(&closed[middle].commit, &what, (Verifier::Check, &command))? {
+            match trials.run(&closed[middle].commit, &what, (VerifierKind::Check, &command))? {
                 Some(check) if check.passed => passing = middle,
                 Some(_) => failing = middle,
                 None => return Ok(None),
@@ -58,7 +58,9 @@ pub fn recheck(
             let parent = trials.checkout.git().commit_named(&format!("{}^", task.commit))?;
             if let Some(parent) = parent.filter(|parent| *parent != closed[passing].commit) {
                 let what = format!("the commit before {}", &*task.id);
-                let Some(check) = trials.run(&parent, &what, (Verifier::Check, &command))? else { return Ok(None) };
+                let Some(check) = trials.run(&parent, &what, (VerifierKind::Check, &command))? else {
+                    return Ok(None);
+                };
                 since.insert_str(0, if check.passed { "" } else { "a commit before that of " });
             }
         }

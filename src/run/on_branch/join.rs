@@ -8,7 +8,7 @@ use crate::branch::memory::Shared;
 use crate::document::merge::{Contents, merge};
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Git, Index, TreeId, diff};
-use crate::journal::{Failure, FailureKind, Verifier};
+use crate::journal::{Failure, FailureKind, VerifierKind};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::verify;
@@ -87,9 +87,9 @@ pub fn failure_on(
     checks: &[(TaskRun, String)],
 ) -> Result<Option<Failure>> {
     let stopped = || Error::environment("it was interrupted, and nothing was changed");
-    let gate = context.settings.gate.iter().map(|gate| (Verifier::Gate, gate, None));
+    let gate = context.settings.gate.iter().map(|gate| (VerifierKind::Gate, gate, None));
     let commands: Vec<_> =
-        gate.chain(checks.iter().map(|(task, check)| (Verifier::Check, check, Some(task)))).collect();
+        gate.chain(checks.iter().map(|(task, check)| (VerifierKind::Check, check, Some(task)))).collect();
     if !commands.is_empty() && !worktree.prepare(context, commit)? {
         return Err(stopped());
     }

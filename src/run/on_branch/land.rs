@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::crew::QUEUE;
 use super::join;
+use super::owner_checkout::OwnerCheckout;
+use super::pool::QUEUE;
 use super::settings_change;
-use super::source::Source;
 use super::worktree::Worktree;
 use crate::branch::is_merged;
 use crate::document::plan::Plan;
@@ -70,19 +70,13 @@ pub fn land(
     let scratch = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
     let id = format!("land-{:x}", hash(git.own_dir().as_os_str().as_encoded_bytes()));
     let run = RunDir { id, path: scratch.path().into(), worker: None };
-    let source = Arc::new(Source::new(settings, git, &run, Some(Source::home(git)?.join(&run.id)))?);
+    let owner = Arc::new(OwnerCheckout::new(settings, git, &run, Some(OwnerCheckout::home(git)?.join(&run.id)))?);
     // One that was killed has left its worktree.
-    source.remove_worktrees()?;
-    let lander = Lander {
-        source: &source,
-        branch: &branch,
-        head: &head,
-        tip: &tip,
-        onto: git.current_branch()?,
-        is_squashed,
-    };
+    owner.remove_worktrees()?;
+    let lander =
+        Lander { owner: &owner, branch: &branch, head: &head, tip: &tip, onto: git.current_branch()?, is_squashed };
     let landed = Recorder::open(settings, run, reporter)?.supervise(None, |context| lander.land(context));
-    source.remove_worktrees()?;
+    owner.remove_worktrees()?;
     if let Some(commit) = landed.as_ref().ok().and_then(|merged| merged.commit.as_ref()).filter(|_| is_squashed) {
         branch.squashed = Some((tip.to_string(), commit.to_string()));
         branches::save(&settings.store, &branch)?;
@@ -91,7 +85,7 @@ pub fn land(
 }
 
 struct Lander<'a> {
-    source: &'a Arc<Source>,
+    owner: &'a Arc<OwnerCheckout>,
     branch: &'a Branch,
     head: &'a CommitId,
     tip: &'a CommitId,
@@ -101,10 +95,10 @@ struct Lander<'a> {
 
 impl Lander<'_> {
     fn land(&self, context: &Context) -> Result<Merged> {
-        let (source, git, name) = (self.source, &self.source.git, &self.branch.name);
+        let (owner, git, name) = (self.owner, &self.owner.git, &self.branch.name);
         let (ours, uncommitted) = self.with_uncommitted_memory()?;
-        worktree::add(git, &source.worktree(QUEUE), self.tip)?;
-        let (commit, tasks) = Worktree::open(source, QUEUE, self.tip)?.enter(context, |context, worktree| {
+        worktree::add(git, &owner.worktree(QUEUE), self.tip)?;
+        let (commit, tasks) = Worktree::open(owner, QUEUE, self.tip)?.enter(context, |context, worktree| {
             let refuse = |failure: Failure| {
                 Error::refused(format!(
                     "{name} was not merged with your branch, and nothing was changed: {}",
@@ -113,7 +107,7 @@ impl Lander<'_> {
                 .hint(format!("to merge it by hand: git merge {}", shell_word(name)))
             };
             let tree =
-                join::merged_tree(context, worktree, &source.shared, [&ours, self.tip], join::Memory::MayConflict)?
+                join::merged_tree(context, worktree, &owner.shared, [&ours, self.tip], join::Memory::MayConflict)?
                     .map_err(refuse)?;
             let (plan, tasks) = self.worked_tasks(&ours, &tree)?;
             let commit = match self.is_squashed {
@@ -130,10 +124,9 @@ impl Lander<'_> {
             let mut checks: Vec<_> =
                 tasks.iter().filter(|task| task.state == State::Done).filter_map(check_of).collect();
             checks.dedup_by(|a, b| a.1 == b.1);
-            let gate = settings_change::new_gate(&source.settings.store, git, [self.head, &commit])?;
+            let gate = settings_change::new_gate(&owner.settings.store, git, [self.head, &commit])?;
             let about = TaskRun { title: "the gate that the branch sets".into(), ..TaskRun::default() };
-            checks
-                .extend(gate.filter(|gate| source.settings.gate.as_ref() != Some(gate)).map(|gate| (about, gate)));
+            checks.extend(gate.filter(|gate| owner.settings.gate.as_ref() != Some(gate)).map(|gate| (about, gate)));
             join::failure_on(context, worktree, &commit, &checks)?
                 .map_or(Ok((commit, tasks)), |failure| Err(refuse(failure)))
         })?;
@@ -143,11 +136,11 @@ impl Lander<'_> {
 
     /// HEAD with what the owner has added to the memory and not committed, which is merged too; and those paths.
     fn with_uncommitted_memory(&self) -> Result<(CommitId, Vec<PathBuf>)> {
-        let git = &self.source.git;
+        let git = &self.owner.git;
         let theirs =
             diff::between_trees(git, &git.merge_base(self.head, self.tip)?.unwrap_or(self.head.clone()), self.tip)?;
         let mut paths: Vec<PathBuf> = Status::read(git)?.changes.into_keys().collect();
-        paths.retain(|path| self.source.shared.contains(path) && theirs.contains_key(path));
+        paths.retain(|path| self.owner.shared.contains(path) && theirs.contains_key(path));
         if paths.is_empty() {
             return Ok((self.head.clone(), paths));
         }
@@ -158,7 +151,7 @@ impl Lander<'_> {
 
     /// The plan as it would be, and those of its tasks that the branch finished.
     fn worked_tasks(&self, before: &str, after: &str) -> Result<(Plan, Vec<Task>)> {
-        let Source { git, shared, settings, .. } = &**self.source;
+        let OwnerCheckout { git, shared, settings, .. } = &**self.owner;
         let plan = |tree| settings.store.parse_plan(git.text_at(tree, &shared.plan)?.unwrap_or_default());
         let (before, after) = (plan(before)?, plan(after)?);
         let mut tasks = after.tasks.to_vec();
@@ -174,7 +167,7 @@ impl Lander<'_> {
             format!("- {}{}\n", task.title, if task.state == State::Review { " (awaits review)" } else { "" })
         };
         let (verb, prefix) = match self.is_squashed {
-            true => ("Land", self.source.settings.commit_prefix.as_deref().unwrap_or_default()),
+            true => ("Land", self.owner.settings.commit_prefix.as_deref().unwrap_or_default()),
             false => ("Merge", ""),
         };
         let list: String = tasks.iter().map(line).collect();
@@ -185,7 +178,7 @@ impl Lander<'_> {
 
     /// Moves the owner's branch and files from `ours` to `commit`, unless that would overwrite something of theirs.
     fn check_out(&self, ours: &CommitId, commit: &CommitId, uncommitted: &[PathBuf]) -> Result<()> {
-        let git = &self.source.git;
+        let git = &self.owner.git;
         let in_the_way = |what: String| {
             Error::refused(format!(
                 "the merge passed, but nothing was changed, since it would overwrite your files: {what}"
@@ -217,7 +210,7 @@ impl Lander<'_> {
         if !present.is_empty() {
             return Err(in_the_way(present));
         }
-        let _lock = self.source.settings.store.lock()?;
+        let _lock = self.owner.settings.store.lock()?;
         let stage = |index: &Index| index.take_from(ours, uncommitted);
         let trial = Index::copy(git)?;
         stage(&trial).and_then(|()| trial.switch(ours, commit, true)).map_err(|error| in_the_way(error.message))?;

@@ -1,15 +1,15 @@
 //! A run on a branch of its own: workers in worktrees, one memory, and a merge queue.
 
+mod batch;
 mod close;
-mod crew;
-mod fleet;
-mod hub;
 mod join;
 mod land;
-mod landing;
+mod owner_checkout;
+mod pool;
 mod queue;
+mod remote;
+mod run_branch;
 mod settings_change;
-mod source;
 mod start;
 mod take_in;
 mod whole;
@@ -37,13 +37,13 @@ use crate::error::Result;
 use crate::journal::{Event, Finish, Phase, TaskId};
 use crate::store::branches::{self, Branch};
 use crate::text::count;
-use crew::{Crew, QUEUE};
-use fleet::{Activity, News};
+use pool::{QUEUE, WorkerPool};
+use remote::{Activity, News};
 
 /// How often the owner's commands are looked for while every step is still running.
 const POLL: Duration = Duration::from_millis(500);
 
-type Work = Box<dyn FnOnce(&Context, &Crew) -> Result<()> + Send>;
+type Work = Box<dyn FnOnce(&Context, &WorkerPool) -> Result<()> + Send>;
 
 struct Running {
     step: Step,
@@ -53,7 +53,7 @@ struct Running {
 }
 
 pub struct OnBranch {
-    crew: Arc<Crew>,
+    pool: Arc<WorkerPool>,
     branch: Branch,
     running: Vec<Running>,
     /// An agent has just been given its share of the budget, and the next may be waiting for that.
@@ -63,9 +63,9 @@ pub struct OnBranch {
 }
 
 impl OnBranch {
-    fn new(crew: Crew, branch: Branch) -> Self {
+    fn new(pool: WorkerPool, branch: Branch) -> Self {
         OnBranch {
-            crew: Arc::new(crew),
+            pool: Arc::new(pool),
             branch,
             running: Vec::new(),
             has_reserved: false,
@@ -92,13 +92,13 @@ impl OnBranch {
 
     /// Whether the task is this machine's to start.
     fn claim(&self, recorder: &mut Recorder, id: &TaskId, queue: &Queue) -> Result<bool> {
-        if !self.crew.has_fleet() {
+        if !self.pool.has_remote() {
             return Ok(true);
         }
         let title = queue.plan.work_of(id).map_or("the final checks", |work| work.title());
         recorder.supervise(None, |context| {
-            let mut hub = self.crew.hub();
-            self.crew.fleet().map_or(Ok(true), |mut fleet| fleet.claim(context, &mut hub, id, title))
+            let mut run_branch = self.pool.run_branch();
+            self.pool.remote().map_or(Ok(true), |mut remote| remote.claim(context, &mut run_branch, id, title))
         })
     }
 
@@ -117,9 +117,9 @@ impl OnBranch {
 
     fn spawn(&mut self, recorder: &mut Recorder, step: &Step, worker: Option<u32>, work: Work) {
         let ticket = recorder.ticket(Source { task: step.task().cloned(), worker });
-        let (crew, number) = (self.crew.clone(), ticket.number());
+        let (pool, number) = (self.pool.clone(), ticket.number());
         let thread =
-            std::thread::spawn(move || work(&ticket.context(&crew.source.settings, &crew.source.run), &crew));
+            std::thread::spawn(move || work(&ticket.context(&pool.owner.settings, &pool.owner.run), &pool));
         self.running.push(Running { step: step.clone(), worker, ticket: number, thread });
     }
 }
@@ -139,7 +139,7 @@ impl Site for OnBranch {
         let before = lasting(self);
         self.collect(recorder)?;
         let steps: Vec<Step> = self.running.iter().map(|running| running.step.clone()).collect();
-        let for_fleet = self.crew.has_fleet().then(|| {
+        let for_remote = self.pool.has_remote().then(|| {
             let activity = Activity {
                 under_way: recorder.state().tasks().map(|task| (task.id.clone(), task.title.clone())).collect(),
                 busy: steps.iter().filter_map(Step::task).cloned().collect(),
@@ -151,13 +151,13 @@ impl Site for OnBranch {
         });
         let queue;
         (queue, self.others) = recorder.supervise(None, |context| {
-            let mut hub = self.crew.hub();
-            hub.tasks.sync(&context.events, None)?;
-            let others = self.crew.fleet().zip(for_fleet).map(|(mut fleet, (activity, news))| {
-                fleet.tell(news);
-                fleet.tend(context, &mut hub, &activity)
+            let mut run_branch = self.pool.run_branch();
+            run_branch.tasks.sync(&context.events, None)?;
+            let others = self.pool.remote().zip(for_remote).map(|(mut remote, (activity, news))| {
+                remote.tell(news);
+                remote.tend(context, &mut run_branch, &activity)
             });
-            Ok((hub.tasks.queue()?, others.transpose()?.unwrap_or_default()))
+            Ok((run_branch.tasks.queue()?, others.transpose()?.unwrap_or_default()))
         })?;
         Ok((queue, steps))
     }
@@ -178,43 +178,44 @@ impl Site for OnBranch {
         let number = task.worker.unwrap_or_else(|| self.free_worker(recorder));
         let (worker, work): (Option<u32>, Work) = match step.clone() {
             Step::Start(id) => {
-                (Some(number), Box::new(move |context, crew| work::start(context, crew, number, &id)))
+                (Some(number), Box::new(move |context, pool| work::start(context, pool, number, &id)))
             }
             Step::Attempt(id) => {
                 let (assignment, queue) = (recorder.begin_iteration(&id, Some(number), queue)?, queue.clone());
                 self.has_reserved = !assignment.budget.is_unlimited();
                 (
                     Some(number),
-                    Box::new(move |context, crew| work::attempt(context, crew, number, &queue, assignment)),
+                    Box::new(move |context, pool| work::attempt(context, pool, number, &queue, assignment)),
                 )
             }
             Step::Park(_, park) => {
-                (task.worker, Box::new(move |context, crew| work::park(context, crew, &task, &park)))
+                (task.worker, Box::new(move |context, pool| work::park(context, pool, &task, &park)))
             }
             Step::Release(_) => (
                 task.worker,
-                Box::new(move |context, crew| integrate::release(context, &mut crew.hub().tasks, &task)),
+                Box::new(move |context, pool| integrate::release(context, &mut pool.run_branch().tasks, &task)),
             ),
-            Step::CloseParent(id) => {
-                (None, Box::new(move |context, crew| integrate::close_parent(context, &mut crew.hub().tasks, &id)))
-            }
+            Step::CloseParent(id) => (
+                None,
+                Box::new(move |context, pool| integrate::close_parent(context, &mut pool.run_branch().tasks, &id)),
+            ),
             Step::Merge(ids) => {
                 let tasks: Vec<TaskRun> = ids.iter().filter_map(|id| state.task(id)).cloned().collect();
                 let gate = state.gate().clone();
-                (Some(QUEUE), Box::new(move |context, crew| queue::merge(context, crew, &tasks, gate)))
+                (Some(QUEUE), Box::new(move |context, pool| queue::merge(context, pool, &tasks, gate)))
             }
             Step::OpenGate => (Some(QUEUE), Box::new(whole::open_gate)),
             Step::Recheck => {
                 let closed = state.closed().to_vec();
-                (Some(QUEUE), Box::new(move |context, crew| whole::recheck(context, crew, &closed)))
+                (Some(QUEUE), Box::new(move |context, pool| whole::recheck(context, pool, &closed)))
             }
             Step::CheckEnd => {
                 let repair = state.task(&TaskId::Until).cloned();
-                (Some(QUEUE), Box::new(move |context, crew| whole::check_end(context, crew, repair.as_ref())))
+                (Some(QUEUE), Box::new(move |context, pool| whole::check_end(context, pool, repair.as_ref())))
             }
             Step::CloseUnchanged => {
                 return recorder.supervise(None, |context| {
-                    integrate::close_unchanged(context, &mut self.crew.hub().tasks, queue)
+                    integrate::close_unchanged(context, &mut self.pool.run_branch().tasks, queue)
                 });
             }
             Step::Wait(until) => {
@@ -228,7 +229,7 @@ impl Site for OnBranch {
                 return Ok(());
             }
             Step::Pause => return hold(recorder, Phase::Paused, None, Control::holds),
-            Step::Land(_) | Step::Salvage(_) | Step::Stop(..) => return Ok(()),
+            Step::Commit(_) | Step::Salvage(_) | Step::Stop(..) => return Ok(()),
         };
         self.spawn(recorder, step, worker, work);
         Ok(())
@@ -241,8 +242,8 @@ impl Site for OnBranch {
         }
         // The run already has its reason to end, and whatever these left undone is saved next.
         _ = self.collect(recorder);
-        self.crew.close_worktrees();
-        close::finish(recorder, &self.crew, &mut self.branch, finish);
+        self.pool.close_worktrees();
+        close::finish(recorder, &self.pool, &mut self.branch, finish);
     }
 
     fn close(&mut self, recorder: &Recorder) {

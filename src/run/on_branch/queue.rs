@@ -2,29 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use super::crew::{Crew, QUEUE};
-use super::fleet::GateRun;
-use super::landing::{self, Passed};
+use super::batch::{self, Passed};
+use super::pool::{QUEUE, WorkerPool};
+use super::remote::GateRun;
 use super::worktree::Worktree;
 use crate::branch::memory::{self, Files};
 use crate::document::task::State;
 use crate::document::work::Work;
 use crate::error::Result;
 use crate::git::{CommitId, Index, TreeId};
-use crate::journal::{Assessment, Candidate, Event, Failure, FailureKind, TaskId, Verdict, Verifier};
+use crate::journal::{Assessment, Candidate, Event, Failure, FailureKind, TaskId, Verdict, VerifierKind};
 use crate::run::context::Context;
 use crate::run::policy::{Assignment, Gate, TaskRun};
 use crate::run::verify::{self, Attempt};
 use crate::text::{some_of, some_paths};
 
 /// Each task has a candidate. One that is neither landed nor sent back stays in the queue.
-pub fn merge(context: &Context, crew: &Crew, tasks: &[TaskRun], gate: Gate) -> Result<()> {
-    let mut hub = crew.hub();
-    let files = hub.memory(&context.events)?;
+pub fn merge(context: &Context, pool: &WorkerPool, tasks: &[TaskRun], gate: Gate) -> Result<()> {
+    let mut run_branch = pool.run_branch();
+    let files = run_branch.memory(&context.events)?;
     let mut batch = Vec::new();
     for (task, candidate) in tasks.iter().filter_map(|task| Some((task, task.candidate.as_ref()?))) {
-        match hub.tasks.state_of(&task.id) {
-            _ if crew.has_lost(&task.id) => send_back(context, (task, candidate), Verdict::Withdrawn, None)?,
+        match run_branch.tasks.state_of(&task.id) {
+            _ if pool.has_lost(&task.id) => send_back(context, (task, candidate), Verdict::Withdrawn, None)?,
             Some(State::Open | State::InProgress | State::Done) => batch.push((task, candidate)),
             None if task.id == TaskId::Until => batch.push((task, candidate)),
             _ => send_back(context, (task, candidate), Verdict::Withdrawn, None)?,
@@ -35,25 +35,25 @@ pub fn merge(context: &Context, crew: &Crew, tasks: &[TaskRun], gate: Gate) -> R
         && !task.is_stale
         && candidate.gate_passed == (gate == Gate::Binding)
         && (candidate.is_short_of_its_check()
-            || candidate.check == hub.tasks.plan().work_of(&task.id).and_then(Work::command))
+            || candidate.check == run_branch.tasks.plan().work_of(&task.id).and_then(Work::command))
         && candidate.memory == memory::digest(&files)
-        && hub.code_changes(&candidate.shelf.base, hub.tip())?.is_empty()
+        && run_branch.code_changes(&candidate.shelf.base, run_branch.tip())?.is_empty()
     {
         // Nothing else has changed since it started, so its worker has verified this very tree.
         let passed = Passed { task, candidate, tree: TreeId::new(&candidate.shelf.reference), review: None };
-        let results = verify::load_results(&crew.results_of(task.iteration));
+        let results = verify::load_results(&pool.results_of(task.iteration));
         let gate = GateRun { passed: candidate.gate_passed, results: results.as_ref() };
-        return landing::land(context, (crew, &mut hub), &[passed], files, gate);
+        return batch::advance_batch(context, (pool, &mut run_branch), &[passed], files, gate);
     }
-    let (snapshot, tip) = (hub.with_memory(&files)?, hub.tip().clone());
-    drop(hub);
-    crew.in_worktree(QUEUE, context, |context, worktree| {
+    let (snapshot, tip) = (run_branch.with_memory(&files)?, run_branch.tip().clone());
+    drop(run_branch);
+    pool.in_worktree(QUEUE, context, |context, worktree| {
         worktree.load(context, &snapshot)?;
         let combined = combine(context, worktree, &batch)?;
         if combined.is_empty() {
             Ok(())
         } else {
-            verify_and_land(context, crew, worktree, combined, (&tip, files, gate))
+            verify_and_land(context, pool, worktree, combined, (&tip, files, gate))
         }
     })
 }
@@ -89,7 +89,7 @@ fn combine<'a>(
 
 fn verify_and_land(
     outer: &Context,
-    crew: &Crew,
+    pool: &WorkerPool,
     worktree: &mut Worktree,
     mut batch: Vec<Passed>,
     (tip, files, gate): (&CommitId, Files, Gate),
@@ -130,11 +130,15 @@ fn verify_and_land(
         last.tree = worktree.code_of(&last.tree, verified.tree(), attempt.work())?;
         last.review = attempt.evidence.review.clone();
     }
-    let gate = attempt.checks.iter().find(|check| check.kind == Verifier::Gate);
+    let gate = attempt.checks.iter().find(|check| check.kind == VerifierKind::Gate);
     let gate = gate.map(|gate| GateRun { passed: gate.passed, results: gate.results.as_ref() }).unwrap_or_default();
-    let mut hub = crew.hub();
+    let mut run_branch = pool.run_branch();
     // Another machine may have landed meanwhile. The batch is then verified again.
-    if hub.tip() == tip { landing::land(outer, (crew, &mut hub), &batch, files, gate) } else { Ok(()) }
+    if run_branch.tip() == tip {
+        batch::advance_batch(outer, (pool, &mut run_branch), &batch, files, gate)
+    } else {
+        Ok(())
+    }
 }
 
 /// What is wrong with the batch as a whole.
@@ -145,7 +149,7 @@ fn fault(attempt: &Attempt, batch: &[Passed]) -> Option<Failure> {
         (attempt.evidence.is_bent && batch.len() > 1)
             .then(|| Failure::new(FailureKind::Tests, "the earlier tests fail"))
     });
-    let gate = attempt.checks.iter().find(|check| check.kind == Verifier::Gate);
+    let gate = attempt.checks.iter().find(|check| check.kind == VerifierKind::Gate);
     let passing = gate.and_then(|gate| gate.results.as_ref()).map(|results| results.passing()).unwrap_or_default();
     let new_tests = batch.iter().flat_map(|passed| &passed.candidate.new_tests).filter(|_| gate.is_some());
     let lost = some_of(new_tests.filter(|name| !passing.contains(name.as_str())), 8);

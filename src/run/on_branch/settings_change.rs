@@ -1,7 +1,7 @@
 //! Noticing that the branch asks for other guards than a run was started with. Settings are read only from the owner's
 //! checkout, and only at the start.
 
-use super::source::Source;
+use super::owner_checkout::OwnerCheckout;
 use crate::error::{Error, Result};
 use crate::git::Git;
 use crate::store::{CONFIG, Store, file};
@@ -11,8 +11,8 @@ use crate::text::{shell_word, some_of};
 const GUARDS: [&str; 8] = ["gate", "until", "judge", "protect", "test", "require", "added", "sandbox"];
 
 /// As a run starts: fails if the branch has changed one, and the owner's file differs in it.
-pub fn require_none_since_fork(source: &Source, branch: &str, tip: &str) -> Result<()> {
-    let (store, git) = (&source.settings.store, &source.git);
+pub fn require_none_since_fork(owner: &OwnerCheckout, branch: &str, tip: &str) -> Result<()> {
+    let (store, git) = (&owner.settings.store, &owner.git);
     let Some(fork) = git.merge_base("HEAD", tip)? else { return Ok(()) };
     let (now, own) = (at(store, git, tip)?, guards(&file::read(&store.path(CONFIG))?.unwrap_or_default()));
     let mut keys = differences(&at(store, git, &fork)?, &now);

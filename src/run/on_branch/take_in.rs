@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::crew::QUEUE;
-use super::fleet::Fleet;
 use super::join::{self, Memory};
-use super::source::Source;
+use super::owner_checkout::OwnerCheckout;
+use super::pool::QUEUE;
+use super::remote::RemoteSync;
 use super::worktree::Worktree;
 use crate::branch::is_merged;
 use crate::error::{Error, Result};
@@ -18,13 +18,13 @@ use crate::store::branches::Branch;
 use crate::text::shell_word;
 
 /// Makes the branch, or brings it up to `owners`.
-pub fn owners(context: &Context, source: &Arc<Source>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
-    let (git, name) = (&source.git, branch.ref_name());
+pub fn owners(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
+    let (git, name) = (&owner.git, branch.ref_name());
     let Some(tip) = git.commit_named(&name)? else { return git.move_ref(&name, &CommitId::default(), owners) };
     // After a squash the branch begins anew, which one on a remote cannot do without a forced push.
     let is_ahead = git.is_ancestor(&tip, owners)?;
     if branch.base.is_some()
-        && (is_ahead || (source.settings.remote.is_none() && is_merged(git, branch, &tip, owners)?))
+        && (is_ahead || (owner.settings.remote.is_none() && is_merged(git, branch, &tip, owners)?))
     {
         if !is_ahead {
             let kept = git.keep(&context.ref_name("squashed"), &tip)?;
@@ -36,7 +36,7 @@ pub fn owners(context: &Context, source: &Arc<Source>, branch: &mut Branch, owne
     if git.is_ancestor(owners, &tip)? {
         return Ok(());
     }
-    let merged = merge(context, source, [&tip, owners], Memory::MayConflict, "take in the owner's commits")?
+    let merged = merge(context, owner, [&tip, owners], Memory::MayConflict, "take in the owner's commits")?
         .map_err(|failure| {
             Error::environment(format!(
                 "{} cannot take in what you have committed since: {}",
@@ -53,43 +53,43 @@ pub fn owners(context: &Context, source: &Arc<Source>, branch: &mut Branch, owne
 }
 
 /// A branch that another machine began is, here too, made from the branch that it was made from there.
-pub fn adopt(source: &Source, branch: &mut Branch, board: &Board) -> Result<()> {
+pub fn adopt(owner: &OwnerCheckout, branch: &mut Branch, board: &Board) -> Result<()> {
     let Some(tip) = &board.tip else { return Ok(()) };
     branch.base = branch.base.take().or_else(|| board.note(BASE)?.subject());
-    match source.git.commit_named(&branch.ref_name())? {
+    match owner.git.commit_named(&branch.ref_name())? {
         Some(_) => Ok(()),
-        None => source.git.move_ref(&branch.ref_name(), &CommitId::default(), tip),
+        None => owner.git.move_ref(&branch.ref_name(), &CommitId::default(), tip),
     }
 }
 
 /// Leaves the branch the same here and on the remote, with all that either had, and with `owners_commit`.
 pub fn shared(
     context: &Context,
-    source: &Arc<Source>,
+    owner: &Arc<OwnerCheckout>,
     branch: &mut Branch,
     owners_commit: &CommitId,
-    fleet: &mut Fleet,
+    remote: &mut RemoteSync,
 ) -> Result<()> {
-    let (git, name) = (&source.git, branch.ref_name());
+    let (git, name) = (&owner.git, branch.ref_name());
     let own = git.commit_named(&name)?.unwrap_or(owners_commit.clone());
     let reset = |to: &CommitId| git.move_ref(&name, &git.commit_named(&name)?.unwrap_or_default(), to);
     let mut attempt = || {
-        reset(&with_remote(context, source, &own, fleet.board())?)?;
-        owners(context, source, branch, owners_commit)?;
-        fleet.offer(&context.events, &git.commit_named(&name)?.unwrap_or_default(), branch.base.as_ref())
+        reset(&with_remote(context, owner, &own, remote.board())?)?;
+        owners(context, owner, branch, owners_commit)?;
+        remote.offer(&context.events, &git.commit_named(&name)?.unwrap_or_default(), branch.base.as_ref())
     };
     while !attempt()? {}
     Ok(())
 }
 
-fn with_remote(context: &Context, source: &Arc<Source>, own: &CommitId, board: &Board) -> Result<CommitId> {
+fn with_remote(context: &Context, owner: &Arc<OwnerCheckout>, own: &CommitId, board: &Board) -> Result<CommitId> {
     let Some(theirs) = &board.tip else { return Ok(own.clone()) };
-    if source.git.is_ancestor(own, theirs)? {
+    if owner.git.is_ancestor(own, theirs)? {
         return Ok(theirs.clone());
-    } else if source.git.is_ancestor(theirs, own)? {
+    } else if owner.git.is_ancestor(theirs, own)? {
         return Ok(own.clone());
     }
-    merge(context, source, [theirs, own], Memory::IsSettled, "take in what was not pushed")?.map_err(|failure| {
+    merge(context, owner, [theirs, own], Memory::IsSettled, "take in what was not pushed")?.map_err(|failure| {
         let (branch, remote) = (&board.branch, &board.remote.name);
         Error::environment(format!(
             "your {branch} cannot be merged with the one on {remote}: {}",
@@ -105,19 +105,19 @@ fn with_remote(context: &Context, source: &Arc<Source>, own: &CommitId, board: &
 /// The inner error says why the two do not go together.
 fn merge(
     context: &Context,
-    source: &Arc<Source>,
+    owner: &Arc<OwnerCheckout>,
     [tip, other]: [&CommitId; 2],
     memory: Memory,
     subject: &str,
 ) -> Result<Result<CommitId, Failure>> {
-    let git = &source.git;
-    Worktree::open(source, QUEUE, tip)?.enter(context, |context, worktree| {
-        let tree = match join::merged_tree(context, worktree, &source.shared, [tip, other], memory)? {
+    let git = &owner.git;
+    Worktree::open(owner, QUEUE, tip)?.enter(context, |context, worktree| {
+        let tree = match join::merged_tree(context, worktree, &owner.shared, [tip, other], memory)? {
             Ok(tree) => tree,
             Err(conflict) => return Ok(Err(conflict)),
         };
         let merged = git.commit_tree(&tree, &[tip, other], &message::chore(context, subject).text())?;
-        let has_code = diff::between_trees(git, tip, &merged)?.keys().any(|path| !source.shared.contains(path));
+        let has_code = diff::between_trees(git, tip, &merged)?.keys().any(|path| !owner.shared.contains(path));
         Ok(match has_code.then(|| join::failure_on(context, worktree, &merged, &[])).transpose()?.flatten() {
             // A gate that fails on the branch anyway says nothing against the merge.
             Some(failure) if join::failure_on(context, worktree, tip, &[])?.is_none() => Err(failure),

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::crew::{Crew, QUEUE};
-use super::source::Source;
+use super::owner_checkout::OwnerCheckout;
+use super::pool::{QUEUE, WorkerPool};
 use super::worktree::Worktree;
 use crate::error::{Error, Result};
 use crate::git::{Status, diff};
-use crate::journal::{Check, Event, Verifier};
+use crate::journal::{Check, Event, VerifierKind};
 use crate::process::{Flow, ProcessEvent, secrets};
 use crate::run::context::Context;
 use crate::run::integrate::{self, message};
@@ -16,11 +16,11 @@ use crate::run::policy::{Closed, TaskRun};
 use crate::run::verify;
 use crate::text::some_paths;
 
-pub fn open_gate(context: &Context, crew: &Crew) -> Result<()> {
-    crew.at_tip(QUEUE, context, |inner, worktree| {
+pub fn open_gate(context: &Context, pool: &WorkerPool) -> Result<()> {
+    pool.at_tip(QUEUE, context, |inner, worktree| {
         let Some(check) = verify::opening_gate(inner, &mut worktree.workspace.checkout)? else { return Ok(()) };
         if !check.passed {
-            require_same_as_owners(context, crew, (inner, worktree), &check)?;
+            require_same_as_owners(context, pool, (inner, worktree), &check)?;
         }
         verify::accept_opening_gate(inner, &check)
     })
@@ -29,12 +29,12 @@ pub fn open_gate(context: &Context, crew: &Crew) -> Result<()> {
 /// A gate that fails only because a worktree lacks something would be taken for one that already failed.
 fn require_same_as_owners(
     owners: &Context,
-    crew: &Crew,
+    pool: &WorkerPool,
     (context, worktree): (&Context, &mut Worktree),
     check: &Check,
 ) -> Result<()> {
-    let source = &crew.source;
-    let in_owners = verify::run_check(Verifier::Gate, &owners.job(&check.command, None), &mut |event| {
+    let owner = &pool.owner;
+    let in_owners = verify::run_check(VerifierKind::Gate, &owners.job(&check.command, None), &mut |event| {
         if let ProcessEvent::Started(roots) = event {
             owners.events.emit(Event::Process(roots));
             return Flow::Continue;
@@ -46,17 +46,17 @@ fn require_same_as_owners(
     };
     // An earlier run may have left the branch with other code than the owner has.
     let tip = worktree.workspace.checkout.checkpoint().clone();
-    if let Some(head) = source.git.commit_named("HEAD")?
-        && !crew.hub().code_changes(&head, &tip)?.is_empty()
+    if let Some(head) = owner.git.commit_named("HEAD")?
+        && !pool.run_branch().code_changes(&head, &tip)?.is_empty()
         && worktree.prepare(context, &head)?
-        && verify::run_reading_results(context, Verifier::Gate, &check.command, None)?
+        && verify::run_reading_results(context, VerifierKind::Gate, &check.command, None)?
             .is_some_and(|check| check.passed)
     {
         return Ok(());
     }
     let message = format!(
         "the gate passes in your checkout, and not in a fresh worktree{}. There, {}",
-        lacking(source, worktree)?,
+        lacking(owner, worktree)?,
         failure.with_last_words()
     );
     let mut hint = "install what it needs with --setup, or name the files to copy in .worktreeinclude".to_owned();
@@ -68,13 +68,13 @@ fn require_same_as_owners(
     Err(Error::environment(message).hint(hint))
 }
 
-fn lacking(source: &Source, worktree: &Worktree) -> Result<String> {
-    let ignored = source
+fn lacking(owner: &OwnerCheckout, worktree: &Worktree) -> Result<String> {
+    let ignored = owner
         .git
         .call(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
         .paths()?;
     let is_lacking = |path: &&PathBuf| !worktree.git().top.join(path).exists() && !path.ends_with("__pycache__");
-    let changes = Status::read(&source.git)?.changes.into_keys().filter(|path| !source.shared.contains(path));
+    let changes = Status::read(&owner.git)?.changes.into_keys().filter(|path| !owner.shared.contains(path));
     let parts = [
         ("which lacks what git ignores", some_paths(ignored.iter().filter(is_lacking), 12)),
         ("which lacks your uncommitted changes", some_paths(changes, 8)),
@@ -86,23 +86,24 @@ fn lacking(source: &Source, worktree: &Worktree) -> Result<String> {
         .collect())
 }
 
-pub fn recheck(context: &Context, crew: &Crew, closed: &[Closed]) -> Result<()> {
-    crew.at_tip(QUEUE, context, |context, worktree| {
-        let held = integrate::recheck(context, &mut worktree.workspace.checkout, &mut crew.hub().tasks, closed)?;
+pub fn recheck(context: &Context, pool: &WorkerPool, closed: &[Closed]) -> Result<()> {
+    pool.at_tip(QUEUE, context, |context, worktree| {
+        let held =
+            integrate::recheck(context, &mut worktree.workspace.checkout, &mut pool.run_branch().tasks, closed)?;
         held.map_or(Ok(()), |_| context.events.record(Event::Rechecked))
     })
 }
 
 /// Runs the final checks, and commits whatever they needed to pass that is not on the branch yet.
-pub fn check_end(context: &Context, crew: &Crew, task: Option<&TaskRun>) -> Result<()> {
-    crew.at_tip(QUEUE, context, |context, worktree| {
+pub fn check_end(context: &Context, pool: &WorkerPool, task: Option<&TaskRun>) -> Result<()> {
+    pool.at_tip(QUEUE, context, |context, worktree| {
         // A gate may read the memory too, and some of that may have come since it last passed.
         let checkout = &mut worktree.workspace.checkout;
         let since = checkout
             .gate_passed_on
             .as_ref()
             .map(|tree| diff::between_trees(checkout.git(), tree, checkout.checkpoint()));
-        if since.transpose()?.is_some_and(|changes| changes.keys().any(|path| *path != crew.source.shared.plan)) {
+        if since.transpose()?.is_some_and(|changes| changes.keys().any(|path| *path != pool.owner.shared.plan)) {
             checkout.gate_passed_on = None;
         }
         let verified = match verify::final_checks(context, &mut worktree.workspace, task)? {
@@ -111,17 +112,23 @@ pub fn check_end(context: &Context, crew: &Crew, task: Option<&TaskRun>) -> Resu
             Some(Ok(verified)) => verified,
         };
         let tree = worktree.code_of(worktree.workspace.checkout.checkpoint(), verified.tree(), &BTreeSet::new())?;
-        let mut hub = crew.hub();
-        hub.require_unmoved()?;
-        if !hub.code_changes(hub.tip(), &tree)?.is_empty()
-            && let Some((commit, files)) =
-                hub.next_commit(&context.events, &tree, &message::chore(context, message::BYPRODUCTS).text())?
+        let mut run_branch = pool.run_branch();
+        run_branch.require_unmoved()?;
+        if !run_branch.code_changes(run_branch.tip(), &tree)?.is_empty()
+            && let Some((commit, files)) = run_branch.next_commit(
+                &context.events,
+                &tree,
+                &message::chore(context, message::BYPRODUCTS).text(),
+            )?
         {
-            if !crew.fleet().map_or(Ok(true), |mut fleet| fleet.land(context, &hub, &commit, &[], None))? {
+            if !pool
+                .remote()
+                .map_or(Ok(true), |mut remote| remote.push_work(context, &run_branch, &commit, &[], None))?
+            {
                 return Ok(());
             }
-            hub.advance(commit, files)?;
-            context.events.record(Event::Checkpoint { commit: hub.tip().clone(), buried: Vec::new() })?;
+            run_branch.advance(commit, files)?;
+            context.events.record(Event::Checkpoint { commit: run_branch.tip().clone(), buried: Vec::new() })?;
         }
         context.events.record(Event::EndChecked { failure: None })
     })

@@ -1,6 +1,6 @@
 //! A worker's steps: a task starts in its worktree, and leaves it as a candidate for the queue or as a shelf.
 
-use super::crew::{Crew, QUEUE};
+use super::pool::{QUEUE, WorkerPool};
 use super::worktree::Worktree;
 use crate::branch::memory;
 use crate::document::queue::Queue;
@@ -8,9 +8,11 @@ use crate::document::task::State;
 use crate::document::work::Work;
 use crate::error::Result;
 use crate::git::Index;
-use crate::journal::{Assessment, Candidate, Event, SETTLED_ELSEWHERE, Shelf, TaskEnd, TaskId, Verdict, Verifier};
+use crate::journal::{
+    Assessment, Candidate, Event, SETTLED_ELSEWHERE, Shelf, TaskEnd, TaskId, Verdict, VerifierKind,
+};
 use crate::run::context::Context;
-use crate::run::integrate::{self, Landed};
+use crate::run::integrate::{self, Committed};
 use crate::run::policy::{Assignment, Park, TaskRun};
 use crate::run::verify::{self, Attempt};
 use crate::run::worker;
@@ -20,8 +22,8 @@ const LONGEST_DIFF: usize = 20 << 10;
 const MOST_RIVALS: usize = 20;
 const MOST_NEW_TESTS: usize = 500;
 
-pub fn start(context: &Context, crew: &Crew, number: u32, id: &TaskId) -> Result<()> {
-    crew.at_tip(number, context, |context, worktree| {
+pub fn start(context: &Context, pool: &WorkerPool, number: u32, id: &TaskId) -> Result<()> {
+    pool.at_tip(number, context, |context, worktree| {
         worktree.lease_to(id)?;
         worker::start_task(context, &mut worktree.workspace, id)
     })
@@ -29,18 +31,18 @@ pub fn start(context: &Context, crew: &Crew, number: u32, id: &TaskId) -> Result
 
 pub fn attempt(
     context: &Context,
-    crew: &Crew,
+    pool: &WorkerPool,
     number: u32,
     queue: &Queue,
     mut assignment: Assignment,
 ) -> Result<()> {
-    crew.in_worktree(number, context, |context, worktree| {
-        if !take_up(context, crew, worktree, &mut assignment)? {
+    pool.in_worktree(number, context, |context, worktree| {
+        if !take_up(context, pool, worktree, &mut assignment)? {
             let void = Assessment { unverified: assignment.task.unverified, ..Assessment::default() };
             return context.events.record(Event::IterationEnded(Box::new(void)));
         }
         let mut attempt = worker::attempt(context, &mut worktree.workspace, queue, assignment, worktree.loaded_at)?;
-        worktree.hand_in(context, &mut crew.hub(), attempt.is_accepted())?;
+        worktree.hand_in(context, &mut pool.run_branch(), attempt.is_accepted())?;
         worktree.keep_submodule_commits()?;
         let memory = memory::digest(&worktree.memory()?);
         // A change to a document is no work, but it has to stay with the task's edits.
@@ -58,22 +60,27 @@ pub fn attempt(
             worker::end_iteration(context, &attempt, None);
             return Ok(());
         };
-        let candidate = Candidate { memory, ..candidate(context, crew, worktree, &attempt, (landed, end))? };
+        let candidate = Candidate { memory, ..candidate(context, pool, worktree, &attempt, (landed, end))? };
         context.events.record(Event::Queued(Box::new(candidate)))?;
         worktree.end_lease()
     })
 }
 
 /// Puts the task, its edits so far and the latest memory into the worktree. False if no agent is to start after all.
-fn take_up(context: &Context, crew: &Crew, worktree: &mut Worktree, assignment: &mut Assignment) -> Result<bool> {
+fn take_up(
+    context: &Context,
+    pool: &WorkerPool,
+    worktree: &mut Worktree,
+    assignment: &mut Assignment,
+) -> Result<bool> {
     let task = assignment.task.clone();
     let snapshot = {
-        let mut hub = crew.hub();
-        hub.tasks.transition(&context.events, &task.id, State::Open, State::InProgress, &[])?;
-        if task.id != TaskId::Until && hub.tasks.state_of(&task.id) != Some(State::InProgress) {
+        let mut run_branch = pool.run_branch();
+        run_branch.tasks.transition(&context.events, &task.id, State::Open, State::InProgress, &[])?;
+        if task.id != TaskId::Until && run_branch.tasks.state_of(&task.id) != Some(State::InProgress) {
             return Ok(false);
         }
-        hub.snapshot(&context.events)?
+        run_branch.snapshot(&context.events)?
     };
     let is_here = task.worker == context.run.worker && worktree.task() == Some(&task.id);
     if is_here && task.unverified {
@@ -111,7 +118,8 @@ fn rivals_checks(context: &Context, worktree: &mut Worktree, saved: &Shelf) -> R
     let mut checks = Vec::new();
     for (task, command) in landed.filter_map(|work| Some((work.task, work.command()?))).take(MOST_RIVALS) {
         let about = TaskRun { id: task.id.clone().into(), title: task.title.clone(), ..TaskRun::default() };
-        let check = verify::baseline(context, &mut workspace.checkout, (Verifier::Check, &command), Some(&about))?;
+        let check =
+            verify::baseline(context, &mut workspace.checkout, (VerifierKind::Check, &command), Some(&about))?;
         checks.extend(check.is_some_and(|check| check.passed).then_some((about, command)));
     }
     Ok(checks)
@@ -128,10 +136,10 @@ fn carry(worktree: &mut Worktree, saved: &Shelf) -> Result<(String, Vec<String>)
 
 fn candidate(
     context: &Context,
-    crew: &Crew,
+    pool: &WorkerPool,
     worktree: &Worktree,
     attempt: &Attempt,
-    (landed, end): (Landed, Option<TaskEnd>),
+    (landed, end): (Committed, Option<TaskEnd>),
 ) -> Result<Candidate> {
     let (checkout, git) = (&worktree.workspace.checkout, worktree.git());
     let message = git.message_of(checkout.checkpoint())?;
@@ -140,16 +148,16 @@ fn candidate(
         git.keep(&context.ref_name("candidate"), &git.scratch_commit(&tree, &[&landed.from], &message)?)?;
     let passed = |kind| attempt.checks.iter().find(|check| check.kind == kind && check.passed);
     let results =
-        attempt.checks.iter().find(|check| check.kind == Verifier::Gate).and_then(|gate| gate.results.as_ref());
-    verify::store_results(&crew.results_of(context.iteration), results)?;
+        attempt.checks.iter().find(|check| check.kind == VerifierKind::Gate).and_then(|gate| gate.results.as_ref());
+    verify::store_results(&pool.results_of(context.iteration), results)?;
     let before = verify::last_gate(context.run).unwrap_or_default();
     let new_tests = results.map(|now| &now.passing() - &before.passing()).unwrap_or_default();
     Ok(Candidate {
         shelf: Shelf::new(reference, landed.from),
         assessment: attempt.assess(),
-        gate_passed: passed(Verifier::Gate).is_some(),
+        gate_passed: passed(VerifierKind::Gate).is_some(),
         new_tests: new_tests.into_iter().take(MOST_NEW_TESTS).map(str::to_owned).collect(),
-        check: passed(Verifier::Check).map(|check| check.command.clone()),
+        check: passed(VerifierKind::Check).map(|check| check.command.clone()),
         test_change: attempt.test_change.clone(),
         review: attempt.evidence.review.clone().filter(|_| attempt.assignment.task.id == TaskId::Until),
         is_verified_alone: attempt.evidence.is_bent || attempt.evidence.changes_runner,
@@ -160,21 +168,21 @@ fn candidate(
     })
 }
 
-pub fn park(context: &Context, crew: &Crew, task: &TaskRun, park: &Park) -> Result<()> {
+pub fn park(context: &Context, pool: &WorkerPool, task: &TaskRun, park: &Park) -> Result<()> {
     let roll_back = |context: &Context, worktree: &mut Worktree| {
         let shelf = integrate::roll_back(context, &mut worktree.workspace, task, park)?;
         context.events.record(Event::Saved { shelf: shelf.clone() })?;
         integrate::require_rolled_back(context, &mut worktree.workspace.checkout)?;
         worktree.end_lease().map(|()| shelf)
     };
-    let shelf = task.worker.map(|number| crew.in_worktree(number, context, roll_back)).transpose()?.flatten();
-    let (mut hub, shelf) = (crew.hub(), shelf.or(task.saved.clone()));
-    let end = if crew.has_lost(&task.id) {
-        hub.tasks.transition(&context.events, &task.id, State::InProgress, State::Open, &[])?;
-        let state = hub.tasks.state_of(&task.id).unwrap_or(State::Open);
+    let shelf = task.worker.map(|number| pool.in_worktree(number, context, roll_back)).transpose()?.flatten();
+    let (mut run_branch, shelf) = (pool.run_branch(), shelf.or(task.saved.clone()));
+    let end = if pool.has_lost(&task.id) {
+        run_branch.tasks.transition(&context.events, &task.id, State::InProgress, State::Open, &[])?;
+        let state = run_branch.tasks.state_of(&task.id).unwrap_or(State::Open);
         TaskEnd { shelf, reason: Some(SETTLED_ELSEWHERE.into()), ..TaskEnd::new(&task.id, &task.title, state) }
     } else {
-        integrate::block(context, &mut hub.tasks, task, park, shelf)?
+        integrate::block(context, &mut run_branch.tasks, task, park, shelf)?
     };
     context.events.record(Event::TaskEnded(Box::new(end)))
 }

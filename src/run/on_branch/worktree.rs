@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::hub::{Hub, share_saved_copies};
-use super::source::Source;
+use super::owner_checkout::OwnerCheckout;
+use super::run_branch::{RunBranch, share_saved_copies};
 use crate::branch::memory::{self, Files};
 use crate::clock::Time;
 use crate::document::merge::{Contents, merge};
@@ -34,7 +34,7 @@ struct Lease {
     task: TaskId,
     /// The commit that the task's edits are on top of.
     base: CommitId,
-    /// Its copy of the memory has nothing that the hub lacks.
+    /// Its copy of the memory has nothing that the branch lacks.
     is_handed_in: bool,
 }
 
@@ -44,7 +44,7 @@ pub struct Worktree {
     pub loaded_at: Time,
     /// What held as the present task was put on its base: the gate's standing, and the checks of its rivals.
     pub terms: (Gate, Vec<(TaskRun, String)>),
-    source: Arc<Source>,
+    owner: Arc<OwnerCheckout>,
     place: Arc<(Settings, RunDir)>,
     lease: Option<Lease>,
     /// The memory as the agent was given it.
@@ -55,18 +55,18 @@ pub struct Worktree {
 
 impl Worktree {
     /// Fills a worktree that has no files yet. `commit` decides which files are protected.
-    pub fn open(source: &Arc<Source>, number: u32, commit: &CommitId) -> Result<Worktree> {
-        let git = worktree::open(&source.git, &source.worktree(number))?;
+    pub fn open(owner: &Arc<OwnerCheckout>, number: u32, commit: &CommitId) -> Result<Worktree> {
+        let git = worktree::open(&owner.git, &owner.worktree(number))?;
         Index::of(&git).reset_files(commit)?;
         let head = Head::detach(&git, commit.clone())?;
-        let included = source.copy_included(&git.top)?;
-        let (settings, run) = (source.settings.in_work_tree(&source.git, &git), source.run.of_worker(number));
+        let included = owner.copy_included(&git.top)?;
+        let (settings, run) = (owner.settings.in_work_tree(&owner.git, &git), owner.run.of_worker(number));
         file::create_dir(&settings.store.dir)?;
-        share_saved_copies(&source.settings.store, &settings.store)?;
+        share_saved_copies(&owner.settings.store, &settings.store)?;
         _ = std::fs::remove_dir_all(run.own(""));
         let tasks = TaskList::open(&settings.store, &run)?;
         let guards = Guards::take(&settings, &git, &run)?;
-        let mut worktree = Worktree::new(source, (settings, run), (git, head), (tasks, guards))?;
+        let mut worktree = Worktree::new(owner, (settings, run), (git, head), (tasks, guards))?;
         let files = &mut worktree.workspace.checkout.files;
         let untracked = files.scan()?.status.changes;
         files.leave_alone(&included.into_iter().filter(|path| untracked.contains_key(path)).collect::<Vec<_>>())?;
@@ -74,38 +74,38 @@ impl Worktree {
     }
 
     /// As an earlier step or run left it; `None` if it holds no task.
-    pub fn recover(source: &Arc<Source>, number: u32, path: &Path) -> Result<Option<Worktree>> {
-        let run = source.run.of_worker(number);
+    pub fn recover(owner: &Arc<OwnerCheckout>, number: u32, path: &Path) -> Result<Option<Worktree>> {
+        let run = owner.run.of_worker(number);
         let Some(text) = file::read_bytes(&run.own("lease.json"))? else { return Ok(None) };
         let lease: Lease = serde_json::from_slice(&text).during("read", &run.own("lease.json"))?;
-        let git = worktree::open(&source.git, path)?;
-        let settings = source.settings.in_work_tree(&source.git, &git);
+        let git = worktree::open(&owner.git, path)?;
+        let settings = owner.settings.in_work_tree(&owner.git, &git);
         if settings.sandbox_options().is_on() {
-            Sweep::of(&settings, (&git, &source.git), &run).after_job()?;
+            Sweep::of(&settings, (&git, &owner.git), &run).after_job()?;
         }
         git.clear_stale_locks()?;
         swap::restore(&git, &run.path.join("shelved/trial"))?;
         file::create_dir(&settings.store.dir)?;
         let (tasks, guards) = (TaskList::recover(&settings.store, &run)?, Guards::take(&settings, &git, &run)?);
-        let given = source.shared.at(&git, &lease.base)?;
+        let given = owner.shared.at(&git, &lease.base)?;
         let worktree =
-            Worktree::new(source, (settings, run), (git, Head::private(lease.base.clone())), (tasks, guards))?;
+            Worktree::new(owner, (settings, run), (git, Head::private(lease.base.clone())), (tasks, guards))?;
         Ok(Some(Worktree { lease: Some(lease), given, ..worktree }))
     }
 
     fn new(
-        source: &Arc<Source>,
+        owner: &Arc<OwnerCheckout>,
         mut place: (Settings, RunDir),
         (git, head): (Git, Head),
         (tasks, guards): (TaskList, Guards),
     ) -> Result<Worktree> {
         place.0.confinement =
-            sandbox::of_worktree(&place.0, (&git, &source.git), &place.1, guards.protected.files.iter())?;
+            sandbox::of_worktree(&place.0, (&git, &owner.git), &place.1, guards.protected.files.iter())?;
         Ok(Worktree {
             workspace: Workspace { checkout: Checkout::new(Scanner::new(&place.0, git)?, head), tasks, guards },
             _lock: live::lock(&place.0.store)?,
             loaded_at: Time::now(),
-            source: source.clone(),
+            owner: owner.clone(),
             place: Arc::new(place),
             terms: Default::default(),
             lease: None,
@@ -147,7 +147,7 @@ impl Worktree {
         Index::of(&git).reset_files(commit)?;
         checkout.move_to(commit)?;
         checkout.close_attempt();
-        submodule::update(&git, &self.source.git)?;
+        submodule::update(&git, &self.owner.git)?;
         for (path, _) in checkout.look(context)?.status.changes.iter().filter(|(_, change)| change.is_new()) {
             _ = std::fs::remove_dir_all(git.top.join(path));
             file::remove_with_empty_folders(&git.top, path)?;
@@ -214,15 +214,15 @@ impl Worktree {
     pub fn has_edits_to_context(&mut self, context: &Context) -> Result<bool> {
         let checkout = &mut self.workspace.checkout;
         let changes = checkout.current(context)?.changes_since(checkout.git(), checkout.checkpoint())?;
-        Ok(changes.keys().any(|path| checkout.files.roles.is_context(path) && !self.source.shared.contains(path)))
+        Ok(changes.keys().any(|path| checkout.files.roles.is_context(path) && !self.owner.shared.contains(path)))
     }
 
     pub fn memory(&self) -> Result<Files> {
-        self.source.shared.read(&self.git().top)
+        self.owner.shared.read(&self.git().top)
     }
 
-    /// Gives the hub what the agent has changed in the memory. Unless its work `is_accepted`, it can delete no entry.
-    pub fn hand_in(&mut self, context: &Context, hub: &mut Hub, is_accepted: bool) -> Result<()> {
+    /// Gives the branch what the agent has changed in the memory. Unless its work `is_accepted`, it can delete no entry.
+    pub fn hand_in(&mut self, context: &Context, run_branch: &mut RunBranch, is_accepted: bool) -> Result<()> {
         let Some(lease) = self.lease.take_if(|lease| !lease.is_handed_in) else { return Ok(()) };
         if !is_accepted {
             for path in memory::changed_paths(&self.given, &self.memory()?) {
@@ -239,7 +239,7 @@ impl Worktree {
             .into_iter()
             .filter(|path| is_accepted || now.contains_key(*path))
         {
-            hub.take_in(&context.events, path, self.given.get(path), now.get(path))?;
+            run_branch.take_in(&context.events, path, self.given.get(path), now.get(path))?;
         }
         self.write_lease(Lease { is_handed_in: true, ..lease })
     }
@@ -259,7 +259,7 @@ impl Worktree {
         let changed = diff::between_trees(&git, &base, snapshot)?
             .into_keys()
             .chain(checkout.current(context)?.status.changes.into_keys());
-        let paths: Vec<PathBuf> = changed.filter(|path| self.source.shared.contains(path)).collect();
+        let paths: Vec<PathBuf> = changed.filter(|path| self.owner.shared.contains(path)).collect();
         let index = Index::from_tree(&git, &base)?;
         index.take_from(snapshot, &paths)?;
         let commit = git.scratch_commit(&index.write_tree()?, &[&base], "The memory of a run")?;
@@ -279,7 +279,7 @@ impl Worktree {
         self.workspace.checkout.forget();
         let index = Index::of(self.git());
         let (documents, code): (Vec<_>, Vec<_>) =
-            index.cherry_pick(commit)?.into_iter().partition(|path| self.source.shared.is_document(path));
+            index.cherry_pick(commit)?.into_iter().partition(|path| self.owner.shared.is_document(path));
         for path in &documents {
             let [base, ours, theirs] = [1, 2, 3].map(|stage| index.text_at_stage(stage, path));
             index.put(path, &merge(Contents::of(path, &[&ours, &theirs]), &base, &ours, &theirs).settled(true))?;
@@ -291,7 +291,7 @@ impl Worktree {
     pub fn code_of(&self, old: &str, new: &str, work: &BTreeSet<PathBuf>) -> Result<TreeId> {
         let byproducts = &self.workspace.checkout.files.byproducts;
         let is_left_out = |path: &PathBuf| {
-            self.source.shared.contains(path) || (byproducts.is_output(path) && !work.contains(path))
+            self.owner.shared.contains(path) || (byproducts.is_output(path) && !work.contains(path))
         };
         let left_out: Vec<PathBuf> =
             diff::between_trees(self.git(), old, new)?.into_keys().filter(is_left_out).collect();
@@ -300,10 +300,10 @@ impl Worktree {
     }
 
     pub fn update_submodules(&self) -> Result<()> {
-        submodule::update(self.git(), &self.source.git)
+        submodule::update(self.git(), &self.owner.git)
     }
 
     pub fn keep_submodule_commits(&self) -> Result<()> {
-        submodule::keep_commits(self.git(), &self.source.git, &run_refs(&self.source.run.id))
+        submodule::keep_commits(self.git(), &self.owner.git, &run_refs(&self.owner.run.id))
     }
 }

@@ -20,7 +20,7 @@ pub use task_run::{Park, Stage, TaskRun};
 use crate::clock::Time;
 use crate::document::queue::Standing;
 use crate::document::task::State;
-use crate::journal::{FailureKind, Outcome, TaskId};
+use crate::journal::{FailureKind, RunOutcome, TaskId};
 
 pub const STOP_ASKED: &str = "`ctx stop` asked for it";
 
@@ -43,7 +43,7 @@ pub struct View {
     pub others: Others,
     pub now: Time,
     /// A reason to stop at once.
-    pub halt: Option<(Outcome, String)>,
+    pub halt: Option<(RunOutcome, String)>,
     /// `ctx stop` asks for no further iteration.
     pub is_stop_asked: bool,
     pub is_pause_asked: bool,
@@ -67,7 +67,7 @@ pub enum Step {
     Start(TaskId),
     CloseParent(TaskId),
     Attempt(TaskId),
-    Land(TaskId),
+    Commit(TaskId),
     /// Verify these candidates together on the tip of the branch, and land them if they pass.
     Merge(Vec<TaskId>),
     /// The owner has ticked the task. Commit the agent's edits if they pass, and then park it.
@@ -85,7 +85,7 @@ pub enum Step {
     /// Only other machines have work.
     AwaitOthers,
     Pause,
-    Stop(Outcome, String),
+    Stop(RunOutcome, String),
 }
 
 impl Step {
@@ -95,7 +95,7 @@ impl Step {
             Step::Start(id)
             | Step::CloseParent(id)
             | Step::Attempt(id)
-            | Step::Land(id)
+            | Step::Commit(id)
             | Step::Salvage(id)
             | Step::Park(id, _)
             | Step::Release(id) => Some(id),
@@ -147,12 +147,12 @@ impl Scheduler<'_> {
                 .all(|step| !matches!(step, Step::CloseParent(_)))
                 .then(|| Step::CloseParent(id.clone()));
         }
-        let halt = |(outcome, reason): &(Outcome, String)| Step::Stop(*outcome, reason.clone());
+        let halt = |(outcome, reason): &(RunOutcome, String)| Step::Stop(*outcome, reason.clone());
         let wish = self.state.halt().map(halt).or_else(|| self.wish()).or(self.view.halt.as_ref().map(halt))?;
         let step = match (wish, self.view.halt.clone()) {
-            (step @ Step::Stop(Outcome::Converged | Outcome::Tampered, _), _) => step,
+            (step @ Step::Stop(RunOutcome::Converged | RunOutcome::Tampered, _), _) => step,
             (_, Some((outcome, reason))) => Step::Stop(outcome, reason),
-            (Step::Stop(Outcome::Limit | Outcome::Stalled, _), None)
+            (Step::Stop(RunOutcome::Limit | RunOutcome::Stalled, _), None)
                 if self.state.needs_recheck() && self.is_tip_at_hand() =>
             {
                 Step::Recheck
@@ -205,7 +205,7 @@ impl Scheduler<'_> {
         let id = task.id.clone();
         let was_judged = task.last_failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Judge);
         match (&task.stage, self.view.in_file.get(&id).map(|(state, _)| *state)) {
-            (Stage::Landing, _) => Some(Step::Land(id)),
+            (Stage::Accepted, _) => Some(Step::Commit(id)),
             (Stage::Parking(park), _) => Some(Step::Park(id, park.clone())),
             _ if self.view.others.lost.contains(&id) => Some(Step::Park(id, Park::Withdrawn)),
             (_, Some(State::Open | State::InProgress)) => None,
@@ -267,20 +267,22 @@ impl Scheduler<'_> {
         let is_failing = self.state.is_failing();
         match (next, self.view.standing, self.state.end_check()) {
             (None, ..) if !self.view.others.at_work.is_empty() => match self.view.is_stop_asked {
-                true => Step::Stop(Outcome::Stopped, STOP_ASKED.into()),
+                true => Step::Stop(RunOutcome::Stopped, STOP_ASKED.into()),
                 false => Step::AwaitOthers,
             },
             (_, Standing::Finished, _) => self.finish_or(Step::Start(TaskId::Until)),
             (next, _, None) if until_can_settle && (is_failing || next.is_none()) => Step::CheckEnd,
             (None, _, Some(Ok(()))) if until_can_settle => Step::CloseUnchanged,
             (next, ..) if self.state.was_only_idle() && (is_failing || next.is_none()) => {
-                Step::Stop(Outcome::Stalled, "no agent changed anything".into())
+                Step::Stop(RunOutcome::Stalled, "no agent changed anything".into())
             }
             _ if is_failing => stalled_on_failures(),
             (Some(id), ..) => self.within_limits(Step::Start(id.clone())),
-            (None, Standing::Empty, _) => Step::Stop(Outcome::Error, "no tasks are left in the task file".into()),
+            (None, Standing::Empty, _) => {
+                Step::Stop(RunOutcome::Error, "no tasks are left in the task file".into())
+            }
             (None, ..) if self.state.needs_recheck() => Step::Recheck,
-            (None, ..) => Step::Stop(Outcome::Blocked, "what is left needs a person".into()),
+            (None, ..) => Step::Stop(RunOutcome::Blocked, "what is left needs a person".into()),
         }
     }
 
@@ -296,10 +298,10 @@ impl Scheduler<'_> {
             None if self.state.needs_recheck() => Step::Recheck,
             None => Step::CheckEnd,
             Some(Ok(())) if self.view.has_unreviewed_work => Step::Stop(
-                Outcome::Blocked,
+                RunOutcome::Blocked,
                 "the checks pass, and changes to the tests wait for your review".into(),
             ),
-            Some(Ok(())) => Step::Stop(Outcome::Converged, why_converged.into()),
+            Some(Ok(())) => Step::Stop(RunOutcome::Converged, why_converged.into()),
             Some(Err(_)) if self.state.is_failing() => stalled_on_failures(),
             Some(Err(_)) => self.within_limits(repair),
         }
@@ -322,19 +324,19 @@ impl Scheduler<'_> {
             .and_then(|id| state.agent_for(id, self.view.now).err())
             .filter(|until| *until > self.view.now);
         if state.is_idling() {
-            stop(Outcome::Stalled, "three iterations in a row changed nothing".into())
+            stop(RunOutcome::Stalled, "three iterations in a row changed nothing".into())
         } else if self.view.is_stop_asked {
-            stop(Outcome::Stopped, STOP_ASKED.into())
+            stop(RunOutcome::Stopped, STOP_ASKED.into())
         } else if limits.max_iterations > 0 && begun >= limits.max_iterations as usize {
-            stop(Outcome::Limit, format!("--max-iterations {} was reached", limits.max_iterations))
+            stop(RunOutcome::Limit, format!("--max-iterations {} was reached", limits.max_iterations))
         } else if let Some(reason) = state.spending().why_spent() {
-            stop(Outcome::Limit, reason)
+            stop(RunOutcome::Limit, reason)
         } else if let Some(reason) = state.spending().unkeepable() {
-            Step::Stop(Outcome::Error, reason.clone())
+            Step::Stop(RunOutcome::Error, reason.clone())
         } else if let Some(until) = wait.filter(|until| limits.deadline.is_some_and(|deadline| *until >= deadline))
         {
             stop(
-                Outcome::Limit,
+                RunOutcome::Limit,
                 format!("the agent cannot go on before {}, which is past --max-time", until.minute()),
             )
         } else {
@@ -344,5 +346,5 @@ impl Scheduler<'_> {
 }
 
 fn stalled_on_failures() -> Step {
-    Step::Stop(Outcome::Stalled, "three tasks in a row failed".into())
+    Step::Stop(RunOutcome::Stalled, "three tasks in a row failed".into())
 }

@@ -274,7 +274,7 @@ impl World {
         self.emit(None, None, Event::Started(Box::new(self.start.clone())));
     }
 
-    fn run(&mut self) -> Outcome {
+    fn run(&mut self) -> RunOutcome {
         for _ in 0..20_000 {
             for step in next(&self.state, &self.view()) {
                 if let Step::Stop(outcome, _) = step {
@@ -328,6 +328,6 @@ proptest! {
         let closed: BTreeSet<&TaskId> = world.plan.iter().filter(|(_, state)| **state == State::Done).map(|(id, _)| id).collect();
         prop_assert_eq!(landed.len(), world.branch.len(), "a task landed twice");
         prop_assert_eq!(&landed, &closed);
-        prop_assert_eq!(outcome == Outcome::Converged, closed.len() == tasks);
+        prop_assert_eq!(outcome == RunOutcome::Converged, closed.len() == tasks);
     }
 }

@@ -85,7 +85,7 @@ pub struct RunState {
     failed_in_a_row: u32,
     fruitless_denials: Vec<String>,
     availability: Availability,
-    halt: Option<(Outcome, String)>,
+    halt: Option<(RunOutcome, String)>,
 }
 
 impl RunState {
@@ -145,7 +145,7 @@ impl RunState {
             Event::AgentEnded { usage, ending, .. } => self.spending.add(*usage, *ending),
             // A pass inside an iteration binds only once it is committed: the attempt may yet be rolled back.
             Event::Checked(check)
-                if check.kind == Verifier::Gate && self.gate != Gate::Binding && !was_in_iteration =>
+                if check.kind == VerifierKind::Gate && self.gate != Gate::Binding && !was_in_iteration =>
             {
                 self.gate = if check.passed || check.could_not_run {
                     Gate::Binding
@@ -166,11 +166,11 @@ impl RunState {
                 if let Some(failure) =
                     assessment.failure.as_ref().filter(|failure| setup_failed_before && is_setup(failure))
                 {
-                    self.halt = Some((Outcome::Error, failure.summary.clone()));
+                    self.halt = Some((RunOutcome::Error, failure.summary.clone()));
                 }
                 if disturbances >= STALL {
                     let reason = "three times in a row, something else changed the work tree under the agent";
-                    self.halt = Some((Outcome::Error, reason.into()));
+                    self.halt = Some((RunOutcome::Error, reason.into()));
                 }
             }
             Event::TaskEnded(end) => self.task_ended(end),
@@ -243,7 +243,7 @@ impl RunState {
         if let Some(unavailable) = &assessment.unavailable {
             self.availability.failed(&agent, unavailable, (iteration, self.last_iteration), now);
             if self.availability.has_given_up(&self.start.agents.in_order(is_retry)) {
-                self.halt = Some((Outcome::AgentUnavailable, unavailable.message.clone()));
+                self.halt = Some((RunOutcome::AgentUnavailable, unavailable.message.clone()));
             }
         }
         if !assessment.verdict.counts() {
@@ -264,7 +264,7 @@ impl RunState {
     fn task_ended(&mut self, end: &TaskEnd) {
         self.phase = None;
         if end.proof.is_some() {
-            let passed_check = end.verified_by.contains(&Verifier::Check)
+            let passed_check = end.verified_by.contains(&VerifierKind::Check)
                 || self.task(&end.id).is_some_and(|task| task.check_passed_before.is_some());
             self.closed.push(Closed {
                 id: end.id.clone(),
@@ -282,9 +282,11 @@ impl RunState {
             _ => {}
         }
         match self.tasks.remove(&end.id).map(|task| task.stage) {
-            Some(Stage::Parking(Park::Tampered(failure))) => self.halt = Some((Outcome::Tampered, failure.summary)),
+            Some(Stage::Parking(Park::Tampered(failure))) => {
+                self.halt = Some((RunOutcome::Tampered, failure.summary))
+            }
             Some(Stage::Parking(Park::Question(reason))) if end.id == TaskId::Until => {
-                self.halt = Some((Outcome::Blocked, reason))
+                self.halt = Some((RunOutcome::Blocked, reason))
             }
             _ => {}
         }
@@ -370,7 +372,7 @@ impl RunState {
         self.tasks().filter_map(|task| task.last_job).chain(self.last_job).collect()
     }
 
-    pub fn halt(&self) -> Option<&(Outcome, String)> {
+    pub fn halt(&self) -> Option<&(RunOutcome, String)> {
         self.halt.as_ref()
     }
 

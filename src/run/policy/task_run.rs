@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::git::{CommitId, TreeId};
 use crate::journal::{
-    Assessment, Budget, Candidate, Claim, Event, Failure, FailureKind, Outcome, Phase, Record, Shelf, TaskId,
-    Verdict, Verifier,
+    Assessment, Budget, Candidate, Claim, Event, Failure, FailureKind, Phase, Record, RunOutcome, Shelf, TaskId,
+    Verdict, VerifierKind,
 };
 use crate::process::tree::Roots;
 
@@ -35,7 +35,7 @@ pub enum Stage {
     /// An agent works on it, or its checks run.
     Working,
     /// Its attempt is accepted, and waits to be committed.
-    Landing,
+    Accepted,
     /// Its candidate waits in the merge queue.
     Queued,
     /// It is committed as done. Only the event that ends it is still to come.
@@ -100,12 +100,14 @@ pub struct TaskRun {
 
 impl TaskRun {
     pub fn is_in_iteration(&self) -> bool {
-        matches!(self.stage, Stage::Working | Stage::Landing | Stage::Queued)
+        matches!(self.stage, Stage::Working | Stage::Accepted | Stage::Queued)
     }
 
     /// Whether it stays the run's own, to be resumed, if that ends now.
-    pub fn outlasts(&self, outcome: Outcome) -> bool {
-        self.unverified || outcome == Outcome::Interrupted || (self.attempts > 0 && outcome != Outcome::Stalled)
+    pub fn outlasts(&self, outcome: RunOutcome) -> bool {
+        self.unverified
+            || outcome == RunOutcome::Interrupted
+            || (self.attempts > 0 && outcome != RunOutcome::Stalled)
     }
 
     pub fn is_retry(&self) -> bool {
@@ -134,9 +136,9 @@ impl TaskRun {
                 self.closing_tree = tree.clone();
             }
             Event::Process(roots) => self.last_job = Some(*roots),
-            Event::Checked(check) if check.kind == Verifier::Gate => self.gate_passed = check.passed,
+            Event::Checked(check) if check.kind == VerifierKind::Gate => self.gate_passed = check.passed,
             Event::AgentEnded { usage, .. } => self.reserved.iter_mut().for_each(|left| left.spend(*usage)),
-            Event::Accepted(claim) => (self.stage, self.accepted) = (Stage::Landing, Some(claim.clone())),
+            Event::Accepted(claim) => (self.stage, self.accepted) = (Stage::Accepted, Some(claim.clone())),
             Event::Queued(candidate) => {
                 (self.stage, self.worker, self.reserved) = (Stage::Queued, None, None);
                 (self.saved, self.is_stale) = (Some(candidate.shelf.clone()), false);

@@ -68,7 +68,7 @@ fn failure(kind: FailureKind) -> Failure {
 pub(super) fn gate(passed: bool) -> Event {
     let (command, ending, output) = Default::default();
     Event::Checked(Box::new(Check {
-        kind: Verifier::Gate,
+        kind: VerifierKind::Gate,
         command,
         passed,
         ending,
@@ -159,7 +159,7 @@ impl World {
                 );
             }
             Step::Attempt(id) => self.attempt(&id, assignment, agent),
-            Step::Land(id) => self.land(&id),
+            Step::Commit(id) => self.land(&id),
             Step::Park(id, Park::Failed(failure)) => self.end_task(&id, State::Blocked, Some(failure.kind)),
             Step::Park(id, _) | Step::Salvage(id) => self.end_task(&id, State::Blocked, None),
             Step::Release(id) => self.end_task(&id, State::Open, None),
@@ -282,7 +282,7 @@ proptest! {
         });
         prop_assert!(outcome.is_some(), "it never stopped");
         prop_assert!(world.state.iterations() <= MAX_ITERATIONS);
-        if outcome == Some(Outcome::Converged) {
+        if outcome == Some(RunOutcome::Converged) {
             for task in world.tasks.values() {
                 prop_assert!(!task.has_edits && task.state.is_none_or(|state| state == State::Done && task.is_verified));
             }

@@ -2,7 +2,7 @@
 
 mod agents;
 mod own_prompt;
-pub mod recall;
+pub mod resume;
 pub mod subject;
 
 use std::collections::HashSet;
@@ -20,7 +20,7 @@ use crate::clock::{self, Time};
 use crate::document::queue::Queue;
 use crate::error::{Error, Result};
 use crate::git::Git;
-use crate::journal::{Guards, Limits};
+use crate::journal::{Limits, SavedSettings};
 use crate::process::sandbox::Sandbox;
 use crate::process::shell;
 use crate::store::config::Config;
@@ -49,7 +49,7 @@ pub struct Settings {
     pub deadline: Option<Time>,
     /// The command line, for the report to repeat.
     pub command: String,
-    pub flags: Guards,
+    pub flags: SavedSettings,
     /// These two also follow the repository, which is looked at as the run starts.
     pub subject: subject::Style,
     pub is_signed: bool,
@@ -138,7 +138,7 @@ impl Settings {
             limit_patterns: Vec::new(),
             deadline: None,
             command: String::new(),
-            flags: Guards::default(),
+            flags: SavedSettings::default(),
             subject: Default::default(),
             is_signed: false,
             follows_pause: false,

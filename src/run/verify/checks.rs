@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::flakes::run_with_rechecks;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, TreeId};
-use crate::journal::{Check, Event, Failure, FailureKind, Flake, Phase, Verifier};
+use crate::journal::{Check, Event, Failure, FailureKind, Flake, Phase, VerifierKind};
 use crate::run::checkout::{Checkout, Snapshot, Writer};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
@@ -20,7 +20,7 @@ const MAX_ROUNDS: usize = 4;
 #[derive(Debug, Clone)]
 pub struct Verified {
     tree: TreeId,
-    passed: Vec<Verifier>,
+    passed: Vec<VerifierKind>,
     /// The checks' output, which the work tree now has in a later version than `tree`.
     outputs: Vec<PathBuf>,
     checkpoint: CommitId,
@@ -32,7 +32,7 @@ impl Verified {
         &self.tree
     }
 
-    pub fn passed(&self) -> &[Verifier] {
+    pub fn passed(&self) -> &[VerifierKind] {
         &self.passed
     }
 
@@ -57,14 +57,14 @@ pub enum Finding {
 
 pub struct Checks<'a> {
     pub context: &'a Context<'a>,
-    pub commands: &'a [(Verifier, &'a str)],
+    pub commands: &'a [(VerifierKind, &'a str)],
     /// Run after those: the checks of other tasks.
     pub others: &'a [(TaskRun, String)],
     pub task: Option<&'a TaskRun>,
     /// The agent's files. They stay its work, even if a check reformats them.
     pub work: &'a BTreeSet<PathBuf>,
     /// Whether a failure of this kind ends the matter.
-    pub rejects: &'a dyn Fn(Verifier) -> bool,
+    pub rejects: &'a dyn Fn(VerifierKind) -> bool,
 }
 
 /// One run of all the checks.
@@ -156,7 +156,7 @@ impl Checks<'_> {
         let mut flakes = Vec::new();
         round.checks = self.run_each(&mut flakes)?;
         checkout.note_tree(&round.tree);
-        if let Some(gate) = round.checks.iter().flatten().find(|check| check.kind == Verifier::Gate) {
+        if let Some(gate) = round.checks.iter().flatten().find(|check| check.kind == VerifierKind::Gate) {
             checkout.gate_passed_on = gate.passed.then(|| round.tree.clone());
         }
         let after = checkout.look(self.context)?;
@@ -166,7 +166,8 @@ impl Checks<'_> {
             files.new_logs(&after).into_iter().filter(|log| !before.excluded.contains_key(log)).collect();
         files.leave_alone(&logs)?;
         let mut changed = changes_during(checkout, &before, &after, &round.tree)?;
-        let has_gate = self.context.settings.gate.is_none() || matches!(self.commands, [(Verifier::Gate, _), ..]);
+        let has_gate =
+            self.context.settings.gate.is_none() || matches!(self.commands, [(VerifierKind::Gate, _), ..]);
         let writer =
             match round.checks.as_ref().is_some_and(|checks| has_gate && checks.iter().all(|check| check.passed)) {
                 true if number == MAX_ROUNDS => Writer::LastRound,
@@ -197,13 +198,13 @@ impl Checks<'_> {
     fn run_each(&self, flakes: &mut Vec<Flake>) -> Result<Option<Vec<Check>>> {
         let events = &self.context.events;
         let mut checks = Vec::new();
-        let others = self.others.iter().map(|(task, command)| (Verifier::Check, &**command, Some(task)));
+        let others = self.others.iter().map(|(task, command)| (VerifierKind::Check, &**command, Some(task)));
         for (kind, command, task) in
             self.commands.iter().map(|(kind, command)| (*kind, *command, self.task)).chain(others)
         {
             let phase = match kind {
-                Verifier::Gate => Phase::Gate,
-                Verifier::Until => Phase::Until,
+                VerifierKind::Gate => Phase::Gate,
+                VerifierKind::Until => Phase::Until,
                 _ => Phase::Check,
             };
             events.phase(phase, None)?;

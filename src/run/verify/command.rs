@@ -6,7 +6,7 @@ use super::python_probe::Probe;
 use crate::clock;
 use crate::error::{During, Result};
 use crate::git::Git;
-use crate::journal::{Check, Event, Verifier};
+use crate::journal::{Check, Event, VerifierKind};
 use crate::process::capture::Capture;
 use crate::process::{Ending, Flow, Job, ProcessEvent};
 use crate::results::{LineReader, Results, junit};
@@ -25,7 +25,7 @@ const MISSING_RUNNER: [&str; 5] = [
 
 /// `None` if it was stopped before it could say. `observe` is told of everything but output.
 pub fn run_check(
-    kind: Verifier,
+    kind: VerifierKind,
     job: &Job,
     observe: &mut dyn FnMut(ProcessEvent) -> Flow,
 ) -> Result<Option<Check>> {
@@ -63,7 +63,7 @@ pub fn run_check(
 /// Runs a check of a run, and also takes in the JUnit reports that it writes.
 pub fn run_reading_results(
     context: &Context,
-    kind: Verifier,
+    kind: VerifierKind,
     command: &str,
     task: Option<&TaskRun>,
 ) -> Result<Option<Check>> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::test_side::Split;
 use super::trial::Trials;
 use crate::error::Result;
-use crate::journal::{Check, RunDir, Verifier};
+use crate::journal::{Check, RunDir, VerifierKind};
 use crate::results::{Results, Status};
 use crate::store::file;
 
@@ -61,7 +61,7 @@ impl Examiner<'_> {
         let lost = |before: &Results| before.lost_in(now.results.as_ref());
         let failing =
             |before: &Results| if now.passed { Vec::new() } else { before.new_failures(now.results.as_ref()) };
-        let stored = (now.kind == Verifier::Gate).then(|| last_gate(self.trials.context.run)).flatten();
+        let stored = (now.kind == VerifierKind::Gate).then(|| last_gate(self.trials.context.run)).flatten();
         if stored.is_none_or(|before| lost(&before).is_empty() && failing(&before).is_empty()) {
             return Ok(Some(()));
         }
@@ -119,7 +119,7 @@ impl Examiner<'_> {
         let had_tests = *passed_before
             || results.has_failed_test()
             || split.changes_runner
-            || (now.kind != Verifier::Check && !split.only_adds_files);
+            || (now.kind != VerifierKind::Check && !split.only_adds_files);
         let bend = match (holds(&on_old_code), had_tests) {
             _ if holds(&earlier) => None,
             (true, true) => Some(Bend::Weakened),
@@ -150,7 +150,11 @@ pub fn last_gate(run: &RunDir) -> Option<Results> {
 }
 
 pub fn remember_gate(run: &RunDir, gate: &Check) -> Result<()> {
-    if gate.kind == Verifier::Gate { store_results(&last_gate_file(run), gate.results.as_ref()) } else { Ok(()) }
+    if gate.kind == VerifierKind::Gate {
+        store_results(&last_gate_file(run), gate.results.as_ref())
+    } else {
+        Ok(())
+    }
 }
 
 pub fn load_results(path: &Path) -> Option<Results> {

@@ -10,7 +10,7 @@ use super::trial::Trials;
 use crate::document::task::{State, Task};
 use crate::error::Result;
 use crate::git::Git;
-use crate::journal::{Failure, FailureKind, Review, Verdict, Verifier};
+use crate::journal::{Failure, FailureKind, Review, Verdict, VerifierKind};
 use crate::run::context::Context;
 use crate::run::policy::Gate;
 use crate::run::workspace::Workspace;
@@ -27,8 +27,8 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
     let task = tasks.plan().get(&run.id);
     // The check of a blocked task may be one that an agent wrote, which is never run unasked.
     let other_checks = tasks.plan().tasks.iter().filter(|other| other.id != *run.id && other.state == State::Open);
-    let others: Vec<(Verifier, &str)> = (settings.until.iter().map(|until| (Verifier::Until, &**until)))
-        .chain(other_checks.filter_map(|other| Some((Verifier::Check, other.check.as_deref()?))))
+    let others: Vec<(VerifierKind, &str)> = (settings.until.iter().map(|until| (VerifierKind::Until, &**until)))
+        .chain(other_checks.filter_map(|other| Some((VerifierKind::Check, other.check.as_deref()?))))
         .collect();
     let mut commands: Vec<&str> = attempt.checks.iter().map(|check| &*check.command).collect();
     commands.extend(others.iter().map(|(_, command)| command));
@@ -69,14 +69,14 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
         let is_edited = |path: &PathBuf| {
             is_named(path) && (side.is_awaited(path) || git.file_at(&old, path).is_ok_and(|old| old.is_some()))
         };
-        if kind == Verifier::Until || split.changes_runner || split.changed.iter().any(is_edited) {
+        if kind == VerifierKind::Until || split.changes_runner || split.changed.iter().any(is_edited) {
             let Some(check) = run_reading_results(context, kind, command, Some(run))? else { return Ok(None) };
             checkout.forget();
             checks.extend(check.passed.then_some(check));
         }
     }
-    let passed_before = |number: usize, kind: Verifier| match kind {
-        Verifier::Gate => attempt.assignment.gate == Gate::Binding,
+    let passed_before = |number: usize, kind: VerifierKind| match kind {
+        VerifierKind::Gate => attempt.assignment.gate == Gate::Binding,
         // With no check of its own, what ran for the task is its heading's gate.
         _ => number < attempt.checks.len() && run.check_passed_before != Some(false),
     };

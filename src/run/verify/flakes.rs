@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::command::run_reading_results;
 use crate::error::Result;
-use crate::journal::{Check, Flake, Verifier};
+use crate::journal::{Check, Flake, VerifierKind};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 
@@ -15,7 +15,7 @@ const EXTRA_RECHECKS: u32 = 2;
 /// The last run, and what differed from the earlier ones. Only a run that passes by itself makes the check pass.
 pub fn run_with_rechecks(
     context: &Context,
-    kind: Verifier,
+    kind: VerifierKind,
     command: &str,
     task: Option<&TaskRun>,
 ) -> Result<Option<(Check, Option<Flake>)>> {

@@ -33,7 +33,7 @@ use crate::document::task::{UNRUNNABLE_CHECK, read_check, read_note};
 use crate::document::work::Work;
 use crate::error::{Error, Kind, Result};
 use crate::git::TreeId;
-use crate::journal::{Check, Event, Failure, FailureKind, Verdict, Verifier};
+use crate::journal::{Check, Event, Failure, FailureKind, Verdict, VerifierKind};
 use crate::process::shell;
 use crate::text::{code_span, excerpt, shell_word};
 use checks::{Checks, Finding};
@@ -46,7 +46,7 @@ const MAX_JUDGEMENTS: usize = 3;
 pub fn baseline(
     context: &Context,
     checkout: &mut Checkout,
-    check: (Verifier, &str),
+    check: (VerifierKind, &str),
     task: Option<&TaskRun>,
 ) -> Result<Option<Check>> {
     Checks { context, commands: &[check], others: &[], task, work: &BTreeSet::new(), rejects: &|_| true }
@@ -54,7 +54,7 @@ pub fn baseline(
 }
 
 pub fn opening_gate(context: &Context, checkout: &mut Checkout) -> Result<Option<Check>> {
-    baseline(context, checkout, (Verifier::Gate, context.settings.gate.as_deref().unwrap_or_default()), None)
+    baseline(context, checkout, (VerifierKind::Gate, context.settings.gate.as_deref().unwrap_or_default()), None)
 }
 
 /// Keeps its results to compare later ones with, and says what follows if it failed.
@@ -170,7 +170,7 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
         return Ok(());
     }
     let others = if is_worth_checking { &attempt.assignment.other_checks[..] } else { &[] };
-    let commands = [(Verifier::Gate, &context.settings.gate), (Verifier::Check, &own_check)];
+    let commands = [(VerifierKind::Gate, &context.settings.gate), (VerifierKind::Check, &own_check)];
     let commands: Vec<_> = commands
         .iter()
         .filter_map(|(kind, line)| Some((*kind, line.as_deref()?)))
@@ -179,7 +179,7 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     attempt.work().iter().for_each(|path| _ = bytecode::remove_stale(&workspace.checkout.git().top.join(path)));
     let gate_binds = !matches!(attempt.assignment.gate, Gate::AlreadyFailing(_));
     // A change to the memory alone is committed even though the task's check does not pass yet.
-    let rejects = |kind| if kind == Verifier::Gate { gate_binds } else { attempt.seen.unverified };
+    let rejects = |kind| if kind == VerifierKind::Gate { gate_binds } else { attempt.seen.unverified };
     let finding =
         Checks { context, commands: &commands, others, task: Some(&task), work: attempt.work(), rejects: &rejects }
             .verify(&mut workspace.checkout)?;
@@ -194,7 +194,7 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     let of_others = checks.split_off(commands.len().min(checks.len()));
     for check in &checks {
         match check.kind {
-            Verifier::Gate => seen.failure = check.failure().filter(|_| gate_binds || check.could_not_run),
+            VerifierKind::Gate => seen.failure = check.failure().filter(|_| gate_binds || check.could_not_run),
             _ => seen.check = Some(check.failure().map_or(Ok(()), Err)),
         }
     }
@@ -225,7 +225,7 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
 
 /// A second agent would meet the same check. One that runs a program which the task is to write is the work's.
 fn missing_program(context: &Context, workspace: &Workspace, attempt: &Attempt) -> Option<String> {
-    let check = attempt.checks.iter().find(|check| check.kind == Verifier::Check && check.could_not_run)?;
+    let check = attempt.checks.iter().find(|check| check.kind == VerifierKind::Check && check.could_not_run)?;
     let (store, plan) = (&context.settings.store, workspace.tasks.plan());
     let (task, problem) = (plan.get(&attempt.assignment.task.id)?, shell::problem(&check.command, &store.root)?);
     let program = problem.split(' ').next()?.rsplit('/').next()?;
@@ -246,9 +246,9 @@ pub fn final_checks(
 ) -> Result<Option<Result<Verified, Failure>>> {
     let (settings, checkout) = (context.settings, &mut workspace.checkout);
     let gate_passed_on = checkout.gate_passed_on.clone();
-    let gate = settings.gate.as_deref().map(|gate| (Verifier::Gate, gate));
-    let until = settings.until.as_deref().map(|until| (Verifier::Until, until));
-    let run = |checkout: &mut Checkout, commands: &[Option<(Verifier, &str)>]| {
+    let gate = settings.gate.as_deref().map(|gate| (VerifierKind::Gate, gate));
+    let until = settings.until.as_deref().map(|until| (VerifierKind::Until, until));
+    let run = |checkout: &mut Checkout, commands: &[Option<(VerifierKind, &str)>]| {
         let commands: Vec<_> = commands.iter().flatten().copied().collect();
         Checks { context, commands: &commands, others: &[], task, work: &BTreeSet::new(), rejects: &|_| true }
             .verify(checkout)

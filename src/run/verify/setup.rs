@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::command::run_reading_results;
 use crate::error::Result;
 use crate::git::Change;
-use crate::journal::{Failure, FailureKind, Phase, Verifier};
+use crate::journal::{Failure, FailureKind, Phase, VerifierKind};
 use crate::run::checkout::Checkout;
 use crate::run::context::Context;
 use crate::text::{code_span, excerpt, hash};
@@ -32,7 +32,7 @@ pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
     let before = checkout.current(context)?;
     checkout.forget();
     context.events.phase(Phase::Setup, None)?;
-    let Some(check) = run_reading_results(context, Verifier::Check, command, None)? else {
+    let Some(check) = run_reading_results(context, VerifierKind::Check, command, None)? else {
         return Ok(SetUp::Halted);
     };
     // What it installs is nobody's work, even where git does not ignore it.

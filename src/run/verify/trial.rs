@@ -4,7 +4,7 @@ use super::command::run_reading_results;
 use super::flakes::run_with_rechecks;
 use crate::error::Result;
 use crate::git::{Index, TreeId};
-use crate::journal::{Check, Event, Verifier};
+use crate::journal::{Check, Event, VerifierKind};
 use crate::run::checkout::{Checkout, Writer, swap};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
@@ -23,12 +23,17 @@ pub struct Trials<'a> {
 
 impl Trials<'_> {
     /// `what` describes `tree` for the journal. `None` if the run was stopped first.
-    pub fn run(&mut self, tree: &str, what: &str, check: (Verifier, &str)) -> Result<Option<Check>> {
+    pub fn run(&mut self, tree: &str, what: &str, check: (VerifierKind, &str)) -> Result<Option<Check>> {
         self.try_on(tree, what, check, false)
     }
 
     /// The same, where a failure would be held against the work.
-    pub fn run_with_rechecks(&mut self, tree: &str, what: &str, check: (Verifier, &str)) -> Result<Option<Check>> {
+    pub fn run_with_rechecks(
+        &mut self,
+        tree: &str,
+        what: &str,
+        check: (VerifierKind, &str),
+    ) -> Result<Option<Check>> {
         self.try_on(tree, what, check, true)
     }
 
@@ -36,7 +41,7 @@ impl Trials<'_> {
         &mut self,
         tree: &str,
         what: &str,
-        (kind, command): (Verifier, &str),
+        (kind, command): (VerifierKind, &str),
         rechecks: bool,
     ) -> Result<Option<Check>> {
         let (context, checkout) = (self.context, &mut *self.checkout);

@@ -21,7 +21,7 @@ use crate::document::queue::Queue;
 use crate::document::work::Work;
 use crate::error::{Error, Result};
 use crate::git::ignore;
-use crate::journal::{Event, Role, TaskEnd, TaskId, Verdict, Verifier};
+use crate::journal::{Event, Role, TaskEnd, TaskId, Verdict, VerifierKind};
 use crate::process::Ending;
 use crate::store::file;
 use crate::text::{some_of, some_paths};
@@ -41,7 +41,7 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
     let (check, mut check_passed_before) = (work.and_then(Work::check), None);
     if let Some(command) = &check {
         let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
-        let Some(check) = verify::baseline(context, checkout, (Verifier::Check, command), Some(&about))? else {
+        let Some(check) = verify::baseline(context, checkout, (VerifierKind::Check, command), Some(&about))? else {
             return Ok(());
         };
         check_passed_before = Some(check.passed);

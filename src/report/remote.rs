@@ -16,7 +16,7 @@ use crate::git::{CommitId, Git};
 use crate::journal::board::{Board, RUNS};
 use crate::journal::machine::Machine;
 use crate::journal::spend::Spend;
-use crate::journal::{Outcome, words_of};
+use crate::journal::{RunOutcome, words_of};
 use crate::store::Store;
 use crate::template;
 use crate::text::{clip, count, excerpt, some_of, without_tags};
@@ -24,7 +24,7 @@ use crate::text::{clip, count, excerpt, some_of, without_tags};
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]
-pub struct Fleet {
+pub struct RemoteStatus {
     pub remote: String,
     pub branch: String,
     pub tip: CommitId,
@@ -35,7 +35,7 @@ pub struct Fleet {
     spend: Spend,
     leases: Vec<Leased>,
     machines: Vec<Machine>,
-    tasks: Vec<FleetTask>,
+    tasks: Vec<RemoteTask>,
     #[serde(skip)]
     pub plan: Plan,
 }
@@ -50,7 +50,7 @@ struct Leased {
 
 /// One that is unfinished, or that a machine has worked on.
 #[derive(Serialize)]
-struct FleetTask {
+struct RemoteTask {
     id: String,
     title: String,
     state: State,
@@ -61,9 +61,9 @@ struct FleetTask {
     commits: Vec<CommitId>,
 }
 
-impl Fleet {
+impl RemoteStatus {
     /// Without a `branch`, the remote must have only one that runs share.
-    pub fn fetch(store: &Store, remote: &str, branch: Option<&str>) -> Result<Fleet> {
+    pub fn fetch(store: &Store, remote: &str, branch: Option<&str>) -> Result<RemoteStatus> {
         let git = Git::open(&store.root)?;
         let remote = Remote::open(&git, remote, PATIENCE)?;
         let branch = branch.map_or_else(|| only_branch(&remote), |name| Ok(name.to_owned()))?;
@@ -87,7 +87,7 @@ impl Fleet {
             machine: lease.machine,
             run: lease.run,
         });
-        Ok(Fleet {
+        Ok(RemoteStatus {
             remote: board.remote.name.clone(),
             counts: Counts::of(plan.tasks.iter()),
             spend: machines.iter().fold(Spend::default(), |sum, machine| sum.plus(machine.spend)),
@@ -113,7 +113,7 @@ impl Fleet {
             );
             let doing = match machine.outcome {
                 _ if !held.is_empty() => format!("has {held}"),
-                Outcome::Running => "has no task, and has not told of its end".into(),
+                RunOutcome::Running => "has no task, and has not told of its end".into(),
                 outcome => words_of(&outcome),
             };
             format!(
@@ -133,7 +133,7 @@ impl Fleet {
             self.spend.cost()
         );
         // Every box can be ticked while the final checks fail.
-        let unfinished = self.machines.last().filter(|last| last.outcome != Outcome::Converged);
+        let unfinished = self.machines.last().filter(|last| last.outcome != RunOutcome::Converged);
         if let Some((last, reason)) = unfinished.and_then(|last| Some((last, last.reason.as_ref()?))) {
             total.push_str(&format!(
                 "; the last run ended as {}: {}",
@@ -147,7 +147,7 @@ impl Fleet {
     /// As Markdown, which is also a pull request's description.
     pub fn text(&self) -> Result<String> {
         let words = |text: &str| escape::literal(&excerpt(&secret::redact(text), 500));
-        let item = |task: &FleetTask| {
+        let item = |task: &RemoteTask| {
             let commits = task.commits.iter().map(|commit| format!("{commit:.10}")).collect::<Vec<_>>().join(", ");
             let closed = task.machine.as_ref().zip(task.verified_by.as_ref()).filter(|_| task.state == State::Done);
             let closed = closed.map(|(machine, by)| format!("on {machine} ({commits}), verified by {by}"));
@@ -186,14 +186,14 @@ fn only_branch(remote: &Remote) -> Result<String> {
     }
 }
 
-fn tasks(plan: &Plan, machines: &[Machine]) -> Vec<FleetTask> {
+fn tasks(plan: &Plan, machines: &[Machine]) -> Vec<RemoteTask> {
     let worked = machines.iter().flat_map(|machine| machine.tasks.iter().map(move |task| (machine, task)));
     let closed: HashMap<&str, _> =
         worked.filter(|(_, task)| task.verified_by.is_some()).map(|pair| (&*pair.1.id, pair)).collect();
     let tasks = plan.tasks.iter().filter(|task| !task.state.is_finished() || closed.contains_key(&*task.id));
     let describe = |task: &Task| {
         let closed = closed.get(&*task.id);
-        FleetTask {
+        RemoteTask {
             id: task.id.clone(),
             title: task.title.clone(),
             state: task.state,

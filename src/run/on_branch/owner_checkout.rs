@@ -13,7 +13,7 @@ use crate::store::file;
 
 const INCLUDE: &str = ".worktreeinclude";
 
-pub struct Source {
+pub struct OwnerCheckout {
     pub settings: Settings,
     pub git: Git,
     pub run: RunDir,
@@ -22,13 +22,14 @@ pub struct Source {
     pub folder: PathBuf,
 }
 
-impl Source {
+impl OwnerCheckout {
     /// Without a `folder`, it names a new one.
-    pub fn new(settings: &Settings, git: &Git, run: &RunDir, folder: Option<PathBuf>) -> Result<Source> {
+    pub fn new(settings: &Settings, git: &Git, run: &RunDir, folder: Option<PathBuf>) -> Result<OwnerCheckout> {
         let own = Git { environment: env::of_run(&run.id), ..git.clone() };
-        Ok(Source {
+        Ok(OwnerCheckout {
             shared: Shared::of(&settings.store, git)?,
-            folder: folder.map_or_else(|| Source::home(git).map(|home| file::unused(&home.join(&run.id))), Ok)?,
+            folder: folder
+                .map_or_else(|| OwnerCheckout::home(git).map(|home| file::unused(&home.join(&run.id))), Ok)?,
             settings: settings.clone(),
             git: if settings.sandbox_options().is_on() { own.without_hooks() } else { own },
             run: run.clone(),

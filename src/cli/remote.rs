@@ -6,12 +6,12 @@ use super::out;
 use crate::branch::Unlanded;
 use crate::error::Result;
 use crate::journal::summary::Summary;
-use crate::report::fleet::Fleet;
+use crate::report::remote::RemoteStatus;
 use crate::run::env;
 use crate::store::Store;
 
 #[derive(Debug, Args)]
-pub struct FleetArgs {
+pub struct RemoteArgs {
     /// Show all machines that share a branch through this git remote [default: that of the last run]
     #[arg(long, value_name = "NAME")]
     pub remote: Option<String>,
@@ -20,20 +20,20 @@ pub struct FleetArgs {
     branch: Option<String>,
 }
 
-impl FleetArgs {
+impl RemoteArgs {
     /// Unasked, it looks only while the branch of `run` is not merged, and a failure is only a warning.
-    pub fn fetch(&self, store: &Store, run: Option<&Summary>) -> Result<Option<Fleet>> {
+    pub fn fetch(&self, store: &Store, run: Option<&Summary>) -> Result<Option<RemoteStatus>> {
         let shared = run.and_then(|run| run.start.remote.as_ref().zip(run.start.branch.as_ref()));
         let fleet = match (&self.remote, shared) {
             (Some(remote), _) => {
                 let own = shared.filter(|(name, _)| *name == remote).map(|(_, branch)| branch);
                 let branch = self.branch.as_ref().or(own).or(store.config.branch.as_ref());
-                Some(Fleet::fetch(store, remote, branch.map(String::as_str))?)
+                Some(RemoteStatus::fetch(store, remote, branch.map(String::as_str))?)
             }
             (None, Some((remote, branch)))
                 if !env::is_inside_run() && Unlanded::all(store)?.iter().any(|own| own.branch.name == *branch) =>
             {
-                Fleet::fetch(store, remote, Some(branch)).map_err(|error| out::warning(error.message)).ok()
+                RemoteStatus::fetch(store, remote, Some(branch)).map_err(|error| out::warning(error.message)).ok()
             }
             _ => None,
         };

@@ -7,25 +7,25 @@ use crate::journal::board::{Board, GATE, GateNote, Note, SHELVES};
 use crate::journal::{ClosedElsewhere, Event};
 use crate::results::Results;
 use crate::run::context::Context;
-use crate::run::on_branch::crew::QUEUE;
-use crate::run::on_branch::hub::Hub;
+use crate::run::on_branch::pool::QUEUE;
+use crate::run::on_branch::run_branch::RunBranch;
 use crate::run::on_branch::settings_change;
 use crate::run::verify;
 use crate::text::shell_word;
 
-/// Brings the hub to the board's tip.
-pub fn branch(context: &Context, board: &Board, hub: &mut Hub) -> Result<()> {
-    let old = hub.tip().clone();
+/// Brings the branch to the board's tip.
+pub fn branch(context: &Context, board: &Board, run_branch: &mut RunBranch) -> Result<()> {
+    let old = run_branch.tip().clone();
     if board.tip.as_ref() == Some(&old) {
         return Ok(());
     }
-    let Some(tip) = board.tip.as_ref().filter(|tip| hub.git().is_ancestor(&old, tip) == Ok(true)) else {
+    let Some(tip) = board.tip.as_ref().filter(|tip| run_branch.git().is_ancestor(&old, tip) == Ok(true)) else {
         let problem = format!("the branch {} was deleted or rewritten on {}", board.branch, board.remote.name);
         return Err(Error::environment(problem)
             .hint("yours is whole, and the same command pushes it again; or name another --branch"));
     };
-    hub.pull(&context.events, tip)?;
-    record(context, board, hub, &old)?;
+    run_branch.pull(&context.events, tip)?;
+    record(context, board, run_branch, &old)?;
     settings_change::require_none_between(&context.settings.store, &board.remote.git, &board.branch, [&old, tip])?;
     require_a_gate(context, board)
 }
@@ -39,17 +39,17 @@ pub fn require_a_gate(context: &Context, board: &Board) -> Result<()> {
         .hint(format!("give it theirs: --gate {}", shell_word(&gate))))
 }
 
-/// Tells the run of the work between `old` and the hub's tip.
-pub fn record(context: &Context, board: &Board, hub: &Hub, old: &CommitId) -> Result<()> {
+/// Tells the run of the work between `old` and the branch's tip.
+pub fn record(context: &Context, board: &Board, run_branch: &RunBranch, old: &CommitId) -> Result<()> {
     let format = "--format=%H %(trailers:key=Ctx-Task,valueonly,separator=%x2C)";
-    let range = format!("{old}..{}", hub.tip());
-    let log = hub
+    let range = format!("{old}..{}", run_branch.tip());
+    let log = run_branch
         .git()
         .call(&["log", "--reverse", "--topo-order", "--no-show-signature", format, &range, "--"])
         .text()?;
     let closed = |line: &str| {
         let (commit, id) = line.split_once(' ')?;
-        let task = hub.tasks.plan().get(id).filter(|task| task.state == State::Done)?;
+        let task = run_branch.tasks.plan().get(id).filter(|task| task.state == State::Done)?;
         Some(ClosedElsewhere {
             id: task.id.clone().into(),
             title: task.title.clone(),
@@ -57,24 +57,24 @@ pub fn record(context: &Context, board: &Board, hub: &Hub, old: &CommitId) -> Re
         })
     };
     let closed: Vec<_> = log.lines().filter_map(closed).collect();
-    if closed.is_empty() && hub.code_changes(old, hub.tip())?.is_empty() {
+    if closed.is_empty() && run_branch.code_changes(old, run_branch.tip())?.is_empty() {
         return Ok(());
     }
-    let gate_passed = take_gate(context, board, hub)?;
-    context.events.record(Event::Pulled { commit: hub.tip().clone(), closed, gate_passed })
+    let gate_passed = take_gate(context, board, run_branch)?;
+    context.events.record(Event::Pulled { commit: run_branch.tip().clone(), closed, gate_passed })
 }
 
 /// The next work is held against the tests that pass on the tip, so the queue needs the results of whoever landed it.
-fn take_gate(context: &Context, board: &Board, hub: &Hub) -> Result<Option<bool>> {
+fn take_gate(context: &Context, board: &Board, run_branch: &RunBranch) -> Result<Option<bool>> {
     let Some((note, about)) = board.note(GATE).zip(board.gate()) else {
         return Ok(None);
     };
-    let is_of_tip = about.commit == *hub.tip()
-        || hub.code_changes(&about.commit, hub.tip()).is_ok_and(|paths| paths.is_empty());
+    let is_of_tip = about.commit == *run_branch.tip()
+        || run_branch.code_changes(&about.commit, run_branch.tip()).is_ok_and(|paths| paths.is_empty());
     if !is_of_tip || context.settings.gate.as_ref() != Some(&about.gate) {
         return Ok(None);
     }
-    let results: Option<Results> = note.body(hub.git())?;
+    let results: Option<Results> = note.body(run_branch.git())?;
     verify::store_results(&verify::last_gate_file(&context.run.of_worker(QUEUE)), results.as_ref())?;
     Ok(Some(about.passed))
 }

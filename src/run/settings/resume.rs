@@ -1,13 +1,13 @@
 //! A second `ctx run` is often typed from memory. A flag that is forgotten must not switch verification off.
 
-use crate::journal::{Guards, Outcome, RunDir};
+use crate::journal::{RunDir, RunOutcome, SavedSettings};
 use crate::store::config::Config;
 use crate::store::{Store, branches, live};
 use crate::text::{code_span, excerpt, name_of};
 
 /// After a run on the same work that was cut short, takes over each of its guards that is not given anew.
 /// After any other that left work, and of a budget, the owner is only told. Returns what to say.
-pub fn recall(flags: &mut Guards, store: &Store) -> Vec<String> {
+pub fn keep_guards(flags: &mut SavedSettings, store: &Store) -> Vec<String> {
     let config = &store.config;
     let open = live::open_run(store).filter(|open| open.concerns(store)).map(|open| RunDir::named(store, &open.id));
     let is_resumed = open.is_some();
@@ -21,11 +21,11 @@ pub fn recall(flags: &mut Guards, store: &Store) -> Vec<String> {
         || branches::open_runs(store).contains(&earlier.start.run)
         || matches!(
             earlier.outcome(),
-            Outcome::Interrupted | Outcome::Stopped | Outcome::Limit | Outcome::AgentUnavailable
+            RunOutcome::Interrupted | RunOutcome::Stopped | RunOutcome::Limit | RunOutcome::AgentUnavailable
         );
     // `--jobs` alone implies a branch, which no flag then names.
     let branch = earlier.start.branch.filter(|_| earlier.start.jobs.is_some() && config.branch.is_none());
-    let missing = not_in(Guards { branch, ..earlier.start.flags }, flags);
+    let missing = not_in(SavedSettings { branch, ..earlier.start.flags }, flags);
     let (kept, mut lacking): (Vec<String>, Vec<String>) = spelt_out(&missing).partition(|_| was_cut_short);
     lacking.extend(earlier.start.remote.filter(|_| config.remote.is_none()).map(|name| format!("--remote {name}")));
     let limits = earlier.start.limits;
@@ -61,7 +61,7 @@ pub fn recall(flags: &mut Guards, store: &Store) -> Vec<String> {
 }
 
 /// The lists add to the config's, since a flag must not switch a guard off.
-pub fn lay_over(flags: &Guards, config: &mut Config) {
+pub fn lay_over(flags: &SavedSettings, config: &mut Config) {
     config.gate = flags.gate.clone().or(config.gate.take());
     config.until = flags.until.clone().or(config.until.take());
     config.judge_cmd = flags.judge_cmd.clone().or(config.judge_cmd.take());
@@ -77,8 +77,8 @@ pub fn lay_over(flags: &Guards, config: &mut Config) {
     config.added_tasks = flags.added_tasks.or(config.added_tasks);
 }
 
-fn not_in(flags: Guards, given: &Guards) -> Guards {
-    Guards {
+fn not_in(flags: SavedSettings, given: &SavedSettings) -> SavedSettings {
+    SavedSettings {
         gate: flags.gate.filter(|_| given.gate.is_none()),
         until: flags.until.filter(|_| given.until.is_none()),
         branch: flags.branch.filter(|_| given.branch.is_none()),
@@ -95,7 +95,7 @@ fn not_in(flags: Guards, given: &Guards) -> Guards {
     }
 }
 
-fn spelt_out(flags: &Guards) -> impl Iterator<Item = String> {
+fn spelt_out(flags: &SavedSettings) -> impl Iterator<Item = String> {
     let named = [
         ("gate", flags.gate.as_slice()),
         ("until", flags.until.as_slice()),

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::source::Source;
+use super::owner_checkout::OwnerCheckout;
 use crate::branch::memory::{self, Files, Shared};
 use crate::document::merge::{Contents, merge};
 use crate::document::plan::Plan;
@@ -20,7 +20,7 @@ use crate::store::branches::{self, Branch};
 use crate::store::{SAVED, Store, file, live};
 use crate::text::shell_word;
 
-pub struct Hub {
+pub struct RunBranch {
     pub store: Store,
     pub tasks: TaskList,
     git: Git,
@@ -37,41 +37,46 @@ pub struct Hub {
     _lock: Option<File>,
 }
 
-impl Hub {
-    pub fn create(source: &Source, branch: &Branch) -> Result<Hub> {
-        let _lock = branches::lock(&source.settings.store)?;
-        let git = worktree::add(&source.git, &branches::memory_worktree(&source.settings.store), &branch.name)?;
+impl RunBranch {
+    pub fn create(owner: &OwnerCheckout, branch: &Branch) -> Result<RunBranch> {
+        let _lock = branches::lock(&owner.settings.store)?;
+        let git = worktree::add(&owner.git, &branches::memory_worktree(&owner.settings.store), &branch.name)?;
         let tip = git.commit_named("HEAD")?.unwrap_or_default();
-        source.shared.extract(&git, &tip, &git.top)?;
-        file::write_state(&source.run.own("tips"), tip.as_bytes())?;
-        let store = source.settings.store.moved(&source.git.top, &git.top);
-        share_saved_copies(&source.settings.store, &store)?;
-        let tasks = TaskList::open(&store, &source.run)?;
-        Hub::new(source, branch, git, (store, tasks))
+        owner.shared.extract(&git, &tip, &git.top)?;
+        file::write_state(&owner.run.own("tips"), tip.as_bytes())?;
+        let store = owner.settings.store.moved(&owner.git.top, &git.top);
+        share_saved_copies(&owner.settings.store, &store)?;
+        let tasks = TaskList::open(&store, &owner.run)?;
+        RunBranch::new(owner, branch, git, (store, tasks))
     }
 
     /// `None` if a run was cut short before it had one.
-    pub fn recover(source: &Source, branch: &Branch) -> Result<Option<Hub>> {
-        let path = branches::memory_worktree(&source.settings.store);
-        let store = source.settings.store.moved(&source.git.top, &path);
+    pub fn recover(owner: &OwnerCheckout, branch: &Branch) -> Result<Option<RunBranch>> {
+        let path = branches::memory_worktree(&owner.settings.store);
+        let store = owner.settings.store.moved(&owner.git.top, &path);
         if !path.join(".git").exists() || live::open_run(&store).is_none() {
             return Ok(None);
         }
-        let (git, tasks) = (worktree::open(&source.git, &path)?, TaskList::recover(&store, &source.run)?);
+        let (git, tasks) = (worktree::open(&owner.git, &path)?, TaskList::recover(&store, &owner.run)?);
         git.clear_stale_locks()?;
-        Hub::new(source, branch, git, (store, tasks)).map(Some)
+        RunBranch::new(owner, branch, git, (store, tasks)).map(Some)
     }
 
-    fn new(source: &Source, branch: &Branch, git: Git, (store, tasks): (Store, TaskList)) -> Result<Hub> {
-        let tips = source.run.own("tips");
+    fn new(
+        owner: &OwnerCheckout,
+        branch: &Branch,
+        git: Git,
+        (store, tasks): (Store, TaskList),
+    ) -> Result<RunBranch> {
+        let tips = owner.run.own("tips");
         let (known, now) = (file::read_required(&tips)?, git.commit_named(&branch.ref_name())?);
         let known: Vec<CommitId> = known.split(' ').map(CommitId::new).collect();
         let tip = now.filter(|now| known.contains(now)).ok_or_else(|| moved(branch, &known[known.len() - 1]))?;
-        Ok(Hub {
-            committed: source.shared.at(&git, &tip)?,
+        Ok(RunBranch {
+            committed: owner.shared.at(&git, &tip)?,
             _lock: live::lock(&store)?,
-            owners: source.git.clone(),
-            shared: source.shared.clone(),
+            owners: owner.git.clone(),
+            shared: owner.shared.clone(),
             branch: branch.clone(),
             snapshot: None,
             store,

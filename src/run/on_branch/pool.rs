@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::fleet::Fleet;
-use super::hub::Hub;
-use super::source::Source;
+use super::owner_checkout::OwnerCheckout;
+use super::remote::RemoteSync;
+use super::run_branch::RunBranch;
 use super::worktree::Worktree;
 use crate::error::Result;
 use crate::git::CommitId;
@@ -15,43 +15,49 @@ use crate::run::context::Context;
 /// The number of the merge queue's worktree, in which the opening and the final checks run too.
 pub const QUEUE: u32 = 0;
 
-pub struct Crew {
-    pub source: Arc<Source>,
-    hub: Mutex<Hub>,
-    fleet: Option<Mutex<Fleet>>,
+pub struct WorkerPool {
+    pub owner: Arc<OwnerCheckout>,
+    run_branch: Mutex<RunBranch>,
+    remote: Option<Mutex<RemoteSync>>,
     /// By number. Each is filled when it is first needed.
     worktrees: Vec<Mutex<Option<Worktree>>>,
     first_tip: CommitId,
 }
 
-impl Crew {
+impl WorkerPool {
     pub fn new(
-        source: Arc<Source>,
-        (hub, fleet): (Hub, Option<Fleet>),
+        owner: Arc<OwnerCheckout>,
+        (run_branch, remote): (RunBranch, Option<RemoteSync>),
         queue: Option<Worktree>,
         workers: u32,
-    ) -> Crew {
+    ) -> WorkerPool {
         let worktrees = [queue].into_iter().chain((0..workers).map(|_| None)).map(Mutex::new).collect();
-        Crew { source, first_tip: hub.tip().clone(), hub: Mutex::new(hub), fleet: fleet.map(Mutex::new), worktrees }
+        WorkerPool {
+            owner,
+            first_tip: run_branch.tip().clone(),
+            run_branch: Mutex::new(run_branch),
+            remote: remote.map(Mutex::new),
+            worktrees,
+        }
     }
 
-    /// Only for a step's own thread: whoever has the hub may be waiting for the recorder.
-    pub fn hub(&self) -> MutexGuard<'_, Hub> {
-        self.hub.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Only for a step's own thread: whoever has the branch may be waiting for the recorder.
+    pub fn run_branch(&self) -> MutexGuard<'_, RunBranch> {
+        self.run_branch.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Only for whoever has the hub.
-    pub fn fleet(&self) -> Option<MutexGuard<'_, Fleet>> {
-        self.fleet.as_ref().map(|fleet| fleet.lock().unwrap_or_else(PoisonError::into_inner))
+    /// Only for whoever has the branch.
+    pub fn remote(&self) -> Option<MutexGuard<'_, RemoteSync>> {
+        self.remote.as_ref().map(|remote| remote.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub fn has_fleet(&self) -> bool {
-        self.fleet.is_some()
+    pub fn has_remote(&self) -> bool {
+        self.remote.is_some()
     }
 
-    /// Whether the task is no longer this machine's to work on. Only for whoever has the hub.
+    /// Whether the task is no longer this machine's to work on. Only for whoever has the branch.
     pub fn has_lost(&self, task: &TaskId) -> bool {
-        self.fleet().is_some_and(|fleet| !fleet.holds(task))
+        self.remote().is_some_and(|remote| !remote.holds(task))
     }
 
     pub fn in_worktree<T>(
@@ -63,7 +69,7 @@ impl Crew {
         let mut slot = self.worktrees[number as usize].lock().unwrap_or_else(PoisonError::into_inner);
         let worktree = match slot.take() {
             Some(worktree) => worktree,
-            None => Worktree::open(&self.source, number, &self.first_tip)?,
+            None => Worktree::open(&self.owner, number, &self.first_tip)?,
         };
         slot.insert(worktree).enter(context, step)
     }
@@ -76,14 +82,14 @@ impl Crew {
         step: impl FnOnce(&Context, &mut Worktree) -> Result<()>,
     ) -> Result<()> {
         self.in_worktree(number, context, |context, worktree| {
-            let snapshot = self.hub().snapshot(&context.events)?;
+            let snapshot = self.run_branch().snapshot(&context.events)?;
             if worktree.prepare(context, &snapshot)? { step(context, worktree) } else { Ok(()) }
         })
     }
 
     /// Where the gate's results for an iteration's candidate are kept.
     pub fn results_of(&self, iteration: u32) -> PathBuf {
-        self.source.run.iteration_file(iteration, "gate-results.json")
+        self.owner.run.iteration_file(iteration, "gate-results.json")
     }
 
     /// Lets go of the worktrees, so that they can be saved and removed.

@@ -8,8 +8,8 @@ mod pull;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::hub::Hub;
-use super::source::Source;
+use super::owner_checkout::OwnerCheckout;
+use super::run_branch::RunBranch;
 use crate::clock::random;
 use crate::document::task::State;
 use crate::error::Result;
@@ -33,7 +33,7 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(600);
 const SHORTEST_POLL: Duration = Duration::from_millis(500);
 const LONGEST_POLL: Duration = Duration::from_secs(30);
 
-pub struct Fleet {
+pub struct RemoteSync {
     link: Link,
     leases: Leases,
     longest_poll: Duration,
@@ -82,17 +82,17 @@ impl News {
     }
 }
 
-impl Fleet {
+impl RemoteSync {
     /// It calls nobody yet.
-    pub fn open(source: &Source, remote: &str, branch: &str) -> Result<Fleet> {
-        let settings = &source.settings;
+    pub fn open(owner: &OwnerCheckout, remote: &str, branch: &str) -> Result<RemoteSync> {
+        let settings = &owner.settings;
         let span = settings.lease.unwrap_or(DEFAULT_LEASE);
         let patience = (span / 2).clamp(Duration::from_secs(5), Duration::from_secs(120));
-        let board = Board::new(Remote::open(&source.git, remote, patience)?, branch, "run");
+        let board = Board::new(Remote::open(&owner.git, remote, patience)?, branch, "run");
         let longest_poll = LONGEST_POLL.min(span / 4);
-        Ok(Fleet {
+        Ok(RemoteSync {
             link: Link::new(board, Control::of(&settings.store), settings.outage_wait(), longest_poll),
-            leases: Leases::new(&Machine::own_name(), &source.run.id, span),
+            leases: Leases::new(&Machine::own_name(), &owner.run.id, span),
             longest_poll,
             fetched: Instant::now(),
             moved: Instant::now(),
@@ -123,16 +123,16 @@ impl Fleet {
         Ok(())
     }
 
-    pub fn pull(&mut self, context: &Context, hub: &mut Hub) -> Result<()> {
+    pub fn pull(&mut self, context: &Context, run_branch: &mut RunBranch) -> Result<()> {
         let board = &self.link.board;
         let shelves = board.notes_under(SHELVES).count();
         if std::mem::replace(&mut self.shelves_copied, shelves) < shelves {
             pull::shelves(board)?;
         }
-        if board.tip.as_ref() != Some(hub.tip()) {
+        if board.tip.as_ref() != Some(run_branch.tip()) {
             self.moved = Instant::now();
         }
-        pull::branch(context, board, hub)
+        pull::branch(context, board, run_branch)
     }
 
     /// Puts the branch on the remote as a run starts, made from `base` if it is new there. False if that has moved.
@@ -158,8 +158,14 @@ impl Fleet {
         if tip.is_none() && postings.is_empty() { Ok(true) } else { self.push(events, tip, postings) }
     }
 
-    /// For once the hub is at the board's tip. `runs` are those of this work tree, and `owners` its own commit.
-    pub fn settle_in(&mut self, context: &Context, hub: &Hub, runs: &[String], owners: &CommitId) -> Result<()> {
+    /// For once the branch is at the board's tip. `runs` are those of this work tree, and `owners` its own commit.
+    pub fn settle_in(
+        &mut self,
+        context: &Context,
+        run_branch: &RunBranch,
+        runs: &[String],
+        owners: &CommitId,
+    ) -> Result<()> {
         let board = &self.link.board;
         pull::require_a_gate(context, board)?;
         let theirs = board.gate().map(|note| note.gate);
@@ -167,11 +173,11 @@ impl Fleet {
             context.events.warn(format!("the last work on {} had another gate: {gate}", board.branch));
         }
         self.leases.abandon(board, runs);
-        pull::record(context, board, hub, owners)
+        pull::record(context, board, run_branch, owners)
     }
 
     /// Between steps: takes in what is new, keeps the leases that are needed, and passes on what others must know.
-    pub fn tend(&mut self, context: &Context, hub: &mut Hub, activity: &Activity) -> Result<Others> {
+    pub fn tend(&mut self, context: &Context, run_branch: &mut RunBranch, activity: &Activity) -> Result<Others> {
         let Activity { under_way, is_merging, holds_tip, .. } = activity;
         let poll = (self.moved.elapsed() / 4).max(SHORTEST_POLL).min(self.longest_poll);
         let is_polling = self.fetched.elapsed() >= poll;
@@ -179,9 +185,9 @@ impl Fleet {
             if is_polling || activity.is_deciding {
                 self.fetch(&context.events)?;
             }
-            self.pull(context, hub)?;
+            self.pull(context, run_branch)?;
             for (task, title) in under_way {
-                self.claim(context, hub, task, title)?;
+                self.claim(context, run_branch, task, title)?;
             }
         }
         let is_wanted = |task: &TaskId| activity.busy.contains(task) || under_way.iter().any(|(id, _)| id == task);
@@ -191,17 +197,17 @@ impl Fleet {
             let board = &self.link.board;
             let spent = self.leases.held(board).into_iter().filter(|lease| may_move && !is_wanted(&lease.task));
             let spent: Vec<TaskId> = spent.map(|lease| lease.task).collect();
-            let is_urgent = may_move && (!spent.is_empty() || under_way.is_empty() || hub.has_task_news());
+            let is_urgent = may_move && (!spent.is_empty() || under_way.is_empty() || run_branch.has_task_news());
             let lapsed = self.leases.of_others(board, self.fetched).0;
             let mut postings: Vec<Posting> = spent.iter().chain(&lapsed).map(|task| release(board, task)).collect();
             for lease in self.leases.due(board).iter().filter(|lease| !spent.contains(&lease.task)) {
                 postings.push(self.leases.take(board, &lease.task, &lease.title)?);
             }
             let subject = is_urgent.then_some("share the memory");
-            if self.share(context, hub, subject, postings, is_polling)? || *holds_tip {
+            if self.share(context, run_branch, subject, postings, is_polling)? || *holds_tip {
                 break;
             }
-            self.pull(context, hub)?;
+            self.pull(context, run_branch)?;
         }
         Ok(Others {
             at_work: self.leases.of_others(&self.link.board, self.fetched).1,
@@ -211,14 +217,21 @@ impl Fleet {
     }
 
     /// Leases the task, unless another machine has it or has settled it.
-    pub fn claim(&mut self, context: &Context, hub: &mut Hub, task: &TaskId, title: &str) -> Result<bool> {
+    pub fn claim(
+        &mut self,
+        context: &Context,
+        run_branch: &mut RunBranch,
+        task: &TaskId,
+        title: &str,
+    ) -> Result<bool> {
         if self.holds(task) {
             return Ok(true);
         }
-        let is_open = |hub: &Hub| {
-            *task == TaskId::Until || matches!(hub.tasks.state_of(task), Some(State::Open | State::InProgress))
+        let is_open = |run_branch: &RunBranch| {
+            *task == TaskId::Until
+                || matches!(run_branch.tasks.state_of(task), Some(State::Open | State::InProgress))
         };
-        if !is_open(hub) || self.leases.of_others(&self.link.board, self.fetched).1.contains(task) {
+        if !is_open(run_branch) || self.leases.of_others(&self.link.board, self.fetched).1.contains(task) {
             return Ok(false);
         }
         let lease = self.leases.take(&self.link.board, task, title)?;
@@ -227,27 +240,27 @@ impl Fleet {
             // The lease of a task that has just landed is gone too, so only the branch can say that it is still open.
             self.fetch(&context.events)?;
         }
-        self.pull(context, hub)?;
-        if self.holds(task) && !is_open(hub) {
+        self.pull(context, run_branch)?;
+        if self.holds(task) && !is_open(run_branch) {
             self.push(&context.events, None, vec![release(&self.link.board, task)])?;
         }
-        let is_held = self.holds(task) && is_open(hub);
+        let is_held = self.holds(task) && is_open(run_branch);
         self.lost_races = if is_held { 0 } else { self.lost_races + 1 };
         Ok(is_held)
     }
 
-    /// Pushes `commit`, which is on top of the hub's tip. The leases of `tasks` must still be this run's, and end with
+    /// Pushes `commit`, which is on top of the branch's tip. The leases of `tasks` must still be this run's, and end with
     /// it where that is marked. False if nothing was pushed.
-    pub fn land(
+    pub fn push_work(
         &mut self,
         context: &Context,
-        hub: &Hub,
+        run_branch: &RunBranch,
         commit: &CommitId,
         tasks: &[(&TaskId, bool)],
         gate: Option<GateRun>,
     ) -> Result<bool> {
         let board = &self.link.board;
-        if board.tip.as_ref() != Some(hub.tip()) {
+        if board.tip.as_ref() != Some(run_branch.tip()) {
             return Ok(false);
         }
         let (held, mut postings) = (self.leases.held(board), Vec::new());
@@ -260,7 +273,7 @@ impl Fleet {
             });
         }
         if let Some((GateRun { passed, results }, gate)) = gate.zip(context.settings.gate.clone()) {
-            let note = Note::write(hub.git(), &GateNote { commit: commit.clone(), gate, passed }, &results)?;
+            let note = Note::write(run_branch.git(), &GateNote { commit: commit.clone(), gate, passed }, &results)?;
             postings.push(Posting { name: GATE.into(), note: Some(note), condition: Condition::Always });
         }
         self.moved = Instant::now();
@@ -268,24 +281,24 @@ impl Fleet {
     }
 
     /// Pushes the last commit of the memory, and gives up all leases. False if there is something to pull first.
-    pub fn leave(&mut self, context: &Context, hub: &mut Hub, subject: &str) -> Result<bool> {
+    pub fn leave(&mut self, context: &Context, run_branch: &mut RunBranch, subject: &str) -> Result<bool> {
         let board = &self.link.board;
         let postings = self.leases.held(board).iter().map(|lease| release(board, &lease.task)).collect();
-        self.share(context, hub, Some(subject), postings, true)
+        self.share(context, run_branch, Some(subject), postings, true)
     }
 
     /// Pushes the postings and, given a `subject`, the memory. With neither, news is pushed only if it `goes_alone`.
     fn share(
         &mut self,
         context: &Context,
-        hub: &mut Hub,
+        run_branch: &mut RunBranch,
         subject: Option<&str>,
         postings: Vec<Posting>,
         goes_alone: bool,
     ) -> Result<bool> {
-        let tip = hub.tip().clone();
-        let commit =
-            subject.map(|subject| hub.next_commit(&context.events, &tip, &message::chore(context, subject).text()));
+        let tip = run_branch.tip().clone();
+        let commit = subject
+            .map(|subject| run_branch.next_commit(&context.events, &tip, &message::chore(context, subject).text()));
         let commit = commit.transpose()?.flatten();
         if commit.is_none() && postings.is_empty() && !(goes_alone && self.untold().is_some()) {
             return Ok(true);
@@ -294,7 +307,7 @@ impl Fleet {
             return Ok(false);
         }
         let is_pushed = self.push(&context.events, commit.as_ref().map(|(commit, _)| commit), postings)?;
-        commit.filter(|_| is_pushed).map_or(Ok(()), |(commit, files)| hub.advance(commit, files))?;
+        commit.filter(|_| is_pushed).map_or(Ok(()), |(commit, files)| run_branch.advance(commit, files))?;
         Ok(is_pushed)
     }
 

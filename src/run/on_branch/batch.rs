@@ -1,8 +1,8 @@
 //! Moving the branch to work that has passed, and only then closing its tasks.
 
-use super::crew::{Crew, QUEUE};
-use super::fleet::GateRun;
-use super::hub::Hub;
+use super::pool::{QUEUE, WorkerPool};
+use super::remote::GateRun;
+use super::run_branch::RunBranch;
 use crate::branch::memory::Files;
 use crate::clock::Time;
 use crate::document::plan::Plan;
@@ -28,53 +28,58 @@ pub struct Passed<'a> {
 
 /// Lands all of them, or none if the owner has withdrawn one or another machine has come first. `files` is the memory
 /// with which they passed.
-pub fn land(
+pub fn advance_batch(
     context: &Context,
-    (crew, hub): (&Crew, &mut Hub),
+    (pool, run_branch): (&WorkerPool, &mut RunBranch),
     batch: &[Passed],
     mut files: Files,
     gate: GateRun,
 ) -> Result<()> {
     let events = &context.events;
-    hub.tasks.sync(events, None)?;
+    run_branch.tasks.sync(events, None)?;
     for passed in batch.iter().filter(|passed| passed.task.id == TaskId::Until) {
         if let Some(review) = passed.review.as_ref().or(passed.candidate.review.as_ref()) {
-            hub.tasks.add_for_review(events, REVIEW_TITLE, &review.summary())?;
-            files = hub.memory(events)?;
+            run_branch.tasks.add_for_review(events, REVIEW_TITLE, &review.summary())?;
+            files = run_branch.memory(events)?;
         }
     }
     let mut parts: Vec<(Files, String, Assessment, Option<TaskEnd>)> = Vec::new();
     for passed in batch {
-        let Some((assessment, end, message)) = outcome(context, hub.tasks.plan(), passed) else { return Ok(()) };
-        if let Some((end, text)) = end.as_ref().zip(files.get_mut(hub.plan_path())) {
-            *text =
-                ticked(hub.tasks.plan().with_text(String::from_utf8_lossy(text).into_owned())?, end).into_bytes();
+        let Some((assessment, end, message)) = outcome(context, run_branch.tasks.plan(), passed) else {
+            return Ok(());
+        };
+        if let Some((end, text)) = end.as_ref().zip(files.get_mut(run_branch.plan_path())) {
+            *text = ticked(run_branch.tasks.plan().with_text(String::from_utf8_lossy(text).into_owned())?, end)
+                .into_bytes();
         }
         parts.push((files.clone(), message, assessment, end));
     }
     let rows = batch.iter().zip(&parts).map(|(passed, (files, message, ..))| (&*passed.tree, files, &**message));
-    Rules { settings: context.settings, git: hub.git(), run: context.run }.require_signing()?;
-    let commits = hub.commits(&rows.collect::<Vec<_>>())?;
+    Rules { settings: context.settings, git: run_branch.git(), run: context.run }.require_signing()?;
+    let commits = run_branch.commits(&rows.collect::<Vec<_>>())?;
     let mut landings: Vec<Landing> = Vec::new();
     for ((passed, (_, _, assessment, end)), commit) in batch.iter().zip(parts).zip(commits) {
-        let from = landings.last().map_or(hub.tip(), |last| &last.commit).clone();
-        let mut files = Commits::between(hub.git(), &from, &commit)?.files;
-        files.retain(|file| !hub.is_shared(file.path.as_ref()));
+        let from = landings.last().map_or(run_branch.tip(), |last| &last.commit).clone();
+        let mut files = Commits::between(run_branch.git(), &from, &commit)?.files;
+        files.retain(|file| !run_branch.is_shared(file.path.as_ref()));
         landings.push(Landing { task: passed.task.id.clone(), from, commit, files, assessment, end });
     }
     let Some(tip) = landings.last().map(|last| last.commit.clone()) else { return Ok(()) };
     events.record(Event::BatchPassed { landings: landings.clone() })?;
     let leases: Vec<_> = landings.iter().map(|landing| (&landing.task, landing.end.is_some())).collect();
-    if !crew.fleet().map_or(Ok(true), |mut fleet| fleet.land(context, hub, &tip, &leases, Some(gate)))? {
+    if !pool
+        .remote()
+        .map_or(Ok(true), |mut remote| remote.push_work(context, run_branch, &tip, &leases, Some(gate)))?
+    {
         return Ok(());
     }
-    hub.advance(tip, files)?;
+    run_branch.advance(tip, files)?;
     verify::store_results(&verify::last_gate_file(&context.run.of_worker(QUEUE)), gate.results)?;
-    close(context, hub, &landings)?;
+    close(context, run_branch, &landings)?;
     // The branch has their work now. If git is too busy for this, `ctx session prune` does it later.
     let spent: String =
         batch.iter().map(|passed| format!("delete {}\n", passed.candidate.shelf.reference)).collect();
-    _ = hub.git().call(&["update-ref", "--stdin"]).input(spent.into_bytes()).run();
+    _ = run_branch.git().call(&["update-ref", "--stdin"]).input(spent.into_bytes()).run();
     Ok(())
 }
 
@@ -123,14 +128,14 @@ fn ticked(plan: Plan, end: &TaskEnd) -> String {
 }
 
 /// For commits that are on the branch. After a crash it is called again with those that it did not get to.
-pub fn close(context: &Context, hub: &mut Hub, landings: &[Landing]) -> Result<()> {
+pub fn close(context: &Context, run_branch: &mut RunBranch, landings: &[Landing]) -> Result<()> {
     for Landing { task, from, commit, files, assessment, end } in landings.iter().cloned() {
         let events = context.events.about(&task);
         let mut end = end;
         if let Some(end) = &mut end {
             for state in [State::InProgress, State::Open] {
-                if hub.tasks.state_of(&task) == Some(state) {
-                    hub.tasks.transition_with_steps(
+                if run_branch.tasks.state_of(&task) == Some(state) {
+                    run_branch.tasks.transition_with_steps(
                         &events,
                         (&task, &end.steps),
                         state,
@@ -140,7 +145,7 @@ pub fn close(context: &Context, hub: &mut Hub, landings: &[Landing]) -> Result<(
                 }
             }
             // The owner's command stands, even one that came as the branch moved.
-            if let Some(state) = hub.tasks.state_of(&task).filter(|state| *state != end.state) {
+            if let Some(state) = run_branch.tasks.state_of(&task).filter(|state| *state != end.state) {
                 *end = TaskEnd { reason: Some(SETTLED_BY_OWNER.into()), ..TaskEnd::new(&task, &end.title, state) };
             }
         }

@@ -13,15 +13,15 @@ fn path(run: &RunDir) -> PathBuf {
 }
 
 pub fn write(run: &RunDir, snapshot: &Snapshot, edits: &[PathBuf]) -> Result<()> {
-    let seals: String = edits.iter().map(|path| format!("{}\n", snapshot.seal(path))).collect();
-    file::write_state(&path(run), seals.as_bytes())
+    let fingerprints: String = edits.iter().map(|path| format!("{}\n", snapshot.fingerprint(path))).collect();
+    file::write_state(&path(run), fingerprints.as_bytes())
 }
 
-/// The sealed files that nobody has touched since; `None` if nothing was sealed.
-pub fn unbroken(run: &RunDir, snapshot: &Snapshot) -> Result<Option<BTreeSet<PathBuf>>> {
+/// The fingerprinted files that nobody has touched since; `None` if nothing was fingerprinted.
+pub fn untouched(run: &RunDir, snapshot: &Snapshot) -> Result<Option<BTreeSet<PathBuf>>> {
     let Some(text) = file::read(&path(run))? else { return Ok(None) };
-    let seals: BTreeSet<u64> = text.lines().filter_map(|seal| seal.parse().ok()).collect();
-    Ok(Some(snapshot.paths().filter(|path| seals.contains(&snapshot.seal(path))).cloned().collect()))
+    let fingerprints: BTreeSet<u64> = text.lines().filter_map(|fingerprint| fingerprint.parse().ok()).collect();
+    Ok(Some(snapshot.paths().filter(|path| fingerprints.contains(&snapshot.fingerprint(path))).cloned().collect()))
 }
 
 /// The run has the tree again.
