@@ -6,7 +6,7 @@ use crate::error::{Exit, Result};
 use crate::journal::RunDir;
 use crate::recall::packet::DEFAULT_BUDGET;
 use crate::run;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::Store;
 
 pub fn run() -> Result<Exit> {

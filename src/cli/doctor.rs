@@ -15,7 +15,7 @@ use crate::error::{Error, Exit, Result};
 use crate::git::Git;
 use crate::process::capture::Capture;
 use crate::process::{Ending, Flow, Job, ProcessEvent, Program, shell};
-use crate::run::settings::{check_problems, command_problems};
+use crate::settings::{check_problems, command_problems};
 use crate::store::Store;
 use crate::text::{count, excerpt};
 

@@ -9,7 +9,7 @@ use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
 use crate::journal::{RunDir, Start};
 use crate::run;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::branches::{self, Branch};
 use crate::store::config::SandboxOptions;
 use crate::store::live::OpenRun;

@@ -18,7 +18,7 @@ use crate::git::undo::{Before, Undone};
 use crate::process::{Flow, interrupt};
 use crate::recall::packet::{Material, Subject};
 use crate::run::env;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::update::{Change, Origin, Secrets, Update};
 use crate::store::{Applied, Store, file, live};
 use crate::template;

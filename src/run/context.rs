@@ -3,9 +3,9 @@
 use super::env;
 use super::events::Events;
 use super::policy::TaskRun;
-use super::settings::Settings;
 use crate::journal::{RunDir, run_refs};
 use crate::process::Job;
+use crate::settings::Settings;
 
 pub struct Context<'a> {
     pub settings: &'a Settings,

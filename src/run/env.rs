@@ -1,10 +1,10 @@
 //! The variables that a run gives to what it starts.
 
-use super::settings::DEFAULT_TIMEOUT;
 use crate::agent::PASSED_PREFIX;
 use crate::git::reflog;
 use crate::journal::{Role, RunOutcome, name_of};
 use crate::process::{Job, Program, tree};
+use crate::settings::DEFAULT_TIMEOUT;
 use crate::store::Store;
 use crate::text::{clip, excerpt};
 

@@ -19,7 +19,6 @@ mod recorder;
 mod reporter;
 pub mod sandbox;
 mod session;
-pub mod settings;
 mod site;
 mod tasks;
 mod timer;
@@ -36,13 +35,13 @@ use crate::git::Git;
 use crate::journal::RunOutcome;
 use crate::process::awake::Awake;
 use crate::process::interrupt;
+use crate::settings::Settings;
 use crate::store::branches::{self, Branch};
 use crate::store::{Store, live};
 use control::Control;
 use dispatcher::Dispatcher;
 use on_branch::Merged;
 use reporter::StartFirst;
-use settings::Settings;
 
 /// Runs once, or on a timer until that expires.
 pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::env;
 use super::reporter::Reporter;
-use super::settings::Settings;
 use super::verify::run_check;
 use crate::error::Error;
 use crate::journal::{RunOutcome, VerifierKind};
 use crate::process::{Cleanup, Flow, Job};
+use crate::settings::Settings;
 use crate::store::file;
 use crate::text::excerpt;
 

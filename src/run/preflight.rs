@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::checkout::{ProtectedPaths, Scanner};
 use super::policy::{Assignment, TaskRun};
-use super::settings::{Settings, check_problems, command_problems};
 use super::verify::TestSide;
 use super::worker::prompt;
 use crate::branch::Unlanded;
@@ -18,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::git::{Git, ignore};
 use crate::journal::{Agents, Event, FORMAT, Start, TaskId, Unfinished};
 use crate::recall::brief::Brief;
+use crate::settings::{Settings, check_problems, command_problems};
 use crate::store::{Store, branches, file};
 use crate::text::count;
 use crate::text::some_paths;

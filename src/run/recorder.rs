@@ -11,7 +11,6 @@ use super::control::{Control, Request};
 use super::events::{Events, Message, Source};
 use super::policy::{Assignment, Others, RunState, Stage};
 use super::reporter::Reporter;
-use super::settings::Settings;
 use crate::clock::Time;
 use crate::document::queue::Queue;
 use crate::document::waves;
@@ -19,6 +18,7 @@ use crate::error::{Error, Result};
 use crate::journal::summary::Summary;
 use crate::journal::{Event, Record, RunDir, RunOutcome, TaskId, Writer};
 use crate::process::interrupt;
+use crate::settings::Settings;
 
 const TICK: Duration = Duration::from_millis(100);
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::control::{Control, Request};
 use super::reporter::Reporter;
-use super::settings::Settings;
 use crate::clock::{self, Time};
 use crate::error::Exit;
 use crate::journal::{Finish, RunOutcome};
 use crate::process::interrupt;
+use crate::settings::Settings;
 
 /// The budgets and the deadline hold for all rounds together. Returns the exit if there is no further round.
 pub fn await_next_round(

@@ -3,11 +3,11 @@
 use super::checkout::memory_guard::MemoryGuard;
 use super::checkout::{Checkout, InnerRepositories, ProtectedBackup, ProtectedPaths};
 use super::context::Context;
-use super::settings::Settings;
 use super::tasks::{Synced, TaskList};
 use crate::error::Result;
 use crate::git::Git;
 use crate::journal::RunDir;
+use crate::settings::Settings;
 
 pub struct Workspace {
     pub checkout: Checkout,

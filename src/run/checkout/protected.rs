@@ -12,7 +12,7 @@ use crate::error::{During, Error, Result};
 use crate::git::Git;
 use crate::journal::{Failure, FailureKind, RunDir};
 use crate::process::shell;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::{CONFIG, Store, file};
 use crate::text::some_of;
 

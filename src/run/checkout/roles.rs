@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::git::Git;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::{self};
 
 /// Paths are relative to the top of the work tree.

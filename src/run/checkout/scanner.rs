@@ -9,7 +9,7 @@ use super::roles::Roles;
 use super::snapshot::Snapshot;
 use crate::error::Result;
 use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::{Store, left_alone};
 
 pub struct Scanner {

@@ -19,8 +19,8 @@ use crate::run::integrate::message;
 use crate::run::policy::{RunState, Stage, TaskRun};
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
-use crate::run::settings::Settings;
 use crate::run::tasks::{TaskList, other_plan};
+use crate::settings::Settings;
 use crate::store::{Store, live};
 use crate::text::{count, some_of};
 

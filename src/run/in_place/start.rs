@@ -13,10 +13,10 @@ use crate::run::integrate::git_commit::{Contents, git_commit};
 use crate::run::integrate::{self, message};
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
-use crate::run::settings::Settings;
 use crate::run::tasks::TaskList;
 use crate::run::workspace::{Guards, Workspace};
 use crate::run::{env, preflight};
+use crate::settings::Settings;
 use crate::store::{file, live};
 use crate::text::some_paths;
 

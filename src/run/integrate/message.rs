@@ -5,8 +5,8 @@ use crate::document::task::State;
 use crate::journal::{Review, TaskEnd, VerifierKind, name_of};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
-use crate::run::settings::Settings;
 use crate::run::verify::Attempt;
+use crate::settings::Settings;
 use crate::text::{code_span, count, excerpt, without_tags, wrap};
 
 pub const FIRST_CHECKPOINT: &str = "checkpoint before the run";

@@ -10,7 +10,7 @@ use crate::journal::RunDir;
 use crate::process::capture::Capture;
 use crate::process::{Cleanup, Ending, Flow, Job, ProcessEvent, Program, shell};
 use crate::run::env;
-use crate::run::settings::{Settings, subject};
+use crate::settings::{Settings, subject};
 use crate::store::file;
 use crate::text::excerpt;
 

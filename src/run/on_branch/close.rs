@@ -21,7 +21,7 @@ use crate::run::policy::TaskRun;
 use crate::run::preflight;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::branches::{self, Branch};
 use crate::store::live::OpenRun;
 use crate::store::{STATUS, file};

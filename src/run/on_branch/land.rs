@@ -20,7 +20,7 @@ use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::branches::{self, Branch};
 use crate::text::{count, hash, shell_word, some_paths};
 

@@ -8,7 +8,7 @@ use crate::error::{During, Error, Result};
 use crate::git::{Git, worktree};
 use crate::journal::RunDir;
 use crate::run::env;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::file;
 
 const INCLUDE: &str = ".worktreeinclude";

@@ -24,7 +24,7 @@ use crate::run::integrate::rules::Rules;
 use crate::run::preflight;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::branches::{self, Branch};
 use crate::store::live::{self, OpenRun};
 use crate::text::some_paths;

@@ -21,10 +21,10 @@ use crate::run::checkout::{Checkout, Head, Scanner, swap};
 use crate::run::context::Context;
 use crate::run::policy::{Gate, TaskRun};
 use crate::run::sandbox::{self, Sweep};
-use crate::run::settings::Settings;
 use crate::run::tasks::{TaskList, other_plan};
 use crate::run::verify::{self, SetUp};
 use crate::run::workspace::{Guards, Workspace};
+use crate::settings::Settings;
 use crate::store::{file, live};
 use crate::text::some_paths;
 

@@ -10,7 +10,6 @@ use std::time::Duration;
 
 pub use sweep::Sweep;
 
-use super::settings::Settings;
 use crate::agent::session::Agent;
 use crate::agent::tool::Tool;
 use crate::error::{Error, Result};
@@ -19,6 +18,7 @@ use crate::journal::{Role, RunDir};
 use crate::process::capture::Capture;
 use crate::process::sandbox::{Access, Sandbox};
 use crate::process::{Ending, Flow, Job, ProcessEvent, Program, secrets, shell};
+use crate::settings::Settings;
 use crate::store::config::SandboxOptions;
 use crate::store::{SAVED, file};
 use crate::text::excerpt;

@@ -10,7 +10,7 @@ use crate::error::{During, Error, Result};
 use crate::git::Git;
 use crate::journal::RunDir;
 use crate::process::sandbox::Hooks;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::{MEMORY, file};
 
 /// In the config of a repository inside the worktree. Any other key may name a program.

@@ -8,7 +8,7 @@ use crate::journal::{Failure, FailureKind};
 use crate::recall::packet::{Material, Subject};
 use crate::run::checkout::ProtectedPaths;
 use crate::run::policy::{Assignment, Gate};
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::template;
 use crate::text::{code_span, fenced};
 

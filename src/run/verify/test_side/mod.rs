@@ -14,7 +14,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use crate::error::{Error, Result};
 use crate::git::{Git, Index, TreeId};
 use crate::run::checkout::Scanner;
-use crate::run::settings::Settings;
+use crate::settings::Settings;
 use crate::store::file;
 use mixed::Mixed;
 

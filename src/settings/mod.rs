@@ -26,7 +26,7 @@ use crate::process::shell;
 use crate::store::config::Config;
 use crate::store::{Store, file};
 
-pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const DEFAULT_OUTAGE_WAIT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_BRANCH: &str = "ctx-run";
