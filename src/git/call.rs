@@ -26,7 +26,7 @@ impl Call {
         forget_repository(&mut command);
         // In a group of its own, Ctrl-C cannot stop git halfway through a change.
         command.current_dir(&git.top).args(arguments).process_group(0).stdin(Stdio::null());
-        command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").env(reflog::VARIABLE, reflog::BY_CTX);
+        command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").env(reflog::VARIABLE, reflog::by_ctx(&git.run));
         command.envs(git.environment.iter().cloned());
         Call {
             command,

@@ -43,12 +43,14 @@ pub struct Git {
     pub dirs: Vec<PathBuf>,
     /// Further variables for git, and so for its hooks.
     pub environment: Vec<(String, String)>,
+    /// The id of the run on whose behalf it acts, which goes into the reflog. Empty outside a run.
+    pub run: String,
 }
 
 impl Git {
     /// For a repository with its git directory in the usual place, or one that is yet to be made.
     pub fn at(top: &Path) -> Git {
-        Git { top: top.to_owned(), dirs: vec![top.join(".git")], environment: Vec::new() }
+        Git { top: top.to_owned(), dirs: vec![top.join(".git")], environment: Vec::new(), run: String::new() }
     }
 
     pub fn open(folder: &Path) -> Result<Git> {
@@ -152,7 +154,7 @@ impl Git {
 
     /// Fails, and changes nothing, unless the ref still points at `from`.
     pub fn move_ref(&self, name: &str, from: &CommitId, to: &CommitId) -> Result<()> {
-        self.call(&["update-ref", "--create-reflog", "-m", reflog::BY_CTX, name, to, from]).run()
+        self.call(&["update-ref", "--create-reflog", "-m", &reflog::by_ctx(&self.run), name, to, from]).run()
     }
 
     /// `None` if the setting is not there.

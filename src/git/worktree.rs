@@ -15,7 +15,7 @@ pub fn add(git: &Git, path: &Path, start: &str) -> Result<Git> {
 }
 
 pub fn open(git: &Git, path: &Path) -> Result<Git> {
-    Ok(Git { environment: git.environment.clone(), ..Git::open(path)? })
+    Ok(Git { environment: git.environment.clone(), run: git.run.clone(), ..Git::open(path)? })
 }
 
 /// Mends the links after the repository has been moved. git before 2.29 cannot, and then opening them fails.

@@ -1,7 +1,7 @@
 //! The variables that a run gives to what it starts.
 
 use crate::agent::PASSED_PREFIX;
-use crate::git::reflog;
+use crate::git::{Git, reflog};
 use crate::journal::{Role, RunOutcome, name_of};
 use crate::process::{Job, Program, tree};
 use crate::settings::DEFAULT_TIMEOUT;
@@ -36,9 +36,14 @@ pub fn of_run(id: &str) -> Variables {
     variables([(RUN, id), (&format!("{PASSED_PREFIX}{RUN}"), id)])
 }
 
+/// git as the run itself uses it.
+pub fn git_of_run(git: &Git, id: &str) -> Git {
+    Git { environment: of_run(id), run: id.to_owned(), ..git.clone() }
+}
+
 /// For agents and checks: as `of_run`, and what they do to a branch is marked in its reflog.
 pub fn of_work(run: &str) -> Variables {
-    [of_run(run), variables([(reflog::VARIABLE, reflog::BY_AGENT)])].concat()
+    [of_run(run), variables([(reflog::VARIABLE, &reflog::by_agent(run))])].concat()
 }
 
 /// For ports, databases and the like, of which each worktree needs its own.

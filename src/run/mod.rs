@@ -97,8 +97,7 @@ pub fn lock(store: &Store) -> Result<std::fs::File> {
 fn start<'a>(settings: &'a Settings, git: &Git, reporter: &'a mut dyn Reporter) -> Result<Dispatcher<'a>> {
     // First of all, so that no refusal below leaves an old agent editing.
     on_branch::recover(settings, git, reporter)?;
-    let inheritance =
-        in_place::recover(settings, &Git { environment: env::of_run("recovery"), ..git.clone() }, reporter)?;
+    let inheritance = in_place::recover(settings, git, reporter)?;
     match &settings.branch {
         Some(name) => {
             on_branch::start(settings, name, git, reporter).map(|(recorder, site)| Dispatcher::new(recorder, site))

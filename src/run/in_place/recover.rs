@@ -15,6 +15,7 @@ use crate::run::checkout::{
     AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, Writer, memory_guard, swap,
 };
 use crate::run::context::Context;
+use crate::run::env;
 use crate::run::integrate::message;
 use crate::run::policy::{RunState, Stage, TaskRun};
 use crate::run::recorder::Recorder;
@@ -39,6 +40,7 @@ pub struct Inheritance {
 /// for now: what its agent did unseen must not stand.
 pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Result<Inheritance> {
     let Some(open) = live::open_run(&wanted.store) else { return Ok(Inheritance::default()) };
+    let git = &env::git_of_run(git, &open.id);
     let settings = Settings { store: open.store(&wanted.store)?, ..wanted.clone() };
     let mut recorder = Recorder::open(&settings, RunDir::named(&wanted.store, &open.id), reporter)?;
     let (state, finish, run) =

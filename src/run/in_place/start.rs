@@ -32,7 +32,7 @@ pub fn start<'a>(
     git.require_no_operation()?;
 
     let run = inheritance.run.clone().unwrap_or_else(|| RunDir::fresh(store));
-    let git = Git { environment: env::of_run(&run.id), ..git.clone() };
+    let git = env::git_of_run(git, &run.id);
     let mut checkout = Checkout::new(Scanner::new(settings, git.clone())?, Head::default());
     let before = checkout.files.scan()?;
     let owners = owners_changes(settings, &checkout.files, &before, &inheritance)?;

@@ -83,7 +83,8 @@ impl Rules<'_> {
 
     pub(super) fn job(&self, arguments: &[&str]) -> Job {
         // gpg would ask for a passphrase on the terminal that is named here, and git's messages are read in English.
-        let own = [(reflog::VARIABLE, reflog::BY_CTX), ("GPG_TTY", ""), ("LANGUAGE", "en")]
+        let mark = reflog::by_ctx(&self.run.id);
+        let own = [(reflog::VARIABLE, &*mark), ("GPG_TTY", ""), ("LANGUAGE", "en")]
             .map(|(name, value)| (name.into(), value.into()));
         Job {
             program: Program::Arguments(arguments.iter().copied().map(str::to_owned).collect()),

@@ -25,7 +25,7 @@ pub struct OwnerCheckout {
 impl OwnerCheckout {
     /// Without a `folder`, it names a new one.
     pub fn new(settings: &Settings, git: &Git, run: &RunDir, folder: Option<PathBuf>) -> Result<OwnerCheckout> {
-        let own = Git { environment: env::of_run(&run.id), ..git.clone() };
+        let own = env::git_of_run(git, &run.id);
         Ok(OwnerCheckout {
             shared: Shared::of(&settings.store, git)?,
             folder: folder

@@ -72,7 +72,7 @@ pub fn path_with_marking_git(run: &RunDir) -> Result<Variables> {
         let script = format!(
             "#!/bin/sh\n{}={} exec {} \"$@\"\n",
             reflog::VARIABLE,
-            reflog::BY_AGENT,
+            shell_word(&reflog::by_agent(&run.id)),
             shell_word(&git.to_string_lossy())
         );
         file::write_state(&wrapper, script.as_bytes())?;

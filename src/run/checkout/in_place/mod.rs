@@ -58,8 +58,16 @@ impl Head {
 
     /// Points the HEAD of a worktree of the run's own at `checkpoint`.
     pub fn detach(git: &Git, checkpoint: CommitId) -> Result<Head> {
-        git.call(&["update-ref", "--create-reflog", "--no-deref", "-m", reflog::BY_CTX, "HEAD", &checkpoint])
-            .run()?;
+        git.call(&[
+            "update-ref",
+            "--create-reflog",
+            "--no-deref",
+            "-m",
+            &reflog::by_ctx(&git.run),
+            "HEAD",
+            &checkpoint,
+        ])
+        .run()?;
         Ok(Head::private(checkpoint))
     }
 
@@ -105,9 +113,9 @@ impl Head {
             return Ok(Moves { strayed, ..Moves::default() });
         }
         let log = if status.head.is_some() { reflog::read(git, "HEAD")? } else { Vec::new() };
-        let is_old = |entry: &Entry| self.seen.as_ref().map_or(entry.mover() == Mover::Ctx, |seen| seen == entry);
+        let is_old = |entry: &Entry| self.seen.as_ref().map_or(entry.mover == Mover::Ctx, |seen| seen == entry);
         let recent = &log[..log.iter().position(is_old).unwrap_or(log.len())];
-        let owners: Vec<&Entry> = recent.iter().filter(|entry| entry.mover() == Mover::Owner).collect();
+        let owners: Vec<&Entry> = recent.iter().filter(|entry| entry.mover == Mover::Owner).collect();
         let mut moves =
             Moves { is_disturbed: owners.iter().any(|entry| entry.may_change_files()), ..Moves::default() };
         self.seen = log.first().cloned().or(self.seen.take());
@@ -134,9 +142,9 @@ impl Head {
             }
             moves.strayed = is_agents.then_some("the agent left the branch");
             moves.taken_over = moves.taken_over.or((!is_agents).then_some(Takeover::OtherBranch));
-            let owners_last = recent.iter().find(|entry| entry.mover() != Mover::Agent).filter(|_| !is_agents);
+            let owners_last = recent.iter().find(|entry| entry.mover != Mover::Agent).filter(|_| !is_agents);
             if let Some((tip, before)) = status.head.clone().zip(owners_last.map(|entry| entry.commit.clone()))
-                && recent.iter().take_while(|entry| entry.mover() == Mover::Agent).all(Entry::is_marked_commit)
+                && recent.iter().take_while(|entry| entry.mover == Mover::Agent).all(Entry::is_marked_commit)
                 && tip != before
                 && git.is_ancestor(&before, &tip)?
             {
@@ -165,17 +173,16 @@ impl Head {
         let log = own_log.as_deref().filter(|log| !log.is_empty()).unwrap_or(head_log);
         let at_checkpoint = || log.iter().enumerate().filter(|(_, entry)| entry.commit == self.checkpoint);
         let since =
-            at_checkpoint().find(|(_, entry)| entry.mover() != Mover::Agent).or_else(|| at_checkpoint().next());
+            at_checkpoint().find(|(_, entry)| entry.mover != Mover::Agent).or_else(|| at_checkpoint().next());
         let recent = &log[..since.map_or(log.len(), |(at, _)| at)];
         // `git branch -f` leaves no mark, but HEAD's own log shows who made the commit.
         let is_runs = |commit: &CommitId, entries: &[Entry]| {
             let made =
                 head_log.iter().rfind(|entry| entry.commit == *commit).filter(|entry| entry.is_marked_commit());
-            made.is_some() || entries.iter().any(|entry| entry.commit == *commit && entry.mover() != Mover::Owner)
+            made.is_some() || entries.iter().any(|entry| entry.commit == *commit && entry.mover != Mover::Owner)
         };
-        let is_owners = |(at, entry): &(usize, &Entry)| {
-            entry.mover() == Mover::Owner && !is_runs(&entry.commit, &recent[*at..])
-        };
+        let is_owners =
+            |(at, entry): &(usize, &Entry)| entry.mover == Mover::Owner && !is_runs(&entry.commit, &recent[*at..]);
         let logged = recent.iter().enumerate().find(is_owners).map(|(_, entry)| &entry.commit);
         // A move that left no entry cannot be shown to be the run's.
         let unlogged =
@@ -218,10 +225,11 @@ impl Head {
         let name = ref_name(self.branch());
         if tip.as_ref() != Some(&self.checkpoint) || (self.branch.is_none() && status.branch.is_some()) {
             let from = tip.as_deref().unwrap_or("");
-            git.call(&["update-ref", "--no-deref", "-m", reflog::BY_CTX, &name, &self.checkpoint, from]).run()?;
+            git.call(&["update-ref", "--no-deref", "-m", &reflog::by_ctx(&git.run), &name, &self.checkpoint, from])
+                .run()?;
         }
         if self.branch.is_some() && status.branch != self.branch {
-            git.call(&["symbolic-ref", "-m", reflog::BY_CTX, "HEAD", &name]).run()?;
+            git.call(&["symbolic-ref", "-m", &reflog::by_ctx(&git.run), "HEAD", &name]).run()?;
         }
         Index::of(git).reset()?;
         Ok(kept.map(|(name, _)| name))
@@ -230,10 +238,10 @@ impl Head {
     /// The commit that ctx made last, and where HEAD stood before that. `parent` is where it was expected to stand.
     pub fn own_commit(git: &Git, parent: &CommitId) -> Result<Option<(CommitId, CommitId)>> {
         let log = reflog::read(git, "HEAD")?;
-        let mut entries = log.into_iter().skip_while(|entry| entry.mover() != Mover::Ctx);
+        let mut entries = log.into_iter().skip_while(|entry| entry.mover != Mover::Ctx);
         let commit = entries.next().map(|entry| entry.commit).filter(|commit| commit != parent);
         // A hook may have made or amended commits of its own.
-        let before = entries.find(|entry| entry.mover() != Mover::Ctx || entry.commit == *parent);
+        let before = entries.find(|entry| entry.mover != Mover::Ctx || entry.commit == *parent);
         Ok(commit.map(|commit| (commit, before.map_or_else(|| parent.clone(), |entry| entry.commit))))
     }
 
