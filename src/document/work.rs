@@ -2,9 +2,19 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::dialect::names_criteria;
 use super::plan::Plan;
-use super::task::{State, Task, all_of};
+use super::task::{State, Task, all_of, read_check};
+
+/// What a task asks for, and what must pass. Work closes a task only on the terms that it met.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    /// A digest of its titles and details.
+    pub wording: u64,
+    pub command: Option<String>,
+}
 
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
@@ -83,16 +93,20 @@ impl<'a> Work<'a> {
         all_of([self.gate(), self.check()].iter().flatten().map(String::as_str))
     }
 
+    pub fn terms(self) -> Terms {
+        Terms { wording: self.wording(), command: self.command() }
+    }
+
     /// A digest of what it asks for: its titles and details, without notes and checks.
     pub fn wording(self) -> u64 {
         let mut words = Vec::new();
         for task in self.boxes() {
-            let is_detail = |line: &&str| {
-                !task.check.as_ref().is_some_and(|check| line.contains(check))
-                    && !task.notes.iter().any(|note| line.contains(&note.date) || note.text.contains(line))
-            };
-            let lines = self.plan.own_text(task).lines().skip(1).map(str::trim).filter(|line| !line.is_empty());
-            words.extend([&*task.title].into_iter().chain(lines.filter(is_detail)));
+            let is_check = |line: &str| read_check(line).is_some() || task.check.as_deref() == Some(line);
+            let is_note =
+                |line: &str| task.notes.iter().any(|note| line.contains(&note.date) || note.text.contains(line));
+            let lines = self.plan.own_text(task).lines().skip(1).map(str::trim);
+            words.push(&*task.title);
+            words.extend(lines.filter(|line| !line.is_empty() && !is_check(line) && !is_note(line)));
         }
         crate::text::hash(words.join("\n").as_bytes())
     }

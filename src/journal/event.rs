@@ -70,6 +70,14 @@ pub enum Event {
         /// The ids of its other boxes. One that is added later is not closed with it.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         steps: Vec<String>,
+        /// A digest of its words.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        wording: Option<u64>,
+    },
+    /// Its next agent gets other words than the last one had.
+    TaskReworded {
+        title: String,
+        wording: u64,
     },
     IterationStarted {
         iteration: u32,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Assessment, Review, Shelf, TaskEnd, TaskId};
+use crate::document::work::Terms;
 use crate::git::{CommitId, FileChange};
 
 /// An attempt that passed in its worker's worktree. It is one commit on a ref, without the memory.
@@ -32,6 +33,11 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Those that it met in its worker's worktree.
+    pub fn terms(&self) -> Terms {
+        Terms { wording: self.wording.unwrap_or_default(), command: self.check.clone() }
+    }
+
     /// It leaves its task open, and was accepted without the task's check.
     pub fn is_short_of_its_check(&self) -> bool {
         self.end.is_none() && self.check.is_none()
@@ -47,6 +53,8 @@ pub struct Landing {
     pub files: Vec<FileChange>,
     pub assessment: Assessment,
     pub end: Option<TaskEnd>,
+    #[serde(default)]
+    pub terms: Option<Terms>,
 }
 
 /// A task that another machine has landed.

@@ -98,6 +98,7 @@ impl Summary {
             Event::Flaked(flake) => self.flakes.push(flake.clone()),
             Event::Reversal { message } => self.reversals.push(message.clone()),
             Event::TaskStarted { id, title, .. } => self.task_mut(id, title).state = State::InProgress,
+            Event::TaskReworded { title, .. } => self.task_mut(&id, title).title = title.clone(),
             Event::IterationStarted { iteration, attempt, finished, total, agent, .. } => {
                 self.task_mut(&id, "");
                 self.progress = (*finished, *total);

@@ -3,6 +3,7 @@
 //! `docs/architecture.md` shows the parts, and a task's way through them.
 
 mod checkout;
+mod close;
 mod context;
 pub mod control;
 mod dispatcher;

@@ -14,6 +14,7 @@ use super::reporter::Reporter;
 use crate::clock::Time;
 use crate::document::queue::Queue;
 use crate::document::waves;
+use crate::document::work::Work;
 use crate::error::{Error, Result};
 use crate::journal::summary::Summary;
 use crate::journal::{Event, Record, RunDir, RunOutcome, TaskId, Writer};
@@ -159,6 +160,14 @@ impl<'a> Recorder<'a> {
     /// Records the start of the task's next iteration, and returns what its worker is to be told.
     pub fn begin_iteration(&mut self, id: &TaskId, worker: Option<u32>, queue: &Queue) -> Result<Assignment> {
         self.take_steering()?;
+        let work = queue.plan.work_of(id);
+        let terms = work.map(Work::terms).unwrap_or_default();
+        let last_wording = self.state.task(id).and_then(|task| task.wording);
+        if let Some(work) = work
+            && last_wording.is_some_and(|wording| wording != terms.wording)
+        {
+            self.emit(Some(id), Event::TaskReworded { title: work.title().to_owned(), wording: terms.wording });
+        }
         let finished = self.summary.tasks.iter().filter(|task| task.state.is_finished()).count();
         let total = finished + if *id == TaskId::Until { 1 } else { queue.pieces_of_work().count() };
         // From before the iteration begins, which marks the task as interrupted until it ends.
@@ -169,7 +178,7 @@ impl<'a> Recorder<'a> {
             self.state.budget_share(waiting.min(self.state.workers().saturating_sub(working))).unwrap_or_default();
         let agent = self.state.agent_for(id, Time::now()).unwrap_or_default().to_owned();
         let named = (!self.state.start().agents.is_one()).then(|| agent.clone());
-        let assignment = Assignment { budget, agent, ..self.state.assignment(id) };
+        let assignment = Assignment { budget, agent, terms, ..self.state.assignment(id) };
         let (iteration, attempt) = (self.state.last_iteration() + 1, assignment.task.attempts + 1);
         let source = Source { task: Some(id.clone()), worker };
         self.emit_from(

@@ -15,6 +15,7 @@ pub use recheck::recheck;
 pub use rules::{Rules, learn};
 
 use super::checkout::{Checkout, rollback};
+use super::close::Closing;
 use super::context::Context;
 use super::policy::{Assignment, Gate, TaskRun};
 use super::tasks::{TaskList, says_no_change};
@@ -53,7 +54,7 @@ pub fn commit(
         Failure::new(FailureKind::Tree, "the work tree kept changing between the checks and the commit");
     for round in 0..MAX_COMMITS {
         if round > 0 && attempt.is_accepted() {
-            context.events.info("the tree changed after it was verified, so it is verified again");
+            context.events.info("the tree or the task changed after it was verified, so it is verified again");
             verify::verify(context, workspace, attempt)?;
         }
         workspace.checkout.current(context)?;
@@ -142,8 +143,7 @@ fn commit_attempt(
     let reused = reused.map(|commit| TreeId::new(&**commit));
     if let Some(end) = end {
         context.events.phase(Phase::Commit, Some(reused.as_ref().unwrap_or(verified.tree())))?;
-        tasks.begin_closing(&context.events, end)?;
-        if !tasks.is_closing() {
+        if tasks.begin_closing(&context.events, end, verified.terms())? != Closing::Done {
             return Ok(CommitOutcome::Stale(Failure::new(
                 FailureKind::Tree,
                 "the task changed while it was being closed",

@@ -1,7 +1,5 @@
 //! Running the checks of the closed tasks once more, since a later task may have undone an earlier one.
 
-use std::collections::HashMap;
-
 use crate::document::task::{REVIEW_NOTE, State};
 use crate::error::Result;
 use crate::journal::{Event, Review, TaskEnd, VerifierKind};
@@ -18,24 +16,22 @@ pub fn recheck(
     tasks: &mut TaskList,
     closed: &[Closed],
 ) -> Result<Option<usize>> {
-    let mut passes: HashMap<String, bool> = HashMap::new();
     let mut held = 0;
     for (number, Closed { id, title, commit, .. }) in
         closed.iter().enumerate().filter(|(_, task)| task.passed_check)
     {
         let task = tasks.plan().get(id).filter(|task| task.state == State::Done);
         let Some(command) = task.and_then(|task| tasks.plan().work(task).command()) else { continue };
-        let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
-        let key = if command.contains("CTX_TASK") { format!("{command} {}", &**id) } else { command.clone() };
-        if !passes.contains_key(&key) && !checkout.files.differs_only_in_output(commit, checkout.checkpoint())? {
-            let Some(check) = verify::baseline(context, checkout, (VerifierKind::Check, &command), Some(&about))?
-            else {
-                return Ok(None);
-            };
-            passes.insert(key.clone(), check.passed);
-        }
-        if passes.get(&key) != Some(&false) {
+
+        if checkout.files.differs_only_in_output(commit, checkout.checkpoint())? {
             continue;
+        }
+        // Tasks that share a command each get a run of it, since it may read their variables.
+        let about = TaskRun::named(id, title);
+        match verify::baseline(context, checkout, (VerifierKind::Check, &command), Some(&about))? {
+            None => return Ok(None),
+            Some(check) if check.passed => continue,
+            Some(_) => {}
         }
         let snapshot = checkout.current(context)?;
         let present = checkout.files.write_tree(&snapshot)?;

@@ -4,16 +4,18 @@ use super::pool::{QUEUE, WorkerPool};
 use super::remote::GateRun;
 use super::run_branch::RunBranch;
 use crate::branch::memory::Files;
-use crate::clock::Time;
 use crate::document::plan::Plan;
-use crate::document::task::{REVIEW_NOTE, State};
+use crate::document::task::State;
+use crate::document::work::{Terms, Work};
 use crate::error::Result;
 use crate::git::TreeId;
 use crate::git::diff::Commits;
 use crate::journal::{Assessment, Candidate, Event, Landing, Review, SETTLED_BY_OWNER, TaskEnd, TaskId, Verdict};
+use crate::run::close::{Closing, close};
 use crate::run::context::Context;
 use crate::run::integrate::{REVIEW_TITLE, Rules, message};
 use crate::run::policy::TaskRun;
+use crate::run::tasks::tick;
 use crate::run::verify;
 
 /// A candidate in its place in a batch.
@@ -22,6 +24,7 @@ pub struct Passed<'a> {
     pub candidate: &'a Candidate,
     /// With the work of those before it.
     pub tree: TreeId,
+    pub terms: Terms,
     /// What the queue has found that the owner must look at.
     pub review: Option<Review>,
 }
@@ -62,7 +65,15 @@ pub fn advance_batch(
         let from = landings.last().map_or(run_branch.tip(), |last| &last.commit).clone();
         let mut files = Commits::between(run_branch.git(), &from, &commit)?.files;
         files.retain(|file| !run_branch.is_shared(file.path.as_ref()));
-        landings.push(Landing { task: passed.task.id.clone(), from, commit, files, assessment, end });
+        landings.push(Landing {
+            task: passed.task.id.clone(),
+            from,
+            commit,
+            files,
+            assessment,
+            end,
+            terms: Some(passed.terms.clone()),
+        });
     }
     let Some(tip) = landings.last().map(|last| last.commit.clone()) else { return Ok(()) };
     events.record(Event::BatchPassed { landings: landings.clone() })?;
@@ -75,7 +86,7 @@ pub fn advance_batch(
     }
     run_branch.advance(tip, files)?;
     verify::store_results(&verify::last_gate_file(&context.run.of_worker(QUEUE)), gate.results)?;
-    close(context, run_branch, &landings)?;
+    close_tasks(context, run_branch, &landings)?;
     // The branch has their work now. If git is too busy for this, `ctx session prune` does it later.
     let spent: String =
         batch.iter().map(|passed| format!("delete {}\n", passed.candidate.shelf.reference)).collect();
@@ -83,30 +94,22 @@ pub fn advance_batch(
     Ok(())
 }
 
-/// What landing means for the task as it stands now, and the commit's message. `None` if it is withdrawn.
+/// What the move means for the task as it stands now, and the commit's message. `None` if its work must not go on the
+/// branch as it is.
 fn outcome(context: &Context, plan: &Plan, passed: &Passed) -> Option<(Assessment, Option<TaskEnd>, String)> {
-    let Passed { task, candidate, review, .. } = passed;
+    let Passed { task, candidate, review, terms, .. } = passed;
     let as_is = |end, message| Some((candidate.assessment.clone(), end, message));
     let unclosed = |verdict| {
-        Some((
-            Assessment { verdict, ..candidate.assessment.clone() },
-            None,
-            message::progress(context, task).text(),
-        ))
+        let assessment = Assessment { verdict, ..candidate.assessment.clone() };
+        Some((assessment, None, message::progress(context, task).text()))
     };
-    let Some(in_file) = plan.get(&task.id) else {
-        return as_is(None, candidate.message.clone()).filter(|_| task.id == TaskId::Until);
-    };
-    match (in_file.state, candidate.end.clone(), review) {
-        (State::Blocked | State::Skipped | State::Review, ..) => None,
-        (State::Done, ..) => unclosed(Verdict::Withdrawn),
-        // Another agent may have added a subtask, or a person may have asked for more.
-        _ if plan.work(in_file).blocked_box().is_some()
-            || candidate.wording.is_some_and(|wording| wording != plan.work(in_file).wording())
-            || plan.work(in_file).subtasks().any(|subtask| !subtask.state.is_worked()) =>
-        {
-            unclosed(Verdict::Progress)
-        }
+    if task.id == TaskId::Until {
+        return as_is(None, candidate.message.clone());
+    }
+    match (close(&task.id, terms, plan), candidate.end.clone(), review) {
+        (Closing::Withdrawn, ..) | (Closing::NewChecks, Some(_), _) => None,
+        (Closing::Ticked, ..) => unclosed(Verdict::Withdrawn),
+        (Closing::Unfinished, ..) => unclosed(Verdict::Progress),
         (_, Some(end), Some(review)) if end.state == State::Done => {
             as_is(Some(end.held(review.clone())), message::with_review(&candidate.message, &review.summary()))
         }
@@ -114,44 +117,39 @@ fn outcome(context: &Context, plan: &Plan, passed: &Passed) -> Option<(Assessmen
     }
 }
 
-fn note_of(end: &TaskEnd) -> Vec<String> {
-    end.reason.iter().map(|why| format!("{REVIEW_NOTE}{why}")).collect()
-}
-
 fn ticked(plan: Plan, end: &TaskEnd) -> String {
     let mut edit = plan.edit();
-    if let Some(task) = plan.get(&end.id) {
-        edit.state(task, end.state).steps(&end.steps, end.state);
-        note_of(end).iter().for_each(|note| _ = edit.note(task, &Time::now().stamp(), note));
-    }
+    tick(&plan, &mut edit, end);
     edit.apply()
 }
 
 /// For commits that are on the branch. After a crash it is called again with those that it did not get to.
-pub fn close(context: &Context, run_branch: &mut RunBranch, landings: &[Landing]) -> Result<()> {
-    for Landing { task, from, commit, files, assessment, end } in landings.iter().cloned() {
-        let events = context.events.about(&task);
-        let mut end = end;
-        if let Some(end) = &mut end {
-            for state in [State::InProgress, State::Open] {
-                if run_branch.tasks.state_of(&task) == Some(state) {
-                    run_branch.tasks.transition_with_steps(
-                        &events,
-                        (&task, &end.steps),
-                        state,
-                        end.state,
-                        &note_of(end),
-                    )?;
-                }
-            }
+pub fn close_tasks(context: &Context, run_branch: &mut RunBranch, landings: &[Landing]) -> Result<()> {
+    for mut landing in landings.iter().cloned() {
+        let events = context.events.about(&landing.task);
+        if let Some(end) = landing.end.take() {
+            let tasks = &mut run_branch.tasks;
+            let present = tasks.plan().work_of(&end.id).map(Work::terms);
+            tasks.close(&events, &end, &landing.terms.or(present).unwrap_or_default())?;
             // The owner's command stands, even one that came as the branch moved.
-            if let Some(state) = run_branch.tasks.state_of(&task).filter(|state| *state != end.state) {
-                *end = TaskEnd { reason: Some(SETTLED_BY_OWNER.into()), ..TaskEnd::new(&task, &end.title, state) };
+            match tasks.state_of(&end.id) {
+                Some(State::Open | State::InProgress) => landing.assessment.verdict = Verdict::Progress,
+                Some(state) if state != end.state => {
+                    let reason = Some(SETTLED_BY_OWNER.into());
+                    landing.end = Some(TaskEnd { reason, ..TaskEnd::new(&end.id, &end.title, state) });
+                }
+                _ => landing.end = Some(end),
             }
         }
-        events.record(Event::Committed { from, commits: vec![commit], files })?;
-        events.record(Event::IterationEnded(Box::new(assessment)))?;
-        end.map_or(Ok(()), |end| events.record(Event::TaskEnded(Box::new(end))))?;
+        events.record(Event::Committed {
+            from: landing.from,
+            commits: vec![landing.commit],
+            files: landing.files,
+        })?;
+        events.record(Event::IterationEnded(Box::new(landing.assessment)))?;
+        if let Some(end) = landing.end {
+            events.record(Event::TaskEnded(Box::new(end)))?;
+        }
     }
     Ok(())
 }

@@ -87,7 +87,7 @@ fn save_work(recorder: &mut Recorder, pool: &WorkerPool) -> Result<()> {
     recorder.supervise(None, |context| pool.run_branch().finish_pull(&context.events))?;
     let landings = recorder.state().merge_queue().landings().to_vec();
     if landings.last().is_some_and(|last| last.commit == *pool.run_branch().tip()) {
-        recorder.supervise(None, |context| batch::close(context, &mut pool.run_branch(), &landings))?;
+        recorder.supervise(None, |context| batch::close_tasks(context, &mut pool.run_branch(), &landings))?;
     }
     for (number, path) in pool.owner.worktrees() {
         let task = recorder.state().tasks().find(|task| task.worker == Some(number)).map(|task| task.id.clone());

@@ -8,10 +8,11 @@ use super::remote::GateRun;
 use super::worktree::Worktree;
 use crate::branch::memory::{self, Files};
 use crate::document::task::State;
-use crate::document::work::Work;
+use crate::document::work::{Terms, Work};
 use crate::error::Result;
 use crate::git::{CommitId, Index, TreeId};
 use crate::journal::{Assessment, Candidate, Event, Failure, FailureKind, TaskId, Verdict, VerifierKind};
+use crate::run::close::{Closing, close};
 use crate::run::context::Context;
 use crate::run::policy::{Assignment, Gate, TaskRun};
 use crate::run::verify::{self, Attempt};
@@ -35,12 +36,13 @@ pub fn merge(context: &Context, pool: &WorkerPool, tasks: &[TaskRun], gate: Gate
         && !task.is_stale
         && candidate.gate_passed == (gate == Gate::Binding)
         && (candidate.is_short_of_its_check()
-            || candidate.check == run_branch.tasks.plan().work_of(&task.id).and_then(Work::command))
+            || close(&task.id, &candidate.terms(), run_branch.tasks.plan()) != Closing::NewChecks)
         && candidate.memory == memory::digest(&files)
         && run_branch.code_changes(&candidate.shelf.base, run_branch.tip())?.is_empty()
     {
         // Nothing else has changed since it started, so its worker has verified this very tree.
-        let passed = Passed { task, candidate, tree: TreeId::new(&candidate.shelf.reference), review: None };
+        let tree = TreeId::new(&candidate.shelf.reference);
+        let passed = Passed { task, candidate, tree, terms: candidate.terms(), review: None };
         let results = verify::load_results(&pool.results_of(task.iteration));
         let gate = GateRun { passed: candidate.gate_passed, results: results.as_ref() };
         return batch::advance_batch(context, (pool, &mut run_branch), &[passed], files, gate);
@@ -69,7 +71,9 @@ fn combine<'a>(
     for &(task, candidate) in batch {
         let conflicts = worktree.apply(&candidate.shelf.reference)?;
         if conflicts.is_empty() {
-            combined.push(Passed { task, candidate, tree: index.write_tree()?, review: None });
+            let command = worktree.workspace.tasks.plan().work_of(&task.id).and_then(Work::command);
+            let terms = Terms { command, ..candidate.terms() };
+            combined.push(Passed { task, candidate, tree: index.write_tree()?, terms, review: None });
             continue;
         }
         index.reset_files(combined.last().map_or(&*tip, |last| &last.tree))?;
@@ -99,17 +103,24 @@ fn verify_and_land(
     outer.events.record(Event::BatchStarted { tasks: ids.clone() })?;
     let context = &Context { events: outer.events.about(&first.id), ..*outer };
     let workspace = &mut worktree.workspace;
-    let check_of =
-        |passed: &Passed| Some((passed.task.clone(), workspace.tasks.plan().work_of(&passed.task.id)?.command()?));
+    let check_of = |passed: &Passed| Some((passed.task.clone(), passed.terms.command.clone()?));
     let other_checks =
         batch[1..].iter().filter(|passed| !passed.candidate.is_short_of_its_check()).filter_map(check_of).collect();
     let task = TaskRun { saved: None, committed_files: BTreeSet::new(), ..first.clone() };
     let skips_own_check = candidate.is_short_of_its_check();
-    let assignment = Assignment { task, gate, other_checks, skips_own_check, ..Assignment::default() };
+    let assignment = Assignment {
+        task,
+        terms: batch[0].terms.clone(),
+        gate,
+        other_checks,
+        skips_own_check,
+        ..Assignment::default()
+    };
     let snapshot = workspace.checkout.current(context)?;
     let mut attempt = Attempt::new(assignment, &workspace.checkout, &snapshot, workspace.checkout.disturbances())?;
     // The checks run even for a task that changed no code.
-    (attempt.seen.changed, attempt.seen.has_byproducts) = (true, true);
+    attempt.seen.changed = true;
+    attempt.seen.has_byproducts = true;
     attempt.test_change = candidate.test_change.clone();
     verify::verify_by_programs(context, workspace, &mut attempt)?;
     if attempt.seen.halted {

@@ -5,7 +5,6 @@ use super::worktree::Worktree;
 use crate::branch::memory;
 use crate::document::queue::Queue;
 use crate::document::task::State;
-use crate::document::work::Work;
 use crate::error::Result;
 use crate::git::Index;
 use crate::journal::{
@@ -116,8 +115,8 @@ fn rivals_checks(context: &Context, worktree: &mut Worktree, saved: &Shelf) -> R
     let workspace = &mut worktree.workspace;
     let landed = ids.lines().filter_map(|id| workspace.tasks.plan().work_of(id));
     let mut checks = Vec::new();
-    for (task, command) in landed.filter_map(|work| Some((work.task, work.command()?))).take(MOST_RIVALS) {
-        let about = TaskRun { id: task.id.clone().into(), title: task.title.clone(), ..TaskRun::default() };
+    for (work, command) in landed.filter_map(|work| Some((work, work.command()?))).take(MOST_RIVALS) {
+        let about = TaskRun::named(&work.task.id, work.title());
         let check =
             verify::baseline(context, &mut workspace.checkout, (VerifierKind::Check, &command), Some(&about))?;
         checks.extend(check.is_some_and(|check| check.passed).then_some((about, command)));
@@ -162,7 +161,7 @@ fn candidate(
         review: attempt.evidence.review.clone().filter(|_| attempt.assignment.task.id == TaskId::Until),
         is_verified_alone: attempt.evidence.is_bent || attempt.evidence.changes_runner,
         memory: 0,
-        wording: worktree.workspace.tasks.plan().work_of(&attempt.assignment.task.id).map(Work::wording),
+        wording: Some(attempt.assignment.terms.wording),
         message,
         end,
     })

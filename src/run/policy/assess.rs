@@ -33,6 +33,10 @@ pub struct Observation {
     pub has_loose_edits: bool,
     /// Files that are no work, such as a coverage report, would be committed too.
     pub has_byproducts: bool,
+    /// The task has other words than its agent was given.
+    pub is_reworded: bool,
+    /// Other words or other checks.
+    pub has_new_terms: bool,
     pub has_open_subtasks: bool,
     pub has_done_subtasks: bool,
     /// Only the closing commit of a task can put it in review.
@@ -116,7 +120,7 @@ impl Observation {
         }
         if can_close && is_borne_out && self.blocked.is_none() && self.failure.is_none() && failing_check.is_none()
         {
-            return plain(Verdict::Done);
+            return plain(if self.is_reworded { Verdict::Progress } else { Verdict::Done });
         }
         if let Some(call) = repeated_denial {
             let message = format!("it was refused the same thing twice, and made no progress: {call}");
@@ -131,6 +135,8 @@ impl Observation {
         let claimed = self.claimed && can_close;
         match (&self.failure, failing_check, &self.abnormal_exit) {
             (Some(failure), ..) => failed(failure),
+            // No agent has had a try at the new terms.
+            (None, Some(failure), _) if self.has_new_terms => (Verdict::Unfinished, Some(failure.clone()), None),
             (None, Some(failure), _) if claimed || (self.unverified && !self.changed) => failed(failure),
             // Work that is under way cannot be expected to pass its own check yet, nor can it be committed.
             (None, Some(failure), _) if self.unverified && can_close => {

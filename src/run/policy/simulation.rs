@@ -128,6 +128,7 @@ impl World {
                     check_passed_before: None,
                     check: None,
                     steps: Vec::new(),
+                    wording: None,
                 },
             ),
             Step::Attempt(id) => self.attempt(&id, worker, tip, budget),
@@ -221,6 +222,7 @@ impl World {
         let landing = |id: &TaskId| {
             let Candidate { assessment, end, .. } = self.state.task(id).unwrap().candidate.clone().unwrap();
             Landing {
+                terms: None,
                 task: id.clone(),
                 from: CommitId::default(),
                 commit: CommitId::new(&**id),
@@ -252,7 +254,7 @@ impl World {
     fn close(&mut self, most: usize) {
         let landings = self.state.merge_queue().landings().to_vec();
         let has_moved = landings.last().map(|last| &last.task) == self.branch.last().map(|(id, _)| id);
-        for Landing { task, from, commit, files, assessment, end } in
+        for Landing { task, from, commit, files, assessment, end, .. } in
             landings.into_iter().take(if has_moved { most } else { 0 })
         {
             assert_eq!(self.plan.insert(task.clone(), State::Done), Some(State::Open), "closed twice");

@@ -10,6 +10,7 @@ use super::merge_queue::MergeQueue;
 use super::task_run::{Park, Stage, TaskRun};
 use crate::clock::Time;
 use crate::document::task::State;
+use crate::document::work::Terms;
 use crate::git::{CommitId, TreeId};
 use crate::journal::*;
 use crate::process::tree::Roots;
@@ -40,6 +41,8 @@ pub struct Closed {
 #[derive(Debug, Clone, Default)]
 pub struct Assignment {
     pub task: TaskRun,
+    /// As its prompt has them.
+    pub terms: Terms,
     /// By its name in `Agents`.
     pub agent: String,
     pub gate: Gate,
@@ -111,7 +114,7 @@ impl RunState {
             }
             Event::Pulled { commit, closed, gate_passed } => self.pulled(commit, closed, *gate_passed),
             Event::PlanMoved { to } => self.plan_moved_to = Some(to.clone()),
-            Event::TaskStarted { id, title, check_passed_before, check, steps } => {
+            Event::TaskStarted { id, title, check_passed_before, check, steps, wording } => {
                 let (title, base) = (title.clone(), self.checkpoint.clone());
                 let task = TaskRun {
                     id: id.clone(),
@@ -121,6 +124,7 @@ impl RunState {
                     check_passed_before: *check_passed_before,
                     check: check.clone(),
                     steps: steps.clone(),
+                    wording: *wording,
                     ..TaskRun::default()
                 };
                 self.tasks.insert(id.clone(), task);

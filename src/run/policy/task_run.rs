@@ -54,6 +54,8 @@ pub struct TaskRun {
     /// The check that it had then.
     pub check: Option<String>,
     pub steps: Vec<String>,
+    /// That of its `Terms`, as its last agent had them.
+    pub wording: Option<u64>,
     /// The number of its latest iteration.
     pub iteration: u32,
     /// That of its latest iteration, in a run that has several.
@@ -99,6 +101,11 @@ pub struct TaskRun {
 }
 
 impl TaskRun {
+    /// Enough to run a check with the task's variables.
+    pub fn named(id: &str, title: &str) -> TaskRun {
+        TaskRun { id: id.to_owned().into(), title: title.to_owned(), ..TaskRun::default() }
+    }
+
     pub fn is_in_iteration(&self) -> bool {
         matches!(self.stage, Stage::Working | Stage::Accepted | Stage::Queued)
     }
@@ -130,6 +137,14 @@ impl TaskRun {
                 // Until it has ended, anything may be in the tree.
                 self.unverified = true;
                 self.was_interrupted = true;
+            }
+            Event::TaskReworded { title, wording } => {
+                self.title = title.clone();
+                self.wording = Some(*wording);
+                // What was accepted or committed for the old words proves nothing about the new ones.
+                if self.accepted.take().is_some() || !self.committed_files.is_empty() {
+                    self.check_passed_before = self.check_passed_before.map(|_| true);
+                }
             }
             Event::Phase { phase, tree, .. } => {
                 self.is_closing = *phase == Phase::Commit;

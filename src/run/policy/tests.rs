@@ -155,6 +155,7 @@ impl World {
                         check_passed_before,
                         check: None,
                         steps: Vec::new(),
+                        wording: None,
                     },
                 );
             }

@@ -8,6 +8,7 @@ mod reconcile;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::close::{Closing, close};
 use super::events::Events;
 use super::policy::TaskRun;
 use crate::clock::Time;
@@ -17,7 +18,7 @@ use crate::document::plan_edit::{NewTask, Place};
 use crate::document::queue::Queue;
 use crate::document::task::{REVIEW_NOTE, State, Task};
 use crate::document::task_edit::Edit;
-use crate::document::work::Work;
+use crate::document::work::{Terms, Work};
 use crate::error::Result;
 use crate::journal::{RunDir, TaskEnd};
 use crate::store::config::AddedTasks;
@@ -50,6 +51,8 @@ pub struct Synced {
     pub claimed: bool,
     /// The owner finished or blocked the assigned task.
     pub withdrawn: bool,
+    /// The owner edited it by a command.
+    pub is_revised: bool,
     /// Something of the agent's doing remains.
     pub changed: bool,
     pub has_reversals: bool,
@@ -237,32 +240,34 @@ impl TaskList {
         Ok(is_made)
     }
 
-    /// Ticks the task in the file, or puts it in review, unless it may no longer be closed. Until `committed` is
-    /// called the tick is only a claim, which the next sync takes back.
-    pub fn begin_closing(&mut self, events: &Events, end: &TaskEnd) -> Result<Synced> {
-        let stamp = Time::now().stamp();
+    /// Ticks the task in the file, or puts it in review, if work that `met` these terms closes it. Until `committed`
+    /// is called the tick is only a claim, which the next sync takes back.
+    pub fn begin_closing(&mut self, events: &Events, end: &TaskEnd, met: &Terms) -> Result<Closing> {
+        let mut closing = Closing::Withdrawn;
         self.change(events, Some(&end.id), Effect::OnceCommitted, |plan, edit| {
-            let is_closable = |work: &Work| {
-                matches!(work.task.state, State::Open | State::InProgress)
-                    && work.blocked_box().is_none()
-                    && work.subtasks().all(|subtask| subtask.state.is_worked())
-            };
-            if let Some(Work { task, .. }) = plan.work_of(&end.id).filter(is_closable) {
-                edit.state(task, end.state).steps(&end.steps, end.state);
-                end.reason.iter().for_each(|why| _ = edit.note(task, &stamp, &format!("{REVIEW_NOTE}{why}")));
+            closing = close(&end.id, met, plan);
+            if closing == Closing::Done {
+                tick(plan, edit, end);
             }
-        })
+        })?;
+        Ok(closing)
     }
 
-    pub fn is_closing(&self) -> bool {
-        self.closing.is_some()
+    /// The same, for work that is on the branch already.
+    pub fn close(&mut self, events: &Events, end: &TaskEnd, met: &Terms) -> Result<Closing> {
+        let closing = self.begin_closing(events, end, met)?;
+        self.accept_closing()?;
+        Ok(closing)
     }
 
-    /// Whether the owner has blocked or skipped the task since the last sync. It touches no file.
+    /// Whether a command of the owner's since the last sync keeps the task open. It touches no file.
     pub fn is_vetoed(&self, id: &str) -> Result<bool> {
         let _lock = self.store.lock()?;
         let (plan, ..) = self.read_messages(None, &Time::now().stamp());
-        Ok(plan.get(id).is_some_and(|task| matches!(task.state, State::Blocked | State::Skipped)))
+        let Some(work) = self.plan.work_of(id) else { return Ok(false) };
+        let before = close(id, &work.terms(), &self.plan);
+        let now = close(id, &work.terms(), &plan);
+        Ok(now == Closing::Withdrawn || (now != before && now != Closing::Ticked))
     }
 
     /// Adds a task that is in review, for work that belongs to no task.
@@ -297,11 +302,14 @@ impl TaskList {
 
     /// The memory is committed as it stood at the last sync.
     pub fn committed(&mut self) -> Result<()> {
-        if let Some(plan) = self.closing.take() {
-            self.plan = plan;
-            file::write_state(&self.copy, self.plan.text.as_bytes())?;
-        }
+        self.accept_closing()?;
         self.pending.clear()
+    }
+
+    fn accept_closing(&mut self) -> Result<()> {
+        let Some(plan) = self.closing.take() else { return Ok(()) };
+        self.plan = plan;
+        file::write_state(&self.copy, self.plan.text.as_bytes())
     }
 
     /// Notes on each task in progress that has no note yet that the run ended there.
@@ -429,6 +437,8 @@ impl TaskList {
                 Message::Owner { plan: path, update }
                     if update.concerns_plan() && self.store.absolute(&path) != self.store.plan => {}
                 Message::Owner { update, .. } => {
+                    synced.is_revised |=
+                        matches!(&*update, Update::Task { query, change: Change::Edit(_) } if own.contains(query));
                     plan = self.replay(plan, &update, stamp);
                     owners.push(*update);
                 }
@@ -500,6 +510,15 @@ impl TaskList {
                 Ok(before.clone())
             }
         }
+    }
+}
+
+/// Closes the task and its steps, or puts them in review with the reason.
+pub fn tick(plan: &Plan, edit: &mut Edit, end: &TaskEnd) {
+    let Some(task) = plan.get(&end.id) else { return };
+    edit.state(task, end.state).steps(&end.steps, end.state);
+    if let Some(why) = &end.reason {
+        edit.note(task, &Time::now().stamp(), &format!("{REVIEW_NOTE}{why}"));
     }
 }
 

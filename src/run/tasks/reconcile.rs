@@ -163,15 +163,14 @@ impl Reconciler<'_> {
 
     /// Agents often tick a task and add a remark, such as "(done)", which would make it another task.
     fn undo_rewording(&self, now: Plan) -> Result<Plan> {
-        let Some(old) = self.missing(&now).into_iter().find(|task| self.assigned == Some(&task.id)) else {
-            return Ok(now);
-        };
+        let Some(old) = self.assigned.and_then(|id| self.before.get(id)) else { return Ok(now) };
         let remark = |task: &Task| {
             task.title.strip_prefix(&old.title).filter(|rest| rest.starts_with([' ', ':', '.', ','])).map(one_line)
         };
-        let mut new_ticks =
-            now.tasks.iter().filter(|task| task.state == State::Done && self.before.get(&task.id).is_none());
-        let Some((task, remark)) = new_ticks.find_map(|task| Some((task, remark(task)?))) else { return Ok(now) };
+        let is_missing = now.get(&old.id).is_none();
+        let may_be_it = |task: &Task| task.id == old.id || (is_missing && self.before.get(&task.id).is_none());
+        let mut ticks = now.tasks.iter().filter(|task| task.state == State::Done && may_be_it(task));
+        let Some((task, remark)) = ticks.find_map(|task| Some((task, remark(task)?))) else { return Ok(now) };
         let text = &self.before.text;
         let ticked = format!(
             "{}x{}",

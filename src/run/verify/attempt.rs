@@ -96,6 +96,14 @@ impl Attempt {
         &self.work
     }
 
+    pub(super) fn forget_findings(&mut self) {
+        self.verified = None;
+        self.evidence = Evidence::default();
+        self.seen.failure = None;
+        self.seen.check = None;
+        self.seen.needs_review = None;
+    }
+
     pub fn claim(&self) -> Claim {
         Claim {
             claimed: self.seen.claimed && !self.seen.disturbed,
@@ -133,6 +141,9 @@ impl Attempt {
         let seen = &mut self.seen;
         seen.withdrawn = synced.withdrawn;
         seen.blocked = blocked_in_file.or(seen.blocked.take()).filter(|_| !synced.withdrawn);
+        let given = &self.assignment.terms;
+        seen.is_reworded = work.is_some_and(|work| work.wording() != given.wording);
+        seen.has_new_terms = work.is_some_and(|work| work.terms() != *given);
         seen.has_open_subtasks = subtasks.iter().any(|task| !task.state.is_worked());
         seen.has_done_subtasks = subtasks.iter().any(|task| matches!(task.state, State::Done | State::Review));
         self.was_rejected = task.is_some_and(|task| task.rejection().is_some());

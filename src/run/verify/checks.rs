@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::flakes::run_with_rechecks;
+use crate::document::work::Terms;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, TreeId};
 use crate::journal::{Check, Event, Failure, FailureKind, Flake, Phase, VerifierKind};
@@ -20,6 +21,7 @@ const MAX_ROUNDS: usize = 4;
 #[derive(Debug, Clone)]
 pub struct Verified {
     tree: TreeId,
+    terms: Terms,
     passed: Vec<VerifierKind>,
     /// The checks' output, which the work tree now has in a later version than `tree`.
     outputs: Vec<PathBuf>,
@@ -30,6 +32,10 @@ pub struct Verified {
 impl Verified {
     pub fn tree(&self) -> &TreeId {
         &self.tree
+    }
+
+    pub fn terms(&self) -> &Terms {
+        &self.terms
     }
 
     pub fn passed(&self) -> &[VerifierKind] {
@@ -61,6 +67,8 @@ pub struct Checks<'a> {
     /// Run after those: the checks of other tasks.
     pub others: &'a [(TaskRun, String)],
     pub task: Option<&'a TaskRun>,
+    /// Those of `task` that the work was made for, and that `commands` test.
+    pub terms: Terms,
     /// The agent's files. They stay its work, even if a check reformats them.
     pub work: &'a BTreeSet<PathBuf>,
     /// Whether a failure of this kind ends the matter.
@@ -78,7 +86,21 @@ struct Round {
     was_disturbed: bool,
 }
 
-impl Checks<'_> {
+impl<'a> Checks<'a> {
+    /// For a tree as a whole, which is nobody's work. Any failure rejects it.
+    pub fn of_tree(context: &'a Context, commands: &'a [(VerifierKind, &'a str)]) -> Self {
+        static NO_WORK: BTreeSet<PathBuf> = BTreeSet::new();
+        Checks {
+            context,
+            commands,
+            others: &[],
+            task: None,
+            terms: Terms::default(),
+            work: &NO_WORK,
+            rejects: &|_| true,
+        }
+    }
+
     /// Runs them again for as long as something else changes the tree meanwhile.
     pub fn verify(&self, checkout: &mut Checkout) -> Result<Finding> {
         let mut changed = Vec::new();
@@ -101,6 +123,7 @@ impl Checks<'_> {
             if round.changed.is_empty() && !round.was_disturbed {
                 let verified = Verified {
                     tree: round.tree,
+                    terms: self.terms.clone(),
                     passed: checks
                         .iter()
                         .take(self.commands.len())

@@ -7,6 +7,7 @@ use super::trial::Trials;
 use crate::error::Result;
 use crate::journal::{Check, RunDir, VerifierKind};
 use crate::results::{Results, Status};
+use crate::run::policy::TaskRun;
 use crate::store::file;
 
 /// From the least to the most grave.
@@ -32,6 +33,8 @@ pub struct Ruling {
 /// A check as it ran on the attempt's own tree.
 pub struct Present<'a> {
     pub check: &'a Check,
+    /// Whose variables it runs with.
+    pub task: &'a TaskRun,
     pub passed_before: bool,
 }
 
@@ -45,10 +48,11 @@ pub struct Examiner<'a> {
     pub ruling: Ruling,
 }
 
-impl Examiner<'_> {
+impl<'a> Examiner<'a> {
     /// `None` if the run was stopped first.
-    pub fn rule(mut self, checks: &[Present]) -> Result<Option<Ruling>> {
+    pub fn rule(mut self, checks: &[Present<'a>]) -> Result<Option<Ruling>> {
         for present in checks {
+            self.trials.task = Some(present.task);
             if self.compare_with_last_gate(present.check)?.is_none() || self.examine(present)?.is_none() {
                 return Ok(None);
             }
@@ -77,7 +81,7 @@ impl Examiner<'_> {
         Ok(Some(()))
     }
 
-    fn examine(&mut self, Present { check: now, passed_before }: &Present) -> Result<Option<()>> {
+    fn examine(&mut self, Present { check: now, passed_before, .. }: &Present) -> Result<Option<()>> {
         let Some(split) = self.split.filter(|_| now.passed || now.results.is_some()) else { return Ok(Some(())) };
         let command = (now.kind, &*now.command);
         let Some(earlier) = self.trials.run_with_rechecks(&split.earlier_tests, "the earlier tests", command)?

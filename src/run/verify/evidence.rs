@@ -10,9 +10,9 @@ use super::trial::Trials;
 use crate::document::task::{State, Task};
 use crate::error::Result;
 use crate::git::Git;
-use crate::journal::{Failure, FailureKind, Review, Verdict, VerifierKind};
+use crate::journal::{Check, Failure, FailureKind, Review, Verdict, VerifierKind};
 use crate::run::context::Context;
-use crate::run::policy::Gate;
+use crate::run::policy::{Gate, TaskRun};
 use crate::run::workspace::Workspace;
 use crate::store::config::TestChanges;
 use crate::text::{clip, excerpt, one_line, some_of, some_paths};
@@ -27,11 +27,14 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
     let task = tasks.plan().get(&run.id);
     // The check of a blocked task may be one that an agent wrote, which is never run unasked.
     let other_checks = tasks.plan().tasks.iter().filter(|other| other.id != *run.id && other.state == State::Open);
-    let others: Vec<(VerifierKind, &str)> = (settings.until.iter().map(|until| (VerifierKind::Until, &**until)))
-        .chain(other_checks.filter_map(|other| Some((VerifierKind::Check, other.check.as_deref()?))))
-        .collect();
+
+    let until = settings.until.iter().map(|until| (VerifierKind::Until, &**until, run.clone()));
+    let of_task = |other: &'_ Task| TaskRun::named(&other.id, tasks.plan().work(other).title());
+    let other_checks =
+        other_checks.filter_map(|other| Some((VerifierKind::Check, other.check.as_deref()?, of_task(other))));
+    let others: Vec<(VerifierKind, &str, TaskRun)> = until.chain(other_checks).collect();
     let mut commands: Vec<&str> = attempt.checks.iter().map(|check| &*check.command).collect();
-    commands.extend(others.iter().map(|(_, command)| command));
+    commands.extend(others.iter().map(|(_, command, _)| command));
     let git = checkout.git().clone();
     // A checkpoint of the owner's may hold commits of the agent's that were never verified.
     let old = if checkout.buried().is_empty() { checkout.checkpoint() } else { &run.base }.clone();
@@ -60,19 +63,20 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
     }
 
     // What this attempt bends for a later check would be taken for the earlier test side by then.
-    let mut checks = attempt.checks.clone();
-    for (kind, command) in others {
-        let Some(split) = split.as_ref().filter(|_| checks.iter().all(|check| check.command != command)) else {
+    let mut checks: Vec<(Check, &TaskRun)> = attempt.checks.iter().map(|check| (check.clone(), run)).collect();
+    for &(kind, command, ref about) in &others {
+        let Some(split) = &split else { break };
+        if checks.iter().any(|(check, _)| check.command == command) {
             continue;
-        };
+        }
         let is_named = |path: &PathBuf| command.contains(&*path.file_name().unwrap_or_default().to_string_lossy());
         let is_edited = |path: &PathBuf| {
             is_named(path) && (side.is_awaited(path) || git.file_at(&old, path).is_ok_and(|old| old.is_some()))
         };
         if kind == VerifierKind::Until || split.changes_runner || split.changed.iter().any(is_edited) {
-            let Some(check) = run_reading_results(context, kind, command, Some(run))? else { return Ok(None) };
+            let Some(check) = run_reading_results(context, kind, command, Some(about))? else { return Ok(None) };
             checkout.forget();
-            checks.extend(check.passed.then_some(check));
+            checks.extend(check.passed.then_some((check, about)));
         }
     }
     let passed_before = |number: usize, kind: VerifierKind| match kind {
@@ -83,7 +87,7 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
     let present: Vec<Present> = checks
         .iter()
         .enumerate()
-        .map(|(number, check)| Present { check, passed_before: passed_before(number, check.kind) })
+        .map(|(number, (check, task))| Present { check, task, passed_before: passed_before(number, check.kind) })
         .collect();
     let wants_proof = attempt.verdict() == Verdict::Done && run.check_passed_before != Some(false);
     let trials =

@@ -14,8 +14,6 @@ mod setup;
 mod test_side;
 mod trial;
 
-use std::collections::BTreeSet;
-
 pub use attempt::Attempt;
 pub use checks::Verified;
 pub use command::{run_check, run_reading_results};
@@ -30,7 +28,7 @@ use super::context::Context;
 use super::policy::{Gate, TaskRun};
 use super::workspace::Workspace;
 use crate::document::task::{UNRUNNABLE_CHECK, read_check, read_note};
-use crate::document::work::Work;
+use crate::document::work::{Terms, Work};
 use crate::error::{Error, Kind, Result};
 use crate::git::TreeId;
 use crate::journal::{Check, Event, Failure, FailureKind, Verdict, VerifierKind};
@@ -49,8 +47,7 @@ pub fn baseline(
     check: (VerifierKind, &str),
     task: Option<&TaskRun>,
 ) -> Result<Option<Check>> {
-    Checks { context, commands: &[check], others: &[], task, work: &BTreeSet::new(), rejects: &|_| true }
-        .baseline(checkout)
+    Checks { task, ..Checks::of_tree(context, &[check]) }.baseline(checkout)
 }
 
 pub fn opening_gate(context: &Context, checkout: &mut Checkout) -> Result<Option<Check>> {
@@ -147,8 +144,7 @@ fn weigh_evidence(context: &Context, workspace: &mut Workspace, attempt: &mut At
 
 /// The gate, then the task's check, stopping at the first failure; then the tree itself.
 fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<()> {
-    (attempt.verified, attempt.seen.failure, attempt.seen.check) = (None, None, None);
-    (attempt.evidence, attempt.seen.needs_review) = Default::default();
+    attempt.forget_findings();
     let task = attempt.assignment.task.clone();
     let work = workspace.tasks.plan().work_of(&task.id);
     let own_check = work.and_then(Work::check);
@@ -157,6 +153,7 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
         attempt.assignment.task.check_passed_before = own_check.as_ref().map(|_| true);
     }
     let own_check = work.and_then(if attempt.assignment.skips_own_check { Work::gate } else { Work::command });
+    let terms = Terms { wording: attempt.assignment.terms.wording, command: own_check.clone() };
     let is_worth_checking = attempt.seen.is_worth_checking(own_check.is_some());
     if !is_worth_checking && !attempt.is_accepted() {
         return Ok(());
@@ -180,9 +177,16 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     let gate_binds = !matches!(attempt.assignment.gate, Gate::AlreadyFailing(_));
     // A change to the memory alone is committed even though the task's check does not pass yet.
     let rejects = |kind| if kind == VerifierKind::Gate { gate_binds } else { attempt.seen.unverified };
-    let finding =
-        Checks { context, commands: &commands, others, task: Some(&task), work: attempt.work(), rejects: &rejects }
-            .verify(&mut workspace.checkout)?;
+    let finding = Checks {
+        context,
+        commands: &commands,
+        others,
+        task: Some(&task),
+        terms,
+        work: attempt.work(),
+        rejects: &rejects,
+    }
+    .verify(&mut workspace.checkout)?;
     let seen = &mut attempt.seen;
     let mut checks = Vec::new();
     match finding {
@@ -250,8 +254,7 @@ pub fn final_checks(
     let until = settings.until.as_deref().map(|until| (VerifierKind::Until, until));
     let run = |checkout: &mut Checkout, commands: &[Option<(VerifierKind, &str)>]| {
         let commands: Vec<_> = commands.iter().flatten().copied().collect();
-        Checks { context, commands: &commands, others: &[], task, work: &BTreeSet::new(), rejects: &|_| true }
-            .verify(checkout)
+        Checks { task, ..Checks::of_tree(context, &commands) }.verify(checkout)
     };
     let has_gate_passed = |checkout: &Checkout, tree: &TreeId| -> Result<bool> {
         gate_passed_on

@@ -38,9 +38,11 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
         .map(|work| work.title().to_owned())
         .or(context.settings.goal.clone())
         .unwrap_or(prompt::REPAIR_TITLE.into());
-    let (check, mut check_passed_before) = (work.and_then(Work::check), None);
+    let wording = work.map(Work::wording);
+    let check = work.and_then(Work::check);
+    let mut check_passed_before = None;
     if let Some(command) = &check {
-        let about = TaskRun { id: id.clone(), title: title.clone(), ..TaskRun::default() };
+        let about = TaskRun::named(id, &title);
         let Some(check) = verify::baseline(context, checkout, (VerifierKind::Check, command), Some(&about))? else {
             return Ok(());
         };
@@ -51,7 +53,7 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
             ));
         }
     }
-    context.events.record(Event::TaskStarted { id: id.clone(), title, check_passed_before, check, steps })
+    context.events.record(Event::TaskStarted { id: id.clone(), title, check_passed_before, check, steps, wording })
 }
 
 /// `run_started` tells the owner's old files from the agent's new ones.
@@ -66,7 +68,10 @@ pub fn attempt(
         return Ok(attempt);
     }
     let Workspace { checkout, tasks, guards } = workspace;
-    let store = &context.settings.store;
+    let settings = context.settings;
+    let store = &settings.store;
+    let had_given_words =
+        tasks.plan().work_of(&assignment.task.id).map(Work::wording) == Some(assignment.terms.wording);
     let inner_repositories = guards.inner_repositories.states();
     let prompt = prompt::render(context.settings, &guards.own_prompt, &guards.protected, queue, &assignment)?;
     let before = checkout.current(context)?;
@@ -102,9 +107,21 @@ pub fn attempt(
     let changes = snapshot.changes_since(checkout.git(), checkout.checkpoint())?;
     let news = changes.keys().filter(|path| has_committed || touched.contains(*path));
     memory_guard::notice_losses(context, checkout.git(), checkout.checkpoint(), news)?;
+    // Details that the agent has added to its task are no new request. In the owner's checkout, only its tick beside
+    // them shows that they are its own.
+    if let Some(work) = tasks.plan().work_of(&assignment.task.id)
+        && work.title() == assignment.task.title
+        && (settings.work_trees.is_some() || synced.claimed)
+        && !synced.is_revised
+        && had_given_words
+    {
+        assignment.terms.wording = work.wording();
+    }
     let mut attempt = Attempt::new(assignment, checkout, &snapshot, disturbances)?;
-    (attempt.seen.blocked, attempt.test_change) = (report.blocked, report.test_change);
-    (attempt.last_words, attempt.seen.said) = (last_words(&outcome), closing_text(&outcome));
+    attempt.seen.blocked = report.blocked;
+    attempt.seen.said = closing_text(&outcome);
+    attempt.test_change = report.test_change;
+    attempt.last_words = last_words(&outcome);
     attempt.note_plan(tasks.plan(), &synced);
     let files = &checkout.files;
     let is_news = |path: &PathBuf| files.roles.plan.as_ref() != Some(path) && !files.byproducts.contains(path);
