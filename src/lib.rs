@@ -4,7 +4,6 @@
 //! point, so that the inside stays free to change. `docs/architecture.md` describes the layers.
 
 mod agent;
-mod branch;
 mod cli;
 mod clock;
 mod demo;
@@ -19,6 +18,7 @@ mod journal;
 mod mcp;
 mod planner;
 mod process;
+mod project;
 mod protocol;
 mod recall;
 mod report;

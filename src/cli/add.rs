@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
 use super::out;
-use crate::branch;
 use crate::document::task::Priority;
 use crate::error::{During, Error, Exit, Result};
+use crate::project::unlanded;
 use crate::store::Store;
 use crate::store::update::{Secrets, Update};
 use crate::store::{Applied, file};
@@ -191,7 +191,7 @@ impl Fields {
 
 /// An update may belong on the branch of a run, and then the owner is told.
 pub fn apply(context: &Context, store: &Store, update: &Update, secrets: Secrets) -> Result<Applied> {
-    let (applied, branch) = branch::apply(store, update, context.origin(), secrets)?;
+    let (applied, branch) = unlanded::apply(store, update, context.origin(), secrets)?;
     if let Some(name) = branch {
         out::diagnostic(
             out::FAINT,

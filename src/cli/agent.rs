@@ -10,11 +10,11 @@ use crate::clock::Time;
 use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::{Exit, Result};
-use crate::journal::RunDir;
+use crate::project::Runs;
 use crate::recall::packet::{Material, Packet, Subject};
 use crate::recall::tokens::estimate;
 use crate::store::update::Origin;
-use crate::store::{Store, file, live};
+use crate::store::{Store, file};
 use crate::text::{clip, comparable, excerpt, hash, printable, some_of};
 
 /// Claude Code passes on this much of a hook's output, and only a preview of more.
@@ -139,7 +139,7 @@ impl Agent {
 
 /// Tells a session that starts beside a run not to take the run's tasks. Empty if there is no run.
 fn run_notice(store: &Store) -> String {
-    let run = live::current_run(store).and_then(|run| RunDir::named(store, &run.id).summary(store).ok());
+    let run = Runs::of(store).ok().and_then(|runs| runs.live().next()?.dir().summary().ok());
     let Some(run) = run else { return String::new() };
     let taken = run.tasks.iter().filter(|task| task.state == State::InProgress);
     let taken = some_of(taken.map(|task| format!("\"{}\"", excerpt(&task.title, 80))), 4);

@@ -12,23 +12,27 @@ use crate::error::{During, Exit, Result};
 use crate::journal::{Event, Phase, Record, RunDir};
 use crate::process::in_own_session;
 use crate::run::{self, Reporter};
-use crate::store::{Store, file, live};
+use crate::settings::Settings;
+use crate::store::file;
+use crate::store::site::SiteDir;
 
 /// Tells the second process that it is the one to do the work.
 pub const INNER_FLAG: &str = "--is-detached";
 
 /// Returns once the run is at work, or has ended.
-pub fn start(store: &Store, json: bool) -> Result<Exit> {
+pub fn start(settings: &Settings, json: bool) -> Result<Exit> {
     // The logs of a run that is going on must stay.
-    drop(run::lock(store)?);
-    let folder = store.private_dir().unwrap_or_else(|| store.state_dir());
-    let logs = ["detached.stdout", "detached.stderr"].map(|name| folder.join(name));
+    let site = settings.site();
+    if site.is_live() {
+        return Err(run::lock::in_use(settings.branch.as_deref()));
+    }
+    let logs = ["detached.stdout", "detached.stderr"].map(|name| site.path.join(name));
     let mut child = spawn(&logs[0], &logs[1])?;
     let (mut view, mut follower) = (View::new(json, false), None);
     loop {
         let status = child.try_wait().during("wait for", "ctx".as_ref())?;
         if follower.is_none() {
-            follower = run_of(store, child.id()).map(Follower::new).transpose()?;
+            follower = run_of(&site, child.id())?.map(Follower::new).transpose()?;
         }
         let records = follower.as_mut().map(|follower| follower.catch_up(&mut view)).unwrap_or_default();
         let has_ended = follower.as_ref().is_some_and(|follower| follower.summary.finish.is_some());
@@ -41,7 +45,7 @@ pub fn start(store: &Store, json: bool) -> Result<Exit> {
                 }
                 return Ok(status.code().and_then(|code| code.try_into().ok()).map_or(Exit::Error, Exit::of_code));
             }
-            None if records.iter().any(is_under_way) || (has_ended && store.config.every.is_some()) => {
+            None if records.iter().any(is_under_way) || (has_ended && settings.every.is_some()) => {
                 view.notice(
                     "the run goes on in the background; `ctx status --follow` shows it, and `ctx stop` ends it",
                 );
@@ -62,10 +66,9 @@ fn spawn(stdout: &Path, stderr: &Path) -> Result<Child> {
     in_own_session(&mut command).spawn().during("start", &program)
 }
 
-fn run_of(store: &Store, pid: u32) -> Option<RunDir> {
-    let run =
-        live::current_run(store).map(|run| RunDir::named(store, &run.id)).or_else(|| RunDir::all(store).pop())?;
-    run.summary(store).is_ok_and(|summary| summary.start.pid == pid).then_some(run)
+fn run_of(site: &SiteDir, pid: u32) -> Result<Option<RunDir>> {
+    let run = site.record()?.map(|record| RunDir::named(site, &record.id));
+    Ok(run.filter(|run| run.summary().is_ok_and(|summary| summary.start.pid == pid)))
 }
 
 /// All that could refuse the start is behind it.

@@ -6,8 +6,10 @@ use super::run_view::View;
 use crate::error::{Error, Exit, Result};
 use crate::journal::summary::Summary;
 use crate::journal::{Event, Record, RunDir, Tail};
+use crate::project::{Run, Runs};
 use crate::run::Reporter;
-use crate::store::{Store, live};
+use crate::store::Store;
+use crate::store::site::SiteDir;
 
 pub const POLL: Duration = Duration::from_millis(50);
 
@@ -37,15 +39,22 @@ impl Follower {
 }
 
 /// Until the run ends, or the last round of a timer. Exits as the run does.
-pub fn follow(store: &Store, json: bool) -> Result<Exit> {
-    let current = || live::current_run(store).map(|run| RunDir::named(store, &run.id)).filter(RunDir::has_journal);
-    let (mut view, mut follower) = (View::new(json, false), None::<Follower>);
+pub fn follow(store: &Store, branch: Option<&str>, json: bool) -> Result<Exit> {
+    let runs = Runs::of(store)?.named(branch)?;
+    let live = runs.only_live()?.map(|run| run.site.clone());
+    let mut view = View::new(json, false);
+    let mut follower = None::<Follower>;
     loop {
         // Asked first, so that the last events of a run that has just ended are not missed.
-        let is_running = live::is_running(store);
+        let is_running = live.as_ref().is_some_and(SiteDir::is_live);
         follower.iter_mut().for_each(|follower| _ = follower.catch_up(&mut view));
         // A timer's round may begin and end between two looks.
-        let latest = if is_running { current() } else { Some(RunDir::latest(store)?) };
+        let latest = match live.as_ref().map(Run::on).transpose()?.flatten() {
+            Some(run) if is_running => Some(run.dir()).filter(RunDir::has_journal),
+            Some(run) => Some(run.worth_reporting()?.map_or_else(|| runs.require_latest(), Ok)?),
+            None if is_running => None,
+            None => Some(runs.require_latest()?),
+        };
         if let Some(run) = latest.filter(|run| follower.as_ref().is_none_or(|shown| run.id > shown.run.id)) {
             follower.insert(Follower::new(run)?).catch_up(&mut view);
         }

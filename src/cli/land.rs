@@ -7,13 +7,13 @@ use super::context::{Context, JsonArg};
 use super::{out, run_view};
 use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
-use crate::journal::{RunDir, Start};
+use crate::journal::SavedSettings;
+use crate::project::Runs;
 use crate::run;
-use crate::settings::Settings;
-use crate::store::branches::{self, Branch};
+use crate::settings::{Settings, resume};
 use crate::store::config::SandboxOptions;
-use crate::store::live::OpenRun;
-use crate::store::{Store, review_commands};
+use crate::store::review_commands;
+use crate::store::site::SiteDir;
 use crate::text::count;
 
 /// Merge a run's branch into yours, if the gate passes on the result
@@ -42,34 +42,19 @@ pub struct Land {
 impl Land {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let own = context.location.open_or_new()?;
-        let branch = match self.branch {
-            Some(name) => branches::named(&own, &name)?.unwrap_or(Branch {
-                name,
-                plan: own.portable(&own.plan),
-                dir: own.portable(&own.dir),
-                ..Branch::default()
-            }),
-            None => branches::all(&own)?
-                .into_iter()
-                .find(|branch| !branch.runs.is_empty() && OpenRun::last_on(branch, &own).concerns(&own))
-                .ok_or(
-                    Error::refused("no run from this checkout has had a branch of its own")
-                        .hint("name the branch: ctx land BRANCH"),
-                )?,
+        let runs = Runs::of(&own)?;
+        let latest = runs.iter().filter(|run| own.is_project_of(&run.record)).find_map(|run| run.branch.as_ref());
+        let Some(name) = self.branch.or(latest.map(|branch| branch.name.clone())) else {
+            return Err(Error::refused("no run of this project has had a branch of its own")
+                .hint("name the branch: ctx land BRANCH"));
         };
-        let mut store = Store { plan: own.absolute(&branch.plan), ..own };
-        // A later run may have been started with the gate forgotten.
-        let runs = branch.runs.iter().rev().filter_map(|id| RunDir::named(&store, id).summary(&store).ok());
-        let (mut gate, mut setup, mut sandbox) = (self.gate, self.setup, self.sandbox);
-        for Start { gate: its_gate, setup: its_setup, sandbox: its_sandbox, .. } in runs.map(|run| run.start) {
-            (gate, setup) = (gate.or(its_gate), setup.or(its_setup));
-            sandbox = if sandbox.is_on() { sandbox } else { its_sandbox };
-        }
-        let config = &mut store.config;
-        sandbox.lay_over(config);
-        (config.gate, config.setup) = (gate.or(config.gate.take()), setup.or(config.setup.take()));
-        let (name, gate, plan_flag) = (branch.name.clone(), store.config.gate.clone(), store.plan_flag());
-        let merged = run::land(&Settings::without_agent(store), branch, self.squash, &mut run_view::Notes)?;
+        let given =
+            SavedSettings { gate: self.gate, setup: self.setup, sandbox: self.sandbox, ..Default::default() };
+        let last = runs.on(&SiteDir::of_branch(&own.common_dir(), &name));
+        let settings = Settings::without_agent(resume::for_landing(given, &own, last)?);
+        let gate = &settings.gate;
+        let plan_flag = settings.store.plan_flag();
+        let merged = run::land(&settings, &name, self.squash, &mut run_view::Notes)?;
 
         let reviews: Vec<_> = merged.tasks.iter().filter(|task| task.state == State::Review).collect();
         if self.json.json {

@@ -97,9 +97,7 @@ enum Command {
     Doctor(doctor::Doctor),
     Stop(steer::Stop),
     Pause(steer::Pause),
-    /// Let a paused run go on
-    #[command(after_help = "Example:\n  ctx resume")]
-    Resume,
+    Resume(steer::Resume),
     Steer(steer::Steer),
     Loop(loop_script::Loop),
     Watch(watch::Watch),
@@ -165,7 +163,7 @@ impl Command {
             Command::Stop(command) => command.run(context),
             Command::Pause(command) => command.run(context),
             Command::Steer(command) => command.run(context),
-            Command::Resume => steer::resume(context),
+            Command::Resume(command) => command.run(context),
             Command::Demo => demo::run(),
             Command::Import(command) => command.run(context),
             Command::Search(command) => command.run(context),

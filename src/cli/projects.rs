@@ -89,7 +89,7 @@ fn list(home: &Home, json: JsonArg) -> Result<()> {
     for (name, dir) in home.projects()? {
         let progress = home
             .open_project(&name)
-            .and_then(|store| store.with_plan_of_interest().queue(None))
+            .and_then(|store| crate::project::Runs::of(&store)?.with_plan_of_interest(store).queue(None))
             .map(|queue| Progress::of(&queue));
         let path = dir.parent().unwrap_or(&dir).display().to_string();
         match &progress {

@@ -3,9 +3,9 @@
 use clap::Args;
 
 use super::out;
-use crate::branch::Unlanded;
 use crate::error::Result;
 use crate::journal::summary::Summary;
+use crate::project::unlanded::Unlanded;
 use crate::report::remote::RemoteStatus;
 use crate::run::env;
 use crate::store::Store;
@@ -15,9 +15,9 @@ pub struct RemoteArgs {
     /// Show all machines that share a branch through this git remote [default: that of the last run]
     #[arg(long, value_name = "NAME")]
     pub remote: Option<String>,
-    /// Which branch, if they share several
-    #[arg(long, value_name = "NAME", requires = "remote")]
-    branch: Option<String>,
+    /// Only the run on this branch
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
 }
 
 impl RemoteArgs {

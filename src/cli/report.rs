@@ -11,6 +11,7 @@ use super::remote::RemoteArgs;
 use crate::error::{Exit, Result};
 use crate::journal::RunDir;
 use crate::journal::is_report_page;
+use crate::project::Runs;
 use crate::report::{html, pull_request, run};
 use crate::store::{Store, file};
 use crate::text::without_tags;
@@ -38,8 +39,9 @@ pub struct Report {
 impl Report {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let store = context.location.open_or_new()?;
-        let run = super::session::find_run(&store, self.run.as_deref());
-        let summary = run.clone().and_then(|run| run.summary(&store));
+        let runs = Runs::of(&store)?;
+        let run = super::session::find_run(&store, self.run.as_deref(), self.fleet.branch.as_deref());
+        let summary = run.clone().and_then(|run| runs.summary(&run));
         let fleet = if self.html.is_some() { None } else { self.fleet.fetch(&store, summary.as_ref().ok())? };
         if let Some(fleet) = fleet.as_ref().filter(|_| self.fleet.remote.is_some() || self.markdown) {
             if self.json.json {
@@ -78,7 +80,7 @@ impl Report {
 
 /// A file in the way that is no earlier report is saved first.
 pub fn write_page(store: &Store, run: &RunDir, path: &Path) -> Result<()> {
-    let summary = run.summary(store)?;
+    let summary = Runs::of(store)?.summary(run)?;
     let page = html::render(&run::Report::of(&summary, store), &summary, store)?;
     if path.exists() && !path.is_file() {
         return file::append(path, &page);

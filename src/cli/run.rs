@@ -14,7 +14,8 @@ use crate::document::dialect::Unit;
 use crate::error::{Exit, Result};
 use crate::journal::{RunOutcome, SavedSettings, Unfinished};
 use crate::run::{self, preflight};
-use crate::settings::{Settings, resume};
+use crate::settings::Settings;
+use crate::settings::resume::{self, Dropped};
 use crate::store::Store;
 use crate::store::config::{AddedTasks, SandboxOptions, TestChanges};
 use crate::text::without_tags;
@@ -74,6 +75,10 @@ pub struct Run {
     #[arg(long, value_name = "TIME", value_parser = parse_span)]
     every: Option<Duration>,
 
+    /// Work in your checkout, even if the settings or the run before had a branch
+    #[arg(long, conflicts_with_all = ["branch", "jobs", "remote"])]
+    in_place: bool,
+
     /// Share the branch and its plan with other machines through this git remote; nothing else makes a run push
     #[arg(long, value_name = "NAME", help_heading = "Many machines")]
     remote: Option<String>,
@@ -83,6 +88,9 @@ pub struct Run {
 
     #[command(flatten, next_help_heading = "Sandbox")]
     sandbox: SandboxOptions,
+    /// Use none, even if the settings or the run before had one
+    #[arg(long, conflicts_with = "sandbox")]
+    no_sandbox: bool,
 
     #[command(flatten, next_help_heading = "Agent")]
     agent: AgentArgs,
@@ -121,6 +129,9 @@ pub struct Run {
     /// Hold a task for your review unless a check, a new test or the judge shows that it is done
     #[arg(long)]
     require_proof: bool,
+    /// Do not, even if the settings or the run before did
+    #[arg(long, conflicts_with = "require_proof")]
+    no_require_proof: bool,
     /// For tasks that agents add; once holds those added while doing an added one [default: run; `ctx init` sets once]
     #[arg(long, value_name = "POLICY")]
     added_tasks: Option<AddedTasks>,
@@ -280,8 +291,16 @@ impl Run {
             setup: self.setup,
             sandbox: self.sandbox,
         };
-        for remark in resume::keep_guards(&mut flags, &store).into_iter().filter(|_| !self.is_detached) {
-            out::warning(without_tags(&remark));
+        let names_branch = flags.branch.is_some() || self.jobs.is_some() || store.config.remote.is_some();
+        let dropped = Dropped {
+            branch: self.in_place || (store.config.in_place && !names_branch),
+            sandbox: self.no_sandbox,
+            require_proof: self.no_require_proof,
+        };
+        dropped.apply_to(&mut store.config);
+        let remarks = resume::keep_guards(&mut flags, dropped, &store)?;
+        if !self.is_detached {
+            remarks.iter().for_each(|remark| out::warning(without_tags(remark)));
         }
         resume::lay_over(&flags, &mut store.config);
         let settings = Settings { command: command_line(), flags, ..self.agent.settings(store, context)? };
@@ -289,7 +308,7 @@ impl Run {
             return show_preview(&settings, json);
         }
         let result = if detaches {
-            detach::start(&settings.store, json)
+            detach::start(&settings, json)
         } else {
             run::run(settings, &mut run_view::View::new(json, verbose))
         };

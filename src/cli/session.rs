@@ -14,8 +14,9 @@ use crate::clock::{self, parse_span};
 use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
 use crate::git::Git;
-use crate::journal::prune::Remains;
 use crate::journal::{RunDir, markdown, name_of};
+use crate::project::Runs;
+use crate::project::prune::Remains;
 use crate::store::update::Update;
 use crate::store::{SESSIONS, Store, file};
 use crate::text::some_of;
@@ -88,11 +89,13 @@ impl SessionCommand {
         match self {
             SessionCommand::List { limit, json } => list(&store, limit.unwrap_or(usize::MAX), json)?,
             SessionCommand::Show { session, iteration: Some(number), raw } => {
-                let run = find_run(&store, session.as_deref())?;
+                let run = find_run(&store, session.as_deref(), None)?;
                 show_iteration(&run, number, raw)?;
             }
             SessionCommand::Show { session, .. } => match find(&store, session.as_deref())? {
-                Session { run: Some(run), .. } => out::line(markdown::page(&run.summary(&store)?)?.trim_end()),
+                Session { run: Some(run), .. } => {
+                    out::line(markdown::page(&Runs::of(&store)?.summary(&run)?)?.trim_end())
+                }
                 Session { file, .. } => out::line(file::read_required(&file.unwrap_or_default())?.trim_end()),
             },
             SessionCommand::Save { text, topic, force, json } => {
@@ -117,7 +120,7 @@ impl SessionCommand {
     }
 }
 
-fn sessions(store: &Store) -> Vec<Session> {
+fn sessions(store: &Store) -> Result<Vec<Session>> {
     let mut files = file::files_in(&store.path(SESSIONS), ".md");
     let stem = |path: &PathBuf| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let of_run = |run: RunDir| Session {
@@ -125,16 +128,16 @@ fn sessions(store: &Store) -> Vec<Session> {
         id: run.id.clone(),
         run: Some(run),
     };
-    let mut sessions: Vec<Session> = RunDir::all(store).into_iter().map(of_run).collect();
+    let mut sessions: Vec<Session> = Runs::history(store)?.into_iter().map(of_run).collect();
     sessions.extend(files.into_iter().map(|path| Session { id: stem(&path), run: None, file: Some(path) }));
     // Names start with their time, to the second; within one, runs keep their true order.
     sessions.sort_by(|a, b| a.id.get(..17).unwrap_or(&a.id).cmp(b.id.get(..17).unwrap_or(&b.id)));
     sessions.reverse();
-    sessions
+    Ok(sessions)
 }
 
 fn find(store: &Store, query: Option<&str>) -> Result<Session> {
-    let mut sessions = sessions(store);
+    let mut sessions = sessions(store)?;
     let query = query.filter(|query| !LATEST.contains(query)).unwrap_or("1").trim_end_matches(".md");
     let missing =
         || Error::refused(format!("no run or session matches \"{query}\"")).hint("`ctx session list` shows them");
@@ -150,8 +153,12 @@ fn find(store: &Store, query: Option<&str>) -> Result<Session> {
     sessions.pop().ok_or_else(missing)
 }
 
-pub fn find_run(store: &Store, query: Option<&str>) -> Result<RunDir> {
-    let Some(query) = query.filter(|query| !LATEST.contains(query)) else { return RunDir::latest(store) };
+pub fn find_run(store: &Store, query: Option<&str>, branch: Option<&str>) -> Result<RunDir> {
+    let Some(query) = query.filter(|query| !LATEST.contains(query)) else {
+        let runs = Runs::of(store)?.named(branch)?;
+        runs.only_live()?;
+        return runs.require_latest();
+    };
     let session = find(store, Some(query))?;
     session.run.ok_or_else(|| {
         Error::refused(format!("{} is no run of this work tree, so it has no journal", session.id))
@@ -160,10 +167,11 @@ pub fn find_run(store: &Store, query: Option<&str>) -> Result<RunDir> {
 }
 
 fn list(store: &Store, limit: usize, json: JsonArg) -> Result<()> {
+    let runs = Runs::of(store)?;
     let mut rows = Vec::new();
     let mut lines = Vec::new();
-    for (index, session) in sessions(store).into_iter().take(limit).enumerate() {
-        let summary = session.run.as_ref().map(|run| run.summary(store)).transpose()?;
+    for (index, session) in sessions(store)?.into_iter().take(limit).enumerate() {
+        let summary = session.run.as_ref().map(|run| runs.summary(run)).transpose()?;
         let facts = summary.as_ref().map(|summary| {
             let done = summary.in_state(State::Done).count();
             format!(

@@ -8,17 +8,17 @@ use super::context::Context;
 use super::remote::RemoteArgs;
 use super::task::Scope;
 use super::{follow, out};
-use crate::branch::Unlanded;
 use crate::clock;
 use crate::error::{Exit, Result};
+use crate::journal::RunOutcome;
 use crate::journal::summary::Summary;
 use crate::journal::words_of;
-use crate::journal::{RunDir, RunOutcome};
+use crate::project::Runs;
+use crate::project::unlanded::Unlanded;
 use crate::report::live::Live;
 use crate::report::remote::RemoteStatus;
 use crate::report::status::{Depth, Files, Progress};
-use crate::run::control::{Control, Request};
-use crate::store::live;
+use crate::store::site::Request;
 use crate::store::{answer_command, review_commands};
 use crate::text::{excerpt, shell_word};
 
@@ -61,11 +61,12 @@ impl Status {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let mut store = context.with(&self.scope.plan).open()?;
         if self.follow {
-            return follow::follow(&store, self.scope.json.json);
+            return follow::follow(&store, self.fleet.branch.as_deref(), self.scope.json.json);
         }
-        let run = if self.state { None } else { RunDir::latest(&store).and_then(|run| run.summary(&store)).ok() };
+        let runs = Runs::of(&store)?;
+        let run = runs.latest()?.filter(|_| !self.state).map(|run| runs.summary(&run)).transpose()?;
         if context.with(&self.scope.plan).plan.is_none() && !self.state {
-            store = store.with_plan_of_interest();
+            store = runs.with_plan_of_interest(store);
         }
         // A script that asks for the state wants to know about the files here.
         let unlanded = if self.state { None } else { Unlanded::of_plan(&store)? };
@@ -100,15 +101,15 @@ impl Status {
         if let Some(run) = &run {
             print_run(run);
         }
-        if live::is_running(&store) && run.as_ref().is_some_and(|run| run.finish.is_some()) {
-            let is_paused = Control::of(&store).is_asked(Request::Paused);
+        if runs.live().next().is_some() && run.as_ref().is_some_and(|run| run.finish.is_some()) {
+            let is_paused = runs.live().any(|run| run.site.control().is_asked(Request::Paused));
             out::labelled(out::GOOD, "Timer    ", if is_paused { "paused" } else { "waiting for its next round" });
         }
         if let Some(fleet) = &fleet {
             out::labelled(out::STRONG, "Machines ", fleet.lines().join("\n         "));
         }
         if let Some(name) = &branch {
-            let how = if live::is_running(&store) || unlanded.is_none_or(|own| own.branch.name != *name) {
+            let how = if runs.live().next().is_some() || unlanded.is_none_or(|own| own.branch.name != *name) {
                 String::new()
             } else {
                 format!("; `ctx land {}` merges it", shell_word(name))

@@ -7,8 +7,16 @@ use clap::Args;
 use super::context::{Context, text_from};
 use super::out;
 use crate::error::{Error, Exit, Result};
-use crate::run::control::{Control, Request};
-use crate::store::{Store, live};
+use crate::project::{Run, Runs};
+use crate::store::site::Request;
+use crate::store::update::Origin;
+
+#[derive(Debug, Args)]
+pub struct WhichRun {
+    /// The run on this branch, if several are going on
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+}
 
 /// End the run after this iteration
 #[derive(Debug, Args)]
@@ -17,6 +25,8 @@ pub struct Stop {
     /// End the agent at once; its edits stay, and the next run takes them up
     #[arg(long)]
     now: bool,
+    #[command(flatten)]
+    which: WhichRun,
 }
 
 /// Hold the run after this iteration, so that you can edit anything
@@ -26,6 +36,16 @@ pub struct Pause {
     /// Return only once the run is paused
     #[arg(long)]
     wait: bool,
+    #[command(flatten)]
+    which: WhichRun,
+}
+
+/// Let a paused run go on
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  ctx resume")]
+pub struct Resume {
+    #[command(flatten)]
+    which: WhichRun,
 }
 
 /// Put a message into the run's next prompt
@@ -34,72 +54,94 @@ pub struct Pause {
 pub struct Steer {
     /// The message [default: stdin]
     text: Vec<String>,
+    #[command(flatten)]
+    which: WhichRun,
 }
 
-fn live_run(context: &Context) -> Result<(Store, Control)> {
-    if context.origin() != crate::store::update::Origin::Owner {
-        return Err(Error::refused("a run is steered by its owner, not from inside it"));
+impl WhichRun {
+    /// `None` if no such run is going on.
+    fn find(&self, context: &Context) -> Result<Option<Run>> {
+        if context.origin() != Origin::Owner {
+            return Err(Error::refused("a run is steered by its owner, not from inside it"));
+        }
+        let runs = Runs::of(&context.location.open_or_new()?)?.named(self.branch.as_deref())?;
+        Ok(runs.only_live()?.cloned())
     }
-    let store = context.location.open_or_new()?;
-    Control::of_live_run(&store).map(|control| (store, control))
+
+    fn require(&self, context: &Context) -> Result<Run> {
+        self.find(context)?.ok_or_else(|| self.none())
+    }
+
+    fn none(&self) -> Error {
+        let place = self.branch.as_ref().map_or("in this repository".into(), |name| format!("on {name}"));
+        Error::refused(format!("no run is going on {place}")).hint("`ctx status` shows how the last one ended")
+    }
 }
 
-fn done(message: &str) -> Result<Exit> {
-    out::line(message);
+fn done(run: &Run, what: &str) -> Result<Exit> {
+    let place = run.branch.as_ref().map(|branch| format!(" on {}", branch.name)).unwrap_or_default();
+    out::line(format!("the run{place} {what}"));
     Ok(Exit::Success)
 }
 
 impl Stop {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        live_run(context)?.1.ask(if self.now { Request::StopNow } else { Request::Stop })?;
-        done(if self.now {
-            "the run stops now"
-        } else {
-            "the run stops after this iteration; `ctx stop --now` does not wait"
-        })
+        let run = self.which.require(context)?;
+        if self.now {
+            run.site.control().ask(Request::StopNow)?;
+            return done(&run, "stops now");
+        }
+        run.site.control().ask(Request::Stop)?;
+        done(&run, "stops after this iteration; `ctx stop --now` does not wait")
     }
 }
 
 impl Pause {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (store, control) = live_run(context)?;
+        let run = self.which.require(context)?;
+        let control = run.site.control();
         control.ask(Request::Pause)?;
-        loop {
-            if control.is_asked(Request::Paused) {
-                return done("the run is paused; edit and commit anything, then `ctx resume`");
-            }
+        while !control.is_asked(Request::Paused) {
             if !self.wait {
-                return done(
-                    "the run pauses after this iteration. Edit nothing until `ctx status` says so; `ctx pause --wait` waits for it",
-                );
+                let advice = "Edit nothing until `ctx status` says so; `ctx pause --wait` waits for it";
+                return done(&run, &format!("pauses after this iteration. {advice}"));
             }
             std::thread::sleep(Duration::from_millis(200));
-            Control::of_live_run(&store)?;
+            if !run.site.is_live() {
+                return Err(self.which.none());
+            }
         }
+        done(&run, "is paused; edit and commit anything, then `ctx resume`")
     }
 }
 
-pub fn resume(context: &Context) -> Result<Exit> {
-    let (_, control) =
-        live_run(context).map_err(|error| error.hint("`ctx run` takes up a run that was interrupted"))?;
-    let was_asked = control.withdraw(Request::Pause);
-    control.withdraw(Request::Paused);
-    done(if was_asked { "the run goes on" } else { "the run was not paused" })
+impl Resume {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let Some(run) = self.which.find(context)? else {
+            return Err(self.which.none().hint("`ctx run` takes up a run that was interrupted"));
+        };
+        let control = run.site.control();
+        let was_asked = control.withdraw(Request::Pause);
+        control.withdraw(Request::Paused);
+        done(&run, if was_asked { "goes on" } else { "was not paused" })
+    }
 }
 
 impl Steer {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (store, control) = live_run(context)?;
-        if let Some(run) = live::current_run(&store).filter(|run| store.dir.is_dir() && !run.concerns(&store)) {
-            let theirs = run.store(&store)?.root;
-            return Err(Error::refused("the run in this work tree belongs to another project")
+        let run = self.which.require(context)?;
+        let store = context.location.open_or_new()?;
+        if store.dir.is_dir() && !store.is_project_of(&run.record) {
+            let theirs = store.of_run(&run.record)?.root;
+            return Err(Error::refused("that run belongs to another project")
                 .hint(format!("steer it from {}", theirs.display())));
         }
         let text = crate::document::escape::clean(&text_from(&self.text, None)?);
         if text.is_empty() {
             return Err(Error::usage("the message is empty"));
         }
-        control.steer(&text)?;
-        done("the next prompt will have it")
+        run.site.control().steer(&text)?;
+        out::line("the next prompt will have it");
+        Ok(Exit::Success)
     }
 }

@@ -7,13 +7,13 @@ use super::add::{self, Fields, Kind};
 use super::archive::Archive;
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
 use super::out;
-use crate::branch::Unlanded;
 use crate::document::query::{self, Found, Rules};
 use crate::document::queue::Queue;
 use crate::document::revision::Revision;
 use crate::document::splice::with_plain_line_ends;
 use crate::document::task::{Note, Priority, State, Task};
 use crate::error::{Error, Exit, Result};
+use crate::project::unlanded::Unlanded;
 use crate::store::Store;
 use crate::store::update::{Change, Secrets, Update};
 

@@ -90,6 +90,10 @@ impl Git {
         self.dirs.first().unwrap_or(&self.top)
     }
 
+    pub fn common_dir(&self) -> &Path {
+        self.dirs.last().unwrap_or(&self.top)
+    }
+
     /// `None` for a path outside the work tree.
     pub fn relative(&self, path: &Path) -> Option<PathBuf> {
         path.strip_prefix(&self.top).ok().map(Path::to_owned)

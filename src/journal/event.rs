@@ -19,7 +19,7 @@ use crate::store::Applied;
 pub struct Record {
     #[serde(flatten)]
     pub event: Event,
-    /// The task that it is about. The first release named it only on `iteration_started` and `committed`.
+    /// The task that it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskId>,
     /// In a run on a branch: the worker that it comes from, or 0 for the merge queue.
@@ -184,6 +184,24 @@ pub enum Event {
     /// From a later version.
     #[serde(other)]
     Unknown,
+}
+
+impl Event {
+    /// Whether what follows it changes files or refs, so that it has to be on the disk first.
+    pub(super) fn is_needed_for_recovery(&self) -> bool {
+        matches!(
+            self,
+            Event::Started(_)
+                | Event::Checkpoint { .. }
+                | Event::IterationStarted { .. }
+                | Event::Phase { phase: Phase::Commit | Phase::Paused | Phase::Waiting, .. }
+                | Event::Queued(_)
+                | Event::BatchPassed { .. }
+                | Event::Saved { .. }
+                | Event::Steered { .. }
+                | Event::Finished(_)
+        )
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

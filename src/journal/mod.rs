@@ -7,7 +7,6 @@ mod event;
 pub mod machine;
 pub mod markdown;
 mod merge;
-pub mod prune;
 mod run;
 pub mod spend;
 pub mod summary;
@@ -33,7 +32,8 @@ pub use crate::text::{name_of, words_of};
 
 use crate::clock::{Time, random};
 use crate::error::{During, Error, Result};
-use crate::store::{Store, file, live};
+use crate::store::site::SiteDir;
+use crate::store::{Store, file};
 use summary::Summary;
 
 pub const FORMAT: u32 = 1;
@@ -49,8 +49,8 @@ pub struct RunDir {
 }
 
 impl RunDir {
-    pub fn named(store: &Store, id: &str) -> RunDir {
-        RunDir { id: id.to_owned(), path: runs(store).join(id), worker: None }
+    pub fn named(site: &SiteDir, id: &str) -> RunDir {
+        RunDir { id: id.to_owned(), path: site.runs.join(id), worker: None }
     }
 
     pub fn of_worker(&self, number: u32) -> RunDir {
@@ -63,31 +63,47 @@ impl RunDir {
     }
 
     /// The end of the id tells apart runs that start in the same second, of which a fleet has many.
-    pub fn fresh(store: &Store) -> RunDir {
+    pub fn fresh(site: &SiteDir, store: &Store) -> RunDir {
         let digits = if store.config.remote.is_some() { 8 } else { 4 };
-        RunDir::named(store, &format!("{}-{:0digits$x}", Time::now().stamp(), random() % (1 << (4 * digits))))
+        RunDir::named(site, &format!("{}-{:0digits$x}", Time::now().stamp(), random() % (1 << (4 * digits))))
     }
 
-    /// The oldest first.
-    pub fn all(store: &Store) -> Vec<RunDir> {
-        let entries = runs(store).read_dir().into_iter().flatten().flatten();
-        let runs = entries.map(|entry| RunDir::named(store, &entry.file_name().to_string_lossy()));
-        let mut runs: Vec<(Time, RunDir)> =
-            runs.filter_map(|run| Some((run.records().ok()?.next()?.time, run))).collect();
-        runs.sort_by(|a, b| (a.0, &a.1.id).cmp(&(b.0, &b.1.id)));
-        runs.into_iter().map(|(_, run)| run).collect()
-    }
-
-    /// Runs that did nothing, and only ended as the one before them had, do not hide that one.
-    pub fn latest(store: &Store) -> Result<RunDir> {
-        let mut runs = RunDir::all(store);
-        while let [.., before, last] = &runs[..]
-            && !last.has_iterations()
-            && matches!(last.gist(), gist @ (Some(_), _) if gist == before.gist())
-        {
-            runs.pop();
+    /// Those that have started, in the folder in which `site` keeps its runs. The oldest is first.
+    pub fn all(site: &SiteDir) -> Result<Vec<(RunDir, Box<Start>)>> {
+        let mut runs = Vec::new();
+        for path in file::entries(&site.runs)? {
+            let run = RunDir::named(site, &file::file_name(&path));
+            if !run.has_journal() {
+                continue;
+            }
+            let start = run.records()?.find_map(|record| match record.event {
+                Event::Started(start) => Some((record.time, start)),
+                _ => None,
+            });
+            runs.extend(start.map(|(time, start)| (time, run, start)));
         }
-        runs.pop().ok_or(Error::refused("there has been no run in this work tree").hint("start one with `ctx run`"))
+        runs.sort_by(|a, b| (a.0, &a.1.id).cmp(&(b.0, &b.1.id)));
+        Ok(runs.into_iter().map(|(_, run, start)| (run, start)).collect())
+    }
+
+    /// Whether it did nothing, and only ended as the one `before` it had.
+    pub fn only_repeats(&self, before: &RunDir) -> bool {
+        !self.has_iterations() && matches!(self.gist(), gist @ (Some(_), _) if gist == before.gist())
+    }
+
+    /// The task file as the run last knew it to be true.
+    pub fn trusted_plan(&self) -> Result<String> {
+        let path = self.own("plan.json");
+        file::read_record(&path)?.ok_or_else(|| file::damaged(&path, "it is missing"))
+    }
+
+    pub fn set_trusted_plan(&self, text: &str) -> Result<()> {
+        file::write_record(&self.own("plan.json"), &text)
+    }
+
+    /// For a run in place. It exists while the work tree is the owner's, and says which edits there are the agent's.
+    pub fn edit_fingerprints(&self) -> PathBuf {
+        self.path.join("edits")
     }
 
     /// A file of one iteration, such as its `prompt.md` or `transcript.log`.
@@ -128,12 +144,10 @@ impl RunDir {
         Ok(())
     }
 
-    pub fn summary(&self, store: &Store) -> Result<Summary> {
+    /// As its journal has it. Only `Runs` knows whether one with no end is still going on.
+    pub fn summary(&self) -> Result<Summary> {
         let mut summary = Summary::default();
         self.replay(|record| summary.apply(record))?;
-        if live::current_run(store).is_none_or(|open| open.id != self.id) {
-            summary.mark_dead();
-        }
         Ok(summary)
     }
 
@@ -144,7 +158,7 @@ impl RunDir {
         }
     }
 
-    fn has_iterations(&self) -> bool {
+    pub fn has_iterations(&self) -> bool {
         self.records().into_iter().flatten().any(|record| matches!(record.event, Event::IterationStarted { .. }))
     }
 
@@ -159,7 +173,7 @@ impl RunDir {
         })
     }
 
-    fn journal_path(&self) -> PathBuf {
+    pub fn journal_path(&self) -> PathBuf {
         self.path.join("journal.jsonl")
     }
 }
@@ -172,10 +186,6 @@ pub fn is_report_page(start: &[u8]) -> bool {
 /// What the names of a run's refs start with.
 pub fn run_refs(run: &str) -> String {
     format!("refs/ctx/{run}/")
-}
-
-fn runs(store: &Store) -> PathBuf {
-    store.private_dir().unwrap_or_else(|| store.state_dir()).join("runs")
 }
 
 pub struct Writer {
@@ -194,6 +204,9 @@ impl Writer {
         let mut file = self.file.take().map_or_else(|| self.open(&path), Ok)?;
         let line = serde_json::to_string(record).during("write", &path)? + "\n";
         file.write_all(line.as_bytes()).during("write", &path)?;
+        if record.event.is_needed_for_recovery() {
+            file::sync(&path)?;
+        }
         self.file = Some(file);
         Ok(())
     }

@@ -88,10 +88,7 @@ impl Summary {
             iteration.duration_ms += passed;
             self.index.get(&iteration.task).into_iter().for_each(|&task| self.tasks[task].duration_ms += passed);
         }
-        // The first release had one task at a time, and named it on few events.
-        let only_task =
-            || self.working.first().filter(|_| self.start.jobs.is_none()).map(|&at| &*self.iterations[at].task);
-        let id = record.task.as_deref().or_else(only_task).unwrap_or_default().to_owned();
+        let id = record.task.as_deref().unwrap_or_default().to_owned();
         match &record.event {
             Event::Started(start) => self.begin(start, record.time),
             Event::Warning { message } => self.warnings.push(message.clone()),
@@ -313,7 +310,7 @@ impl Summary {
     }
 
     pub fn store_of_plan(&self, store: &Store) -> Store {
-        Store { plan: store.root.join(&self.start.plan), ..store.clone() }
+        store.with_plan(store.root.join(&self.start.plan))
     }
 
     /// Whether it has ended with something left to do.

@@ -19,7 +19,7 @@ pub use http::{Hosting, serve_http};
 
 use crate::error::{Error, Result};
 use crate::store::home::Home;
-use crate::store::{Location, Store, live};
+use crate::store::{Location, Store};
 use tools::Call;
 
 /// Room for the largest entry, however it is escaped in JSON.
@@ -77,8 +77,10 @@ impl Scope {
             (Scope::Hosted(home), name) => (home.open_project(name.unwrap_or_default())?, None),
         };
         // Agents start their servers with a cleaned environment, in which the run's CTX_PLAN is missing.
-        if let Some(run) = live::open_run(&store).filter(|run| run.concerns(&store) && live::is_running(&store)) {
-            store.plan = run.plan;
+        if let Some(run) =
+            store.site().open_record()?.filter(|run| store.is_project_of(run) && store.site().is_live())
+        {
+            store.plan = store.absolute(&run.plan);
         }
         Ok((store, global))
     }

@@ -20,7 +20,7 @@ use crate::recall::packet::{Material, Subject};
 use crate::run::env;
 use crate::settings::Settings;
 use crate::store::update::{Change, Origin, Secrets, Update};
-use crate::store::{Applied, Store, file, live};
+use crate::store::{Applied, Store, file};
 use crate::template;
 use crate::text::{excerpt, some_paths, strip_prefix_ignoring_case};
 
@@ -73,9 +73,7 @@ impl Planner<'_> {
         // A log of this very command may be growing.
         let is_log = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "log");
         // A run's agent, or the middle of a merge, changes files or keeps git from listing them.
-        let before = git
-            .as_ref()
-            .filter(|_| live::open_run(&settings.store).is_none() || !live::is_running(&settings.store));
+        let before = if settings.store.site().is_live() { None } else { git.as_ref() };
         let before = before.and_then(|git| Some((git, Before::take(git, &is_log).ok()?)));
         let outcome = session.run(&mut |_| Flow::Continue)?;
         let name = format!("refs/ctx/planner/{}", Time::now().stamp());

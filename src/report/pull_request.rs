@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::branch::Unlanded;
 use crate::clock;
 use crate::document::task::State;
 use crate::document::{escape, secret};
@@ -11,7 +10,9 @@ use crate::journal::spend::Spend;
 use crate::journal::summary::{Recorded, Summary};
 use crate::journal::task::TaskSummary;
 use crate::journal::{Proof, RunDir, words_of};
-use crate::store::{Store, branches};
+use crate::project::Runs;
+use crate::project::unlanded::Unlanded;
+use crate::store::Store;
 use crate::template;
 use crate::text::{clip, code_span, count, excerpt, fenced, printable, without_tags};
 
@@ -21,13 +22,18 @@ const LONGEST_DIFF: usize = 3000;
 
 /// A run in the owner's checkout stands alone.
 pub fn describe(run: &RunDir, store: &Store) -> Result<String> {
-    let branch = branches::all(store)?.into_iter().find(|branch| branch.runs.contains(&run.id));
-    let ids = branch.as_ref().map_or(vec![run.id.clone()], |branch| branch.runs.clone());
-    let runs = ids.iter().map(|id| RunDir::named(store, id)).filter(RunDir::has_journal);
-    let runs: Vec<Summary> = runs.map(|run| run.summary(store)).collect::<Result<_>>()?;
+    let all = Runs::of(store)?;
+    let on_branch =
+        all.iter().find(|other| other.branch.as_ref().is_some_and(|branch| branch.runs.contains(&run.id)));
+    let dirs = match on_branch.and_then(|other| Some((other, other.branch.as_ref()?))) {
+        Some((other, branch)) => branch.runs.iter().map(|id| RunDir::named(&other.site, id)).collect(),
+        None => vec![run.clone()],
+    };
+    let runs: Vec<Summary> =
+        dirs.iter().filter(|run| run.has_journal()).map(|run| all.summary(run)).collect::<Result<_>>()?;
     let Some(last) = runs.last() else { return Ok(String::new()) };
     let own = last.store_of_plan(store);
-    let plan = match branch.map(|branch| Unlanded::open(&own, branch)).transpose()?.flatten() {
+    let plan = match on_branch.map(|run| Unlanded::open(&own, run)).transpose()?.flatten() {
         Some(unlanded) => unlanded.store.read_plan()?,
         None => last.plan_now(store),
     };

@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::added::Added;
 use super::agents::AgentRecord;
-use crate::branch::Unlanded;
 use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::error::Result;
@@ -19,6 +18,7 @@ use crate::journal::task::TaskSummary;
 use crate::journal::words_of;
 use crate::journal::{Failure, Flake, run_refs};
 use crate::journal::{Proof, RunOutcome, SETTLED_ELSEWHERE, Shelf};
+use crate::project::unlanded::Unlanded;
 use crate::store::{Store, review_commands};
 use crate::template;
 use crate::text::count;

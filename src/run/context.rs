@@ -6,6 +6,7 @@ use super::policy::TaskRun;
 use crate::journal::{RunDir, run_refs};
 use crate::process::Job;
 use crate::settings::Settings;
+use crate::store::job_mark;
 
 pub struct Context<'a> {
     pub settings: &'a Settings,
@@ -18,7 +19,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// A check or an agent, for a task or for the run as a whole.
     pub fn job(&self, line: &str, task: Option<&TaskRun>) -> Job {
-        let mut job = env::in_project(&self.settings.store, &self.run.id, line);
+        let mut job = env::in_project(&self.settings.store, &job_mark(&self.run.id), line);
         let about =
             task.map_or(env::of_task("", "", 1), |task| env::of_task(&task.id, &task.title, task.attempts + 1));
         job.environment

@@ -1,6 +1,5 @@
 //! The dispatcher asks the policy for the next steps, and has the site carry them out, until the run ends.
 
-use super::control::{Request, not_followed};
 use super::handoff::warn_if_failed;
 use super::policy::{self, Step, TaskRun, View};
 use super::recorder::Recorder;
@@ -12,6 +11,7 @@ use crate::document::queue::{Queue, Standing};
 use crate::document::task::State;
 use crate::error::{Kind, Result};
 use crate::journal::{Event, Finish, RunOutcome, markdown};
+use crate::store::site::{Request, Stage, not_followed};
 
 pub struct Dispatcher<'a> {
     recorder: Recorder<'a>,
@@ -107,6 +107,8 @@ impl<'a> Dispatcher<'a> {
 
         recorder.emit(None, Event::Finished(Box::new(finish.clone())));
         if !finish.resumable && recorder.require_recorded().is_ok() {
+            // If this fails, the next run resumes one that has nothing left to do.
+            _ = settings.site().change(|record| record.stage = Stage::Ended);
             self.site.close(recorder);
         }
         // Last, so that a `ctx report` in it finds the run ended.

@@ -5,13 +5,13 @@
 mod checkout;
 mod close;
 mod context;
-pub mod control;
 mod dispatcher;
 pub mod env;
 mod events;
 mod handoff;
 mod in_place;
 mod integrate;
+pub mod lock;
 mod on_branch;
 mod on_stop;
 mod policy;
@@ -31,26 +31,30 @@ pub use reporter::Reporter;
 pub use verify::run_check;
 
 use crate::clock::Time;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Exit, Result};
 use crate::git::Git;
 use crate::journal::RunOutcome;
 use crate::process::awake::Awake;
 use crate::process::interrupt;
+use crate::project::Runs;
+use crate::project::branch::Branch;
 use crate::settings::Settings;
-use crate::store::branches::{self, Branch};
-use crate::store::{Store, live};
-use control::Control;
+use crate::store::site::{SiteDir, not_followed};
 use dispatcher::Dispatcher;
-use on_branch::Merged;
+use on_branch::{Basis, Merged};
 use reporter::StartFirst;
 
 /// Runs once, or on a timer until that expires.
 pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> {
     let git = Git::open(&settings.store.root)?;
-    let _lock = lock(&settings.store)?;
-    let _awake = Awake::hold();
-    let control = Control::of(&settings.store);
+    // Records of an earlier release are migrated under the same lock.
+    Runs::of(&settings.store)?;
+    let site = settings.site();
+    let _lock = lock::require(&site, settings.branch.as_deref(), reporter)?;
+    let control = site.control();
     control.reset();
+    let _live = site.go_live()?;
+    let _awake = Awake::hold();
     interrupt::listen()?;
     integrate::learn(&mut settings, &git)?;
     loop {
@@ -67,7 +71,7 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
         let Some(every) = settings.every.filter(|_| may_repeat) else { return Ok(finish.outcome.exit()) };
         if let Some(exit) = timer::await_next_round(&mut settings, &finish, began.plus(every), &control, reporter) {
             control.take_steering(|text| {
-                reporter.notice(&control::not_followed(&text));
+                reporter.notice(&not_followed(&text));
                 Ok(())
             })?;
             return Ok(exit);
@@ -77,33 +81,36 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
 }
 
 /// Merges a run's branch into the owner's.
-pub fn land(settings: &Settings, branch: Branch, is_squashed: bool, reporter: &mut dyn Reporter) -> Result<Merged> {
+pub fn land(settings: &Settings, name: &str, is_squashed: bool, reporter: &mut dyn Reporter) -> Result<Merged> {
     let git = Git::open(&settings.store.root)?;
-    let _lock = lock(&settings.store)?;
-    Control::of(&settings.store).reset();
+    let site = SiteDir::of_branch(&settings.store.common_dir(), name);
+    let _branch = lock::require(&site, Some(name), reporter)?;
+    let _checkout = lock::require(&settings.store.site(), None, reporter)?;
+    settings.site().control().reset();
     interrupt::listen()?;
-    on_branch::recover(settings, &git, reporter)?;
-    let branch = branches::named(&settings.store, &branch.name)?.unwrap_or(branch);
+    on_branch::recover_all(settings, &git, &site, reporter)?;
+    in_place::settle(settings, &git, reporter)?;
+    let branch = Branch::read(&site)?.unwrap_or_else(|| Branch::new(name));
     on_branch::land(settings, &git, branch, is_squashed, reporter)
-}
-
-/// The right to run in this work tree.
-pub fn lock(store: &Store) -> Result<std::fs::File> {
-    live::lock(store)?.ok_or_else(|| {
-        Error::environment("another `ctx run` is going on in this work tree")
-            .hint("see it with `ctx status`, or end it with `ctx stop`")
-    })
 }
 
 fn start<'a>(settings: &'a Settings, git: &Git, reporter: &'a mut dyn Reporter) -> Result<Dispatcher<'a>> {
     // First of all, so that no refusal below leaves an old agent editing.
-    on_branch::recover(settings, git, reporter)?;
-    let inheritance = in_place::recover(settings, git, reporter)?;
-    match &settings.branch {
-        Some(name) => {
-            on_branch::start(settings, name, git, reporter).map(|(recorder, site)| Dispatcher::new(recorder, site))
+    on_branch::recover_all(settings, git, &settings.site(), reporter)?;
+    let Some(name) = &settings.branch else {
+        let inheritance = in_place::recover(settings, git, reporter)?;
+        let (recorder, site) = in_place::start(settings, git, inheritance, reporter)?;
+        return Ok(Dispatcher::new(recorder, site));
+    };
+    let checkout = settings.store.site();
+    let lock = if settings.is_first_round { lock::unless_live(&checkout, reporter)? } else { None };
+    let basis = match lock {
+        Some(lock) => {
+            in_place::settle(settings, git, reporter)?;
+            Basis::Checkout(lock)
         }
-        None => in_place::start(settings, git, inheritance, reporter)
-            .map(|(recorder, site)| Dispatcher::new(recorder, site)),
-    }
+        None => in_place::last_checkpoint(&checkout)?.map_or(Basis::Commits, Basis::Checkpoint),
+    };
+    let (recorder, site) = on_branch::start(settings, name, git, basis, reporter)?;
+    Ok(Dispatcher::new(recorder, site))
 }

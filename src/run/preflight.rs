@@ -7,8 +7,6 @@ use super::checkout::{ProtectedPaths, Scanner};
 use super::policy::{Assignment, TaskRun};
 use super::verify::TestSide;
 use super::worker::prompt;
-use crate::branch::Unlanded;
-use crate::branch::memory::Shared;
 use crate::document::lines::refuse_conflicts;
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::State as TaskState;
@@ -16,9 +14,12 @@ use crate::document::waves;
 use crate::error::{Error, Result};
 use crate::git::{Git, ignore};
 use crate::journal::{Agents, Event, FORMAT, Start, TaskId, Unfinished};
+use crate::project::branch;
+use crate::project::memory::Shared;
+use crate::project::unlanded::Unlanded;
 use crate::recall::brief::Brief;
 use crate::settings::{Settings, check_problems, command_problems};
-use crate::store::{Store, branches, file};
+use crate::store::{Store, file};
 use crate::text::count;
 use crate::text::some_paths;
 
@@ -89,9 +90,7 @@ pub(super) fn require_branch(settings: &Settings, name: &str, git: &Git) -> Resu
     if name.starts_with('-') || name == "HEAD" || git.call(&["check-ref-format", &full_name]).answer()?.is_none() {
         return Err(Error::usage(format!("--branch: git allows no branch to be called `{name}`")));
     }
-    if let Some(place) =
-        git.checkout_of(&full_name)?.filter(|place| *place != branches::memory_worktree(&settings.store))
-    {
+    if let Some(place) = git.checkout_of(&full_name)?.filter(|place| *place != branch::holder(&settings.site())) {
         return Err(Error::environment(format!(
             "{name} is checked out in {}, so the run cannot have it",
             place.display()

@@ -7,7 +7,6 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use super::context::Context;
-use super::control::{Control, Request};
 use super::events::{Events, Message, Source};
 use super::policy::{Assignment, Others, RunState, Stage};
 use super::reporter::Reporter;
@@ -17,9 +16,13 @@ use crate::document::waves;
 use crate::document::work::Work;
 use crate::error::{Error, Result};
 use crate::journal::summary::Summary;
-use crate::journal::{Event, Record, RunDir, RunOutcome, TaskId, Writer};
-use crate::process::interrupt;
+use crate::journal::{Event, Record, RunDir, RunOutcome, Start, TaskId, Writer};
+use crate::process::{interrupt, tree};
+use crate::project::Run;
 use crate::settings::Settings;
+use crate::store::site::{Control, Request};
+use crate::store::{file, site};
+use crate::text::count;
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -77,7 +80,8 @@ impl<'a> Recorder<'a> {
                 summary.apply(record);
             })?;
         }
-        let (control, writer) = (Control::of(&settings.store), Writer::new(&run));
+        let control = settings.site().control();
+        let writer = Writer::new(&run);
         // Bounded, so that a flood of the agent's text waits in its pipe and not in our memory.
         let (sender, messages) = sync_channel(16);
         Ok(Recorder {
@@ -95,6 +99,36 @@ impl<'a> Recorder<'a> {
             writer,
             failure: None,
             last_tick: Instant::now(),
+        })
+    }
+
+    /// For a run that is not going on. What it left running is ended first.
+    pub fn recover(settings: &'a Settings, run: &Run, reporter: &'a mut dyn Reporter) -> Result<Self> {
+        let mut recorder = Recorder::open(settings, run.dir(), reporter)?;
+        if run.record.stage == site::Stage::Open && recorder.state.start().run.is_empty() {
+            return Err(file::damaged(&run.dir().journal_path(), "it lacks the start of its run"));
+        }
+        if recorder.summary.finish.is_none() && !run.is_copy {
+            let orphans = tree::end_orphans(&run.record.job_mark, recorder.state.last_jobs());
+            if orphans > 0 {
+                recorder.notice(&format!(
+                    "ended {} that run {} left behind",
+                    count(orphans, "process"),
+                    run.record.id
+                ));
+            }
+        }
+        Ok(recorder)
+    }
+
+    /// From here on the run can be recovered, and the owner's commands reach it.
+    pub fn start(&mut self, start: Start) -> Result<()> {
+        let branch = start.branch.clone();
+        self.emit(None, Event::Started(Box::new(start)));
+        self.require_recorded()?;
+        self.settings.site().change(|record| {
+            record.stage = site::Stage::Open;
+            record.branch = branch;
         })
     }
 
@@ -248,7 +282,7 @@ impl<'a> Recorder<'a> {
 
     /// Moves the owner's messages into the journal. None leaves the folder before it is there.
     pub fn take_steering(&mut self) -> Result<()> {
-        Control::of(&self.settings.store).take_steering(|text| {
+        self.control.clone().take_steering(|text| {
             self.emit(None, Event::Steered { text });
             self.require_recorded()
         })

@@ -21,6 +21,6 @@ pub trait Site {
     /// Ends what is running, saves what is unfinished and hands off. Adds to `finish` what is left.
     fn finish(&mut self, recorder: &mut Recorder, finish: &mut Finish);
 
-    /// The run has ended for good, so the next one is not to resume it.
-    fn close(&mut self, recorder: &Recorder);
+    /// The run has ended for good, so what was kept for resuming it can go.
+    fn close(&mut self, _recorder: &Recorder) {}
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::control::{Control, Request};
 use super::reporter::Reporter;
 use crate::clock::{self, Time};
 use crate::error::Exit;
 use crate::journal::{Finish, RunOutcome};
 use crate::process::interrupt;
 use crate::settings::Settings;
+use crate::store::site::{Control, Request};
 
 /// The budgets and the deadline hold for all rounds together. Returns the exit if there is no further round.
 pub fn await_next_round(
@@ -24,6 +24,7 @@ pub fn await_next_round(
     // Later changes may be the owner's work in progress, which nobody agreed to commit.
     config.commit_dirty = false;
     settings.follows_pause = false;
+    settings.is_first_round = false;
     if config.max_cost.is_some_and(|left| left <= 0.0) || config.max_tokens == Some(0) {
         reporter.notice("the budget is spent, so the timer ends");
         return Some(Exit::Limit);
@@ -39,9 +40,9 @@ pub fn await_next_round(
         }
         let is_paused = control.holds();
         if is_paused && !settings.follows_pause {
-            // What the owner changes during a pause is committed, as it is within a round.
+            // In place, what the owner changes during a pause is committed, as it is within a round.
             settings.follows_pause = true;
-            config.commit_dirty = true;
+            config.commit_dirty = config.branch.is_none();
             reporter.notice("paused: edit and commit anything; `ctx resume` goes on");
         }
         if Time::now() >= next && !is_paused {

@@ -24,6 +24,7 @@ use crate::journal::{Limits, SavedSettings};
 use crate::process::sandbox::Sandbox;
 use crate::process::shell;
 use crate::store::config::Config;
+use crate::store::site::SiteDir;
 use crate::store::{Store, file};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -53,6 +54,8 @@ pub struct Settings {
     /// These two also follow the repository, which is looked at as the run starts.
     pub subject: subject::Style,
     pub is_signed: bool,
+    /// Later rounds of a timer start with nobody there, so they neither commit in the checkout nor refuse over it.
+    pub is_first_round: bool,
     /// This is a timer's round, and the owner has had the tree in a pause since the last one.
     pub follows_pause: bool,
     /// In a worktree of the run's own: the top of the owner's checkout, and of that worktree.
@@ -82,6 +85,10 @@ impl Settings {
             store.config.branch.get_or_insert(DEFAULT_BRANCH.into());
         }
         let config = &store.config;
+        if config.in_place && config.branch.is_some() {
+            return Err(Error::usage("the sandbox needs a branch, so it cannot go with --in-place")
+                .hint("add --no-sandbox"));
+        }
         if config.lease.is_some_and(|lease| lease < Duration::from_secs(1)) {
             return Err(Error::usage("--lease must be at least 1s"));
         }
@@ -121,6 +128,14 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Where the run works.
+    pub fn site(&self) -> SiteDir {
+        match &self.branch {
+            Some(name) => SiteDir::of_branch(&self.store.common_dir(), name),
+            None => self.store.site(),
+        }
+    }
+
     pub fn outage_wait(&self) -> Duration {
         self.outage_wait.unwrap_or(DEFAULT_OUTAGE_WAIT)
     }
@@ -141,6 +156,7 @@ impl Settings {
             flags: SavedSettings::default(),
             subject: Default::default(),
             is_signed: false,
+            is_first_round: true,
             follows_pause: false,
             work_trees: None,
             confinement: None,

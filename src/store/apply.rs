@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::live::{self, Message};
+use super::site::Message;
 use super::update::{Change, Origin, Secrets, Update};
 use super::{Store, Transaction, apply_to_plan};
 use crate::clock::Time;
@@ -80,7 +80,7 @@ impl Transaction<'_> {
     pub fn apply(&mut self, update: &Update, origin: Origin) -> Result<Applied> {
         let store = self.store;
         let stamp = Time::now().stamp();
-        let is_confined = matches!(origin, Origin::Owner | Origin::Mcp) && live::is_out_of_reach(store);
+        let is_confined = matches!(origin, Origin::Owner | Origin::Mcp) && store.site().is_out_of_reach();
         let origin = if is_confined { Origin::Agent } else { origin };
         let applied = match update {
             Update::AddTask(_) | Update::Task { .. } | Update::Import { .. } | Update::Sync { .. } => {
@@ -93,13 +93,16 @@ impl Transaction<'_> {
             Update::AddEntry(kind, entry) => self.add_entry(*kind, entry, origin, &stamp)?,
             Update::AddConvention { text, section } => self.add_convention(text, section.as_deref())?,
         };
-        if origin == Origin::Owner && live::open_run(store).is_some_and(|run| run.concerns(store)) {
+        if origin == Origin::Owner && store.site().open_record()?.is_some_and(|run| store.is_project_of(&run)) {
             let update = match update.clone() {
                 Update::Task { change, .. } => Update::Task { query: applied.id.clone(), change },
                 other => other,
             };
             self.then(move || {
-                live::send(store, &Message::Owner { plan: store.portable(&store.plan), update: Box::new(update) })
+                store
+                    .site()
+                    .inbox()
+                    .send(&Message::Owner { plan: store.portable(&store.plan), update: Box::new(update) })
             });
         }
         Ok(applied)
@@ -115,12 +118,12 @@ impl Transaction<'_> {
         };
         let (new, mut applied) = apply_to_plan(store, &plan, update, origin, stamp)?;
         let is_completion = matches!(update, Update::Task { change: Change::Complete, .. });
-        if is_completion && applied.changed && origin != Origin::Owner && live::is_supervised(store) {
+        if is_completion && applied.changed && origin != Origin::Owner && store.is_supervised()? {
             applied.action = Action::Claimed;
             // The agent's own sandbox may hide the git directory, so its claim is the ticked box.
             if origin != Origin::Agent {
                 let id = applied.id.clone();
-                self.then(move || live::send(store, &Message::Claim { id }));
+                self.then(move || store.site().inbox().send(&Message::Claim { id }));
                 return Ok(applied);
             }
         }

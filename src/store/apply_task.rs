@@ -1,7 +1,7 @@
 //! What each update means for a task file, and when it is a repeat.
 
 use super::update::{Change, Origin, Update};
-use super::{Action, Applied, Store, live};
+use super::{Action, Applied, Store};
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::query::{self, Found, Rules};
@@ -204,7 +204,7 @@ fn edit(
             ));
         }
         // During a run a tick may be only a claim, or a commit under way, and the owner's block comes first.
-        Change::Block(_) if task.state == State::Done && origin == Origin::Owner && live::is_open(store) => {
+        Change::Block(_) if task.state == State::Done && origin == Origin::Owner && store.has_open_run()? => {
             Some(State::Blocked)
         }
         Change::Start | Change::Block(_) if task.state.is_finished() => {

@@ -90,6 +90,8 @@ pub struct Config {
     pub aim: Option<String>,
     pub unit: Option<Unit>,
     pub branch: Option<String>,
+    #[serde(alias = "in-place")]
+    pub in_place: bool,
     pub jobs: Option<u32>,
     pub setup: Option<String>,
     /// Only a flag, so that no file can make a run push.
@@ -209,6 +211,15 @@ impl Config {
             sandbox_offline: self.sandbox_offline,
             sandbox_cmd: self.sandbox_cmd.clone(),
         }
+    }
+
+    pub fn drop_sandbox(&mut self) {
+        self.sandbox = false;
+        self.sandbox_offline = false;
+        self.sandbox_cmd = None;
+        self.sandbox_read.clear();
+        self.sandbox_write.clear();
+        self.sandbox_env.clear();
     }
 
     pub(super) fn of_go_tool(root: &Path) -> Result<GoSettings> {

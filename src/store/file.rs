@@ -5,6 +5,8 @@ use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use crate::error::{During, Error, Result};
@@ -104,13 +106,78 @@ impl Staged {
 
     pub fn put_in_place(self) -> Result<()> {
         self.temporary.persist(&self.target).during("replace", &self.target)?;
-        // Some file systems cannot sync a folder; the content is safe either way.
-        _ = self.target.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
+        sync_folder_of(&self.target);
         Ok(())
     }
 }
 
-/// Replaces one of ctx's own state files. Whole after a kill, but not synced: all of them can be rebuilt.
+/// One of the records that recovery needs. `None` if there is no such file, and an error if it is damaged.
+pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        other => other.during("read", path)?,
+    };
+    serde_json::from_slice(&bytes).map(Some).map_err(|cause| damaged(path, cause))
+}
+
+pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::environment(format!("{} is damaged, and is left as it is: {cause}", path.display()))
+        .hint("restore it from a backup, or see \"A damaged record\" in the manual's page on loops")
+}
+
+/// It outlasts a power cut.
+pub fn write_record(path: &Path, record: &impl Serialize) -> Result<()> {
+    Staged::new(path, &serde_json::to_vec(record).during("write", path)?)?.put_in_place()
+}
+
+/// Adds a line that outlasts a power cut. The line end before it parts it from one that was cut short.
+pub fn append_record(path: &Path, record: &impl Serialize) -> Result<()> {
+    append(path, &format!("\n{}\n", serde_json::to_string(record).during("write", path)?))?;
+    sync(path)
+}
+
+/// What `append_record` wrote.
+pub struct Records<T> {
+    pub whole: Vec<T>,
+    /// Some line was cut short.
+    pub is_torn: bool,
+}
+
+pub fn read_records<T: DeserializeOwned>(path: &Path) -> Result<Records<T>> {
+    let bytes = read_bytes(path)?.unwrap_or_default();
+    let mut records = Records { whole: Vec::new(), is_torn: false };
+    for line in bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+        match serde_json::from_slice(line) {
+            Ok(record) => records.whole.push(record),
+            Err(_) => records.is_torn = true,
+        }
+    }
+    Ok(records)
+}
+
+/// Puts a file and its name on the disk.
+pub fn sync(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).during("write", path)?;
+    sync_folder_of(path);
+    Ok(())
+}
+
+/// Some file systems cannot sync a folder; the content is safe either way.
+fn sync_folder_of(path: &Path) {
+    _ = path.parent().map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
+}
+
+/// A file or a whole folder. It is no error if there is none.
+pub fn remove(path: &Path) -> Result<()> {
+    let removed =
+        if path.is_dir() && !path.is_symlink() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    match removed {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        other => other.during("remove", path),
+    }
+}
+
+/// Replaces a file of ctx's own that can be rebuilt. It is whole after a kill, and is not synced.
 pub fn write_state(path: &Path, content: &[u8]) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     create_dir(folder)?;
@@ -163,6 +230,28 @@ pub fn remove_with_empty_folders(base: &Path, path: &Path) -> Result<()> {
 /// committed.
 pub fn lock_folder(folder: &Path) -> Result<File> {
     File::open(folder).and_then(|file| file.lock().map(|()| file)).during("lock", folder)
+}
+
+/// An exclusive lock on a file of ctx's own, which is made if need be. It waits for whoever has it.
+pub fn lock(path: &Path) -> Result<File> {
+    let file = open_lock(path)?;
+    file.lock().during("lock", path)?;
+    Ok(file)
+}
+
+pub fn open_lock(path: &Path) -> Result<File> {
+    path.parent().map_or(Ok(()), create_dir)?;
+    File::options().create(true).append(true).open(path).during("open", path)
+}
+
+/// All that is directly in `folder`. A missing folder has nothing.
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        listing => {
+            listing.and_then(|listing| listing.map(|entry| Ok(entry?.path())).collect()).during("read", folder)
+        }
+    }
 }
 
 /// The files directly in `folder`, by name. A missing folder has none.

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::config::Config;
-use super::{Location, Store, TASKS, file};
+use super::{Location, Store, file};
 use crate::error::{During, Error, Result};
 use crate::text::{slug, some_of};
 
@@ -22,12 +21,7 @@ pub type Projects = BTreeMap<String, PathBuf>;
 impl Home {
     /// Shaped like any context folder. It may not exist yet.
     pub fn store(&self) -> Store {
-        Store {
-            dir: self.dir.clone(),
-            root: self.dir.clone(),
-            plan: self.dir.join(TASKS),
-            config: Config::default(),
-        }
+        Store::new(&self.dir, self.dir.clone())
     }
 
     pub fn existing_store(&self) -> Option<Store> {

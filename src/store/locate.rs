@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::config::{Config, GO_FILES};
-use super::{CONSTITUTION, Store, TASKS};
+use super::{CONSTITUTION, Store};
 use crate::error::{Error, Result};
 
 const DIR_NAME: &str = ".context";
@@ -62,7 +62,7 @@ impl Location {
     }
 
     fn store(&self, root: &Path, dir: PathBuf, inherited: super::config::GoSettings) -> Result<Store> {
-        let mut store = Store { plan: dir.join(TASKS), dir, root: root.to_owned(), config: Config::default() };
+        let mut store = Store::new(root, dir);
         store.config = Config::load(&store, inherited)?;
         let configured = store.config.plan.as_ref().map(|plan| root.join(plan));
         if let Some(plan) = self.plan.clone().or(configured) {
@@ -85,12 +85,12 @@ impl Location {
 impl Store {
     /// The context folders above a package's, within its repository. The outermost is first.
     pub fn enclosing(&self) -> Vec<Store> {
-        let Some(top) = work_tree_top(&self.root) else { return Vec::new() };
-        let above = self.root.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+        let top = self.top();
+        let above = self.root.ancestors().skip(1).take_while(|folder| folder.starts_with(&top));
         let store = |root: &Path| {
             let dir = root.join(DIR_NAME);
             let is_other = dir.is_dir() && dir != self.dir;
-            is_other.then(|| Store { plan: dir.join(TASKS), dir, root: root.to_owned(), config: Config::default() })
+            is_other.then(|| Store::new(root, dir))
         };
         let mut stores: Vec<Store> = above.filter_map(store).collect();
         stores.reverse();
@@ -113,6 +113,12 @@ impl Store {
 
 pub fn private_dir(folder: &Path) -> Option<PathBuf> {
     git_dir_above(folder).map(|dir| dir.join("ctx"))
+}
+
+pub fn common_dir(folder: &Path) -> Option<PathBuf> {
+    let own = git_dir_above(folder)?;
+    let Ok(link) = std::fs::read_to_string(own.join("commondir")) else { return Some(own.join("ctx")) };
+    Some(own.join(link.trim_end()).canonicalize().ok()?.join("ctx"))
 }
 
 pub fn work_tree_top(folder: &Path) -> Option<&Path> {

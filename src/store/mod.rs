@@ -4,16 +4,16 @@ mod apply;
 mod apply_document;
 mod apply_entry;
 mod apply_task;
-pub mod branches;
 pub mod config;
 pub mod file;
 pub mod home;
 pub mod left_alone;
-pub mod live;
 mod locate;
 mod read;
 mod replay;
+mod run_in_charge;
 pub mod scaffold;
+pub mod site;
 mod tidy;
 mod transaction;
 pub mod update;
@@ -23,9 +23,11 @@ use std::path::{Path, PathBuf};
 pub use apply::{Action, Applied};
 pub use apply_task::apply_to_plan;
 pub use locate::Location;
-use locate::{private_dir, work_tree_top};
+use locate::{common_dir, private_dir, work_tree_top};
 pub use read::EntryFile;
 pub use replay::replay;
+pub use run_in_charge::job_mark;
+use site::SiteDir;
 pub use tidy::Archived;
 pub use transaction::Transaction;
 
@@ -67,9 +69,23 @@ pub struct Store {
     pub root: PathBuf,
     pub plan: PathBuf,
     pub config: Config,
+    /// The task file of the latest run, if that is another one.
+    pub last_plan: Option<PathBuf>,
+    /// Set for the memory of a run on a branch, which is in no work tree.
+    branch_site: Option<SiteDir>,
 }
 
 impl Store {
+    /// With `TASKS.md` for its plan, and no settings.
+    pub fn new(root: &Path, dir: PathBuf) -> Store {
+        let plan = dir.join(TASKS);
+        Store { dir, root: root.to_owned(), plan, config: Config::default(), last_plan: None, branch_site: None }
+    }
+
+    pub fn with_plan(&self, plan: PathBuf) -> Store {
+        Store { plan, ..self.clone() }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.join(name)
     }
@@ -86,7 +102,33 @@ impl Store {
     pub fn moved(&self, from: &Path, to: &Path) -> Store {
         let [dir, root, plan] = [&self.dir, &self.root, &self.plan]
             .map(|path| path.strip_prefix(from).map_or(path.clone(), |rest| to.join(rest).components().collect()));
-        Store { dir, root, plan, config: self.config.clone() }
+        Store { plan, config: self.config.clone(), ..Store::new(&root, dir) }
+    }
+
+    /// The same project, as the run on that site's branch has its memory.
+    pub fn on_branch(&self, site: &SiteDir) -> Store {
+        Store { branch_site: Some(site.clone()), ..self.moved(&self.top(), &site.memory()) }
+    }
+
+    /// That of its work tree, or else its own folder.
+    pub fn top(&self) -> PathBuf {
+        match &self.branch_site {
+            Some(site) => site.memory(),
+            None => work_tree_top(&self.root).unwrap_or(&self.root).to_owned(),
+        }
+    }
+
+    /// Where a run that works on these very files has its records.
+    pub fn site(&self) -> SiteDir {
+        match &self.branch_site {
+            Some(site) => site.clone(),
+            None => SiteDir::of_work_tree(&self.private_dir().unwrap_or_else(|| self.path(file::STATE))),
+        }
+    }
+
+    /// ctx's folder in the git directory that all work trees of the repository share.
+    pub fn common_dir(&self) -> PathBuf {
+        common_dir(&self.root).unwrap_or_else(|| self.path(file::STATE))
     }
 
     /// A path as messages and listings show it.
@@ -106,17 +148,17 @@ impl Store {
 
     /// ctx's folder inside the git directory of this work tree: never committed, and safe from `git clean`.
     pub fn private_dir(&self) -> Option<PathBuf> {
-        private_dir(&self.root)
+        self.branch_site.as_ref().map(|site| site.path.clone()).or_else(|| private_dir(&self.root))
     }
 
     /// `path` as state files hold it: relative to the top of the work tree, which may be renamed or moved.
     pub fn portable(&self, path: &Path) -> PathBuf {
-        work_tree_top(&self.root).and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path).to_owned()
+        path.strip_prefix(self.top()).unwrap_or(path).to_owned()
     }
 
     /// The reverse of `portable`.
     pub fn absolute(&self, path: &Path) -> PathBuf {
-        work_tree_top(&self.root).unwrap_or(&self.root).join(path)
+        self.top().join(path)
     }
 
     /// A free name for a copy of `path` that ctx is about to replace.

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::file::{self, file_name, files_in, markdown_below};
-use super::live;
 use super::{ARCHIVE, CONVENTIONS, Store};
 use crate::document::dialect::Dialect;
 use crate::document::entry::{self, Entry, EntryKind};
@@ -58,21 +57,9 @@ impl Store {
         self.parse_plan(text)
     }
 
-    /// For an overview: a live run's task file, or the last run's where there are no other tasks.
-    pub fn with_plan_of_interest(self) -> Store {
-        let is_of_interest = |_: &PathBuf| {
-            live::current_run(&self).is_some_and(|run| run.concerns(&self))
-                || self.read_plan().is_ok_and(|plan| plan.tasks.is_empty())
-        };
-        match live::other_plan(&self).filter(is_of_interest) {
-            Some(plan) => Store { plan, ..self },
-            None => self,
-        }
-    }
-
     /// For when tasks are looked for and not found.
     pub fn other_plan_hint(&self) -> Option<String> {
-        let name = self.name(&live::other_plan(self)?);
+        let name = self.name(self.last_plan.as_ref()?);
         Some(format!("the last run worked on {name}; add --plan {}", shell_word(&name)))
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::file::{self, MAX_FILE_BYTES, Staged, TEMPORARY_PREFIX};
-use super::{Store, left_alone, live};
+use super::{Store, left_alone};
 use crate::clock::Time;
 use crate::error::{During, Error, Result};
 
@@ -140,9 +140,10 @@ impl<'a> Transaction<'a> {
                 return Ok(false);
             }
         }
+        let run = self.store.site().open_record()?;
         staged.into_iter().try_for_each(Staged::put_in_place)?;
         // A run in another project of this work tree must neither commit these nor roll them back.
-        if !changed.is_empty() && live::open_run(self.store).is_some_and(|run| !run.concerns(self.store)) {
+        if !changed.is_empty() && run.is_some_and(|run| !self.store.is_project_of(&run)) {
             let paths: Vec<PathBuf> = changed.iter().map(|(draft, _)| self.store.portable(&draft.path)).collect();
             left_alone::change(self.store, &paths, &[])?;
         }

@@ -182,7 +182,7 @@ fn every_line_of_the_report_works_in_the_owners_checkout() {
     project.ctx("add task new").ok().never_says("night");
     project.sh("touch mine && git add mine && git commit -qm mine mine").ok();
     assert_eq!(project.ctx("status --json").json()["tasks"]["total"], 4);
-    project.run("--branch night --jobs 3 --gate true").ok().says("has taken in");
+    project.run("--branch night --jobs 3 --gate true --no-require-proof").ok().says("has taken in");
     assert!(project.passes_on("night", "test -e mine -a -e new.txt -a -e ask2.txt"));
     let description = project.ctx("report --markdown").ok().says("4 of 4 tasks done").says("2 runs");
     description.says("Approved by the owner").says("**ask1**").never_says("Not done");

@@ -15,7 +15,7 @@ fn a_detached_run_outlives_its_starter_and_is_followed_to_its_end() {
         project.sh(&format!("exec > ../out; {script}")).ok();
         assert!(project.read("../out").contains("iteration"));
         project.ctx("agent --hook").ok().says("A `ctx run` is working through the tasks, now \"a\"");
-        project.run("--detach").exits(1).says("another `ctx run`");
+        project.run(&format!("--detach {flags}")).exits(1).says("another `ctx run`");
 
         let follower = project.spawn("status --follow");
         follower.await_text("iteration");

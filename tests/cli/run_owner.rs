@@ -140,7 +140,7 @@ fn a_resumed_run_keeps_the_guards_that_are_not_given_again() {
         .says("had --max-cost 5, and this one has not");
     assert_eq!(project.states(), ["a=blocked"]);
     project.ctx("task answer a again").ok();
-    let second = project.run("--dry-run").ok().says("the last run on this work had --gate");
+    let second = project.run("--dry-run").ok().says("keeps --gate `test ! -f bad`");
     second.says("answer: again").never_says("Reply with");
 }
 

@@ -148,7 +148,7 @@ fn land_merges_the_memory_by_entry_and_names_what_awaits_review() {
         assert_eq!(project.git("log -1 --format=%p").split(' ').count(), if squash.is_empty() { 2 } else { 1 });
         project.ctx("land").ok().says("already have");
         project.ctx("task approve b").ok().never_says("night");
-        project.run("--branch night --gate true").ok();
+        project.run("--branch night --gate true --no-require-proof").ok();
         project.ctx("report --markdown").says("1 of 1 tasks done");
         project.ctx("land").ok();
         assert_eq!(project.git("rev-parse HEAD"), project.git("rev-parse night"));
@@ -165,7 +165,7 @@ fn land_changes_nothing_on_a_conflict_or_a_failure() {
         ("sed -i 's/grep -qx done/grep -qx other/' .context/TASKS.md", "they conflict in .context/TASKS.md"),
         ("mkdir a.txt && echo mine > a.txt/db && echo a.txt/ > .git/info/exclude", "your files: a.txt/db"),
         ("git switch -q night && echo x > a.txt && git commit -qam x && git switch -q main", "the task's check"),
-        ("rm -r .git/ctx/branch", "no run from this checkout"),
+        ("rm -r .git/ctx/branches", "no run of this project"),
         ("git switch -q night", "you are on night"),
     ];
     for (change, refusal) in cases {
@@ -182,11 +182,10 @@ fn land_changes_nothing_on_a_conflict_or_a_failure() {
 #[test]
 fn land_needs_the_gate_that_verified_the_branch() {
     let project = after_a_run("");
-    project
-        .sh("git worktree add -q ../other && cd ../other && ctx land night")
-        .exits(1)
-        .says("give it with --gate");
-    project.sh("cd ../other && ctx land night --gate true").ok();
+    project.sh("git clone -q . ../clone && cd ../clone && git branch -q night origin/night").ok();
+    project.sh("cd ../clone && ctx land night").exits(1).says("give it with --gate");
+    project.sh("cd ../clone && ctx land night --gate true").ok();
+    project.sh("git worktree add -q ../other && cd ../other && ctx land night").ok().says("test ! -e a.txt");
 }
 
 #[test]

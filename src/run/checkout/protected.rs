@@ -117,6 +117,7 @@ impl ProtectedBackup {
         for (number, path) in files.iter().enumerate() {
             let copy = folder.join(number.to_string());
             fs::copy(path, &copy).during("protect", path)?;
+            file::sync(&copy)?;
             copies.insert(path.clone(), copy);
         }
         let portable = |path: &Path, copy: &Path| {
@@ -124,14 +125,14 @@ impl ProtectedBackup {
                 .map(|path| path.to_string_lossy().into_owned())
         };
         let list: Vec<_> = copies.iter().map(|(path, copy)| portable(path, copy)).collect();
-        file::write_state(&ProtectedBackup::list(run), &serde_json::to_vec(&list).during("write", &folder)?)?;
+        file::write_record(&ProtectedBackup::list(run), &list)?;
         Ok(ProtectedBackup(copies))
     }
 
     pub fn load(store: &Store, run: &RunDir) -> Result<ProtectedBackup> {
         let path = ProtectedBackup::list(run);
         let list: Vec<(PathBuf, PathBuf)> =
-            serde_json::from_str(&file::read_required(&path)?).during("read", &path)?;
+            file::read_record(&path)?.ok_or_else(|| file::damaged(&path, "it is missing"))?;
         Ok(ProtectedBackup(
             list.into_iter().map(|(path, copy)| (store.absolute(&path), run.path.join(copy))).collect(),
         ))

@@ -127,9 +127,7 @@ fn leave_tree(recorder: &mut Recorder, workspace: &mut Workspace, has_attempt: b
             Some(before) => before.clone(),
             None => checkout.current(context)?,
         };
-        let edits: Vec<PathBuf> =
-            snapshot.paths().filter(|path| has_attempt && !checkout.files.roles.is_memory(path)).cloned().collect();
-        edit_fingerprints::write(context.run, &snapshot, &edits)?;
+        let edits = edit_fingerprints::write(context.run, checkout, &snapshot, has_attempt)?;
         if checkout
             .takeover()
             .is_some_and(|takeover| !matches!(takeover, Takeover::Operation(_)) || !snapshot.status.has_conflicts)

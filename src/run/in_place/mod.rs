@@ -6,7 +6,7 @@ mod pause;
 mod recover;
 mod start;
 
-pub use recover::recover;
+pub use recover::{last_checkpoint, recover, settle};
 pub use start::start;
 
 use super::checkout::ProtectedBackup;
@@ -21,7 +21,6 @@ use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;
 use crate::journal::{Event, Finish, TaskId};
-use crate::store::live;
 
 pub struct InPlace {
     workspace: Workspace,
@@ -139,7 +138,6 @@ impl Site for InPlace {
     }
 
     fn close(&mut self, recorder: &Recorder) {
-        live::clear_open_run(&recorder.settings().store);
         ProtectedBackup::discard(recorder.run());
     }
 }

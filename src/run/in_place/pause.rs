@@ -8,10 +8,10 @@ use crate::error::{Error, Result};
 use crate::journal::{Event, Phase};
 use crate::run::checkout::{Snapshot, Writer, is_within};
 use crate::run::context::Context;
-use crate::run::control::{Control, Request};
 use crate::run::integrate;
 use crate::run::recorder::Recorder;
 use crate::run::workspace::{Guards, Workspace};
+use crate::store::site::{Control, Request};
 use crate::text::some_paths;
 
 pub fn pause(recorder: &mut Recorder, workspace: &mut Workspace) -> Result<()> {
@@ -44,6 +44,7 @@ pub fn wait_until(recorder: &mut Recorder, workspace: &mut Workspace, until: Tim
     if is_untouched {
         workspace.checkout.adopt()?;
         workspace.checkout.take_back();
+        edit_fingerprints::remove(recorder.run());
         return Ok(());
     }
     let has_attempt = has_attempt(recorder);
@@ -66,9 +67,7 @@ fn yield_to_owner(
         let checkout = &mut workspace.checkout;
         checkout.uncommit_unverified(context)?;
         let before = checkout.look(context)?;
-        let edits: Vec<PathBuf> =
-            before.paths().filter(|path| has_attempt && !checkout.files.roles.is_memory(path)).cloned().collect();
-        edit_fingerprints::write(context.run, &before, &edits)?;
+        edit_fingerprints::write(context.run, checkout, &before, has_attempt)?;
         checkout.hand_over(before.clone());
         context.events.record(Event::Phase { phase, until, tree: None }).map(|()| before)
     })
@@ -114,5 +113,6 @@ fn take_back(
         return Err(Error::environment("your changes could not be committed").hint("commit them, then run again"));
     }
     workspace.checkout.take_back();
+    edit_fingerprints::remove(context.run);
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, Kind, Result};
 use crate::git::diff::Commits;
 use crate::git::{CommitId, Git};
 use crate::journal::{Assessment, Event, Finish, Phase, RunDir, RunOutcome, Verdict};
-use crate::process::tree;
+use crate::project::Run;
 use crate::run::checkout::{
     AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, Writer, memory_guard, swap,
 };
@@ -22,8 +22,9 @@ use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
 use crate::run::tasks::{TaskList, other_plan};
 use crate::settings::Settings;
-use crate::store::{Store, live};
-use crate::text::{count, some_of};
+use crate::store::Store;
+use crate::store::site::{self, SiteDir};
+use crate::text::some_of;
 
 /// What the new start takes over from the run before it.
 #[derive(Default)]
@@ -36,44 +37,66 @@ pub struct Inheritance {
     pub scope: Vec<String>,
 }
 
+/// What is to become of the run that was open in the checkout.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// It goes on, if the same work is asked for.
+    Resume,
+    /// Something else is about to change the checkout, which is the owner's from here on.
+    Settle,
+}
+
 /// Ends what the open run left running, and does what it had no time for. That is so even if other work is asked
 /// for now: what its agent did unseen must not stand.
 pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Result<Inheritance> {
-    let Some(open) = live::open_run(&wanted.store) else { return Ok(Inheritance::default()) };
-    let git = &env::git_of_run(git, &open.id);
-    let settings = Settings { store: open.store(&wanted.store)?, ..wanted.clone() };
-    let mut recorder = Recorder::open(&settings, RunDir::named(&wanted.store, &open.id), reporter)?;
-    let (state, finish, run) =
-        (recorder.state().clone(), recorder.summary().finish.clone(), recorder.run().clone());
-    let orphans = if finish.is_none() { tree::end_orphans(&run.id, state.last_jobs()) } else { 0 };
-    if orphans > 0 {
-        recorder.notice(&format!("ended {} that run {} left behind", count(orphans, "process"), run.id));
-    }
-    for lock in git.clear_stale_locks()? {
-        recorder.notice(&format!("removed the {lock} of a git that was killed"));
-    }
-    for kept in swap::restore(git, &run.path.join("shelved").join("trial"))? {
-        recorder.notice(&format!(
-            "an edit to a file that stood in for another during a check is kept as {}",
-            kept.display()
-        ));
-    }
+    take_up(wanted, git, Purpose::Resume, reporter)
+}
+
+/// The same, before a landing or the start of a run on a branch. The run can still be resumed afterwards.
+pub fn settle(settings: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Result<()> {
+    take_up(settings, git, Purpose::Settle, reporter).map(drop)
+}
+
+/// The latest commit that a run which has the checkout vouches for. Its agent may have committed on top of that.
+pub fn last_checkpoint(site: &SiteDir) -> Result<Option<CommitId>> {
+    let Some(run) = Run::on(site)?.filter(Run::may_have_unverified_edits) else { return Ok(None) };
+    let mut state = RunState::default();
+    run.dir().replay(|record| state.apply(record))?;
+    Ok(Some(state.checkpoint().clone()))
+}
+
+fn take_up(wanted: &Settings, git: &Git, purpose: Purpose, reporter: &mut dyn Reporter) -> Result<Inheritance> {
+    let open = Run::on(&wanted.store.site())?.filter(|run| run.record.stage != site::Stage::Ended);
+    let Some(open) = open else { return Ok(Inheritance::default()) };
+    let git = &env::git_of_run(git, &open.record.id);
+    let settings = Settings { store: wanted.store.of_run(&open.record)?, ..wanted.clone() };
+    let mut recorder = Recorder::recover(&settings, &open, reporter)?;
+    let state = recorder.state().clone();
+    let finish = recorder.summary().finish.clone();
+    let run = open.dir();
+    put_back_files(&mut recorder, git)?;
     if state.start().run.is_empty() || finish.as_ref().is_some_and(|finish| !finish.resumable) {
+        return Ok(Inheritance::default());
+    }
+    let is_owners_time = matches!(state.phase(), Some(Phase::Paused | Phase::Waiting));
+    let is_sudden = !is_owners_time && finish.as_ref().is_none_or(|finish| finish.incomplete);
+    if purpose == Purpose::Settle && !is_sudden {
         return Ok(Inheritance::default());
     }
     let changed_protected = changed_protected(wanted, &run, finish.as_ref())?;
 
     let head = Head::recorded(state.start().branch.clone(), state.checkpoint().clone());
     let mut checkout = Checkout::new(Scanner::new(&settings, git.clone())?, head);
-    let is_owners_time = matches!(state.phase(), Some(Phase::Paused | Phase::Waiting));
-    let is_sudden = finish.as_ref().map_or(!is_owners_time, |finish| finish.incomplete);
-    let task = state.tasks().next();
     let found = checkout.files.scan()?;
     if is_sudden {
-        recorder.supervise(task.map(|task| &task.id), |context| put_in_order(context, &mut checkout, &state))?;
+        let task = state.tasks().next().map(|task| &task.id);
+        recorder.supervise(task, |context| put_in_order(context, &mut checkout, &state))?;
     }
-    if open.plan != wanted.store.plan || state.start().goal != wanted.goal {
-        state.steering().iter().for_each(|text| recorder.notice(&crate::run::control::not_followed(text)));
+    if purpose == Purpose::Settle {
+        return hand_to_owner(&mut recorder, &mut checkout).map(|()| Inheritance::default());
+    }
+    if !wanted.store.has_plan_of(&open.record) || state.start().goal != wanted.goal {
+        state.steering().iter().for_each(|text| recorder.notice(&site::not_followed(text)));
         return Ok(Inheritance::default());
     }
 
@@ -104,6 +127,28 @@ pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Res
     let keeps_scope = is_sudden && state.start().milestone == wanted.milestone && state.start().only == wanted.task;
     let scope = recorder.summary().tasks.iter().filter(|_| keeps_scope).map(|task| task.id.clone()).collect();
     Ok(Inheritance { run: Some(run), unfinished_edits: edits, scope })
+}
+
+/// Undoes what git and the checks were in the middle of.
+fn put_back_files(recorder: &mut Recorder, git: &Git) -> Result<()> {
+    for lock in git.clear_stale_locks()? {
+        recorder.notice(&format!("removed the {lock} of a git that was killed"));
+    }
+    for kept in swap::restore(git, &recorder.run().path.join("shelved/trial"))? {
+        let kept = kept.display();
+        recorder.notice(&format!("an edit to a file that stood in for another during a check is kept as {kept}"));
+    }
+    Ok(())
+}
+
+/// Leaves the run as if it had been killed during a pause, so that what happens next is not taken for its agent's doing.
+fn hand_to_owner(recorder: &mut Recorder, checkout: &mut Checkout) -> Result<()> {
+    let has_attempt = recorder.state().tasks().any(|task| task.unverified);
+    let has_edits = has_attempt && checkout.takeover() != Some(&Takeover::OtherBranch);
+    let snapshot = checkout.files.scan()?;
+    edit_fingerprints::write(recorder.run(), checkout, &snapshot, has_edits)?;
+    recorder.emit(None, Event::Phase { phase: Phase::Paused, until: None, tree: None });
+    recorder.require_recorded()
 }
 
 /// After a sudden end, nobody can tell whether the agent or the owner changed them.

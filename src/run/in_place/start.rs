@@ -6,7 +6,7 @@ use super::recover::Inheritance;
 use super::{InPlace, edit_fingerprints};
 use crate::error::{Error, Result};
 use crate::git::{Git, Index};
-use crate::journal::{Event, Failure, FailureKind, RunDir, Start};
+use crate::journal::{Failure, FailureKind, RunDir, Start};
 use crate::run::checkout::{Checkout, Head, Scanner, Snapshot, Writer};
 use crate::run::context::Context;
 use crate::run::integrate::git_commit::{Contents, git_commit};
@@ -17,7 +17,8 @@ use crate::run::tasks::TaskList;
 use crate::run::workspace::{Guards, Workspace};
 use crate::run::{env, preflight};
 use crate::settings::Settings;
-use crate::store::{file, live};
+use crate::store::file;
+use crate::store::site::{RunRecord, SiteKind, Stage};
 use crate::text::some_paths;
 
 pub fn start<'a>(
@@ -31,19 +32,22 @@ pub fn start<'a>(
     let queue = preflight::require_tasks(settings, store)?;
     git.require_no_operation()?;
 
-    let run = inheritance.run.clone().unwrap_or_else(|| RunDir::fresh(store));
+    let site = store.site();
+    let run = inheritance.run.clone().unwrap_or_else(|| RunDir::fresh(&site, store));
     let git = env::git_of_run(git, &run.id);
     let mut checkout = Checkout::new(Scanner::new(settings, git.clone())?, Head::default());
     let before = checkout.files.scan()?;
     let owners = owners_changes(settings, &checkout.files, &before, &inheritance)?;
     integrate::Rules { settings, git: &git, run: &run }.try_out(queue.next())?;
     file::create_dir(&store.dir)?;
+    let earlier = site.record()?;
+    site.save(&store.new_record(&run.id, SiteKind::InPlace, &site.path))?;
     let mut tasks = TaskList::open(store, &run)?;
     tasks.keep_in_scope(inheritance.scope.clone());
     let mut recorder = Recorder::open(settings, run.clone(), reporter)?;
     if let Some(refusal) = first_checkpoint(&mut recorder, &mut checkout, &before, &owners)? {
         if inheritance.run.is_none() {
-            live::clear_open_run(store);
+            site.put_back(earlier.map(|record| RunRecord { stage: Stage::Ended, ..record }).as_ref())?;
             run.discard_if_empty();
         }
         return Err(Error::environment(format!(
@@ -66,7 +70,7 @@ pub fn start<'a>(
         branch: checkout.head().branch().map(str::to_owned),
         ..preflight::describe(settings, &queue, &guards.protected, &git)
     };
-    recorder.emit(None, Event::Started(Box::new(start)));
+    recorder.start(start)?;
     edit_fingerprints::remove(&run);
     preflight::remarks(settings, &queue, &guards.protected)
         .into_iter()

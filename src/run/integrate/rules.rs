@@ -11,7 +11,7 @@ use crate::process::capture::Capture;
 use crate::process::{Cleanup, Ending, Flow, Job, ProcessEvent, Program, shell};
 use crate::run::env;
 use crate::settings::{Settings, subject};
-use crate::store::file;
+use crate::store::{file, job_mark};
 use crate::text::excerpt;
 
 /// A key that is unlocked signs at once. Any longer, and a person is being asked for something.
@@ -92,7 +92,7 @@ impl Rules<'_> {
             environment: [env::of_run(&self.run.id), env::of_worker(self.run.worker), own.into()].concat(),
             cleanup: Cleanup::KeepDaemons,
             sandbox: self.settings.confinement.clone(),
-            ..env::in_project(&self.settings.store, &self.run.id, "")
+            ..env::in_project(&self.settings.store, &job_mark(&self.run.id), "")
         }
     }
 }

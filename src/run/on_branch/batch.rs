@@ -3,7 +3,6 @@
 use super::pool::{QUEUE, WorkerPool};
 use super::remote::GateRun;
 use super::run_branch::RunBranch;
-use crate::branch::memory::Files;
 use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::document::work::{Terms, Work};
@@ -11,6 +10,7 @@ use crate::error::Result;
 use crate::git::TreeId;
 use crate::git::diff::Commits;
 use crate::journal::{Assessment, Candidate, Event, Landing, Review, SETTLED_BY_OWNER, TaskEnd, TaskId, Verdict};
+use crate::project::memory::Files;
 use crate::run::close::{Closing, close};
 use crate::run::context::Context;
 use crate::run::integrate::{REVIEW_TITLE, Rules, message};

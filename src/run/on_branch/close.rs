@@ -11,8 +11,9 @@ use super::run_branch::RunBranch;
 use super::worktree::Worktree;
 use crate::error::Result;
 use crate::git::{Git, worktree};
-use crate::journal::{Event, Finish, RunDir, RunOutcome, TaskId, name_of};
-use crate::process::tree;
+use crate::journal::{Event, Finish, RunOutcome, TaskId, name_of};
+use crate::project::branch::holder;
+use crate::project::{Run, Runs};
 use crate::run::checkout::rollback;
 use crate::run::context::Context;
 use crate::run::handoff::{self, Handoff, warn_if_failed};
@@ -22,12 +23,11 @@ use crate::run::preflight;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
 use crate::settings::Settings;
-use crate::store::branches::{self, Branch};
-use crate::store::live::OpenRun;
+use crate::store::site::{SiteDir, Stage};
 use crate::store::{STATUS, file};
-use crate::text::{code_span, count};
+use crate::text::code_span;
 
-pub fn finish(recorder: &mut Recorder, pool: &WorkerPool, branch: &mut Branch, finish: &mut Finish) {
+pub fn finish(recorder: &mut Recorder, pool: &WorkerPool, finish: &mut Finish) {
     let left = save_work(recorder, pool).and_then(|()| leave_tasks(recorder, pool, finish.outcome));
     let listed = pool
         .run_branch()
@@ -44,42 +44,63 @@ pub fn finish(recorder: &mut Recorder, pool: &WorkerPool, branch: &mut Branch, f
     if let Some(mut remote) = pool.remote() {
         remote.tell(News::of(&recorder.summary().ended(finish), recorder.state()));
     }
-    let closed = left.and_then(|()| take_down(recorder, pool, branch, handoff.as_ref(), &subject));
-    if let Some(error) = closed.as_ref().err().filter(|_| finish.outcome == RunOutcome::Converged) {
-        (finish.outcome, finish.exit, finish.reason) =
-            (RunOutcome::Error, RunOutcome::Error.exit().code(), error.message.clone());
+    let closed = left.and_then(|()| take_down(recorder, pool, handoff.as_ref(), &subject));
+    if finish.outcome == RunOutcome::Converged
+        && let Err(error) = &closed
+    {
+        finish.outcome = RunOutcome::Error;
+        finish.exit = RunOutcome::Error.exit().code();
+        finish.reason = error.message.clone();
     }
     finish.incomplete = !warn_if_failed(recorder, closed);
     finish.resumable |= finish.incomplete;
 }
 
-/// Ends what a run on a branch left running, and does what it had no time for.
-pub fn recover(wanted: &Settings, git: &Git, reporter: &mut dyn Reporter) -> Result<()> {
-    let Some(mut branch) = branches::all(&wanted.store)?.into_iter().find(|branch| branch.worktrees.is_some())
-    else {
-        return Ok(());
-    };
-    let open = OpenRun::last_on(&branch, &wanted.store);
-    let mut settings = Settings { store: open.store(&wanted.store)?, ..wanted.clone() };
-    (settings.store.config.task, settings.store.config.milestone) = Default::default();
-    let run = RunDir::named(&wanted.store, &open.id);
-    // Its worktrees were written in a sandbox, whatever the run that follows uses.
-    settings.store.config.sandbox |= run.summary(&wanted.store).is_ok_and(|old| old.start.sandbox.is_on());
-    let owner = Arc::new(OwnerCheckout::new(&settings, git, &run, branch.worktrees.clone())?);
-    let mut recorder = Recorder::open(&settings, run, reporter)?;
-    let orphans = tree::end_orphans(&open.id, recorder.state().last_jobs());
-    if orphans > 0 {
-        recorder.notice(&format!("ended {} that run {} left behind", count(orphans, "process"), open.id));
+/// Takes down what dead runs on branches have left: on `own`, which the caller has locked, and on any that is free.
+pub fn recover_all(wanted: &Settings, git: &Git, own: &SiteDir, reporter: &mut dyn Reporter) -> Result<()> {
+    for run in Runs::of(&wanted.store)?.iter().filter(|run| run.record.worktrees.is_some()) {
+        if run.site == *own {
+            recover(wanted, git, &run.site, reporter)?;
+        } else if let Some(_lock) = run.site.try_lock()?
+            && let Err(error) = recover(wanted, git, &run.site, reporter)
+        {
+            reporter.notice(&format!("the run on {} is left as it is: {}", run.name(), error.message));
+        }
     }
-    let paths =
-        owner.worktrees().into_iter().map(|(_, path)| path).chain([branches::memory_worktree(&settings.store)]);
-    worktree::repair(git, &paths.collect::<Vec<_>>());
-    let Some(run_branch) = RunBranch::recover(&owner, &branch)? else {
-        return remove_worktrees(&owner, &mut branch);
-    };
-    let pool = WorkerPool::new(owner, (run_branch, None), None, 0);
+    Ok(())
+}
+
+/// Ends what the site's run left running, and does what it had no time for.
+fn recover(wanted: &Settings, git: &Git, site: &SiteDir, reporter: &mut dyn Reporter) -> Result<()> {
+    let Some(mut run) = Run::on(site)? else { return Ok(()) };
+    let (Some(branch), Some(folder)) = (run.branch.clone(), run.record.worktrees.clone()) else { return Ok(()) };
+    let mut settings = Settings { store: wanted.store.of_run(&run.record)?, ..wanted.clone() };
+    let config = &mut settings.store.config;
+    config.task.clear();
+    config.milestone = None;
+    config.branch = Some(branch.name.clone());
+    // Its worktrees were written in a sandbox, whatever the run that follows uses.
+    config.sandbox |= run.dir().has_journal() && run.dir().summary()?.start.sandbox.is_on();
+    let mut owner = OwnerCheckout::new(&settings, git, &run.dir(), Some(folder))?;
+    run.is_copy |= owner.worktrees().iter().any(|(_, path)| worktree::is_anothers(git, path));
+    if run.is_copy {
+        owner.leave_worktrees()?;
+    }
+    site.control().reset();
+    let mut recorder = Recorder::recover(&settings, &run, reporter)?;
+    let has_memory = run.record.stage == Stage::Open && site.memory().is_dir();
+    if !has_memory {
+        return remove_worktrees(&owner);
+    }
+    for (_, path) in owner.worktrees() {
+        worktree::relink(git, &path, &path)?;
+    }
+    git.clear_stale_locks()?;
+    let holder = owner.hold_again(&branch)?;
+    let run_branch = RunBranch::recover(&owner, &branch, holder)?;
+    let pool = WorkerPool::new(Arc::new(owner), run_branch, None, Vec::new());
     save_work(&mut recorder, &pool)?;
-    take_down(&mut recorder, &pool, &mut branch, None, "keep the memory of a run that was cut short")
+    take_down(&mut recorder, &pool, None, "keep the memory of a run that was cut short")
 }
 
 /// Closes the tasks that have landed, and saves what is in each worktree.
@@ -154,13 +175,7 @@ fn leave_tasks(recorder: &mut Recorder, pool: &WorkerPool, outcome: RunOutcome) 
 }
 
 /// Commits the memory, and removes the worktrees. From then on the owner's commands go to the branch itself.
-fn take_down(
-    recorder: &mut Recorder,
-    pool: &WorkerPool,
-    branch: &mut Branch,
-    handoff: Option<&Handoff>,
-    subject: &str,
-) -> Result<()> {
+fn take_down(recorder: &mut Recorder, pool: &WorkerPool, handoff: Option<&Handoff>, subject: &str) -> Result<()> {
     // Before the lock, so that the owner's commands do not wait out an outage too.
     let pulled = recorder.supervise(None, |context| {
         let mut run_branch = pool.run_branch();
@@ -168,7 +183,7 @@ fn take_down(
             remote.fetch(&context.events).and_then(|()| remote.pull(context, &mut run_branch))
         })
     });
-    let _lock = branches::lock(&pool.owner.settings.store)?;
+    let _lock = pool.owner.settings.site().lock_memory()?;
     recorder.supervise(None, |context| {
         let mut run_branch = pool.run_branch();
         run_branch.require_unmoved()?;
@@ -187,7 +202,7 @@ fn take_down(
         commit.map_or(Ok(()), |(commit, files)| run_branch.advance(commit, files))?;
         run_branch.copy_back_ignored()
     })?;
-    remove_worktrees(&pool.owner, branch)
+    remove_worktrees(&pool.owner)
 }
 
 fn write_handoff(context: &Context, run_branch: &RunBranch, handoff: Option<&Handoff>) {
@@ -219,10 +234,17 @@ fn leave_remote(
     }
 }
 
-/// For worktrees that hold no work.
-pub fn remove_worktrees(owner: &OwnerCheckout, branch: &mut Branch) -> Result<()> {
-    worktree::remove(&owner.git, &branches::memory_worktree(&owner.settings.store))?;
+/// For worktrees that hold no work, and a memory that is committed.
+pub fn remove_worktrees(owner: &OwnerCheckout) -> Result<()> {
+    let site = owner.settings.site();
     owner.remove_worktrees()?;
-    branch.worktrees = None;
-    branches::save(&owner.settings.store, branch)
+    // In one step, since half a memory would be taken for a whole one.
+    let spent = site.path.join("spent");
+    file::remove(&spent)?;
+    if site.memory().exists() {
+        file::move_aside(&site.memory(), &spent)?;
+    }
+    file::remove(&spent)?;
+    worktree::remove(&owner.git, &holder(&site))?;
+    site.change(|record| record.worktrees = None)
 }

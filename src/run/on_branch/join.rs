@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::worktree::Worktree;
-use crate::branch::memory::Shared;
 use crate::document::merge::{Contents, merge};
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Git, Index, TreeId, diff};
 use crate::journal::{Failure, FailureKind, VerifierKind};
+use crate::project::memory::Shared;
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::verify;

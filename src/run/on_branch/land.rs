@@ -9,19 +9,19 @@ use super::owner_checkout::OwnerCheckout;
 use super::pool::QUEUE;
 use super::settings_change;
 use super::worktree::Worktree;
-use crate::branch::is_merged;
 use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::{During, Error, Result};
-use crate::git::{CommitId, Git, Index, Status, diff, worktree};
+use crate::git::{CommitId, Git, Index, Status, diff};
 use crate::journal::Failure;
 use crate::journal::RunDir;
+use crate::project::branch::{Branch, Squash};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
 use crate::settings::Settings;
-use crate::store::branches::{self, Branch};
+use crate::store::site::SiteDir;
 use crate::text::{count, hash, shell_word, some_paths};
 
 pub struct Merged {
@@ -49,7 +49,7 @@ pub fn land(
         return Err(Error::refused(format!("you are on {} itself", branch.name))
             .hint("switch to the branch that is to get its work"));
     }
-    if is_merged(git, &branch, &tip, &head)? {
+    if branch.is_merged(git, &tip, &head)? {
         return Ok(Merged { commit: None, tasks: Vec::new() });
     }
     let trailers = [
@@ -78,8 +78,8 @@ pub fn land(
     let landed = Recorder::open(settings, run, reporter)?.supervise(None, |context| lander.land(context));
     owner.remove_worktrees()?;
     if let Some(commit) = landed.as_ref().ok().and_then(|merged| merged.commit.as_ref()).filter(|_| is_squashed) {
-        branch.squashed = Some((tip.to_string(), commit.to_string()));
-        branches::save(&settings.store, &branch)?;
+        branch.squashed = Some(Squash { tip, commit: commit.clone() });
+        branch.save(&SiteDir::of_branch(&settings.store.common_dir(), &branch.name))?;
     }
     landed
 }
@@ -97,7 +97,7 @@ impl Lander<'_> {
     fn land(&self, context: &Context) -> Result<Merged> {
         let (owner, git, name) = (self.owner, &self.owner.git, &self.branch.name);
         let (ours, uncommitted) = self.with_uncommitted_memory()?;
-        worktree::add(git, &owner.worktree(QUEUE), self.tip)?;
+        owner.add_worktree(&owner.worktree(QUEUE), self.tip)?;
         let (commit, tasks) = Worktree::open(owner, QUEUE, self.tip)?.enter(context, |context, worktree| {
             let refuse = |failure: Failure| {
                 Error::refused(format!(

@@ -20,12 +20,11 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-pub use close::recover;
+pub use close::recover_all;
 pub use land::{Merged, land};
-pub use start::start;
+pub use start::{Basis, start};
 
 use super::context::Context;
-use super::control::{Control, Request};
 use super::events::Source;
 use super::integrate;
 use super::policy::{Others, Step, TaskRun};
@@ -35,7 +34,7 @@ use crate::clock::Time;
 use crate::document::queue::Queue;
 use crate::error::Result;
 use crate::journal::{Event, Finish, Phase, TaskId};
-use crate::store::branches::{self, Branch};
+use crate::store::site::{Control, Request};
 use crate::text::count;
 use pool::{QUEUE, WorkerPool};
 use remote::{Activity, News};
@@ -54,7 +53,6 @@ struct Running {
 
 pub struct OnBranch {
     pool: Arc<WorkerPool>,
-    branch: Branch,
     running: Vec<Running>,
     /// An agent has just been given its share of the budget, and the next may be waiting for that.
     has_reserved: bool,
@@ -63,10 +61,9 @@ pub struct OnBranch {
 }
 
 impl OnBranch {
-    fn new(pool: WorkerPool, branch: Branch) -> Self {
+    fn new(pool: WorkerPool) -> Self {
         OnBranch {
             pool: Arc::new(pool),
-            branch,
             running: Vec::new(),
             has_reserved: false,
             others: Others::default(),
@@ -243,13 +240,7 @@ impl Site for OnBranch {
         // The run already has its reason to end, and whatever these left undone is saved next.
         _ = self.collect(recorder);
         self.pool.close_worktrees();
-        close::finish(recorder, &self.pool, &mut self.branch, finish);
-    }
-
-    fn close(&mut self, recorder: &Recorder) {
-        self.branch.is_open = false;
-        // If this fails, the next run resumes one that has nothing left to do.
-        _ = branches::save(&recorder.settings().store, &self.branch);
+        close::finish(recorder, &self.pool, finish);
     }
 }
 

@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::branch::memory::Shared;
 use crate::error::{During, Error, Result};
 use crate::git::{Git, worktree};
 use crate::journal::RunDir;
+use crate::project::Runs;
+use crate::project::branch::{Branch, holder};
+use crate::project::memory::Shared;
 use crate::run::env;
 use crate::settings::Settings;
 use crate::store::file;
@@ -70,11 +72,45 @@ impl OwnerCheckout {
     pub fn keep(&self, path: &Path) -> Result<PathBuf> {
         let kept = file::unused(&self.folder.with_file_name(format!("{}-{}", self.run.id, file::file_name(path))));
         file::move_aside(path, &kept)?;
-        worktree::repair(&self.git, std::slice::from_ref(&kept));
+        worktree::relink(&self.git, path, &kept)?;
         Ok(kept)
     }
 
+    /// It has no files yet. git cannot list a worktree that is half made, so runs take turns at this.
+    pub fn add_worktree(&self, path: &Path, start: &str) -> Result<Git> {
+        let _lock = Runs::lock(&self.settings.store)?;
+        worktree::remove(&self.git, path)?;
+        worktree::add(&self.git, path, start)
+    }
+
+    /// Checks the branch out in a worktree with no files, so that nobody else can until the run has ended.
+    pub fn hold(&self, branch: &Branch) -> Result<Git> {
+        self.add_worktree(&holder(&self.settings.site()), &branch.name)
+    }
+
+    /// For a run that was cut short. git may have forgotten its worktree since, and let the owner have the branch.
+    pub fn hold_again(&self, branch: &Branch) -> Result<Git> {
+        worktree::remove(&self.git, &holder(&self.settings.site()))?;
+        if self.git.commit_named(&branch.ref_name())?.is_none() {
+            return Err(Error::environment(format!(
+                "the branch {} is gone, and its run has not ended",
+                branch.name
+            ))
+            .hint(format!("to give that run up, delete {}", self.settings.site().path.display())));
+        }
+        branch.require_not_checked_out(&self.git)?;
+        self.hold(branch)
+    }
+
+    /// In a copy of the repository: forgets the original's worktrees, and changes nothing in them.
+    pub fn leave_worktrees(&mut self) -> Result<()> {
+        self.worktrees().iter().try_for_each(|(_, path)| worktree::forget(&self.git, path))?;
+        self.folder = self.run.own("no-worktrees");
+        Ok(())
+    }
+
     pub fn remove_worktrees(&self) -> Result<()> {
+        let _lock = Runs::lock(&self.settings.store)?;
         self.worktrees().iter().try_for_each(|(_, path)| worktree::remove(&self.git, path))?;
         _ = fs::remove_dir(&self.folder);
         Ok(())

@@ -25,19 +25,19 @@ pub struct WorkerPool {
 }
 
 impl WorkerPool {
+    /// `worktrees` are by number, and `None` where one is not filled yet.
     pub fn new(
         owner: Arc<OwnerCheckout>,
-        (run_branch, remote): (RunBranch, Option<RemoteSync>),
-        queue: Option<Worktree>,
-        workers: u32,
+        run_branch: RunBranch,
+        remote: Option<RemoteSync>,
+        worktrees: Vec<Option<Worktree>>,
     ) -> WorkerPool {
-        let worktrees = [queue].into_iter().chain((0..workers).map(|_| None)).map(Mutex::new).collect();
         WorkerPool {
             owner,
             first_tip: run_branch.tip().clone(),
             run_branch: Mutex::new(run_branch),
             remote: remote.map(Mutex::new),
-            worktrees,
+            worktrees: worktrees.into_iter().map(Mutex::new).collect(),
         }
     }
 

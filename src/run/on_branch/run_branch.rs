@@ -1,29 +1,30 @@
-//! The run's branch and its one memory. Only this moves the branch.
+//! The run's branch and its one memory. While the run goes on, only this moves the branch.
 //!
-//! The memory is on disk in a worktree that has no other files. That worktree has the branch checked out, so git
-//! lets nobody else check it out, move it or delete it meanwhile.
+//! The memory is in a plain folder among the site's records, so it outlasts whatever happens to git's worktrees.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::owner_checkout::OwnerCheckout;
-use crate::branch::memory::{self, Files, Shared};
 use crate::document::merge::{Contents, merge};
 use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
-use crate::error::{During, Error, Result};
-use crate::git::{CommitId, Git, Index, diff, ignore, worktree};
+use crate::error::{Error, Result};
+use crate::git::{CommitId, Git, Index, diff, ignore};
+use crate::project::branch::Branch;
+use crate::project::memory::{self, Files, Shared};
 use crate::run::events::Events;
 use crate::run::tasks::TaskList;
-use crate::store::branches::{self, Branch};
-use crate::store::{SAVED, Store, file, live};
+use crate::store::{Store, file};
 use crate::text::shell_word;
 
 pub struct RunBranch {
     pub store: Store,
     pub tasks: TaskList,
+    /// The worktree that holds the branch.
     git: Git,
+    /// Holds the memory.
+    folder: PathBuf,
     owners: Git,
     shared: Shared,
     branch: Branch,
@@ -34,47 +35,36 @@ pub struct RunBranch {
     snapshot: Option<(Files, CommitId)>,
     /// Lists where the run may have left the branch, for the run that follows a crash.
     tips: PathBuf,
-    _lock: Option<File>,
 }
 
 impl RunBranch {
-    pub fn create(owner: &OwnerCheckout, branch: &Branch) -> Result<RunBranch> {
-        let _lock = branches::lock(&owner.settings.store)?;
-        let git = worktree::add(&owner.git, &branches::memory_worktree(&owner.settings.store), &branch.name)?;
-        let tip = git.commit_named("HEAD")?.unwrap_or_default();
-        owner.shared.extract(&git, &tip, &git.top)?;
-        file::write_state(&owner.run.own("tips"), tip.as_bytes())?;
-        let store = owner.settings.store.moved(&owner.git.top, &git.top);
-        share_saved_copies(&owner.settings.store, &store)?;
+    /// `holder` is the worktree that has the branch.
+    pub fn create(owner: &OwnerCheckout, branch: &Branch, holder: Git) -> Result<RunBranch> {
+        let store = owner.settings.store.on_branch(&owner.settings.site());
+        let tip = holder.commit_named("HEAD")?.unwrap_or_default();
+        file::remove(&store.top())?;
+        owner.shared.extract(&holder, &tip, &store.top())?;
+        owner.shared.read(&store.top())?.keys().try_for_each(|path| file::sync(&store.absolute(path)))?;
+        write_tips(&owner.run.own("tips"), &[&tip])?;
         let tasks = TaskList::open(&store, &owner.run)?;
-        RunBranch::new(owner, branch, git, (store, tasks))
+        RunBranch::new(owner, branch, holder, store, tasks)
     }
 
-    /// `None` if a run was cut short before it had one.
-    pub fn recover(owner: &OwnerCheckout, branch: &Branch) -> Result<Option<RunBranch>> {
-        let path = branches::memory_worktree(&owner.settings.store);
-        let store = owner.settings.store.moved(&owner.git.top, &path);
-        if !path.join(".git").exists() || live::open_run(&store).is_none() {
-            return Ok(None);
-        }
-        let (git, tasks) = (worktree::open(&owner.git, &path)?, TaskList::recover(&store, &owner.run)?);
-        git.clear_stale_locks()?;
-        RunBranch::new(owner, branch, git, (store, tasks)).map(Some)
+    pub fn recover(owner: &OwnerCheckout, branch: &Branch, holder: Git) -> Result<RunBranch> {
+        let store = owner.settings.store.on_branch(&owner.settings.site());
+        let tasks = TaskList::recover(&store, &owner.run)?;
+        RunBranch::new(owner, branch, holder, store, tasks)
     }
 
-    fn new(
-        owner: &OwnerCheckout,
-        branch: &Branch,
-        git: Git,
-        (store, tasks): (Store, TaskList),
-    ) -> Result<RunBranch> {
+    fn new(owner: &OwnerCheckout, branch: &Branch, git: Git, store: Store, tasks: TaskList) -> Result<RunBranch> {
         let tips = owner.run.own("tips");
-        let (known, now) = (file::read_required(&tips)?, git.commit_named(&branch.ref_name())?);
-        let known: Vec<CommitId> = known.split(' ').map(CommitId::new).collect();
-        let tip = now.filter(|now| known.contains(now)).ok_or_else(|| moved(branch, &known[known.len() - 1]))?;
+        let known: Vec<CommitId> = file::read_required(&tips)?.split_whitespace().map(CommitId::new).collect();
+        let last = known.last().ok_or_else(|| file::damaged(&tips, "it is empty"))?;
+        let now = git.commit_named(&branch.ref_name())?;
+        let tip = now.filter(|now| known.contains(now)).ok_or_else(|| moved(branch, last))?;
         Ok(RunBranch {
             committed: owner.shared.at(&git, &tip)?,
-            _lock: live::lock(&store)?,
+            folder: store.top(),
             owners: owner.git.clone(),
             shared: owner.shared.clone(),
             branch: branch.clone(),
@@ -111,7 +101,7 @@ impl RunBranch {
     /// The memory as a commit is to hold it: without what git ignores, and with no task marked as being worked on.
     pub fn memory(&mut self, events: &Events) -> Result<Files> {
         self.tasks.sync(events, None)?;
-        let mut files = self.shared.read(&self.git.top)?;
+        let mut files = self.shared.read(&self.folder)?;
         self.ignored(&files)?.iter().for_each(|path| _ = files.remove(path));
         let plan = self.tasks.plan();
         let committed = plan.with_text(text_of(self.committed.get(&self.shared.plan))).unwrap_or_default();
@@ -179,12 +169,14 @@ impl RunBranch {
     }
 
     fn move_to(&mut self, commit: CommitId, files: Files) -> Result<()> {
-        file::write_state(&self.tips, format!("{commit} {}", self.tip).as_bytes())?;
+        write_tips(&self.tips, &[&commit, &self.tip])?;
         self.git
             .move_ref(&self.branch.ref_name(), &self.tip, &commit)
             .or_else(|error| self.require_unmoved().and(Err(error)))?;
-        (self.tip, self.committed, self.snapshot) = (commit, files, None);
-        file::write_state(&self.tips, self.tip.as_bytes())
+        self.tip = commit;
+        self.committed = files;
+        self.snapshot = None;
+        write_tips(&self.tips, &[&self.tip])
     }
 
     /// A commit for `advance`, of the memory with the code of `tree`. `None` if it would change nothing.
@@ -209,7 +201,7 @@ impl RunBranch {
     /// Moves the branch forward to a commit from the remote, and merges its memory with what is not committed here.
     pub fn pull(&mut self, events: &Events, commit: &CommitId) -> Result<()> {
         let (old, new) = (self.committed.clone(), self.shared.at(&self.git, commit)?);
-        file::write_state(&self.pull_note(), format!("{} {commit}", self.tip).as_bytes())?;
+        write_tips(&self.pull_note(), &[&self.tip, commit])?;
         self.move_to(commit.clone(), new)?;
         self.merge_pulled(events, &old)
     }
@@ -266,10 +258,10 @@ impl RunBranch {
             let is_whole = self.tasks.take_in_copy(events, &text_of(old), &text_of(new))?;
             return if is_whole { Ok(()) } else { self.save_second_version(events, &text_of(new)) };
         }
-        let (full, _lock) = (self.git.top.join(path), self.store.lock()?);
+        let (full, _lock) = (self.folder.join(path), self.store.lock()?);
         let ours = file::read_bytes(&full)?;
         let merged = match (ours.as_ref(), new) {
-            (ours, None) if ours == old => return file::remove_with_empty_folders(&self.git.top, path),
+            (ours, None) if ours == old => return file::remove_with_empty_folders(&self.folder, path),
             (_, None) => return Ok(()),
             (ours, Some(new)) if ours == old || ours.is_none() => new.clone(),
             (ours, new) => {
@@ -283,19 +275,15 @@ impl RunBranch {
 
     /// What git ignores cannot stay on the branch, so it goes to the owner's checkout, where it is ignored too.
     pub fn copy_back_ignored(&self) -> Result<()> {
-        let files = self.shared.read(&self.git.top)?;
+        let files = self.shared.read(&self.folder)?;
         let give =
-            |path: &PathBuf| file::move_aside(&self.git.top.join(path), &file::unused(&self.owners.top.join(path)));
+            |path: &PathBuf| file::move_aside(&self.folder.join(path), &file::unused(&self.owners.top.join(path)));
         self.ignored(&files)?.iter().try_for_each(give)
     }
 }
 
-/// A copy that ctx saves in a worktree has to outlast it.
-pub fn share_saved_copies(owners: &Store, worktrees: &Store) -> Result<()> {
-    let link = worktrees.state_dir().join(SAVED);
-    file::create_dir(&worktrees.state_dir())?;
-    _ = std::fs::remove_file(&link);
-    std::os::unix::fs::symlink(owners.state_dir().join(SAVED), &link).during("create", &link)
+fn write_tips(path: &Path, commits: &[&str]) -> Result<()> {
+    file::Staged::new(path, commits.join(" ").as_bytes())?.put_in_place()
 }
 
 fn text_of(bytes: Option<&Vec<u8>>) -> String {

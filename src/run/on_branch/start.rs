@@ -1,5 +1,6 @@
 //! From the command line to the first step: the branch, what the owner has committed since, and the worktrees.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,13 +10,15 @@ use super::remote::RemoteSync;
 use super::run_branch::RunBranch;
 use super::worktree::Worktree;
 use super::{OnBranch, close, settings_change, take_in};
-use crate::branch::is_merged;
 use crate::clock;
+use crate::document::queue::Queue;
 use crate::document::task::Task;
 use crate::error::{Error, Result};
 use crate::git::remote::RemoteError;
-use crate::git::{CommitId, Git, Index, diff, worktree};
+use crate::git::{CommitId, Git, Index, diff};
 use crate::journal::{Event, RunDir, Start};
+use crate::project::Run;
+use crate::project::branch::Branch;
 use crate::run::checkout::{ProtectedPaths, Scanner};
 use crate::run::context::Context;
 use crate::run::integrate::git_commit::{Contents, git_commit};
@@ -25,106 +28,140 @@ use crate::run::preflight;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
 use crate::settings::Settings;
-use crate::store::branches::{self, Branch};
-use crate::store::live::{self, OpenRun};
+use crate::store::site::{RunRecord, SiteKind, Stage};
 use crate::text::some_paths;
+
+/// What the run may take from the owner's checkout as it starts.
+pub enum Basis {
+    /// All of it, once ctx's own files are committed. With the checkout's lock.
+    Checkout(File),
+    /// Only what is committed.
+    Commits,
+    /// A run works in the checkout, and only this commit of its is verified.
+    Checkpoint(CommitId),
+}
 
 pub fn start<'a>(
     settings: &'a Settings,
     name: &str,
     git: &Git,
+    basis: Basis,
     reporter: &'a mut dyn Reporter,
 ) -> Result<(Recorder<'a>, OnBranch)> {
     let store = &settings.store;
+    let site = settings.site();
     preflight::require_programs(settings, git)?;
     preflight::require_branch(settings, name, git)?;
-    let earlier = branches::named(store, name)?
-        .filter(|branch| git.commit_named(&branch.ref_name()).is_ok_and(|tip| tip.is_some()));
-    if earlier.is_none() && settings.remote.is_none() {
+    let exists = git.commit_named(&Branch::new(name).ref_name())?.is_some();
+    if !exists && settings.remote.is_none() {
         preflight::require_tasks(settings, store)?;
     }
-    let resumed = earlier.as_ref().filter(|branch| branch.is_open).map(|branch| OpenRun::last_on(branch, store));
-    let resumed = resumed.filter(|open| open.plan == store.plan).map(|open| RunDir::named(store, &open.id));
-    let resumed = resumed.filter(|run| {
-        run.summary(store).is_ok_and(|old| old.start.jobs.is_some() && old.start.goal == settings.goal)
-    });
-    let run = resumed.clone().unwrap_or_else(|| RunDir::fresh(store));
-    let owner = Arc::new(OwnerCheckout::new(settings, git, &run, None)?);
-
-    Rules { settings, git, run: &run }.try_out(store.queue(None).ok().as_ref().and_then(|queue| queue.next()))?;
-
-    let before = earlier.clone().unwrap_or(Branch { name: name.into(), ..Branch::default() });
-    let mut branch = Branch {
-        dir: store.portable(&store.dir),
-        plan: store.portable(&store.plan),
-        is_open: true,
-        worktrees: Some(owner.folder.clone()),
-        ..before.clone()
+    let last = Run::on(&site)?;
+    let earlier = if exists { Branch::read(&site)? } else { None };
+    let resumed = match &last {
+        Some(run) if exists && can_resume(run, settings)? => Some(run.dir()),
+        _ => None,
     };
-    branch.runs.extend(resumed.is_none().then(|| run.id.clone()));
-    let mut recorder = Recorder::open(settings, run.clone(), reporter)?;
-    branches::save(store, &branch)?;
-    live::set_last_plan(store)?;
-    let begun = begin(&mut recorder, &owner, &mut branch, resumed.is_some());
-    if begun.is_err() {
-        close::remove_worktrees(&owner, &mut before.clone())?;
-        resumed.is_none().then(|| run.discard_if_empty());
+    let is_resumed = resumed.is_some();
+    let run = resumed.unwrap_or_else(|| RunDir::fresh(&site, store));
+    let owner = Arc::new(OwnerCheckout::new(settings, git, &run, None)?);
+    let queue = store.queue(None).ok();
+    Rules { settings, git, run: &run }.try_out(queue.as_ref().and_then(Queue::next))?;
+
+    let mut branch = earlier.unwrap_or_else(|| Branch::new(name));
+    if !is_resumed {
+        branch.runs.push(run.id.clone());
     }
-    Ok((recorder, OnBranch::new(begun?, branch)))
+    let mut recorder = Recorder::open(settings, run.clone(), reporter)?;
+    site.save(&RunRecord {
+        branch: Some(name.to_owned()),
+        worktrees: Some(owner.folder.clone()),
+        ..store.new_record(&run.id, SiteKind::OnBranch, &site.path)
+    })?;
+    let begun = begin(&mut recorder, &owner, &mut branch, basis, is_resumed);
+    if begun.is_err() {
+        close::remove_worktrees(&owner)?;
+        site.put_back(last.as_ref().map(|run| &run.record))?;
+        if !is_resumed {
+            run.discard_if_empty();
+        }
+    }
+    Ok((recorder, OnBranch::new(begun?)))
+}
+
+fn can_resume(run: &Run, settings: &Settings) -> Result<bool> {
+    if run.record.stage == Stage::Ended || !settings.store.has_plan_of(&run.record) || !run.dir().has_journal() {
+        return Ok(false);
+    }
+    let start = run.dir().summary()?.start;
+    Ok(start.jobs.is_some() && start.goal == settings.goal)
 }
 
 fn begin(
     recorder: &mut Recorder,
     owner: &Arc<OwnerCheckout>,
     branch: &mut Branch,
+    basis: Basis,
     is_resumed: bool,
 ) -> Result<WorkerPool> {
-    let (settings, git) = (&owner.settings, &owner.git);
+    let OwnerCheckout { settings, git, .. } = &**owner;
+    let site = settings.site();
     let workers = settings.jobs.unwrap_or(1);
-    let mut remote =
-        settings.remote.as_ref().map(|remote| RemoteSync::open(owner, remote, &branch.name)).transpose()?;
-    // A warning would be held back until the run has started.
-    let first_call = remote.as_mut().map(|remote| remote.board().fetch(&|| false));
-    if let Some(Err(RemoteError::Unreachable(why))) = &first_call {
-        recorder
-            .notice(&format!("waiting for up to {} for the remote: {why}", clock::span(settings.outage_wait())));
-    }
-    let owners = recorder.supervise(None, |context| {
+    let mut remote = reach_remote(recorder, owner, branch)?;
+    // The owner's commands for this branch wait until the run can take them.
+    let _memory = site.lock_memory()?;
+    let (owners, holder) = recorder.supervise(None, |context| {
         if let Some(remote) = &mut remote {
-            remote.fetch(&context.events)?;
             take_in::adopt(owner, branch, remote.board())?;
         }
-        let owners = owners_commit(context, owner, branch, is_resumed)?;
-        // One at a time, and before anything else uses git: it cannot list a worktree that is half made.
-        (QUEUE..=workers).try_for_each(|number| worktree::add(git, &owner.worktree(number), &owners).map(drop))?;
+        let owners = owners_commit(context, owner, branch, basis, is_resumed)?;
+        if git.commit_named(&branch.ref_name())?.is_none() {
+            git.move_ref(&branch.ref_name(), &CommitId::default(), &owners)?;
+        }
+        branch.save(&site)?;
+        let holder = owner.hold(branch)?;
+        for number in QUEUE..=workers {
+            owner.add_worktree(&owner.worktree(number), &owners)?;
+        }
         match &mut remote {
             Some(remote) => take_in::shared(context, owner, branch, &owners, remote)?,
             None => take_in::owners(context, owner, branch, &owners)?,
         }
         settings_change::require_none_since_fork(owner, &branch.name, &branch.ref_name())?;
-        Ok(owners)
+        Ok((owners, holder))
     })?;
-    branches::save(&settings.store, branch)?;
-    let mut run_branch = RunBranch::create(owner, branch)?;
+    branch.save(&site)?;
+    let mut run_branch = RunBranch::create(owner, branch, holder)?;
     if let Some(remote) = &mut remote {
         recorder.supervise(None, |context| remote.settle_in(context, &run_branch, &branch.runs, &owners))?;
     }
     preflight::require_tasks(settings, &run_branch.store)?;
     let queue_worktree = Worktree::open(owner, QUEUE, run_branch.tip())?;
-    let (queue, protected) = (run_branch.tasks.queue()?, &queue_worktree.workspace.guards.protected);
-    let start = Start {
+    let queue = run_branch.tasks.queue()?;
+    let mut remarks = preflight::remarks(settings, &queue, &ProtectedPaths::of(settings, git)?);
+    remarks.extend(missing_hooks(owner, queue_worktree.git())?);
+    recorder.start(Start {
         run: owner.run.id.clone(),
         resumed: is_resumed,
         checkpoint: run_branch.tip().clone(),
-        ..preflight::describe(settings, &queue, protected, git)
-    };
-    recorder.emit(None, Event::Started(Box::new(start)));
-    let remarks = preflight::remarks(settings, &queue, &ProtectedPaths::of(settings, git)?);
-    remarks
-        .into_iter()
-        .chain(missing_hooks(owner, queue_worktree.git())?)
-        .for_each(|event| recorder.emit(None, event));
-    Ok(WorkerPool::new(owner.clone(), (run_branch, remote), Some(queue_worktree), workers))
+        ..preflight::describe(settings, &queue, &queue_worktree.workspace.guards.protected, git)
+    })?;
+    remarks.into_iter().for_each(|event| recorder.emit(None, event));
+    let worktrees = [Some(queue_worktree)].into_iter().chain((0..workers).map(|_| None)).collect();
+    Ok(WorkerPool::new(owner.clone(), run_branch, remote, worktrees))
+}
+
+/// `None` if the run has no remote.
+fn reach_remote(recorder: &mut Recorder, owner: &OwnerCheckout, branch: &Branch) -> Result<Option<RemoteSync>> {
+    let Some(name) = &owner.settings.remote else { return Ok(None) };
+    let mut remote = RemoteSync::open(owner, name, &branch.name)?;
+    // A warning would be held back until the run has started.
+    if let Err(RemoteError::Unreachable(why)) = remote.board().fetch(&|| false) {
+        let patience = clock::span(owner.settings.outage_wait());
+        recorder.notice(&format!("waiting for up to {patience} for the remote: {why}"));
+    }
+    recorder.supervise(None, |context| remote.fetch(&context.events))?;
+    Ok(Some(remote))
 }
 
 /// Tools such as husky keep their hooks in an ignored folder, which git looks for in each worktree.
@@ -143,39 +180,55 @@ fn owners_commit(
     context: &Context,
     owner: &OwnerCheckout,
     branch: &mut Branch,
+    basis: Basis,
     is_resumed: bool,
 ) -> Result<CommitId> {
-    let (git, current) = (&owner.git, owner.git.current_branch()?.unwrap_or("HEAD".into()));
-    if let Some(tip) = git.commit_named(&branch.ref_name())?.filter(|_| branch.base.as_ref() != Some(&current)) {
-        let base = branch.base.as_ref().map(|base| git.commit_named(&format!("refs/heads/{base}"))).transpose()?;
+    let git = &owner.git;
+    let current = git.current_branch()?.unwrap_or("HEAD".into());
+    if let Some(tip) = git.commit_named(&branch.ref_name())?
+        && branch.base.as_ref() != Some(&current)
+    {
+        let base = branch.base_tip(git)?;
+        // A timer stays with its branch, wherever the owner has gone.
+        if !owner.settings.is_first_round {
+            return Ok(base.unwrap_or(tip));
+        }
         let is_free = match &base {
-            Some(Some(base)) => {
-                !is_resumed && (is_merged(git, branch, &tip, base)? || is_merged(git, branch, &tip, "HEAD")?)
+            Some(base) => {
+                !is_resumed && (branch.is_merged(git, &tip, base)? || branch.is_merged(git, &tip, "HEAD")?)
             }
-            Some(None) => true,
-            None => git.commit_named("HEAD")?.as_ref() == Some(&tip),
+            None => branch.base.is_some() || git.commit_named("HEAD")?.as_ref() == Some(&tip),
         };
         if !is_free {
             require_same_tasks(owner, branch, &tip)?;
             context
                 .events
                 .info(format!("{} was not made from {current}, so it takes in nothing from there", branch.name));
-            return Ok(base.flatten().unwrap_or(tip));
+            return Ok(base.unwrap_or(tip));
         }
     }
     branch.base = Some(current);
-    let mut files = Scanner::new(&owner.settings, git.clone())?;
+    match basis {
+        Basis::Checkout(_lock) => commit_own_files(context, owner)?,
+        Basis::Commits => {}
+        Basis::Checkpoint(commit) => return Ok(commit),
+    }
+    git.commit_named("HEAD")?.ok_or(Error::environment("the branch has no commit").hint("make one"))
+}
+
+fn commit_own_files(context: &Context, owner: &OwnerCheckout) -> Result<()> {
+    let mut files = Scanner::new(&owner.settings, owner.git.clone())?;
     let snapshot = files.scan()?;
     let is_taken = |path: &PathBuf| owner.settings.commit_dirty || files.roles.is_own(path);
     let (taken, left): (Vec<PathBuf>, Vec<PathBuf>) = files.committable(&snapshot).into_iter().partition(is_taken);
     if !left.is_empty() {
         context.events.info(format!("the branch does not get your uncommitted changes: {}", some_paths(&left, 5)));
     }
-    if !taken.is_empty() {
-        git.require_no_operation()?;
-        commit_only(context, owner, &taken, snapshot.status.head.as_ref())?;
+    if taken.is_empty() {
+        return Ok(());
     }
-    git.commit_named("HEAD")?.ok_or(Error::environment("the branch has no commit").hint("make one"))
+    owner.git.require_no_operation()?;
+    commit_only(context, owner, &taken, snapshot.status.head.as_ref())
 }
 
 /// Otherwise the run would end as finished, with tasks that the owner sees left open.

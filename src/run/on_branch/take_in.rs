@@ -7,24 +7,23 @@ use super::owner_checkout::OwnerCheckout;
 use super::pool::QUEUE;
 use super::remote::RemoteSync;
 use super::worktree::Worktree;
-use crate::branch::is_merged;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, diff};
 use crate::journal::Failure;
 use crate::journal::board::{BASE, Board};
+use crate::project::branch::Branch;
 use crate::run::context::Context;
 use crate::run::integrate::message;
-use crate::store::branches::Branch;
 use crate::text::shell_word;
 
 /// Makes the branch, or brings it up to `owners`.
 pub fn owners(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
     let (git, name) = (&owner.git, branch.ref_name());
-    let Some(tip) = git.commit_named(&name)? else { return git.move_ref(&name, &CommitId::default(), owners) };
+    let tip = git.commit_named(&name)?.unwrap_or_default();
     // After a squash the branch begins anew, which one on a remote cannot do without a forced push.
     let is_ahead = git.is_ancestor(&tip, owners)?;
     if branch.base.is_some()
-        && (is_ahead || (owner.settings.remote.is_none() && is_merged(git, branch, &tip, owners)?))
+        && (is_ahead || (owner.settings.remote.is_none() && branch.is_merged(git, &tip, owners)?))
     {
         if !is_ahead {
             let kept = git.keep(&context.ref_name("squashed"), &tip)?;

@@ -2,7 +2,6 @@
 
 use super::pool::{QUEUE, WorkerPool};
 use super::worktree::Worktree;
-use crate::branch::memory;
 use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;
@@ -10,6 +9,7 @@ use crate::git::Index;
 use crate::journal::{
     Assessment, Candidate, Event, SETTLED_ELSEWHERE, Shelf, TaskEnd, TaskId, Verdict, VerifierKind,
 };
+use crate::project::memory;
 use crate::run::context::Context;
 use crate::run::integrate::{self, Committed};
 use crate::run::policy::{Assignment, Park, TaskRun};

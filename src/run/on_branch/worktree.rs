@@ -8,14 +8,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::owner_checkout::OwnerCheckout;
-use super::run_branch::{RunBranch, share_saved_copies};
-use crate::branch::memory::{self, Files};
+use super::run_branch::RunBranch;
 use crate::clock::Time;
 use crate::document::merge::{Contents, merge};
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, TreeId, diff, submodule, worktree};
 use crate::journal::{RunDir, TaskId, run_refs};
 use crate::process::sandbox::Hooks;
+use crate::project::memory::{self, Files};
 use crate::run::checkout::memory_guard::{self, MemoryGuard};
 use crate::run::checkout::{Checkout, Head, Scanner, swap};
 use crate::run::context::Context;
@@ -25,7 +25,9 @@ use crate::run::tasks::{TaskList, other_plan};
 use crate::run::verify::{self, SetUp};
 use crate::run::workspace::{Guards, Workspace};
 use crate::settings::Settings;
-use crate::store::{file, live};
+use crate::store::file;
+use crate::store::site::SiteKind;
+use crate::store::{SAVED, Store};
 use crate::text::some_paths;
 
 /// What a worktree is being used for. It is on disk, for the run that follows a crash.
@@ -50,7 +52,7 @@ pub struct Worktree {
     /// The memory as the agent was given it.
     given: Files,
     /// While it is held, `ctx complete` in here is only a claim.
-    _lock: Option<File>,
+    _live: File,
 }
 
 impl Worktree {
@@ -64,6 +66,8 @@ impl Worktree {
         file::create_dir(&settings.store.dir)?;
         share_saved_copies(&owner.settings.store, &settings.store)?;
         _ = std::fs::remove_dir_all(run.own(""));
+        let site = settings.store.site();
+        site.save(&settings.store.new_record(&run.id, SiteKind::Worker, &site.path))?;
         let tasks = TaskList::open(&settings.store, &run)?;
         let guards = Guards::take(&settings, &git, &run)?;
         let mut worktree = Worktree::new(owner, (settings, run), (git, head), (tasks, guards))?;
@@ -76,8 +80,7 @@ impl Worktree {
     /// As an earlier step or run left it; `None` if it holds no task.
     pub fn recover(owner: &Arc<OwnerCheckout>, number: u32, path: &Path) -> Result<Option<Worktree>> {
         let run = owner.run.of_worker(number);
-        let Some(text) = file::read_bytes(&run.own("lease.json"))? else { return Ok(None) };
-        let lease: Lease = serde_json::from_slice(&text).during("read", &run.own("lease.json"))?;
+        let Some(lease) = file::read_record::<Lease>(&run.own("lease.json"))? else { return Ok(None) };
         let git = worktree::open(&owner.git, path)?;
         let settings = owner.settings.in_work_tree(&owner.git, &git);
         if settings.sandbox_options().is_on() {
@@ -103,7 +106,7 @@ impl Worktree {
             sandbox::of_worktree(&place.0, (&git, &owner.git), &place.1, guards.protected.files.iter())?;
         Ok(Worktree {
             workspace: Workspace { checkout: Checkout::new(Scanner::new(&place.0, git)?, head), tasks, guards },
-            _lock: live::lock(&place.0.store)?,
+            _live: place.0.store.site().go_live()?,
             loaded_at: Time::now(),
             owner: owner.clone(),
             place: Arc::new(place),
@@ -201,7 +204,7 @@ impl Worktree {
 
     fn write_lease(&mut self, lease: Lease) -> Result<()> {
         let path = self.place.1.own("lease.json");
-        file::write_state(&path, &serde_json::to_vec(self.lease.insert(lease)).during("write", &path)?)
+        file::write_record(&path, self.lease.insert(lease))
     }
 
     pub fn end_lease(&mut self) -> Result<()> {
@@ -306,4 +309,12 @@ impl Worktree {
     pub fn keep_submodule_commits(&self) -> Result<()> {
         submodule::keep_commits(self.git(), &self.owner.git, &run_refs(&self.owner.run.id))
     }
+}
+
+/// A copy that ctx saves in a worktree has to outlast it.
+fn share_saved_copies(owners: &Store, worktrees: &Store) -> Result<()> {
+    let link = worktrees.state_dir().join(SAVED);
+    file::create_dir(&worktrees.state_dir())?;
+    _ = std::fs::remove_file(&link);
+    std::os::unix::fs::symlink(owners.state_dir().join(SAVED), &link).during("create", &link)
 }

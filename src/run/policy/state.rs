@@ -93,9 +93,7 @@ pub struct RunState {
 
 impl RunState {
     pub fn apply(&mut self, record: &Record) {
-        // The first release had one task at a time, and named it on few events.
-        let only_task = || self.tasks.keys().next().filter(|_| self.tasks.len() == 1 && self.start.jobs.is_none());
-        let id = record.task.clone().or_else(|| only_task().cloned());
+        let id = record.task.clone();
         self.merge_queue.apply(id.as_ref(), &record.event);
         let task = id.as_ref().and_then(|id| self.tasks.get_mut(id));
         let was_in_iteration = task.as_ref().is_some_and(|task| task.is_in_iteration());

@@ -81,7 +81,7 @@ pub struct TaskRun {
     pub buried: Vec<CommitId>,
     /// From just before its closing commit until it ends.
     pub is_closing: bool,
-    /// What that commit has to hold. The first release did not record it.
+    /// What that commit has to hold.
     pub closing_tree: Option<TreeId>,
     /// Whether the gate passed when it last ran for this task.
     pub gate_passed: bool,

@@ -120,7 +120,8 @@ pub fn of_worktree<'a>(
 
 /// A job can stage and commit on its detached HEAD, and change nothing else that git outside reads.
 fn confine_git(sandbox: &mut Sandbox, git: &Git, run: &RunDir) -> Result<()> {
-    let (own, common) = (git.own_dir(), git.dirs.last().unwrap_or(&git.top));
+    let own = git.own_dir();
+    let common = git.common_dir();
     sandbox.set(common, Access::Overlaid);
     sandbox.set(own, Access::Write);
     sandbox.set(common.join("lfs"), Access::Write);

@@ -6,7 +6,7 @@ mod pending;
 mod reconcile;
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::close::{Closing, close};
 use super::events::Events;
@@ -22,9 +22,9 @@ use crate::document::work::{Terms, Work};
 use crate::error::Result;
 use crate::journal::{RunDir, TaskEnd};
 use crate::store::config::AddedTasks;
-use crate::store::live::{self, Message};
+use crate::store::site::{Inbox, Message};
 use crate::store::update::{Change, Origin, Update};
-use crate::store::{Store, Transaction, apply_to_plan, file, replay};
+use crate::store::{Store, Transaction, apply_to_plan, replay};
 use pending::{Pending, worth_repeating};
 use reconcile::{Reconciler, has_lost_lines, has_news};
 
@@ -36,8 +36,9 @@ pub struct TaskList {
     plan: Plan,
     /// The plan with a tick that is in the file, and is not yet committed.
     closing: Option<Plan>,
-    /// A copy of `plan` on disk, for the run that follows a crash.
-    copy: PathBuf,
+    /// It keeps a copy of `plan`, for the run that follows a crash.
+    run: RunDir,
+    inbox: Inbox,
     /// Tasks that were ever in the milestone: moving one out of it does not finish it.
     scope: HashSet<String>,
     pending: Pending,
@@ -67,18 +68,17 @@ enum Effect {
 }
 
 impl TaskList {
-    /// Takes the file as it is for the truth, and makes this the open run, so that the owner's commands reach it.
+    /// Takes the file as it is for the truth.
     pub fn open(store: &Store, run: &RunDir) -> Result<Self> {
         let mut tasks = TaskList::of(store, run)?;
-        let _lock = store.lock()?;
-        tasks.read_as_true()?;
-        live::set_open_run(store, &run.id).map(|()| tasks)
+        tasks.trust_file()?;
+        Ok(tasks)
     }
 
     /// Takes up where a crashed run left off.
     pub fn recover(store: &Store, run: &RunDir) -> Result<Self> {
         let mut tasks = TaskList::of(store, run)?;
-        tasks.plan = store.parse_plan(file::read_required(&tasks.copy)?)?;
+        tasks.plan = store.parse_plan(run.trusted_plan()?)?;
         Ok(tasks)
     }
 
@@ -87,7 +87,8 @@ impl TaskList {
             store: store.clone(),
             plan: Plan::default(),
             closing: None,
-            copy: run.own("plan.md"),
+            run: run.clone(),
+            inbox: store.site().inbox(),
             scope: HashSet::new(),
             pending: Pending::load(run)?,
             owners_titles: HashSet::new(),
@@ -97,16 +98,11 @@ impl TaskList {
     /// For times when only the owner can have edited the file.
     pub fn trust_file(&mut self) -> Result<()> {
         let _lock = self.store.lock()?;
-        self.read_as_true()
-    }
-
-    fn read_as_true(&mut self) -> Result<()> {
         self.plan = self.store.read_plan()?;
         self.scope.clear();
         self.pending.clear()?;
-        file::write_state(&self.copy, self.plan.text.as_bytes())?;
-        live::clear_inbox(&self.store);
-        Ok(())
+        self.run.set_trusted_plan(&self.plan.text)?;
+        self.inbox.clear().map(drop)
     }
 
     pub fn plan(&self) -> &Plan {
@@ -144,7 +140,7 @@ impl TaskList {
             plan = self.store.parse_plan(edit.apply())?;
         }
         self.plan = plan;
-        file::write_state(&self.copy, self.plan.text.as_bytes())
+        self.run.set_trusted_plan(&self.plan.text)
     }
 
     /// Takes in what a worker changed in its copy of the file, from `old` to `new`. That closes no task. Returns
@@ -197,7 +193,7 @@ impl TaskList {
     pub fn is_owners_file(&self, path: &Path) -> bool {
         let is_owners =
             |message: &Message| matches!(message, Message::Owner { update, .. } if !update.concerns_plan());
-        path.starts_with(&self.store.dir) && live::inbox(&self.store).iter().any(is_owners)
+        path.starts_with(&self.store.dir) && self.inbox.read().is_ok_and(|messages| messages.iter().any(is_owners))
     }
 
     /// Takes in the owner's commands, and undoes what nobody else may do to the file.
@@ -263,7 +259,7 @@ impl TaskList {
     /// Whether a command of the owner's since the last sync keeps the task open. It touches no file.
     pub fn is_vetoed(&self, id: &str) -> Result<bool> {
         let _lock = self.store.lock()?;
-        let (plan, ..) = self.read_messages(None, &Time::now().stamp());
+        let (plan, ..) = self.read_messages(None, &Time::now().stamp())?;
         let Some(work) = self.plan.work_of(id) else { return Ok(false) };
         let before = close(id, &work.terms(), &self.plan);
         let now = close(id, &work.terms(), &plan);
@@ -295,7 +291,7 @@ impl TaskList {
         {
             let (state, steps) = end.map_or((State::InProgress, &[][..]), |end| (end, steps));
             self.plan = self.store.parse_plan(self.plan.edit().state(task, state).steps(steps, state).apply())?;
-            file::write_state(&self.copy, self.plan.text.as_bytes())?;
+            self.run.set_trusted_plan(&self.plan.text)?;
         }
         Ok(())
     }
@@ -309,7 +305,7 @@ impl TaskList {
     fn accept_closing(&mut self) -> Result<()> {
         let Some(plan) = self.closing.take() else { return Ok(()) };
         self.plan = plan;
-        file::write_state(&self.copy, self.plan.text.as_bytes())
+        self.run.set_trusted_plan(&self.plan.text)
     }
 
     /// Notes on each task in progress that has no note yet that the run ended there.
@@ -328,7 +324,7 @@ impl TaskList {
     pub fn withdraw_claims(&self, events: &Events, assigned: Option<&str>, committed: &Plan) -> Result<()> {
         let store = &self.store;
         let titles = store.transact(|transaction| {
-            let (trusted, ..) = self.read_messages(None, &Time::now().stamp());
+            let (trusted, ..) = self.read_messages(None, &Time::now().stamp())?;
             let plan = store.parse_plan(transaction.read(&store.plan)?.unwrap_or_default().to_string())?;
             let is_finished_in =
                 |other: &Plan, id: &str| other.get(id).is_some_and(|task| task.state.is_finished());
@@ -380,7 +376,7 @@ impl TaskList {
         let stamp = Time::now().stamp();
         // The inbox is emptied only once its messages are safe elsewhere, and still under the lock.
         let _lock = store.lock()?;
-        let (before, owners, news) = self.read_messages(assigned, &stamp);
+        let (before, owners, news) = self.read_messages(assigned, &stamp)?;
         let (plan, changed, mut synced) = store.transact_locked(|transaction| {
             let mut synced = Synced { reversals: news.reversals.clone(), ..news };
             let updates = worth_repeating(&self.pending.all().iter().chain(&owners).collect::<Vec<_>>());
@@ -404,7 +400,7 @@ impl TaskList {
             Effect::OnceCommitted => (plan, changed),
         };
         if plan.text != self.plan.text {
-            file::write_state(&self.copy, plan.text.as_bytes())?;
+            self.run.set_trusted_plan(&plan.text)?;
         }
         (self.plan, self.closing) = (plan, closing);
         for update in owners {
@@ -413,21 +409,23 @@ impl TaskList {
             }
             self.pending.add(update)?;
         }
-        live::clear_inbox(&store);
+        if let Some(kept) = self.inbox.clear()? {
+            events.warn(format!("a command's message to the run was cut short, and is kept in {}", kept.display()));
+        }
         synced.has_reversals = !synced.reversals.is_empty();
         events.reversals(std::mem::take(&mut synced.reversals));
         Ok(synced)
     }
 
     /// The plan with the owner's commands applied, and those commands.
-    fn read_messages(&self, assigned: Option<&str>, stamp: &str) -> (Plan, Vec<Update>, Synced) {
+    fn read_messages(&self, assigned: Option<&str>, stamp: &str) -> Result<(Plan, Vec<Update>, Synced)> {
         let mut plan = self.plan.clone();
         let mut owners = Vec::new();
         let mut synced = Synced::default();
         let own = assigned.and_then(|id| self.plan.work_of(id)).into_iter().flat_map(Work::boxes);
         let own: HashSet<&String> = own.filter(|step| !step.state.is_worked()).map(|step| &step.id).collect();
         let mut claimed = HashSet::new();
-        for message in live::inbox(&self.store) {
+        for message in self.inbox.read()? {
             match message {
                 Message::Claim { id } if own.contains(&id) => {
                     claimed.insert(id);
@@ -446,7 +444,7 @@ impl TaskList {
         }
         let is_closed = |task: &Task| task.state.is_finished() || task.state == State::Blocked;
         synced.withdrawn = assigned.and_then(|id| plan.get(id)).is_some_and(is_closed);
-        (plan, owners, synced)
+        Ok((plan, owners, synced))
     }
 
     fn replay(&self, plan: Plan, update: &Update, stamp: &str) -> Plan {

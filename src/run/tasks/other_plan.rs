@@ -7,7 +7,7 @@ use crate::clock::Time;
 use crate::document::plan::Plan;
 use crate::error::{During, Result};
 use crate::run::context::Context;
-use crate::store::live::{self, Message};
+use crate::store::site::Message;
 use crate::store::{TASKS, file};
 
 fn copy_path(context: &Context) -> PathBuf {
@@ -18,7 +18,9 @@ fn copy_path(context: &Context) -> PathBuf {
 pub fn back_up(context: &Context) -> Result<()> {
     let store = &context.settings.store;
     match file::read(&store.path(TASKS)) {
-        Ok(Some(text)) if !store.uses_own_plan() => file::write_state(&copy_path(context), text.as_bytes()),
+        Ok(Some(text)) if !store.uses_own_plan() => {
+            file::Staged::new(&copy_path(context), text.as_bytes())?.put_in_place()
+        }
         _ => Ok(()),
     }
 }
@@ -33,7 +35,7 @@ pub fn reconcile(context: &Context) -> Result<()> {
             matches!(message, Message::Owner { plan, update } if store.absolute(plan) == path && update.concerns_plan())
         };
         let text = transaction.read(&path)?.unwrap_or_default();
-        if *text == before.text || live::inbox(store).iter().any(is_about_it) {
+        if *text == before.text || store.site().inbox().read()?.iter().any(is_about_it) {
             return Ok(Vec::new());
         }
         let reconciler = Reconciler { before: &before, assigned: None, archived: &Default::default(), stamp: &Time::now().stamp(), holds_new_tasks: false };

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::error::{During, Result};
+use crate::error::Result;
 use crate::journal::RunDir;
 use crate::store::file;
 use crate::store::update::{Change, Update};
@@ -16,9 +16,7 @@ pub struct Pending {
 impl Pending {
     pub fn load(run: &RunDir) -> Result<Pending> {
         let path = run.own("pending.jsonl");
-        let lines = file::read_bytes(&path)?.unwrap_or_default();
-        let updates =
-            lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect();
+        let updates = file::read_records(&path)?.whole;
         Ok(Pending { updates, path })
     }
 
@@ -27,9 +25,9 @@ impl Pending {
     }
 
     pub fn add(&mut self, update: Update) -> Result<()> {
-        let line = serde_json::to_string(&update).during("write", &self.path)?;
+        let stored = file::append_record(&self.path, &update);
         self.updates.push(update);
-        file::append(&self.path, &format!("\n{line}\n"))
+        stored
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -40,15 +38,14 @@ impl Pending {
 /// A block that was lifted later is not among them.
 pub fn worth_repeating<'a>(updates: &[&'a Update]) -> Vec<&'a Update> {
     let is_lifted = |at: usize| {
-        match updates[at] {
-        Update::Task { query, change: Change::Block(_) } => updates[at..].iter().any(|later| {
+        let Update::Task { query, change: Change::Block(_) } = updates[at] else { return false };
+        updates[at..].iter().any(|later| {
             matches!(later, Update::Task { query: same, change: Change::Reopen | Change::Start } if same == query)
-        }),
-        _ => false,
-    }
+        })
     };
-    (0..updates.len())
-        .filter(|&at| updates[at].is_safe_to_repeat() && !is_lifted(at))
-        .map(|at| updates[at])
+    let numbered = updates.iter().enumerate();
+    numbered
+        .filter(|(at, update)| update.is_safe_to_repeat() && !is_lifted(*at))
+        .map(|(_, update)| *update)
         .collect()
 }

@@ -7,8 +7,8 @@ use crate::error::{Error, Kind, Result};
 use crate::git::CommitId;
 use crate::git::remote::{Condition, RemoteError};
 use crate::journal::board::{Board, Posting};
-use crate::run::control::{Control, Request};
 use crate::run::events::Events;
+use crate::store::site::{Control, Request};
 
 /// Failures for less than this are not worth a word: two pushes at once can lock each other out.
 const MOMENT: Duration = Duration::from_secs(1);

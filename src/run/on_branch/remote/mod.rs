@@ -21,7 +21,6 @@ use crate::journal::summary::Summary;
 use crate::journal::{Shelf, TaskId};
 use crate::results::Results;
 use crate::run::context::Context;
-use crate::run::control::Control;
 use crate::run::events::Events;
 use crate::run::integrate::message;
 use crate::run::policy::{Others, RunState};
@@ -91,7 +90,7 @@ impl RemoteSync {
         let board = Board::new(Remote::open(&owner.git, remote, patience)?, branch, "run");
         let longest_poll = LONGEST_POLL.min(span / 4);
         Ok(RemoteSync {
-            link: Link::new(board, Control::of(&settings.store), settings.outage_wait(), longest_poll),
+            link: Link::new(board, settings.site().control(), settings.outage_wait(), longest_poll),
             leases: Leases::new(&Machine::own_name(), &owner.run.id, span),
             longest_poll,
             fetched: Instant::now(),

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::RunDir;
+use super::runs::Runs;
 use crate::clock::Time;
 use crate::error::{During, Result};
 use crate::git::Git;
-use crate::store::{Store, branches, live};
+use crate::journal::run_refs;
+use crate::store::Store;
+use crate::store::site::Stage;
 
 /// One run's prompts, transcripts and shelved attempts.
 pub struct Remains {
@@ -21,15 +23,15 @@ pub struct Remains {
 impl Remains {
     /// Never those of a run that is going on or can be resumed.
     pub fn older_than(age: Duration, store: &Store, git: &Git) -> Result<Vec<Remains>> {
-        let mut open = branches::open_runs(store);
-        open.extend(live::open_run(store).map(|open| open.id));
+        let runs = Runs::of(store)?;
+        let is_open = |id: &str| runs.iter().any(|run| run.record.id == id && run.record.stage != Stage::Ended);
         let mut found = Vec::new();
-        for run in RunDir::all(store).into_iter().filter(|run| !open.contains(&run.id)) {
-            let summary = run.summary(store)?;
+        for run in Runs::history(store)?.into_iter().filter(|run| !is_open(&run.id)) {
+            let summary = run.summary()?;
             if Time::now().since(summary.last_event) < age {
                 continue;
             }
-            let refs = git.refs_under(&super::run_refs(&run.id))?;
+            let refs = git.refs_under(&run_refs(&run.id))?;
             let plan = summary.plan_now(store);
             let archived = summary.store_of_plan(store).archived_tasks().unwrap_or_default();
             // A task that cannot be found may have been reworded, or be on another branch.

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::error::{During, Error, Result};
-use crate::store::{Store, file, live};
+use crate::error::{During, Result};
+use crate::store::file;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Request {
@@ -14,21 +14,14 @@ pub enum Request {
     Paused,
 }
 
+#[derive(Clone)]
 pub struct Control {
     folder: PathBuf,
 }
 
 impl Control {
-    pub fn of(store: &Store) -> Control {
-        Control { folder: store.private_dir().unwrap_or_else(|| store.state_dir()).join("control") }
-    }
-
-    pub fn of_live_run(store: &Store) -> Result<Control> {
-        match live::is_running(store) {
-            true => Ok(Control::of(store)),
-            false => Err(Error::refused("no run is going on in this work tree")
-                .hint("`ctx status` shows how the last one ended")),
-        }
+    pub(super) fn at(folder: PathBuf) -> Control {
+        Control { folder }
     }
 
     pub fn ask(&self, request: Request) -> Result<()> {
@@ -64,7 +57,8 @@ impl Control {
 
     pub fn steer(&self, text: &str) -> Result<()> {
         let moment = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        file::write_state(&self.folder.join(format!("{moment:024}-{}.steer", std::process::id())), text.as_bytes())
+        let path = self.folder.join(format!("{moment:024}-{}.steer", std::process::id()));
+        file::Staged::new(&path, text.as_bytes())?.put_in_place()
     }
 
     /// Hands over each message, oldest first, and removes it only afterwards.

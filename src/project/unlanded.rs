@@ -2,22 +2,21 @@
 //!
 //! While the run goes on, its memory is in a worktree. Afterwards it is only in the branch's commits.
 
-pub mod memory;
-
 use std::path::Path;
 
 use tempfile::TempDir;
 
+use super::branch::Branch;
+use super::memory::{self, Shared};
+use super::runs::{Run, Runs};
 use crate::document::merge::{Contents, merge};
 use crate::document::plan::Plan;
 use crate::document::queue::Queue;
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index};
-use crate::store::branches::{self, Branch};
-use crate::store::live::OpenRun;
+use crate::store::site::Stage;
 use crate::store::update::{Origin, Secrets, Update};
-use crate::store::{Applied, Store, apply_to_plan, live};
-use memory::Shared;
+use crate::store::{Applied, Store, apply_to_plan};
 
 const OWNERS_CHANGES: &str = "chore(ctx): the owner's changes to the tasks";
 
@@ -26,6 +25,7 @@ pub struct Unlanded {
     pub branch: Branch,
     pub store: Store,
     pub is_live: bool,
+    plan: std::path::PathBuf,
     git: Git,
     tip: CommitId,
     /// Holds `store`, unless that is in the run's worktree.
@@ -35,35 +35,33 @@ pub struct Unlanded {
 impl Unlanded {
     /// Those of this project, the latest first.
     pub fn all(own: &Store) -> Result<Vec<Unlanded>> {
-        let branches = branches::all(own)?.into_iter().filter(|branch| OpenRun::last_on(branch, own).concerns(own));
-        branches.filter_map(|branch| Unlanded::open(own, branch).transpose()).collect()
+        let runs = Runs::of(own)?;
+        let of_project = runs.iter().filter(|run| own.is_project_of(&run.record));
+        of_project.filter_map(|run| Unlanded::open(own, run).transpose()).collect()
     }
 
-    pub fn open(own: &Store, branch: Branch) -> Result<Option<Unlanded>> {
+    pub fn open(own: &Store, run: &Run) -> Result<Option<Unlanded>> {
+        let Some(branch) = run.branch.clone() else { return Ok(None) };
         let git = Git::open(&own.root)?;
         let Some(tip) = git.commit_named(&branch.ref_name())? else { return Ok(None) };
-        let store = Store { plan: own.absolute(&branch.plan), ..own.clone() };
-        let worktree = branches::memory_worktree(own);
-        if branch.worktrees.is_some()
-            && live::open_run(&store.moved(&git.top, &worktree)).is_some()
-            && worktree.join(".git").exists()
-        {
-            let store = store.moved(&git.top, &worktree);
-            return Ok(Some(Unlanded { branch, store, is_live: live::is_running(own), git, tip, copy: None }));
+        let plan = run.record.plan.clone();
+        let store = own.with_plan(own.absolute(&plan));
+        if run.record.stage == Stage::Open && run.site.memory().is_dir() {
+            let store = store.on_branch(&run.site);
+            return Ok(Some(Unlanded { branch, store, is_live: run.is_live, plan, git, tip, copy: None }));
         }
-        if git.commit_named("HEAD")?.map_or(Ok(false), |head| is_merged(&git, &branch, &tip, &head))? {
+        if git.commit_named("HEAD")?.map_or(Ok(false), |head| branch.is_merged(&git, &tip, &head))? {
             return Ok(None);
         }
         let copy = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
         Shared::of(&store, &git)?.extract(&git, &tip, copy.path())?;
         let store = store.moved(&git.top, copy.path());
-        Ok(Some(Unlanded { branch, store, is_live: false, git, tip, copy: Some(copy) }))
+        Ok(Some(Unlanded { branch, store, is_live: false, plan, git, tip, copy: Some(copy) }))
     }
 
     /// The latest one on the same task file as `own`.
     pub fn of_plan(own: &Store) -> Result<Option<Unlanded>> {
-        let branch = branches::all(own)?.into_iter().filter(|branch| own.absolute(&branch.plan) == own.plan);
-        branch.filter_map(|branch| Unlanded::open(own, branch).transpose()).next().transpose()
+        Ok(Unlanded::all(own)?.into_iter().find(|unlanded| own.absolute(&unlanded.plan) == own.plan))
     }
 
     /// Its tasks, with what the owner has changed in their own file since the run.
@@ -86,14 +84,14 @@ impl Unlanded {
     /// As it was where the branch and the owner's history part.
     fn common_plan(&self) -> Result<Plan> {
         let base = self.git.merge_base("HEAD", &self.tip)?;
-        let text = base.map(|base| self.git.text_at(&base, &self.branch.plan)).transpose()?.flatten();
+        let text = base.map(|base| self.git.text_at(&base, &self.plan)).transpose()?.flatten();
         Ok(self.store.parse_plan(text.unwrap_or_default()).unwrap_or_default())
     }
 
     /// A live run takes every update. Afterwards the branch takes only what is about a task that it has moved on, so
     /// that nothing else goes with it if it is thrown away.
     fn takes(&self, own: &Store, update: &Update) -> Result<bool> {
-        if update.concerns_plan() && own.absolute(&self.branch.plan) != own.plan {
+        if update.concerns_plan() && own.absolute(&self.plan) != own.plan {
             return Ok(false);
         }
         if self.is_live || !update.concerns_plan() {
@@ -138,18 +136,12 @@ impl Unlanded {
     }
 }
 
-/// Whether the history of `into` has all the work of a branch that is at `tip`.
-pub fn is_merged(git: &Git, branch: &Branch, tip: &str, into: &str) -> Result<bool> {
-    let squash =
-        branch.squashed.as_ref().filter(|(taken, _)| taken == tip).map(|(_, commit)| git.commit_named(commit));
-    Ok(git.is_ancestor(tip, into)?
-        || squash.transpose()?.flatten().map_or(Ok(false), |commit| git.is_ancestor(&commit, into))?)
-}
-
 /// Applies an update where it belongs, and names the branch if that is not the caller's own checkout.
 pub fn apply(own: &Store, update: &Update, origin: Origin, secrets: Secrets) -> Result<(Applied, Option<String>)> {
-    if origin == Origin::Owner && !branches::all(own)?.is_empty() {
-        let _lock = branches::lock(own)?;
+    if origin == Origin::Owner {
+        let runs = Runs::of(own)?;
+        let sites = runs.iter().filter(|run| run.branch.is_some());
+        let _locks = sites.map(|run| run.site.lock_memory()).collect::<Result<Vec<_>>>()?;
         for unlanded in Unlanded::all(own)? {
             if unlanded.takes(own, update)? {
                 return Ok((unlanded.apply(update, secrets)?, Some(unlanded.branch.name)));

@@ -1,0 +1,10 @@
+//! A project as its owner's commands see it: the runs of its repository, and the memory on their branches.
+
+pub mod branch;
+pub mod memory;
+mod migrate;
+pub mod prune;
+mod runs;
+pub mod unlanded;
+
+pub use runs::{Run, Runs};
