@@ -78,6 +78,13 @@ impl Land {
             Some(gate) => out::line(format!("the gate passed on the result: {gate}")),
             None => out::warning("there is no gate, so none was run on the result"),
         }
+        for title in &merged.reopened {
+            out::labelled(
+                out::NOTE,
+                "stays open: ",
+                format!("{title}\n  it asks for more than it did when its work was done"),
+            );
+        }
         for task in reviews {
             let [approve, reject] = review_commands(&task.id, &plan_flag);
             out::labelled(out::NOTE, "awaits your review: ", format!("{}\n  {approve}, or {reject}", task.title));

@@ -1,5 +1,6 @@
 //! Markdown to byte ranges, and edits as splices. No I/O.
 
+pub mod close;
 pub mod convention;
 pub mod dialect;
 pub mod entry;

@@ -65,18 +65,10 @@ impl Index {
         self.for_pathspecs(&["reset", "-q", tree], paths)
     }
 
-    /// Makes `path` a plain file with this text.
-    pub fn put(&self, path: &Path, text: &str) -> Result<()> {
-        self.put_blob(path, &self.call(&["hash-object", "-w", "--stdin"]).input(text.as_bytes().to_vec()).text()?)
-    }
-
-    /// The same, for a file as it would be on disk, to which git applies its filters and line ends.
-    pub fn put_as_saved(&self, path: &Path, content: &[u8]) -> Result<()> {
+    /// Makes `path` a plain file. `content` is as it would be on disk, so git applies its filters and line ends.
+    pub fn put(&self, path: &Path, content: &[u8]) -> Result<()> {
         let call = self.call(&["hash-object", "-w", "--stdin", "--path"]).with(|command| command.arg(path));
-        self.put_blob(path, &call.input(content.to_vec()).text()?)
-    }
-
-    fn put_blob(&self, path: &Path, blob: &str) -> Result<()> {
+        let blob = call.input(content.to_vec()).text()?;
         let entry = [format!("100644 {blob}\t").into_bytes(), path_list(&[path.to_owned()])].concat();
         self.call(&["update-index", "-z", "--index-info"]).input(entry).run()
     }
@@ -115,13 +107,6 @@ impl Index {
             .collect())
     }
 
-    /// One side of a conflict: 1 is the base, 2 ours and 3 theirs. Empty if that side has no such file.
-    pub fn text_at_stage(&self, stage: u8, path: &Path) -> String {
-        let name = [format!(":{stage}:").as_ref(), path.as_os_str()].join("".as_ref());
-        let content = self.call(&["cat-file", "blob"]).with(|command| command.arg(name)).bytes();
-        String::from_utf8_lossy(&content.unwrap_or_default()).into_owned()
-    }
-
     /// Makes the index and the files what they are in `tree`, whatever they were.
     pub fn reset_files(&self, tree: &str) -> Result<()> {
         self.call(&["read-tree", "--reset", "-u", "--no-recurse-submodules", tree]).run()
@@ -140,6 +125,15 @@ impl Index {
         let pick = ["-c", "rerere.enabled=false", "cherry-pick", "--no-commit", "-m", "1", commit];
         let Err(error) = self.call(&pick).run() else { return Ok(BTreeSet::new()) };
         Some(self.conflicts()?).filter(|paths| !paths.is_empty()).ok_or(error)
+    }
+
+    /// Merges `commit` into the index and the files, and commits nothing. What git cannot settle is in `conflicts`.
+    pub fn merge(&self, commit: &str) -> Result<()> {
+        let merge =
+            ["-c", "rerere.enabled=false", "merge", "--no-commit", "--no-ff", "--no-verify-signatures", commit];
+        let merged = self.call(&merge).run();
+        self.call(&["merge", "--quit"]).run()?;
+        if self.conflicts()?.is_empty() { merged } else { Ok(()) }
     }
 
     /// Files whose changes git does not look for: those marked skip-worktree or assume-unchanged.

@@ -113,6 +113,19 @@ impl Git {
         Ok(self.call(&["merge-base", a, b]).answer()?.map(|id| CommitId::new(String::from_utf8_lossy(&id).trim())))
     }
 
+    /// After merges in both directions there are several.
+    pub fn merge_bases(&self, a: &str, b: &str) -> Result<Vec<CommitId>> {
+        let listing = self.call(&["merge-base", "--all", a, b]).answer()?.unwrap_or_default();
+        Ok(String::from_utf8_lossy(&listing).lines().map(CommitId::new).collect())
+    }
+
+    /// The values of one trailer, a line for each commit of the range.
+    pub fn trailers(&self, key: &str, range: &str) -> Result<String> {
+        let format = format!("--format=%(trailers:key={key},valueonly,separator=%x2C)");
+        let listing = self.call(&["log", "--no-show-signature", &format, range, "--"]).bytes()?;
+        Ok(String::from_utf8_lossy(&listing).into_owned())
+    }
+
     pub fn message_of(&self, commit: &str) -> Result<String> {
         self.call(&["log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%B", commit, "--"]).text()
     }
@@ -208,16 +221,24 @@ impl Git {
         self.call(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).paths()
     }
 
-    /// A file as it is in a commit; `None` if the commit has no such file.
-    pub fn file_at(&self, commit: &str, path: &Path) -> Result<Option<Vec<u8>>> {
-        let listing = self
-            .call(&["--literal-pathspecs", "ls-tree", commit, "--"])
-            .with(|command| command.arg(path))
-            .text()?;
+    pub fn has_file(&self, commit: &str, path: &Path) -> Result<bool> {
+        Ok(self.blob_at(commit, path)?.is_some())
+    }
+
+    fn blob_at(&self, commit: &str, path: &Path) -> Result<Option<String>> {
+        let listing = self.call(&["--literal-pathspecs", "ls-tree", commit, "--"]);
+        let listing = listing.with(|command| command.arg(path)).text()?;
         match listing.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, "blob", id, ..] => self.call(&["cat-file", "blob", id]).bytes().map(Some),
+            [_, "blob", id, ..] => Ok(Some(id.to_owned())),
             _ => Ok(None),
         }
+    }
+
+    /// A file of a commit as a checkout would write it, after git's filters; `None` if the commit has no such file.
+    pub fn file_at(&self, commit: &str, path: &Path) -> Result<Option<Vec<u8>>> {
+        let Some(blob) = self.blob_at(commit, path)? else { return Ok(None) };
+        let call = self.call(&["cat-file", "--filters", "--path"]).with(|command| command.arg(path).arg(blob));
+        call.bytes().map(Some)
     }
 
     pub fn text_at(&self, commit: &str, path: &Path) -> Result<Option<String>> {

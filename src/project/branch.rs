@@ -1,4 +1,4 @@
-//! A branch that runs have made their own, and the one way in which ctx moves it.
+//! A branch that runs have made their own.
 
 use std::path::PathBuf;
 
@@ -20,6 +20,15 @@ pub struct Branch {
     /// Those since it was last merged, the oldest first.
     pub runs: Vec<String>,
     pub squashed: Option<Squash>,
+    /// Set while a timer goes on without the owner's latest commits.
+    pub not_taken_in: Option<Refusal>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Refusal {
+    /// The branch's tip and the owner's. They are not tried together again.
+    pub commits: [CommitId; 2],
+    pub why: String,
 }
 
 /// What `ctx land --squash` did. The history does not link the two commits.

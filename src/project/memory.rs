@@ -4,9 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use crate::document::dialect::Dialect;
+use crate::document::plan::Plan;
 use crate::error::{During, Error, Result};
-use crate::git::{Git, Index, ignore};
-use crate::store::{LEARNINGS, MEMORY, Store, file};
+use crate::git::{Git, Index, diff, ignore};
+use crate::store::{LEARNINGS, MEMORY, SESSIONS, STATUS, Store, file};
 use crate::text::{hash, some_paths};
 
 /// By their paths from the top of the work tree.
@@ -16,6 +18,8 @@ pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 pub struct Shared {
     dir: PathBuf,
     pub plan: PathBuf,
+    dialect: Dialect,
+    has_documents: bool,
 }
 
 impl Shared {
@@ -23,7 +27,17 @@ impl Shared {
         let inside = |path: &Path| {
             git.relative(path).ok_or_else(|| unfit(format!("{} is outside the repository", path.display())))
         };
-        Ok(Shared { dir: inside(&store.dir)?, plan: inside(&store.plan)? })
+        Ok(Shared {
+            dir: inside(&store.dir)?,
+            plan: inside(&store.plan)?,
+            dialect: store.dialect_of(&store.plan),
+            has_documents: false,
+        })
+    }
+
+    /// With the other Markdown in the context folder, which lands with the work that it describes.
+    pub fn with_documents(&self) -> Shared {
+        Shared { has_documents: true, ..self.clone() }
     }
 
     /// Fails unless a branch can hold the memory that is in `git`'s work tree.
@@ -40,17 +54,32 @@ impl Shared {
     }
 
     pub fn contains(&self, path: &Path) -> bool {
-        path == self.plan
-            || (self.is_document(path) && MEMORY.iter().any(|name| path.starts_with(self.dir.join(name))))
+        let Ok(inside) = path.strip_prefix(&self.dir) else { return path == self.plan };
+        let is_markdown = inside.extension().is_some_and(|extension| extension == "md")
+            && inside.iter().all(|part| !part.as_encoded_bytes().starts_with(b"."));
+        let is_memory = MEMORY.iter().any(|name| inside.starts_with(name));
+        path == self.plan || (is_markdown && (is_memory || self.has_documents))
     }
 
-    /// One of them, or other Markdown in the context folder, which lands with the work that it describes.
-    pub fn is_document(&self, path: &Path) -> bool {
-        let is_markdown = |inside: &Path| {
-            inside.extension().is_some_and(|extension| extension == "md")
-                && inside.iter().all(|part| !part.as_encoded_bytes().starts_with(b"."))
-        };
-        path == self.plan || path.strip_prefix(&self.dir).is_ok_and(is_markdown)
+    /// Whether it holds tasks or entries, and is no record of a session or a run.
+    pub fn is_list(&self, path: &Path) -> bool {
+        self.contains(path) && [STATUS, SESSIONS].iter().all(|name| !path.starts_with(self.dir.join(name)))
+    }
+
+    /// The paths outside the memory at which two trees differ.
+    pub fn code_changes(&self, git: &Git, old: &str, new: &str) -> Result<Vec<PathBuf>> {
+        Ok(diff::between_trees(git, old, new)?.into_keys().filter(|path| !self.contains(path)).collect())
+    }
+
+    /// Empty if `files` has no task file.
+    pub fn plan_in(&self, files: &Files) -> Result<Plan> {
+        let text = file::text(&self.plan, files.get(&self.plan).cloned().unwrap_or_default())?;
+        Plan::parse_as(text, self.dialect).map_err(|error| error.in_file(&self.plan.to_string_lossy()))
+    }
+
+    pub fn plan_at(&self, git: &Git, commit: &str) -> Result<Plan> {
+        let text = git.file_at(commit, &self.plan)?.unwrap_or_default();
+        self.plan_in(&Files::from([(self.plan.clone(), text)]))
     }
 
     /// As they are in the work tree at `top`.
@@ -98,7 +127,7 @@ pub fn digest(files: &Files) -> u64 {
 /// Takes an index that holds `old` to `new`.
 pub fn stage(index: &Index, old: &Files, new: &Files) -> Result<()> {
     changed_paths(old, new).into_iter().try_for_each(|path| match new.get(path) {
-        Some(bytes) => index.put_as_saved(path, bytes),
+        Some(bytes) => index.put(path, bytes),
         None => index.remove(std::slice::from_ref(path)),
     })
 }

@@ -130,7 +130,8 @@ impl Unlanded {
             let is_amended = git.message_of(&self.tip)? == OWNERS_CHANGES
                 && git.call(&["for-each-ref", "--format=%(refname)", "--contains", &self.tip]).text()? == name;
             let parent = if is_amended { format!("{}^", self.tip) } else { self.tip.to_string() };
-            git.move_ref(&name, &self.tip, &git.commit_tree(&index.write_tree()?, &[&parent], OWNERS_CHANGES)?)?;
+            let commit = git.commit_tree(&index.write_tree()?, &[&parent], OWNERS_CHANGES)?;
+            super::advance::advance(git, &shared, &name, [&self.tip, &commit], super::advance::Move::Memory)?;
         }
         Ok(applied)
     }

@@ -3,7 +3,6 @@
 //! `docs/architecture.md` shows the parts, and a task's way through them.
 
 mod checkout;
-mod close;
 mod context;
 mod dispatcher;
 pub mod env;
@@ -11,7 +10,9 @@ mod events;
 mod handoff;
 mod in_place;
 mod integrate;
+mod land;
 pub mod lock;
+mod merge;
 mod on_branch;
 mod on_stop;
 mod policy;
@@ -20,12 +21,14 @@ mod recorder;
 mod reporter;
 pub mod sandbox;
 mod session;
+mod settings_change;
 mod site;
 mod tasks;
 mod timer;
 mod verify;
 mod worker;
 mod workspace;
+mod worktree;
 
 pub use reporter::Reporter;
 pub use verify::run_check;
@@ -41,7 +44,8 @@ use crate::project::branch::Branch;
 use crate::settings::Settings;
 use crate::store::site::{SiteDir, not_followed};
 use dispatcher::Dispatcher;
-use on_branch::{Basis, Merged};
+use land::Landed;
+use on_branch::Basis;
 use reporter::StartFirst;
 
 /// Runs once, or on a timer until that expires.
@@ -81,7 +85,7 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
 }
 
 /// Merges a run's branch into the owner's.
-pub fn land(settings: &Settings, name: &str, is_squashed: bool, reporter: &mut dyn Reporter) -> Result<Merged> {
+pub fn land(settings: &Settings, name: &str, is_squashed: bool, reporter: &mut dyn Reporter) -> Result<Landed> {
     let git = Git::open(&settings.store.root)?;
     let site = SiteDir::of_branch(&settings.store.common_dir(), name);
     let _branch = lock::require(&site, Some(name), reporter)?;
@@ -89,15 +93,17 @@ pub fn land(settings: &Settings, name: &str, is_squashed: bool, reporter: &mut d
     settings.site().control().reset();
     interrupt::listen()?;
     on_branch::recover_all(settings, &git, &site, reporter)?;
+    land::settle(&settings.store, &git, reporter)?;
     in_place::settle(settings, &git, reporter)?;
     let branch = Branch::read(&site)?.unwrap_or_else(|| Branch::new(name));
-    on_branch::land(settings, &git, branch, is_squashed, reporter)
+    land::land(settings, &git, &branch, is_squashed, reporter)
 }
 
 fn start<'a>(settings: &'a Settings, git: &Git, reporter: &'a mut dyn Reporter) -> Result<Dispatcher<'a>> {
     // First of all, so that no refusal below leaves an old agent editing.
     on_branch::recover_all(settings, git, &settings.site(), reporter)?;
     let Some(name) = &settings.branch else {
+        land::settle(&settings.store, git, reporter)?;
         let inheritance = in_place::recover(settings, git, reporter)?;
         let (recorder, site) = in_place::start(settings, git, inheritance, reporter)?;
         return Ok(Dispatcher::new(recorder, site));
@@ -106,6 +112,7 @@ fn start<'a>(settings: &'a Settings, git: &Git, reporter: &'a mut dyn Reporter) 
     let lock = if settings.is_first_round { lock::unless_live(&checkout, reporter)? } else { None };
     let basis = match lock {
         Some(lock) => {
+            land::settle(&settings.store, git, reporter)?;
             in_place::settle(settings, git, reporter)?;
             Basis::Checkout(lock)
         }

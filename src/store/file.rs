@@ -44,19 +44,21 @@ pub(super) fn too_large(path: &Path) -> Error {
 
 /// `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<String>> {
+    read_bytes(path)?.map(|bytes| text(path, bytes)).transpose()
+}
+
+/// `path` is for the message.
+pub fn text(path: &Path, bytes: Vec<u8>) -> Result<String> {
     let not_text = |valid: &[u8], why: &str| {
         let line = memchr::memchr_iter(b'\n', valid).count() + 1;
         Error::at_line(line, format!("the file is not UTF-8 text{why}"))
             .in_file(&path.to_string_lossy())
             .hint("save it as UTF-8")
     };
-    let Some(bytes) = read_bytes(path)? else { return Ok(None) };
     if let Some(at) = memchr::memchr(0, &bytes) {
         return Err(not_text(&bytes[..at], ": it holds a NUL byte").hint("save it as UTF-8, without NUL bytes"));
     }
-    String::from_utf8(bytes)
-        .map(Some)
-        .map_err(|error| not_text(&error.as_bytes()[..error.utf8_error().valid_up_to()], ""))
+    String::from_utf8(bytes).map_err(|error| not_text(&error.as_bytes()[..error.utf8_error().valid_up_to()], ""))
 }
 
 pub fn read_required(path: &Path) -> Result<String> {

@@ -100,7 +100,7 @@ fn write_down(
 fn move_plan(context: &Context, workspace: &mut Workspace, to: PathBuf) -> Result<()> {
     let (checkout, plan) = (&mut workspace.checkout, &context.settings.store.plan);
     let target = checkout.git().top.join(&to);
-    if checkout.git().file_at(checkout.checkpoint(), &to)?.is_none()
+    if !checkout.git().has_file(checkout.checkpoint(), &to)?
         || checkout.current(context)?.status.changes.contains_key(&to)
     {
         return Ok(());

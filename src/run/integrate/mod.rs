@@ -15,12 +15,12 @@ pub use recheck::recheck;
 pub use rules::{Rules, learn};
 
 use super::checkout::{Checkout, rollback};
-use super::close::Closing;
 use super::context::Context;
 use super::policy::{Assignment, Gate, TaskRun};
 use super::tasks::{TaskList, says_no_change};
 use super::verify::{self, Attempt, Verified};
 use super::workspace::Workspace;
+use crate::document::close::Closing;
 use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;

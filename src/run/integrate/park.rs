@@ -49,7 +49,7 @@ pub fn roll_back(
             .relative(path)
             .filter(|path| !hidden.contains_key(path))
         {
-            Some(path) => Ok(checkout.git().file_at(checkout.checkpoint(), &path)?.is_some()),
+            Some(path) => checkout.git().has_file(checkout.checkpoint(), &path),
             None => Ok(false),
         };
         context.events.reversals(guards.backup.restore(&context.aside(), is_committed)?);

@@ -1,8 +1,9 @@
 //! Moving the branch to work that has passed, and only then closing its tasks.
 
-use super::pool::{QUEUE, WorkerPool};
+use super::pool::WorkerPool;
 use super::remote::GateRun;
 use super::run_branch::RunBranch;
+use crate::document::close::{Closing, close};
 use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::document::work::{Terms, Work};
@@ -10,13 +11,14 @@ use crate::error::Result;
 use crate::git::TreeId;
 use crate::git::diff::Commits;
 use crate::journal::{Assessment, Candidate, Event, Landing, Review, SETTLED_BY_OWNER, TaskEnd, TaskId, Verdict};
+use crate::project::advance::Move;
 use crate::project::memory::Files;
-use crate::run::close::{Closing, close};
 use crate::run::context::Context;
 use crate::run::integrate::{REVIEW_TITLE, Rules, message};
 use crate::run::policy::TaskRun;
 use crate::run::tasks::tick;
 use crate::run::verify;
+use crate::run::worktree::QUEUE;
 
 /// A candidate in its place in a batch.
 pub struct Passed<'a> {
@@ -84,7 +86,7 @@ pub fn advance_batch(
     {
         return Ok(());
     }
-    run_branch.advance(tip, files)?;
+    run_branch.advance(tip, files, Move::Work(&batch[batch.len() - 1].tree))?;
     verify::store_results(&verify::last_gate_file(&context.run.of_worker(QUEUE)), gate.results)?;
     close_tasks(context, run_branch, &landings)?;
     // The branch has their work now. If git is too busy for this, `ctx session prune` does it later.

@@ -4,14 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::batch;
-use super::owner_checkout::OwnerCheckout;
 use super::pool::WorkerPool;
 use super::remote::News;
 use super::run_branch::RunBranch;
-use super::worktree::Worktree;
 use crate::error::Result;
 use crate::git::{Git, worktree};
 use crate::journal::{Event, Finish, RunOutcome, TaskId, name_of};
+use crate::project::advance::Move;
 use crate::project::branch::holder;
 use crate::project::{Run, Runs};
 use crate::run::checkout::rollback;
@@ -22,6 +21,8 @@ use crate::run::policy::TaskRun;
 use crate::run::preflight;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
+use crate::run::worktree::OwnerCheckout;
+use crate::run::worktree::Worktree;
 use crate::settings::Settings;
 use crate::store::site::{SiteDir, Stage};
 use crate::store::{STATUS, file};
@@ -138,7 +139,7 @@ fn save(context: &Context, pool: &WorkerPool, (number, path): (u32, &Path), id: 
     };
     worktree.enter(context, |context, worktree| {
         worktree.reconcile(context)?;
-        worktree.hand_in(context, &mut pool.run_branch(), false)?;
+        worktree.hand_in(context, false, |old, new| pool.run_branch().take_in_copy(&context.events, old, new))?;
         worktree.keep_submodule_commits()?;
         let shelf = rollback::shelve(context, &mut worktree.workspace.checkout, &context.ref_name("attempt"))?;
         context.events.record(Event::Saved { shelf })?;
@@ -199,7 +200,7 @@ fn take_down(recorder: &mut Recorder, pool: &WorkerPool, handoff: Option<&Handof
         write_handoff(context, &run_branch, handoff);
         let tip = run_branch.tip().clone();
         let commit = run_branch.next_commit(&context.events, &tip, &message::chore(context, subject).text())?;
-        commit.map_or(Ok(()), |(commit, files)| run_branch.advance(commit, files))?;
+        commit.map_or(Ok(()), |(commit, files)| run_branch.advance(commit, files, Move::Memory))?;
         run_branch.copy_back_ignored()
     })?;
     remove_worktrees(&pool.owner)

@@ -2,26 +2,20 @@
 
 mod batch;
 mod close;
-mod join;
-mod land;
-mod owner_checkout;
 mod pool;
 mod queue;
 mod remote;
 mod run_branch;
-mod settings_change;
 mod start;
 mod take_in;
 mod whole;
 mod work;
-mod worktree;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub use close::recover_all;
-pub use land::{Merged, land};
 pub use start::{Basis, start};
 
 use super::context::Context;
@@ -34,9 +28,10 @@ use crate::clock::Time;
 use crate::document::queue::Queue;
 use crate::error::Result;
 use crate::journal::{Event, Finish, Phase, TaskId};
+use crate::run::worktree::QUEUE;
 use crate::store::site::{Control, Request};
 use crate::text::count;
-use pool::{QUEUE, WorkerPool};
+use pool::WorkerPool;
 use remote::{Activity, News};
 
 /// How often the owner's commands are looked for while every step is still running.

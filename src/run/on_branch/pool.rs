@@ -3,17 +3,14 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::owner_checkout::OwnerCheckout;
 use super::remote::RemoteSync;
 use super::run_branch::RunBranch;
-use super::worktree::Worktree;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::journal::TaskId;
 use crate::run::context::Context;
-
-/// The number of the merge queue's worktree, in which the opening and the final checks run too.
-pub const QUEUE: u32 = 0;
+use crate::run::worktree::OwnerCheckout;
+use crate::run::worktree::Worktree;
 
 pub struct WorkerPool {
     pub owner: Arc<OwnerCheckout>,

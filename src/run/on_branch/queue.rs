@@ -3,19 +3,20 @@
 use std::collections::BTreeSet;
 
 use super::batch::{self, Passed};
-use super::pool::{QUEUE, WorkerPool};
+use super::pool::WorkerPool;
 use super::remote::GateRun;
-use super::worktree::Worktree;
+use crate::document::close::{Closing, close};
 use crate::document::task::State;
 use crate::document::work::{Terms, Work};
 use crate::error::Result;
 use crate::git::{CommitId, Index, TreeId};
 use crate::journal::{Assessment, Candidate, Event, Failure, FailureKind, TaskId, Verdict, VerifierKind};
 use crate::project::memory::{self, Files};
-use crate::run::close::{Closing, close};
 use crate::run::context::Context;
 use crate::run::policy::{Assignment, Gate, TaskRun};
 use crate::run::verify::{self, Attempt};
+use crate::run::worktree::QUEUE;
+use crate::run::worktree::Worktree;
 use crate::text::{some_of, some_paths};
 
 /// Each task has a candidate. One that is neither landed nor sent back stays in the queue.

@@ -5,16 +5,16 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::owner_checkout::OwnerCheckout;
-use crate::document::merge::{Contents, merge};
 use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::{Error, Result};
-use crate::git::{CommitId, Git, Index, diff, ignore};
+use crate::git::{CommitId, Git, Index, ignore};
+use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::memory::{self, Files, Shared};
 use crate::run::events::Events;
 use crate::run::tasks::TaskList;
+use crate::run::worktree::OwnerCheckout;
 use crate::store::{Store, file};
 use crate::text::shell_word;
 
@@ -104,16 +104,12 @@ impl RunBranch {
         let mut files = self.shared.read(&self.folder)?;
         self.ignored(&files)?.iter().for_each(|path| _ = files.remove(path));
         let plan = self.tasks.plan();
-        let committed = plan.with_text(text_of(self.committed.get(&self.shared.plan))).unwrap_or_default();
-        let marked: HashSet<&str> =
-            committed.tasks.iter().filter(|task| task.state == State::InProgress).map(|task| &*task.id).collect();
-        let mut edit = plan.edit();
-        for task in plan.tasks.iter().filter(|task| task.state == State::InProgress && !marked.contains(&*task.id))
-        {
-            edit.state(task, State::Open);
-        }
+        let marked = &in_progress(plan) - &in_progress(&self.shared.plan_in(&self.committed)?);
         if !plan.text.is_empty() {
-            files.insert(self.shared.plan.clone(), edit.apply().into_bytes());
+            files.insert(
+                self.shared.plan.clone(),
+                with_state(plan, &marked, State::InProgress, State::Open).into_bytes(),
+            );
         }
         Ok(files)
     }
@@ -141,12 +137,8 @@ impl RunBranch {
         Ok(self.snapshot.insert((files.clone(), commit)).1.clone())
     }
 
-    /// The paths outside the memory at which two trees differ.
     pub fn code_changes(&self, old: &str, new: &str) -> Result<Vec<PathBuf>> {
-        Ok(diff::between_trees(&self.git, old, new)?
-            .into_keys()
-            .filter(|path| !self.shared.contains(path))
-            .collect())
+        self.shared.code_changes(&self.git, old, new)
     }
 
     /// A row of commits on top of the tip, which does not move yet. Each has a tree's code, a memory and a message.
@@ -164,15 +156,17 @@ impl RunBranch {
     }
 
     /// Moves the branch to a commit from `commits`, whose memory is `files`.
-    pub fn advance(&mut self, commit: CommitId, files: Files) -> Result<()> {
-        self.move_to(commit, files).and_then(|()| self.tasks.committed())
+    pub fn advance(&mut self, commit: CommitId, files: Files, kind: Move) -> Result<()> {
+        self.move_to(commit, files, kind)?;
+        self.tasks.committed()
     }
 
-    fn move_to(&mut self, commit: CommitId, files: Files) -> Result<()> {
+    fn move_to(&mut self, commit: CommitId, files: Files, kind: Move) -> Result<()> {
         write_tips(&self.tips, &[&commit, &self.tip])?;
-        self.git
-            .move_ref(&self.branch.ref_name(), &self.tip, &commit)
-            .or_else(|error| self.require_unmoved().and(Err(error)))?;
+        if let Err(error) = advance(&self.git, &self.shared, &self.branch.ref_name(), [&self.tip, &commit], kind) {
+            self.require_unmoved()?;
+            return Err(error);
+        }
         self.tip = commit;
         self.committed = files;
         self.snapshot = None;
@@ -195,14 +189,14 @@ impl RunBranch {
             let state = |task: &Task| if task.state == State::InProgress { State::Open } else { task.state };
             plan.tasks.iter().map(|task| (task.id.clone(), state(task))).collect::<Vec<_>>()
         };
-        states(plan) != states(&plan.with_text(text_of(self.committed.get(&self.shared.plan))).unwrap_or_default())
+        self.shared.plan_in(&self.committed).is_ok_and(|committed| states(plan) != states(&committed))
     }
 
     /// Moves the branch forward to a commit from the remote, and merges its memory with what is not committed here.
     pub fn pull(&mut self, events: &Events, commit: &CommitId) -> Result<()> {
         let (old, new) = (self.committed.clone(), self.shared.at(&self.git, commit)?);
         write_tips(&self.pull_note(), &[&self.tip, commit])?;
-        self.move_to(commit.clone(), new)?;
+        self.move_to(commit.clone(), new, Move::Adopt)?;
         self.merge_pulled(events, &old)
     }
 
@@ -220,20 +214,34 @@ impl RunBranch {
     }
 
     fn merge_pulled(&mut self, events: &Events, old: &Files) -> Result<()> {
-        let new = self.committed.clone();
-        for path in memory::changed_paths(old, &new) {
-            let (old, new) = (old.get(path), new.get(path));
-            if *path != self.shared.plan {
-                self.take_in(events, path, old, new)?;
+        self.take_in_closing(events, old, &self.committed.clone())?;
+        file::remove(&self.pull_note())
+    }
+
+    /// Takes in a change from `old` to `new` that can close tasks, and that wins where a task was changed here too.
+    pub fn take_in_closing(&mut self, events: &Events, old: &Files, new: &Files) -> Result<()> {
+        let shared = self.shared.clone();
+        for path in memory::changed_paths(old, new) {
+            if *path != shared.plan {
+                self.take_in_file(path, old, new)?;
                 continue;
             }
-            self.tasks.sync(events, None)?;
-            let own = self.tasks.plan().text.clone();
-            if !self.tasks.take_in_pulled(events, &text_of(old), &text_of(new))? {
+            let only_plan = |files: &Files| one_file(path, files.get(path).cloned());
+            let mut overruled = None;
+            self.tasks.replace(events, |plan| {
+                // Without its marks, a task that was moved or reworded while an agent has it is no conflict.
+                let marked = &in_progress(plan) - &in_progress(&shared.plan_in(old)?);
+                let own =
+                    one_file(path, Some(with_state(plan, &marked, State::InProgress, State::Open).into_bytes()));
+                let merged = shared.merge(&only_plan(old), &only_plan(new), &own);
+                overruled = (!merged.conflicts.is_empty()).then(|| plan.text.clone());
+                Ok(with_state(&shared.plan_in(&merged.files)?, &marked, State::Open, State::InProgress))
+            })?;
+            if let Some(own) = overruled {
                 self.save_second_version(events, &own)?;
             }
         }
-        file::write_state(&self.pull_note(), b"")
+        Ok(())
     }
 
     fn save_second_version(&self, events: &Events, plan: &str) -> Result<()> {
@@ -246,31 +254,30 @@ impl RunBranch {
         Ok(())
     }
 
-    /// Takes in what a worker has changed in its copy of one file. Nothing is lost, and no conflict is left.
-    pub fn take_in(
-        &mut self,
-        events: &Events,
-        path: &Path,
-        old: Option<&Vec<u8>>,
-        new: Option<&Vec<u8>>,
-    ) -> Result<()> {
-        if path == self.shared.plan {
-            let is_whole = self.tasks.take_in_copy(events, &text_of(old), &text_of(new))?;
-            return if is_whole { Ok(()) } else { self.save_second_version(events, &text_of(new)) };
-        }
-        let (full, _lock) = (self.folder.join(path), self.store.lock()?);
-        let ours = file::read_bytes(&full)?;
-        let merged = match (ours.as_ref(), new) {
-            (ours, None) if ours == old => return file::remove_with_empty_folders(&self.folder, path),
-            (_, None) => return Ok(()),
-            (ours, Some(new)) if ours == old || ours.is_none() => new.clone(),
-            (ours, new) => {
-                let [old, ours, new] = [old, ours, new].map(text_of);
-                merge(Contents::of(path, &[&ours, &new]), &old, &ours, &new).settled(true).into_bytes()
+    /// Takes in what a worker has changed in its copy, from `old` to `new`. Nothing is lost, and no task is closed.
+    pub fn take_in_copy(&mut self, events: &Events, old: &Files, new: &Files) -> Result<()> {
+        for path in memory::changed_paths(old, new) {
+            if *path != self.shared.plan {
+                self.take_in_file(path, old, new)?;
+                continue;
             }
-        };
-        file::create_dir(&full.with_file_name(""))?;
-        file::Staged::new(&full, &merged)?.put_in_place()
+            let new = self.shared.plan_in(new)?;
+            if !self.tasks.take_in_copy(events, &self.shared.plan_in(old)?, &new)? {
+                self.save_second_version(events, &new.text)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_in_file(&self, path: &Path, old: &Files, new: &Files) -> Result<()> {
+        let _lock = self.store.lock()?;
+        let full = self.folder.join(path);
+        let [old, new] = [old, new].map(|files| one_file(path, files.get(path).cloned()));
+        let own = one_file(path, file::read_bytes(&full)?);
+        match self.shared.merge(&old, &own, &new).files.get(path) {
+            Some(merged) => file::Staged::new(&full, merged)?.put_in_place(),
+            None => file::remove_with_empty_folders(&self.folder, path),
+        }
     }
 
     /// What git ignores cannot stay on the branch, so it goes to the owner's checkout, where it is ignored too.
@@ -286,8 +293,21 @@ fn write_tips(path: &Path, commits: &[&str]) -> Result<()> {
     file::Staged::new(path, commits.join(" ").as_bytes())?.put_in_place()
 }
 
-fn text_of(bytes: Option<&Vec<u8>>) -> String {
-    String::from_utf8_lossy(bytes.map_or(&[], Vec::as_slice)).into_owned()
+fn one_file(path: &Path, content: Option<Vec<u8>>) -> Files {
+    Files::from_iter(content.map(|content| (path.to_owned(), content)))
+}
+
+fn in_progress(plan: &Plan) -> HashSet<String> {
+    plan.tasks.iter().filter(|task| task.state == State::InProgress).map(|task| task.id.clone()).collect()
+}
+
+/// The plan's text, once those of these tasks that are in one state are in another.
+fn with_state(plan: &Plan, ids: &HashSet<String>, from: State, to: State) -> String {
+    let mut edit = plan.edit();
+    for task in plan.tasks.iter().filter(|task| task.state == from && ids.contains(&task.id)) {
+        edit.state(task, to);
+    }
+    edit.apply()
 }
 
 fn moved(branch: &Branch, tip: &CommitId) -> Error {

@@ -4,12 +4,10 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::owner_checkout::OwnerCheckout;
-use super::pool::{QUEUE, WorkerPool};
+use super::pool::WorkerPool;
 use super::remote::RemoteSync;
 use super::run_branch::RunBranch;
-use super::worktree::Worktree;
-use super::{OnBranch, close, settings_change, take_in};
+use super::{OnBranch, close, take_in};
 use crate::clock;
 use crate::document::queue::Queue;
 use crate::document::task::Task;
@@ -18,6 +16,7 @@ use crate::git::remote::RemoteError;
 use crate::git::{CommitId, Git, Index, diff};
 use crate::journal::{Event, RunDir, Start};
 use crate::project::Run;
+use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::run::checkout::{ProtectedPaths, Scanner};
 use crate::run::context::Context;
@@ -27,6 +26,10 @@ use crate::run::integrate::rules::Rules;
 use crate::run::preflight;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
+use crate::run::settings_change;
+use crate::run::worktree::OwnerCheckout;
+use crate::run::worktree::QUEUE;
+use crate::run::worktree::Worktree;
 use crate::settings::Settings;
 use crate::store::site::{RunRecord, SiteKind, Stage};
 use crate::text::some_paths;
@@ -116,7 +119,7 @@ fn begin(
         }
         let owners = owners_commit(context, owner, branch, basis, is_resumed)?;
         if git.commit_named(&branch.ref_name())?.is_none() {
-            git.move_ref(&branch.ref_name(), &CommitId::default(), &owners)?;
+            owner.adopt(branch, &CommitId::default(), &owners)?;
         }
         branch.save(&site)?;
         let holder = owner.hold(branch)?;
@@ -233,11 +236,10 @@ fn commit_own_files(context: &Context, owner: &OwnerCheckout) -> Result<()> {
 
 /// Otherwise the run would end as finished, with tasks that the owner sees left open.
 fn require_same_tasks(owner: &OwnerCheckout, branch: &Branch, tip: &CommitId) -> Result<()> {
-    let (git, own) = (&owner.git, owner.settings.store.read_plan().unwrap_or_default());
-    let theirs = own.with_text(git.text_at(tip, &owner.shared.plan)?.unwrap_or_default())?;
-    let common =
-        git.merge_base("HEAD", tip)?.map(|base| git.text_at(&base, &owner.shared.plan)).transpose()?.flatten();
-    let common = own.with_text(common.unwrap_or_default()).unwrap_or_default();
+    let OwnerCheckout { git, shared, .. } = owner;
+    let own = shared.plan_in(&shared.read(&git.top)?)?;
+    let theirs = shared.plan_at(git, tip)?;
+    let common = shared.plan_in(&shared.at_merge_bases(git, &git.merge_bases("HEAD", tip)?)?)?;
     let is_lacking =
         |task: &&Task| !task.state.is_finished() && theirs.get(&task.id).or(common.get(&task.id)).is_none();
     let Some(task) = own.tasks.iter().find(is_lacking) else { return Ok(()) };
@@ -255,15 +257,17 @@ fn commit_only(
     paths: &[PathBuf],
     parent: Option<&CommitId>,
 ) -> Result<()> {
-    let (git, message) = (&owner.git, message::chore(context, message::FIRST_CHECKPOINT));
+    let git = &owner.git;
+    let message = message::chore(context, message::FIRST_CHECKPOINT);
     let commit =
         |contents| Index::of(git).update(paths).and_then(|()| git_commit(context, git, contents, &message));
     // A formatter refuses once, having mended the files.
     let mut refusal = commit(Contents::Only(paths))?.map_or(Ok(None), |_| commit(Contents::Only(paths)))?;
-    if let Some((parent, head)) = parent.zip(git.commit_named("HEAD")?).filter(|_| refusal.is_none())
+    if refusal.is_none()
+        && let Some((parent, head)) = parent.zip(git.commit_named("HEAD")?)
         && diff::between_trees(git, parent, &head)?.keys().any(|path| !paths.contains(path))
     {
-        git.move_ref("HEAD", &head, parent)?;
+        advance(git, &owner.shared, "HEAD", [&head, parent], Move::Retract)?;
         refusal = commit(Contents::OnlyWithoutHooks(paths))?;
     }
     refusal.map_or(Ok(()), |refusal| {

@@ -2,53 +2,61 @@
 
 use std::sync::Arc;
 
-use super::join::{self, Memory};
-use super::owner_checkout::OwnerCheckout;
-use super::pool::QUEUE;
 use super::remote::RemoteSync;
-use super::worktree::Worktree;
 use crate::error::{Error, Result};
-use crate::git::{CommitId, diff};
+use crate::git::CommitId;
 use crate::journal::Failure;
 use crate::journal::board::{BASE, Board};
-use crate::project::branch::Branch;
+use crate::project::advance::{Move, advance};
+use crate::project::branch::{Branch, Refusal};
+use crate::project::merge::MergedMemory;
 use crate::run::context::Context;
 use crate::run::integrate::message;
-use crate::text::shell_word;
+use crate::run::merge::{self, Merge};
+use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
+use crate::text::{shell_word, some_paths};
 
-/// Makes the branch, or brings it up to `owners`.
+/// Brings the branch up to `owners`. A later round of a timer goes on without what it cannot take in.
 pub fn owners(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
-    let (git, name) = (&owner.git, branch.ref_name());
-    let tip = git.commit_named(&name)?.unwrap_or_default();
+    let git = &owner.git;
+    let tip = git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    let refused = branch.not_taken_in.take();
     // After a squash the branch begins anew, which one on a remote cannot do without a forced push.
     let is_ahead = git.is_ancestor(&tip, owners)?;
-    if branch.base.is_some()
-        && (is_ahead || (owner.settings.remote.is_none() && branch.is_merged(git, &tip, owners)?))
-    {
+    let may_begin_anew = owner.settings.remote.is_none() && branch.is_merged(git, &tip, owners)?;
+    if branch.base.is_some() && (is_ahead || may_begin_anew) {
         if !is_ahead {
             let kept = git.keep(&context.ref_name("squashed"), &tip)?;
             context.events.info(format!("the commits that `ctx land --squash` took are kept on {kept}"));
         }
         branch.runs.drain(..branch.runs.len().saturating_sub(1));
-        return git.move_ref(&name, &tip, owners);
+        return owner.adopt(branch, &tip, owners);
     }
     if git.is_ancestor(owners, &tip)? {
         return Ok(());
     }
-    let merged = merge(context, owner, [&tip, owners], Memory::MayConflict, "take in the owner's commits")?
-        .map_err(|failure| {
-            Error::environment(format!(
-                "{} cannot take in what you have committed since: {}",
-                branch.name,
-                failure.with_last_words()
-            ))
-            .hint(format!(
-                "nothing was changed. Merge them yourself with `git merge {}`, or name another --branch",
-                shell_word(&branch.name)
-            ))
-        })?;
-    context.events.info(format!("{} has taken in what you have committed since", branch.name));
-    git.move_ref(&name, &tip, &merged)
+    let is_timer = !owner.settings.is_first_round;
+    if is_timer && refused.as_ref().is_some_and(|refused| refused.commits == [tip.clone(), owners.clone()]) {
+        branch.not_taken_in = refused;
+        return Ok(());
+    }
+    let memory = merge_memory(owner, [owners, &tip])?;
+    let Err(failure) = merge(context, owner, branch, [&tip, owners], &memory, "take in the owner's commits")?
+    else {
+        context.events.info(format!("{} has taken in what you have committed since", branch.name));
+        return Ok(());
+    };
+    let why = failure.with_last_words();
+    let problem = format!("{} cannot take in what you have committed since: {why}", branch.name);
+    if is_timer {
+        context.events.warn(problem);
+        branch.not_taken_in = Some(Refusal { commits: [tip, owners.clone()], why });
+        return Ok(());
+    }
+    Err(Error::environment(problem).hint(format!(
+        "nothing was changed. Merge them yourself with `git merge {}`, or name another --branch",
+        shell_word(&branch.name)
+    )))
 }
 
 /// A branch that another machine began is, here too, made from the branch that it was made from there.
@@ -57,7 +65,7 @@ pub fn adopt(owner: &OwnerCheckout, branch: &mut Branch, board: &Board) -> Resul
     branch.base = branch.base.take().or_else(|| board.note(BASE)?.subject());
     match owner.git.commit_named(&branch.ref_name())? {
         Some(_) => Ok(()),
-        None => owner.git.move_ref(&branch.ref_name(), &CommitId::default(), tip),
+        None => owner.adopt(branch, &CommitId::default(), tip),
     }
 }
 
@@ -69,58 +77,89 @@ pub fn shared(
     owners_commit: &CommitId,
     remote: &mut RemoteSync,
 ) -> Result<()> {
-    let (git, name) = (&owner.git, branch.ref_name());
-    let own = git.commit_named(&name)?.unwrap_or(owners_commit.clone());
-    let reset = |to: &CommitId| git.move_ref(&name, &git.commit_named(&name)?.unwrap_or_default(), to);
-    let mut attempt = || {
-        reset(&with_remote(context, owner, &own, remote.board())?)?;
+    let name = branch.ref_name();
+    let tip = || owner.git.commit_named(&name).map(Option::unwrap_or_default);
+    let own = tip()?;
+    loop {
+        with_remote(context, owner, branch, remote.board())?;
         owners(context, owner, branch, owners_commit)?;
-        remote.offer(&context.events, &git.commit_named(&name)?.unwrap_or_default(), branch.base.as_ref())
-    };
-    while !attempt()? {}
-    Ok(())
+        if remote.offer(&context.events, &tip()?, branch.base.as_ref())? {
+            return Ok(());
+        }
+        // Another machine came first, so the merges are made again on top of its work.
+        owner.adopt(branch, &tip()?, &own)?;
+    }
 }
 
-fn with_remote(context: &Context, owner: &Arc<OwnerCheckout>, own: &CommitId, board: &Board) -> Result<CommitId> {
-    let Some(theirs) = &board.tip else { return Ok(own.clone()) };
-    if owner.git.is_ancestor(own, theirs)? {
-        return Ok(theirs.clone());
-    } else if owner.git.is_ancestor(theirs, own)? {
-        return Ok(own.clone());
+fn with_remote(context: &Context, owner: &Arc<OwnerCheckout>, branch: &Branch, board: &Board) -> Result<()> {
+    let Some(theirs) = &board.tip else { return Ok(()) };
+    let own = owner.git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    if owner.git.is_ancestor(&own, theirs)? {
+        return owner.adopt(branch, &own, theirs);
     }
-    merge(context, owner, [theirs, own], Memory::IsSettled, "take in what was not pushed")?.map_err(|failure| {
-        let (branch, remote) = (&board.branch, &board.remote.name);
+    if owner.git.is_ancestor(theirs, &own)? {
+        return Ok(());
+    }
+    let memory = merge_memory(owner, [theirs, &own])?;
+    merge(context, owner, branch, [theirs, &own], &memory, "take in what was not pushed")?.map_err(|failure| {
+        let why = failure.with_last_words();
         Error::environment(format!(
-            "your {branch} cannot be merged with the one on {remote}: {}",
-            failure.with_last_words()
+            "your {} cannot be merged with the one on {}: {why}",
+            branch.name, board.remote.name
         ))
         .hint(format!(
             "nothing was changed. Merge them yourself, or keep yours aside with `git branch -m {0} {0}-old`",
-            shell_word(branch)
+            shell_word(&branch.name)
         ))
     })
 }
 
-/// The inner error says why the two do not go together.
+/// Where both changed a task, that of `first` stands.
+fn merge_memory(owner: &OwnerCheckout, [first, second]: [&CommitId; 2]) -> Result<MergedMemory> {
+    let git = &owner.git;
+    let shared = owner.shared.with_documents();
+    let base = shared.at_merge_bases(git, &git.merge_bases(first, second)?)?;
+    Ok(shared.merge(&base, &shared.at(git, first)?, &shared.at(git, second)?))
+}
+
+/// Moves the branch to a merge of the two. The inner error says why they do not go together.
 fn merge(
     context: &Context,
     owner: &Arc<OwnerCheckout>,
-    [tip, other]: [&CommitId; 2],
-    memory: Memory,
+    branch: &Branch,
+    [ours, theirs]: [&CommitId; 2],
+    memory: &MergedMemory,
     subject: &str,
-) -> Result<Result<CommitId, Failure>> {
-    let git = &owner.git;
-    Worktree::open(owner, QUEUE, tip)?.enter(context, |context, worktree| {
-        let tree = match join::merged_tree(context, worktree, &owner.shared, [tip, other], memory)? {
-            Ok(tree) => tree,
-            Err(conflict) => return Ok(Err(conflict)),
-        };
-        let merged = git.commit_tree(&tree, &[tip, other], &message::chore(context, subject).text())?;
-        let has_code = diff::between_trees(git, tip, &merged)?.keys().any(|path| !owner.shared.contains(path));
-        Ok(match has_code.then(|| join::failure_on(context, worktree, &merged, &[])).transpose()?.flatten() {
-            // A gate that fails on the branch anyway says nothing against the merge.
-            Some(failure) if join::failure_on(context, worktree, tip, &[])?.is_none() => Err(failure),
-            _ => Ok(merged),
-        })
+) -> Result<Result<(), Failure>> {
+    let OwnerCheckout { git, shared, .. } = &**owner;
+    let from = git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    let message = message::chore(context, subject).text();
+    Worktree::open(owner, QUEUE, ours)?.enter(context, |context, worktree| {
+        let mut tree =
+            match merge::combine(context, worktree, [ours, theirs], &shared.with_documents(), &memory.files)? {
+                Merge::Tree(tree) => tree,
+                Merge::Failed(conflict) => return Ok(Err(conflict)),
+            };
+        if !shared.code_changes(git, ours, &tree)?.is_empty() {
+            let trial = git.scratch_commit(&tree, &[ours, theirs], &message)?;
+            match merge::verify(context, worktree, &trial, &[])? {
+                Merge::Tree(passed) => tree = passed,
+                // A gate that fails on the branch anyway says nothing against the merge.
+                Merge::Failed(failure) => {
+                    if let Merge::Tree(_) = merge::verify(context, worktree, ours, &[])? {
+                        return Ok(Err(failure));
+                    }
+                }
+            }
+        }
+        let merged = git.commit_tree(&tree, &[ours, theirs], &message)?;
+        advance(git, shared, &branch.ref_name(), [&from, &merged], Move::Work(&tree))?;
+        if !memory.conflicts.is_empty() {
+            let names = some_paths(&memory.conflicts, 8);
+            context.events.warn(format!(
+                "both sides of {merged:.12} changed the same text in {names}; each is in its history"
+            ));
+        }
+        Ok(Ok(()))
     })
 }

@@ -3,17 +3,19 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::owner_checkout::OwnerCheckout;
-use super::pool::{QUEUE, WorkerPool};
-use super::worktree::Worktree;
+use super::pool::WorkerPool;
 use crate::error::{Error, Result};
 use crate::git::{Status, diff};
 use crate::journal::{Check, Event, VerifierKind};
 use crate::process::{Flow, ProcessEvent, secrets};
+use crate::project::advance::Move;
 use crate::run::context::Context;
 use crate::run::integrate::{self, message};
 use crate::run::policy::{Closed, TaskRun};
 use crate::run::verify;
+use crate::run::worktree::OwnerCheckout;
+use crate::run::worktree::QUEUE;
+use crate::run::worktree::Worktree;
 use crate::text::some_paths;
 
 pub fn open_gate(context: &Context, pool: &WorkerPool) -> Result<()> {
@@ -127,7 +129,7 @@ pub fn check_end(context: &Context, pool: &WorkerPool, task: Option<&TaskRun>) -
             {
                 return Ok(());
             }
-            run_branch.advance(commit, files)?;
+            run_branch.advance(commit, files, Move::Work(&tree))?;
             context.events.record(Event::Checkpoint { commit: run_branch.tip().clone(), buried: Vec::new() })?;
         }
         context.events.record(Event::EndChecked { failure: None })

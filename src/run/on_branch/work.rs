@@ -1,7 +1,6 @@
 //! A worker's steps: a task starts in its worktree, and leaves it as a candidate for the queue or as a shelf.
 
-use super::pool::{QUEUE, WorkerPool};
-use super::worktree::Worktree;
+use super::pool::WorkerPool;
 use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;
@@ -15,6 +14,8 @@ use crate::run::integrate::{self, Committed};
 use crate::run::policy::{Assignment, Park, TaskRun};
 use crate::run::verify::{self, Attempt};
 use crate::run::worker;
+use crate::run::worktree::QUEUE;
+use crate::run::worktree::Worktree;
 use crate::text::clip;
 
 const LONGEST_DIFF: usize = 20 << 10;
@@ -41,7 +42,9 @@ pub fn attempt(
             return context.events.record(Event::IterationEnded(Box::new(void)));
         }
         let mut attempt = worker::attempt(context, &mut worktree.workspace, queue, assignment, worktree.loaded_at)?;
-        worktree.hand_in(context, &mut pool.run_branch(), attempt.is_accepted())?;
+        worktree.hand_in(context, attempt.is_accepted(), |old, new| {
+            pool.run_branch().take_in_copy(&context.events, old, new)
+        })?;
         worktree.keep_submodule_commits()?;
         let memory = memory::digest(&worktree.memory()?);
         // A change to a document is no work, but it has to stay with the task's edits.
@@ -109,9 +112,7 @@ fn take_up(
 
 /// Those of the tasks that have landed since the edits were made, so that no clash is resolved by undoing their work.
 fn rivals_checks(context: &Context, worktree: &mut Worktree, saved: &Shelf) -> Result<Vec<(TaskRun, String)>> {
-    let range = format!("{}..HEAD", saved.base);
-    let log = ["log", "--no-show-signature", "--format=%(trailers:key=Ctx-Task,valueonly)", &range, "--"];
-    let ids = worktree.git().call(&log).text()?;
+    let ids = worktree.git().trailers("Ctx-Task", &format!("{}..HEAD", saved.base))?;
     let workspace = &mut worktree.workspace;
     let landed = ids.lines().filter_map(|id| workspace.tasks.plan().work_of(id));
     let mut checks = Vec::new();

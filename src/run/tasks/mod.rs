@@ -8,11 +8,11 @@ mod reconcile;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::close::{Closing, close};
 use super::events::Events;
 use super::policy::TaskRun;
 use crate::clock::Time;
-use crate::document::merge::{Contents, Merged, merge};
+use crate::document::close::{Closing, close};
+use crate::document::merge::{Contents, merge};
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::queue::Queue;
@@ -145,30 +145,25 @@ impl TaskList {
 
     /// Takes in what a worker changed in its copy of the file, from `old` to `new`. That closes no task. Returns
     /// false if some of it conflicts, and is left out.
-    pub fn take_in_copy(&mut self, events: &Events, old: &str, new: &str) -> Result<bool> {
-        let (before, now) = (self.plan.with_text(old.into())?, self.plan.with_text(new.into())?);
-        let mut edit = now.edit();
-        let was: HashMap<&str, State> = before.tasks.iter().map(|task| (&*task.id, task.state)).collect();
-        for task in now.tasks.iter().filter(|task| matches!(task.state, State::Done | State::Review)) {
+    pub fn take_in_copy(&mut self, events: &Events, old: &Plan, new: &Plan) -> Result<bool> {
+        let mut edit = new.edit();
+        let was: HashMap<&str, State> = old.tasks.iter().map(|task| (&*task.id, task.state)).collect();
+        for task in new.tasks.iter().filter(|task| matches!(task.state, State::Done | State::Review)) {
             edit.state(task, was.get(&*task.id).copied().unwrap_or(State::Open));
         }
         let new = edit.apply();
-        self.merge_with(events, |own| merge(Contents::Tasks, old, own, &new))
-    }
-
-    /// The same for a change on the remote, which does close tasks, and wins a conflict.
-    pub fn take_in_pulled(&mut self, events: &Events, old: &str, new: &str) -> Result<bool> {
-        self.merge_with(events, |own| merge(Contents::Tasks, old, new, own))
-    }
-
-    fn merge_with(&mut self, events: &Events, merge: impl Fn(&str) -> Merged) -> Result<bool> {
         let mut is_whole = true;
-        self.rewrite(events, None, Effect::Now, |plan| {
-            let merged = merge(&plan.text);
+        self.replace(events, |own| {
+            let merged = merge(Contents::Tasks, &old.text, &own.text, &new);
             is_whole = merged.is_clean;
             Ok(merged.settled(false))
         })?;
         Ok(is_whole)
+    }
+
+    /// Whatever `new_text` makes of the plan is true at once.
+    pub fn replace(&mut self, events: &Events, new_text: impl FnMut(&Plan) -> Result<String>) -> Result<()> {
+        self.rewrite(events, None, Effect::Now, new_text).map(drop)
     }
 
     /// Keeps these in the milestone, wherever they stand now.

@@ -70,9 +70,8 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
             continue;
         }
         let is_named = |path: &PathBuf| command.contains(&*path.file_name().unwrap_or_default().to_string_lossy());
-        let is_edited = |path: &PathBuf| {
-            is_named(path) && (side.is_awaited(path) || git.file_at(&old, path).is_ok_and(|old| old.is_some()))
-        };
+        let is_edited =
+            |path: &PathBuf| is_named(path) && (side.is_awaited(path) || git.has_file(&old, path) == Ok(true));
         if kind == VerifierKind::Until || split.changes_runner || split.changed.iter().any(is_edited) {
             let Some(check) = run_reading_results(context, kind, command, Some(about))? else { return Ok(None) };
             checkout.forget();

@@ -15,10 +15,9 @@ mod test_side;
 mod trial;
 
 pub use attempt::Attempt;
-pub use checks::Verified;
+pub use checks::{Checks, Finding, Verified};
 pub use command::{run_check, run_reading_results};
 pub use earlier_tests::{last_gate, last_gate_file, load_results, remember_gate, store_results};
-pub use flakes::run_with_rechecks;
 pub use setup::{SetUp, accept_lock_files, set_up};
 pub use test_side::TestSide;
 pub use trial::Trials;
@@ -34,7 +33,6 @@ use crate::git::TreeId;
 use crate::journal::{Check, Event, Failure, FailureKind, Verdict, VerifierKind};
 use crate::process::shell;
 use crate::text::{code_span, excerpt, shell_word};
-use checks::{Checks, Finding};
 use contents::{conflict_marks, unfit_for_commit};
 
 /// How often the judge is asked anew because the owner used git while it read.

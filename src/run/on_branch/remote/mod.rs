@@ -8,7 +8,6 @@ mod pull;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::owner_checkout::OwnerCheckout;
 use super::run_branch::RunBranch;
 use crate::clock::random;
 use crate::document::task::State;
@@ -19,11 +18,13 @@ use crate::journal::board::{BASE, Board, GATE, GateNote, LEASES, Note, Posting, 
 use crate::journal::machine::Machine;
 use crate::journal::summary::Summary;
 use crate::journal::{Shelf, TaskId};
+use crate::project::advance::Move;
 use crate::results::Results;
 use crate::run::context::Context;
 use crate::run::events::Events;
 use crate::run::integrate::message;
 use crate::run::policy::{Others, RunState};
+use crate::run::worktree::OwnerCheckout;
 use leases::{Leases, release};
 use link::Link;
 
@@ -306,7 +307,9 @@ impl RemoteSync {
             return Ok(false);
         }
         let is_pushed = self.push(&context.events, commit.as_ref().map(|(commit, _)| commit), postings)?;
-        commit.filter(|_| is_pushed).map_or(Ok(()), |(commit, files)| run_branch.advance(commit, files))?;
+        if is_pushed && let Some((commit, files)) = commit {
+            run_branch.advance(commit, files, Move::Memory)?;
+        }
         Ok(is_pushed)
     }
 

@@ -7,10 +7,10 @@ use crate::journal::board::{Board, GATE, GateNote, Note, SHELVES};
 use crate::journal::{ClosedElsewhere, Event};
 use crate::results::Results;
 use crate::run::context::Context;
-use crate::run::on_branch::pool::QUEUE;
 use crate::run::on_branch::run_branch::RunBranch;
-use crate::run::on_branch::settings_change;
+use crate::run::settings_change;
 use crate::run::verify;
+use crate::run::worktree::QUEUE;
 use crate::text::shell_word;
 
 /// Brings the branch to the board's tip.

@@ -119,8 +119,8 @@ impl TestSide {
         earlier_tests.take_from(old, &whole)?;
         old_code.take_from(old, &code)?;
         for (path, (_, earlier, on_old_code)) in &parts {
-            earlier_tests.put(path, earlier)?;
-            old_code.put(path, on_old_code)?;
+            earlier_tests.put(path, earlier.as_bytes())?;
+            old_code.put(path, on_old_code.as_bytes())?;
         }
         let contents = |tree: &str| -> BTreeSet<Vec<u8>> {
             whole.iter().filter_map(|path| git.file_at(tree, path).ok().flatten()).collect()

@@ -1,5 +1,7 @@
 //! One worktree of the run's own, and its copy of the memory.
 
+mod owner_checkout;
+
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -7,10 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::owner_checkout::OwnerCheckout;
-use super::run_branch::RunBranch;
 use crate::clock::Time;
-use crate::document::merge::{Contents, merge};
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, TreeId, diff, submodule, worktree};
 use crate::journal::{RunDir, TaskId, run_refs};
@@ -29,6 +28,11 @@ use crate::store::file;
 use crate::store::site::SiteKind;
 use crate::store::{SAVED, Store};
 use crate::text::some_paths;
+
+pub use owner_checkout::OwnerCheckout;
+
+/// The number of the merge queue's worktree, in which merges and the opening and final checks run too.
+pub const QUEUE: u32 = 0;
 
 /// What a worktree is being used for. It is on disk, for the run that follows a crash.
 #[derive(Serialize, Deserialize)]
@@ -224,8 +228,14 @@ impl Worktree {
         self.owner.shared.read(&self.git().top)
     }
 
-    /// Gives the branch what the agent has changed in the memory. Unless its work `is_accepted`, it can delete no entry.
-    pub fn hand_in(&mut self, context: &Context, run_branch: &mut RunBranch, is_accepted: bool) -> Result<()> {
+    /// Gives `take_in` the memory as the agent got it and as it is now. Unless its work `is_accepted`, it can delete no
+    /// entry and no file.
+    pub fn hand_in(
+        &mut self,
+        context: &Context,
+        is_accepted: bool,
+        take_in: impl FnOnce(&Files, &Files) -> Result<()>,
+    ) -> Result<()> {
         let Some(lease) = self.lease.take_if(|lease| !lease.is_handed_in) else { return Ok(()) };
         if !is_accepted {
             for path in memory::changed_paths(&self.given, &self.memory()?) {
@@ -237,13 +247,11 @@ impl Worktree {
                 ));
             }
         }
-        let now = self.memory()?;
-        for path in memory::changed_paths(&self.given, &now)
-            .into_iter()
-            .filter(|path| is_accepted || now.contains_key(*path))
-        {
-            run_branch.take_in(&context.events, path, self.given.get(path), now.get(path))?;
+        let mut now = self.memory()?;
+        if !is_accepted {
+            now = self.given.clone().into_iter().chain(now).collect();
         }
+        take_in(&self.given, &now)?;
         self.write_lease(Lease { is_handed_in: true, ..lease })
     }
 
@@ -281,11 +289,17 @@ impl Worktree {
     pub fn apply(&mut self, commit: &str) -> Result<Vec<PathBuf>> {
         self.workspace.checkout.forget();
         let index = Index::of(self.git());
+        let before = index.write_tree()?;
+        let all = self.owner.shared.with_documents();
         let (documents, code): (Vec<_>, Vec<_>) =
-            index.cherry_pick(commit)?.into_iter().partition(|path| self.owner.shared.is_document(path));
+            index.cherry_pick(commit)?.into_iter().partition(|path| all.contains(path));
+        if documents.is_empty() {
+            return Ok(code);
+        }
+        let at = |tree: &str| all.at(self.git(), tree);
+        let merged = all.merge(&at(&format!("{commit}^"))?, &at(&before)?, &at(commit)?);
         for path in &documents {
-            let [base, ours, theirs] = [1, 2, 3].map(|stage| index.text_at_stage(stage, path));
-            index.put(path, &merge(Contents::of(path, &[&ours, &theirs]), &base, &ours, &theirs).settled(true))?;
+            index.put(path, merged.files.get(path).map_or(&[], Vec::as_slice))?;
         }
         index.check_out(&documents).map(|()| code)
     }

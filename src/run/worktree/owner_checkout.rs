@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{During, Error, Result};
-use crate::git::{Git, worktree};
+use crate::git::{CommitId, Git, worktree};
 use crate::journal::RunDir;
 use crate::project::Runs;
+use crate::project::advance::{Move, advance};
 use crate::project::branch::{Branch, holder};
 use crate::project::memory::Shared;
 use crate::run::env;
@@ -86,6 +87,11 @@ impl OwnerCheckout {
     /// Checks the branch out in a worktree with no files, so that nobody else can until the run has ended.
     pub fn hold(&self, branch: &Branch) -> Result<Git> {
         self.add_worktree(&holder(&self.settings.site()), &branch.name)
+    }
+
+    /// Moves the branch to commits that are the owner's or the remote's.
+    pub fn adopt(&self, branch: &Branch, from: &CommitId, to: &CommitId) -> Result<()> {
+        advance(&self.git, &self.shared, &branch.ref_name(), [from, to], Move::Adopt)
     }
 
     /// For a run that was cut short. git may have forgotten its worktree since, and let the owner have the branch.

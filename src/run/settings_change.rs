@@ -1,7 +1,7 @@
 //! Noticing that the branch asks for other guards than a run was started with. Settings are read only from the owner's
 //! checkout, and only at the start.
 
-use super::owner_checkout::OwnerCheckout;
+use super::worktree::OwnerCheckout;
 use crate::error::{Error, Result};
 use crate::git::Git;
 use crate::store::{CONFIG, Store, file};

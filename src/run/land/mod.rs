@@ -1,0 +1,208 @@
+//! `ctx land`: merging a run's branch into the owner's, once the result has passed.
+
+mod switch;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use switch::settle;
+
+use crate::document::plan::Plan;
+use crate::document::task::{State, Task};
+use crate::error::{During, Error, Result};
+use crate::git::{CommitId, Git, Index, Status, TreeId, diff};
+use crate::journal::{Failure, RunDir};
+use crate::project::branch::Branch;
+use crate::run::context::Context;
+use crate::run::merge::{self, Merge};
+use crate::run::policy::TaskRun;
+use crate::run::recorder::Recorder;
+use crate::run::reporter::Reporter;
+use crate::run::settings_change;
+use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
+use crate::settings::Settings;
+use crate::text::{count, hash, shell_word};
+use switch::Switch;
+
+#[derive(Default)]
+pub struct Landed {
+    /// `None` if the owner had it all already.
+    pub commit: Option<CommitId>,
+    /// Those that the branch has closed, or put in review.
+    pub tasks: Vec<Task>,
+    /// The titles of those that it closed on terms which have changed since, and that stay open.
+    pub reopened: Vec<String>,
+}
+
+pub fn land(
+    settings: &Settings,
+    git: &Git,
+    branch: &Branch,
+    is_squashed: bool,
+    reporter: &mut dyn Reporter,
+) -> Result<Landed> {
+    git.require_identity()?;
+    git.require_no_operation()?;
+    crate::run::sandbox::require_if_on(settings)?;
+    let name = &branch.name;
+    let tip = git
+        .commit_named(&branch.ref_name())?
+        .ok_or_else(|| Error::refused(format!("there is no branch {name}")))?;
+    let head = git.commit_named("HEAD")?.ok_or(Error::refused("your branch has no commit"))?;
+    let onto = git.current_branch()?;
+    if onto.as_ref() == Some(name) {
+        return Err(Error::refused(format!("you are on {name} itself"))
+            .hint("switch to the branch that is to get its work"));
+    }
+    if branch.is_merged(git, &tip, &head)? {
+        return Ok(Landed::default());
+    }
+    if settings.gate.is_none() && git.trailers("Ctx-Verified-By", &format!("{head}..{tip}"))?.contains("gate") {
+        let problem = format!("the work on {name} was verified by a gate, which this repository has no record of");
+        return Err(Error::refused(problem).hint("give it with --gate"));
+    }
+    // This is no run, so its events are only shown.
+    let scratch = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
+    let id = format!("land-{:x}", hash(git.own_dir().as_os_str().as_encoded_bytes()));
+    let run = RunDir { id, path: scratch.path().into(), worker: None };
+    let owner = Arc::new(OwnerCheckout::new(settings, git, &run, Some(OwnerCheckout::home(git)?.join(&run.id)))?);
+    let lander = Lander { owner: &owner, branch, head, tip, onto, is_squashed };
+    let landed = Recorder::open(settings, run, reporter)?.supervise(None, |context| lander.land(context));
+    owner.remove_worktrees()?;
+    landed
+}
+
+struct Lander<'a> {
+    owner: &'a Arc<OwnerCheckout>,
+    branch: &'a Branch,
+    head: CommitId,
+    tip: CommitId,
+    onto: Option<String>,
+    is_squashed: bool,
+}
+
+impl Lander<'_> {
+    fn land(&self, context: &Context) -> Result<Landed> {
+        let owner = self.owner;
+        let uncommitted = self.uncommitted_memory()?;
+        let ours = self.with(&uncommitted)?;
+        owner.add_worktree(&owner.worktree(QUEUE), &self.tip)?;
+        let mut worktree = Worktree::open(owner, QUEUE, &self.tip)?;
+        let (passed, mut landed) =
+            worktree.enter(context, |context, worktree| self.merge(context, worktree, &ours))?;
+        let commit = self.commit(&passed, &landed.tasks)?;
+        let switch = Switch {
+            branch: self.branch.name.clone(),
+            squashed_tip: self.is_squashed.then(|| self.tip.clone()),
+            onto: self.onto.clone(),
+            head: self.head.clone(),
+            ours,
+            commit: commit.clone(),
+        };
+        switch.make(owner, &uncommitted, &passed)?;
+        landed.commit = Some(commit);
+        Ok(landed)
+    }
+
+    /// Returns the tree that passed, and what it does to the tasks.
+    fn merge(&self, context: &Context, worktree: &mut Worktree, ours: &CommitId) -> Result<(TreeId, Landed)> {
+        let OwnerCheckout { git, settings, .. } = &**self.owner;
+        let shared = self.owner.shared.with_documents();
+        let our_files = shared.at(git, ours)?;
+        let base = shared.at_merge_bases(git, &git.merge_bases(ours, &self.tip)?)?;
+        let memory = shared.merge(&base, &our_files, &shared.at(git, &self.tip)?);
+        let tree = self.require(merge::combine(context, worktree, [ours, &self.tip], &shared, &memory.files)?)?;
+        if !memory.conflicts.is_empty() {
+            return Err(self.refusal(&merge::conflict(&memory.conflicts)));
+        }
+        let plan = shared.plan_in(&memory.files)?;
+        let tasks = newly_closed(&shared.plan_in(&our_files)?, &plan);
+        let mut checks = checks_of(&plan, &tasks);
+        let trial = git.scratch_commit(&tree, &[&self.head, &self.tip], &self.message(&tasks))?;
+        if let Some(gate) = settings_change::new_gate(&settings.store, git, [&self.head, &trial])?
+            && settings.gate.as_ref() != Some(&gate)
+        {
+            checks.push((TaskRun::named("", "the gate that the branch sets"), gate));
+        }
+        let passed = self.require(merge::verify(context, worktree, &trial, &checks)?)?;
+        Ok((passed, Landed { commit: None, tasks, reopened: memory.reopened }))
+    }
+
+    fn require(&self, merge: Merge) -> Result<TreeId> {
+        match merge {
+            Merge::Tree(tree) => Ok(tree),
+            Merge::Failed(failure) => Err(self.refusal(&failure)),
+        }
+    }
+
+    fn refusal(&self, failure: &Failure) -> Error {
+        let name = &self.branch.name;
+        let why = failure.with_last_words();
+        Error::refused(format!("{name} was not merged with your branch, and nothing was changed: {why}"))
+            .hint(format!("to merge it by hand: git merge {}", shell_word(name)))
+    }
+
+    /// The files of the memory that the owner has changed, and that the branch changes too. They are merged as well.
+    fn uncommitted_memory(&self) -> Result<Vec<PathBuf>> {
+        let git = &self.owner.git;
+        let mut theirs = HashSet::new();
+        for base in git.merge_bases(&self.head, &self.tip)? {
+            theirs.extend(diff::between_trees(git, &base, &self.tip)?.into_keys());
+        }
+        let changed = Status::read(git)?.changes.into_keys();
+        Ok(changed.filter(|path| self.owner.shared.contains(path) && theirs.contains(path)).collect())
+    }
+
+    /// HEAD, with these files as they are on disk.
+    fn with(&self, paths: &[PathBuf]) -> Result<CommitId> {
+        if paths.is_empty() {
+            return Ok(self.head.clone());
+        }
+        let git = &self.owner.git;
+        let index = Index::from_tree(git, &self.head)?;
+        index.update(paths)?;
+        git.scratch_commit(&index.write_tree()?, &[&self.head], "The owner's memory")
+    }
+
+    fn commit(&self, tree: &TreeId, tasks: &[Task]) -> Result<CommitId> {
+        let git = &self.owner.git;
+        if self.is_squashed {
+            return git.commit_tree(tree, &[&self.head], &self.message(tasks));
+        }
+        if git.is_ancestor(&self.head, &self.tip)? && diff::between_trees(git, tree, &self.tip)?.is_empty() {
+            return Ok(self.tip.clone());
+        }
+        git.commit_tree(tree, &[&self.head, &self.tip], &self.message(tasks))
+    }
+
+    fn message(&self, tasks: &[Task]) -> String {
+        let prefix = self.owner.settings.commit_prefix.as_deref().unwrap_or_default();
+        let verb = if self.is_squashed { format!("{prefix}Land") } else { "Merge".into() };
+        let mut message = format!("{verb} branch '{}': {}\n", self.branch.name, count(tasks.len(), "task"));
+        for task in tasks {
+            let remark = if task.state == State::Review { " (awaits review)" } else { "" };
+            message.push_str(&format!("\n- {}{remark}", task.title));
+        }
+        message.trim_end().to_owned()
+    }
+}
+
+fn newly_closed(before: &Plan, after: &Plan) -> Vec<Task> {
+    let is_new = |task: &Task| before.get(&task.id).is_none_or(|old| old.state != task.state);
+    let closed = after.tasks.iter().filter(|task| matches!(task.state, State::Done | State::Review));
+    closed.filter(|task| is_new(task)).cloned().collect()
+}
+
+/// One for each task that is done, since a check may read its task's variables. The steps of a task share theirs.
+fn checks_of(plan: &Plan, tasks: &[Task]) -> Vec<(TaskRun, String)> {
+    let mut sections = HashSet::new();
+    let mut checks = Vec::new();
+    for task in tasks.iter().filter(|task| task.state == State::Done) {
+        let work = plan.work(task);
+        if task.step_of.is_none_or(|heading| sections.insert(heading)) {
+            checks.extend(work.command().map(|command| (TaskRun::named(&task.id, work.title()), command)));
+        }
+    }
+    checks
+}
