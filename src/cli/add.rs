@@ -10,8 +10,7 @@ use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
 use super::out;
 use crate::document::task::Priority;
 use crate::error::{During, Error, Exit, Result};
-use crate::project::unlanded;
-use crate::store::Store;
+use crate::project::{Project, Written};
 use crate::store::update::{Secrets, Update};
 use crate::store::{Applied, file};
 
@@ -128,7 +127,11 @@ impl Kind {
 
 impl Fields {
     pub fn add(self, kind: Kind, context: &Context) -> Result<Exit> {
-        let store = if self.global { context.home()?.created_store()? } else { context.with(&self.plan).open()? };
+        let project = if self.global {
+            context.project_of(context.home()?.created_store()?)?
+        } else {
+            context.project(&self.plan)?
+        };
         let mut given = self.json_file_fields()?;
         let text = match (given.remove("title"), given.remove("body")) {
             (Some(title), body) if self.text.is_empty() => format!("{title}\n{}", body.unwrap_or_default()),
@@ -146,10 +149,10 @@ impl Fields {
         if self.share {
             out::warning("--share is ignored: this ctx has no hub; --global shares between your projects");
         }
-        report(&apply(context, &store, &update, self.force.secrets())?, self.json);
+        report(&apply(context, &project, &update, self.force.secrets())?, self.json);
         out::lines(
             (self.global && !self.json.json)
-                .then(|| format!("it is in your personal store, {}", store.dir.display())),
+                .then(|| format!("it is in your personal store, {}", project.checkout.dir.display())),
         );
         Ok(Exit::Success)
     }
@@ -189,17 +192,16 @@ impl Fields {
     }
 }
 
-/// An update may belong on the branch of a run, and then the owner is told.
-pub fn apply(context: &Context, store: &Store, update: &Update, secrets: Secrets) -> Result<Applied> {
-    let (applied, branch) = unlanded::apply(store, update, context.origin(), secrets)?;
-    if let Some(name) = branch {
-        out::diagnostic(
-            out::FAINT,
-            "ctx: ",
-            format!("this is on the branch {name}, and comes here with `ctx land`"),
-        );
+pub fn apply(context: &Context, project: &Project, update: &Update, secrets: Secrets) -> Result<Applied> {
+    project.apply(update, context.origin(), secrets).map(told)
+}
+
+/// A change may belong on the branch of a run, and then the owner is told.
+pub fn told<T>(written: Written<T>) -> T {
+    if let Some(whereabouts) = written.whereabouts() {
+        out::diagnostic(out::FAINT, "ctx: ", whereabouts);
     }
-    Ok(applied)
+    written.result
 }
 
 pub fn report(applied: &Applied, json: JsonArg) {

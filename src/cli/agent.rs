@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use super::context::{Context, PlanArg};
+use super::context::{Context, PlanArg, shown};
 use super::out;
 use crate::clock::Time;
 use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::{Exit, Result};
-use crate::project::Runs;
+use crate::project::Project;
 use crate::recall::packet::{Material, Packet, Subject};
 use crate::recall::tokens::estimate;
 use crate::store::update::Origin;
@@ -67,10 +67,11 @@ impl Agent {
         if self.hook && (context.origin() == Origin::Agent || !location.open_or_new()?.dir.is_dir()) {
             return Ok(Exit::Success);
         }
-        let store = location.open()?;
-        if self.is_cooling_down(&store)? {
+        let project = context.project(&self.plan)?;
+        if self.is_cooling_down(&project.checkout)? {
             return Ok(Exit::Success);
         }
+        let store = shown(project.view()?);
         let budget = context.token_budget(self.budget, &store)?;
         // With a broken task file, an agent needs the constitution all the same.
         let queue = match store.read_plan() {
@@ -101,7 +102,7 @@ impl Agent {
                 packet.markdown()
             }
         };
-        let notice = if self.hook && !is_json { run_notice(&store) } else { String::new() };
+        let notice = if self.hook && !is_json { run_notice(&project)? } else { String::new() };
         out::bytes(printable(&notice).as_bytes());
         let room = HOOK_BYTES - notice.len();
         let fits = |text: String| estimate(&text) <= budget && (!self.hook || text.len() <= room);
@@ -137,18 +138,30 @@ impl Agent {
     }
 }
 
-/// Tells a session that starts beside a run not to take the run's tasks. Empty if there is no run.
-fn run_notice(store: &Store) -> String {
-    let run = Runs::of(store).ok().and_then(|runs| runs.live().next()?.dir().summary().ok());
-    let Some(run) = run else { return String::new() };
-    let taken = run.tasks.iter().filter(|task| task.state == State::InProgress);
-    let taken = some_of(taken.map(|task| format!("\"{}\"", excerpt(&task.title, 80))), 4);
-    let now = if taken.is_empty() { taken } else { format!(", now {taken}") };
-    let files = match run.start.branch {
-        Some(_) => "",
-        None => " Edit no file here: that would count as its agent's work. `ctx pause` makes it wait.",
-    };
-    format!("A `ctx run` is working through the tasks{now}. Leave them to it; `ctx status` shows it.{files}\n\n")
+/// Tells a session that starts beside runs not to take their tasks. Empty if there is no run.
+fn run_notice(project: &Project) -> Result<String> {
+    let mut titles = Vec::new();
+    let mut branches = Vec::new();
+    for run in project.runs.live().filter(|run| run.dir().has_journal()) {
+        let summary = run.dir().summary()?;
+        titles.extend(summary.in_state(State::InProgress).map(|task| format!("\"{}\"", excerpt(&task.title, 80))));
+        branches.extend(run.branch.as_ref().map(|branch| excerpt(&branch.name, 80)));
+    }
+    if project.runs.live().next().is_none() {
+        return Ok(String::new());
+    }
+    let mut notice = "A `ctx run` is working through the tasks".to_owned();
+    if !titles.is_empty() {
+        notice.push_str(&format!(", now {}", some_of(titles, 4)));
+    }
+    if !branches.is_empty() {
+        notice.push_str(&format!(", on {}", some_of(branches, 4)));
+    }
+    notice.push_str(". Leave them to it; `ctx status` shows it.");
+    if project.checkout.site().is_live() {
+        notice.push_str(" Edit no file here: that would count as its agent's work. `ctx pause` makes it wait.");
+    }
+    Ok(notice + "\n\n")
 }
 
 /// By id or whole title only: other words describe new work, even if some task holds them.

@@ -2,10 +2,10 @@
 
 use clap::Args;
 
-use super::context::{Context, JsonArg, PlanArg};
+use super::context::{Context, JsonArg, PlanArg, shown};
 use super::out;
 use crate::error::{Exit, Result};
-use crate::store::{Archived, Store, Transaction};
+use crate::store::{Archived, Transaction};
 
 #[derive(Debug, Args)]
 pub struct Archive {
@@ -22,19 +22,20 @@ pub struct Archive {
 
 impl Archive {
     pub fn compact(&self, context: &Context) -> Result<Exit> {
-        self.report(&self.carry_out(&context.with(&self.plan).open()?, |transaction| transaction.compact())?)
+        self.report(&self.carry_out(context, |transaction| transaction.compact())?)
     }
 
     pub fn tasks(&self, context: &Context) -> Result<Exit> {
-        self.report(
-            self.carry_out(&context.with(&self.plan).open()?, |transaction| transaction.archive_tasks())?
-                .as_slice(),
-        )
+        self.report(self.carry_out(context, |transaction| transaction.archive_tasks())?.as_slice())
     }
 
     pub fn snapshot(&self, context: &Context, name: &str) -> Result<Exit> {
-        let store = context.with(&self.plan).open()?;
-        let file = store.name(&self.carry_out(&store, |transaction| transaction.snapshot(name))?);
+        let project = context.project(&self.plan)?;
+        let view = shown(project.view()?);
+        let plan = view.read_required(&view.plan)?;
+        let copy = |transaction: &mut Transaction| transaction.snapshot(name, &plan);
+        let store = &project.checkout;
+        let file = store.name(&if self.dry_run { copy(&mut store.draft())? } else { store.transact(copy)? });
         let verb = if self.dry_run { "would copy" } else { "copied" };
         if self.json.json {
             out::json(&serde_json::json!({ "file": file }))
@@ -44,7 +45,12 @@ impl Archive {
         Ok(Exit::Success)
     }
 
-    fn carry_out<T>(&self, store: &Store, edit: impl Fn(&mut Transaction) -> Result<T>) -> Result<T> {
+    fn carry_out<T>(&self, context: &Context, edit: impl Fn(&mut Transaction) -> Result<T>) -> Result<T> {
+        let project = context.project(&self.plan)?;
+        for other in project.unlanded()? {
+            out::warning(format!("what is finished on {} is archived only once it has landed", other.run.name()));
+        }
+        let store = &project.checkout;
         if self.dry_run { edit(&mut store.draft()) } else { store.transact(edit) }
     }
 

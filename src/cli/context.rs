@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::out;
 use crate::error::{During, Error, Result};
+use crate::project::{Project, View};
 use crate::protocol::MAX_TAG_BYTES;
 use crate::store::home::Home;
 use crate::store::update::{Origin, Secrets};
@@ -15,6 +17,19 @@ use crate::store::{Location, Store};
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
+
+pub fn shown(view: View) -> Store {
+    if let Some(source) = view.source() {
+        out::diagnostic(out::FAINT, "ctx: ", source);
+    }
+    if view.hides_claims {
+        out::warning(CLAIMS_HIDDEN);
+    }
+    view.store
+}
+
+pub const CLAIMS_HIDDEN: &str =
+    "a tick in the task file is not shown, since no run has verified it; `ctx complete ID` makes it yours";
 
 pub struct Context {
     pub location: Location,
@@ -27,8 +42,17 @@ impl Context {
         Ok(Context { location: Location { cwd, context_dir, plan: variable("CTX_PLAN").map(PathBuf::from) } })
     }
 
-    pub fn store(&self) -> Result<Store> {
-        self.location.open()
+    pub fn project(&self, plan: &PlanArg) -> Result<Project> {
+        self.project_of(self.with(plan).open()?)
+    }
+
+    pub fn project_of(&self, checkout: Store) -> Result<Project> {
+        Project::open(checkout, self.origin() == Origin::Agent)
+    }
+
+    /// The tasks and the memory, for reading. Says what that shows beyond the files here.
+    pub fn view(&self, plan: &PlanArg) -> Result<Store> {
+        Ok(shown(self.project(plan)?.view()?))
     }
 
     pub fn with(&self, plan: &PlanArg) -> Location {

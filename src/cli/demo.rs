@@ -3,7 +3,7 @@
 use super::{out, run_view};
 use crate::demo;
 use crate::error::{Exit, Result};
-use crate::project::Runs;
+use crate::project::Project;
 use crate::recall::packet::DEFAULT_BUDGET;
 use crate::run;
 use crate::settings::Settings;
@@ -31,9 +31,10 @@ fn show(store: &Store) -> Result<Exit> {
     let exit =
         run::run(Settings::resolve(store.clone(), None, DEFAULT_BUDGET)?, &mut run_view::View::new(false, true))?;
     // Beside the journal, so that the work tree stays clean.
-    let run = Runs::of(store)?.require_latest()?;
+    let project = Project::open(store.clone(), false)?;
+    let run = project.runs.require_latest()?;
     let page = run.path.join("report.html");
-    super::report::write_page(store, &run, &page)?;
+    super::report::write_page(&project, &run, &page)?;
     out::line(format!("\nThe report is at {}", page.display()));
     Ok(exit)
 }

@@ -4,12 +4,12 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::add::{Fields, Kind};
-use super::context::{Context, JsonArg};
+use super::context::{Context, JsonArg, PlanArg};
 use super::out;
 use crate::document::convention::conventions;
 use crate::document::entry::EntryKind;
 use crate::error::{Exit, Result};
-use crate::store::{Store, file};
+use crate::store::Store;
 
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
@@ -42,8 +42,10 @@ impl EntryCommand {
         };
         match (self, entry_kind) {
             (EntryCommand::Add(fields), _) => return fields.add(kind, context),
-            (EntryCommand::List { all, json }, Some(kind)) => list(&context.store()?, kind, all, json)?,
-            (EntryCommand::List { json, .. }, None) => list_conventions(&context.store()?, json)?,
+            (EntryCommand::List { all, json }, Some(kind)) => {
+                list(&context.view(&PlanArg::default())?, kind, all, json)?
+            }
+            (EntryCommand::List { json, .. }, None) => list_conventions(&context.view(&PlanArg::default())?, json)?,
             (EntryCommand::Reindex, kind) => return reindex(context, kind.as_slice()),
         }
         Ok(Exit::Success)
@@ -83,7 +85,7 @@ fn list_conventions(store: &Store, json: JsonArg) -> Result<()> {
     let mut found = Vec::new();
     for path in store.convention_paths() {
         found.extend(
-            conventions(&file::read_required(&path)?).into_iter().map(|convention| (store.name(&path), convention)),
+            conventions(&store.read_required(&path)?).into_iter().map(|convention| (store.name(&path), convention)),
         );
     }
     if json.json {
@@ -100,7 +102,7 @@ fn list_conventions(store: &Store, json: JsonArg) -> Result<()> {
 }
 
 pub fn reindex(context: &Context, kinds: &[EntryKind]) -> Result<Exit> {
-    let store = context.store()?;
+    let store = context.location.open()?;
     for &kind in kinds {
         out::line(store.transact(|transaction| transaction.reindex(kind))?);
     }

@@ -46,7 +46,8 @@ pub struct Import {
 
 impl Import {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let store = context.with(&self.plan).open()?;
+        let project = context.project(&self.plan)?;
+        let store = project.view()?.store;
         let name = if self.is_stdin() { "stdin".into() } else { self.file.display().to_string() };
         let is_trusted = self.trust_checks && context.origin() == Origin::Owner;
         let holds_checks = store.config.confirm_imported_checks && !is_trusted;
@@ -57,10 +58,11 @@ impl Import {
             applied = store.draft().apply(&update, context.origin())?;
             applied.title.push_str(" (dry run)");
         } else {
-            applied = store.apply(&update, context.origin(), self.force.secrets())?;
+            applied = add::apply(context, &project, &update, self.force.secrets())?;
         }
         add::report(&applied, self.json);
         remarks.iter().for_each(|remark| out::warning(format!("{name}: {remark}")));
+        let store = project.view()?.store;
         store.queue(None).iter().flat_map(|queue| store.plan_warnings(queue)).for_each(out::warning);
         Ok(Exit::Success)
     }

@@ -2,12 +2,12 @@
 
 use clap::Args;
 
-use super::context::Context;
+use super::context::{Context, PlanArg};
 use super::out;
 use crate::document::lines::without_comments;
 use crate::error::{Exit, Result};
 use crate::recall::tokens::estimate;
-use crate::store::{CONSTITUTION, file};
+use crate::store::CONSTITUTION;
 
 /// Print the context files whole, in reading order
 #[derive(Debug, Args)]
@@ -23,7 +23,7 @@ pub struct Load {
 
 impl Load {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let store = context.store()?;
+        let store = context.view(&PlanArg::default())?;
         let mut documents = store.documents();
         documents.splice(
             ..0,
@@ -36,7 +36,7 @@ impl Load {
         let mut room = context.token_budget(self.budget, &store)?.saturating_sub(estimate(&closing(&names)));
         let mut cut = Vec::new();
         for (path, name) in documents.iter().zip(names) {
-            let text = file::read_required(path)?;
+            let text = store.read_required(path)?;
             if self.raw {
                 out::line(text);
                 continue;

@@ -36,7 +36,13 @@ impl McpCommand {
         let McpCommand::Serve { http, token_file, allow_origin } = self;
         let Some(address) = http else {
             let access = if env::is_below_reader() { Access::ReadOnly } else { Access::ReadWrite };
-            return mcp::serve_stdio(context.location.clone(), context.home().ok(), access).map(|()| Exit::Success);
+            return mcp::serve_stdio(crate::mcp::Local {
+                location: context.location.clone(),
+                home: context.home().ok(),
+                access: access,
+                is_inside_run: crate::run::env::is_below_run(),
+            })
+            .map(|()| Exit::Success);
         };
         let token = token_file
             .map(|path| file::read_required(&path))

@@ -31,6 +31,7 @@ mod search;
 mod session;
 mod setup;
 mod status;
+mod status_runs;
 mod steer;
 mod task;
 mod verify;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::add;
 use super::context::{Context, PlanArg, text_from};
 use super::out;
 use super::run::AgentArgs;
@@ -15,8 +16,9 @@ use crate::error::{Error, Exit, Result};
 use crate::journal::spend::dollars;
 use crate::planner::{Draft, Planner, Reply};
 use crate::process::{interrupt, shell};
+use crate::project::{About, Project};
 use crate::recall::packet::Subject;
-use crate::store::Store;
+use crate::store::Transaction;
 use crate::store::update::{Secrets, Update};
 use crate::text::{count, excerpt};
 
@@ -49,7 +51,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let settings = self.agent.settings(context.with(&self.plan).open()?, context)?;
+        let settings = self.agent.settings(context.view(&self.plan)?, context)?;
         settings.require_agent()?;
         let store = &settings.store;
         let queue = self.split.as_ref().map(|_| store.queue(None)).transpose()?;
@@ -69,7 +71,9 @@ impl Plan {
         let mut draft = loop {
             out::diagnostic(out::FAINT, "the agent is reading the project…", "");
             match planner.ask(answers.as_deref(), out::warning)? {
-                Reply::Questions(questions) => answers = Some(interview(store, context, &questions)?),
+                Reply::Questions(questions) => {
+                    answers = Some(interview(&context.project(&self.plan)?, context, &questions)?)
+                }
                 Reply::Draft(draft) => break draft,
             }
         };
@@ -98,7 +102,9 @@ impl Plan {
         {
             return Err(Error::refused("nothing was written"));
         }
-        let written = draft.write(store, parent.as_ref(), context.origin())?;
+        let about = parent.as_ref().map_or(About::Addition, |parent| About::Task(&parent.id));
+        let write = |transaction: &mut Transaction| draft.write(transaction, parent.as_ref(), context.origin());
+        let written = add::told(context.project(&self.plan)?.change(about, write)?);
         out::line(format!(
             "wrote {} to {}; `ctx run` starts on them",
             count(written.len(), "task"),
@@ -109,7 +115,7 @@ impl Plan {
 }
 
 /// One question at a time. Each answer is a decision at once, so none is lost if the rest is abandoned.
-fn interview(store: &Store, context: &Context, questions: &[String]) -> Result<Vec<String>> {
+fn interview(project: &Project, context: &Context, questions: &[String]) -> Result<Vec<String>> {
     let mut answers = Vec::new();
     for (index, question) in questions.iter().enumerate() {
         out::diagnostic(out::STRONG, &format!("\nQuestion {} of {}: ", index + 1, questions.len()), question);
@@ -120,7 +126,7 @@ fn interview(store: &Store, context: &Context, questions: &[String]) -> Result<V
                 context: Some("The owner's answer to a question while planning".into()),
                 ..NewEntry::default()
             };
-            store.apply(&Update::AddEntry(EntryKind::Decision, decision), context.origin(), Secrets::Refuse)?;
+            add::apply(context, project, &Update::AddEntry(EntryKind::Decision, decision), Secrets::Refuse)?;
             answers.push(format!("{question} {answer}"));
         }
     }

@@ -67,11 +67,11 @@ impl Projects {
         let home = context.home()?;
         let here = &context.location;
         match self.command {
-            None => list(&home, self.json)?,
-            Some(ProjectsCommand::List(json)) => list(&home, json)?,
+            None => list(context, &home, self.json)?,
+            Some(ProjectsCommand::List(json)) => list(context, &home, json)?,
             Some(ProjectsCommand::Add { folder, name }) => {
                 let store = folder
-                    .map_or_else(|| context.store(), |folder| Location::at(&here.resolve(&folder)).open_here())?;
+                    .map_or_else(|| here.open(), |folder| Location::at(&here.resolve(&folder)).open_here())?;
                 store.require_dir()?;
                 out::line(format!("listed as {}", home.add_project(&store, name.as_deref())?));
             }
@@ -84,12 +84,12 @@ impl Projects {
     }
 }
 
-fn list(home: &Home, json: JsonArg) -> Result<()> {
+fn list(context: &Context, home: &Home, json: JsonArg) -> Result<()> {
     let mut rows = Vec::new();
     for (name, dir) in home.projects()? {
         let progress = home
             .open_project(&name)
-            .and_then(|store| crate::project::Runs::of(&store)?.with_plan_of_interest(store).queue(None))
+            .and_then(|store| context.project_of(store)?.with_plan_of_interest()?.view()?.store.queue(None))
             .map(|queue| Progress::of(&queue));
         let path = dir.parent().unwrap_or(&dir).display().to_string();
         match &progress {

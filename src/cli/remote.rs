@@ -5,10 +5,8 @@ use clap::Args;
 use super::out;
 use crate::error::Result;
 use crate::journal::summary::Summary;
-use crate::project::unlanded::Unlanded;
+use crate::project::Project;
 use crate::report::remote::RemoteStatus;
-use crate::run::env;
-use crate::store::Store;
 
 #[derive(Debug, Args)]
 pub struct RemoteArgs {
@@ -22,7 +20,8 @@ pub struct RemoteArgs {
 
 impl RemoteArgs {
     /// Unasked, it looks only while the branch of `run` is not merged, and a failure is only a warning.
-    pub fn fetch(&self, store: &Store, run: Option<&Summary>) -> Result<Option<RemoteStatus>> {
+    pub fn fetch(&self, project: &Project, run: Option<&Summary>) -> Result<Option<RemoteStatus>> {
+        let store = &project.checkout;
         let shared = run.and_then(|run| run.start.remote.as_ref().zip(run.start.branch.as_ref()));
         let fleet = match (&self.remote, shared) {
             (Some(remote), _) => {
@@ -30,9 +29,7 @@ impl RemoteArgs {
                 let branch = self.branch.as_ref().or(own).or(store.config.branch.as_ref());
                 Some(RemoteStatus::fetch(store, remote, branch.map(String::as_str))?)
             }
-            (None, Some((remote, branch)))
-                if !env::is_inside_run() && Unlanded::all(store)?.iter().any(|own| own.branch.name == *branch) =>
-            {
+            (None, Some((remote, branch))) if project.unlanded()?.iter().any(|own| own.run.name() == branch) => {
                 RemoteStatus::fetch(store, remote, Some(branch)).map_err(|error| out::warning(error.message)).ok()
             }
             _ => None,

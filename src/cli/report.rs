@@ -11,9 +11,9 @@ use super::remote::RemoteArgs;
 use crate::error::{Exit, Result};
 use crate::journal::RunDir;
 use crate::journal::is_report_page;
-use crate::project::Runs;
+use crate::project::Project;
 use crate::report::{html, pull_request, run};
-use crate::store::{Store, file};
+use crate::store::file;
 use crate::text::without_tags;
 
 /// Show what a run did, and what needs you
@@ -31,19 +31,18 @@ pub struct Report {
     #[arg(long, conflicts_with_all = ["html", "json"])]
     markdown: bool,
     #[command(flatten)]
-    fleet: RemoteArgs,
+    remote: RemoteArgs,
     #[command(flatten)]
     json: JsonArg,
 }
 
 impl Report {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let store = context.location.open_or_new()?;
-        let runs = Runs::of(&store)?;
-        let run = super::session::find_run(&store, self.run.as_deref(), self.fleet.branch.as_deref());
-        let summary = run.clone().and_then(|run| runs.summary(&run));
-        let fleet = if self.html.is_some() { None } else { self.fleet.fetch(&store, summary.as_ref().ok())? };
-        if let Some(fleet) = fleet.as_ref().filter(|_| self.fleet.remote.is_some() || self.markdown) {
+        let project = context.project_of(context.location.open_or_new()?)?;
+        let run = super::session::find_run(&project, self.run.as_deref(), self.remote.branch.as_deref());
+        let summary = run.clone().and_then(|run| project.runs.summary(&run));
+        let fleet = if self.html.is_some() { None } else { self.remote.fetch(&project, summary.as_ref().ok())? };
+        if let Some(fleet) = fleet.as_ref().filter(|_| self.remote.remote.is_some() || self.markdown) {
             if self.json.json {
                 out::json(&json!({ "fleet": fleet }))
             } else {
@@ -53,17 +52,17 @@ impl Report {
         }
         let (run, summary) = (run?, summary?);
         if self.markdown {
-            out::line(pull_request::describe(&run, &store)?.trim_end());
+            out::line(pull_request::describe(&run, &project)?.trim_end());
             return Ok(Exit::Success);
         }
         if let Some(path) = &self.html {
-            write_page(&store, &run, &context.location.resolve(path))?;
+            write_page(&project, &run, &context.location.resolve(path))?;
             if !self.json.json {
                 out::line(format!("wrote {}", path.display()));
                 return Ok(Exit::Success);
             }
         }
-        let report = run::Report::of(&summary, &store);
+        let report = run::Report::of(&summary, &project)?;
         if self.json.json {
             let mut report = json!(report);
             fleet.inspect(|fleet| report["fleet"] = json!(fleet));
@@ -79,9 +78,10 @@ impl Report {
 }
 
 /// A file in the way that is no earlier report is saved first.
-pub fn write_page(store: &Store, run: &RunDir, path: &Path) -> Result<()> {
-    let summary = Runs::of(store)?.summary(run)?;
-    let page = html::render(&run::Report::of(&summary, store), &summary, store)?;
+pub fn write_page(project: &Project, run: &RunDir, path: &Path) -> Result<()> {
+    let store = &project.checkout;
+    let summary = project.runs.summary(run)?;
+    let page = html::render(&run::Report::of(&summary, project)?, &summary, store)?;
     if path.exists() && !path.is_file() {
         return file::append(path, &page);
     }

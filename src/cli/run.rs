@@ -252,7 +252,7 @@ impl CheckArgs {
 impl Run {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let location = context.with(&self.plan);
-        let mut store = location.open_or_new()?;
+        let mut store = context.project_of(location.open_or_new()?)?.checkout;
         overlay!(self.checks => store.config; timeout);
         let config = &mut store.config;
         // A goal on the command line is not about a plan that only the settings name.

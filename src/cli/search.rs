@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::context::{Context, JsonArg, PlanArg};
+use super::context::{Context, JsonArg, PlanArg, shown};
 use super::out;
 use crate::error::{Error, Exit, Result};
 use crate::recall::corpus::{Corpus, Kind};
@@ -64,7 +64,7 @@ impl Reach {
                 );
                 None
             }
-            opened => Some(opened?),
+            opened => Some(shown(context.project_of(opened?)?.view()?)),
         };
         let mut corpus = here.as_ref().map(|store| Corpus::load(store, kinds)).unwrap_or_default();
         let is_other = |dir: &std::path::PathBuf| here.as_ref().is_none_or(|here| here.dir != *dir);
@@ -74,8 +74,8 @@ impl Reach {
         if self.all_projects {
             let home = context.home()?;
             for (name, _) in home.projects()?.iter().filter(|(_, dir)| is_other(dir)) {
-                match home.open_project(name) {
-                    Ok(store) => corpus.add(&store, kinds, Some(name)),
+                match home.open_project(name).and_then(|store| context.project_of(store)?.view()) {
+                    Ok(view) => corpus.add(&view.store, kinds, Some(name)),
                     Err(error) => corpus.problems.push(error),
                 }
             }
@@ -109,8 +109,8 @@ impl Search {
 impl Show {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let corpus = self.reach.load(context, &Kind::ALL)?;
-        let found = corpus.get(&self.id).map_err(|error| match context.with(&self.reach.plan).open() {
-            Ok(store) => store.or_other_plan(error),
+        let found = corpus.get(&self.id).map_err(|error| match context.project(&self.reach.plan) {
+            Ok(project) => project.checkout.or_other_plan(error),
             Err(_) => error,
         })?;
         let source = found.source;

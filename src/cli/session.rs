@@ -7,7 +7,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::add;
-use super::context::{Context, ForceArg, JsonArg, text_from};
+use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from, variable};
 use super::out;
 use crate::agent::stream::Stream;
 use crate::clock::{self, parse_span};
@@ -15,8 +15,8 @@ use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
 use crate::git::Git;
 use crate::journal::{RunDir, markdown, name_of};
-use crate::project::Runs;
 use crate::project::prune::Remains;
+use crate::project::{Project, Runs};
 use crate::store::update::Update;
 use crate::store::{SESSIONS, Store, file};
 use crate::text::some_of;
@@ -85,35 +85,27 @@ struct Session {
 
 impl SessionCommand {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let store = context.store()?;
+        let project = context.project(&PlanArg::default())?;
+        let store = project.view()?.store;
         match self {
             SessionCommand::List { limit, json } => list(&store, limit.unwrap_or(usize::MAX), json)?,
             SessionCommand::Show { session, iteration: Some(number), raw } => {
-                let run = find_run(&store, session.as_deref(), None)?;
+                let run = find_run(&project, session.as_deref(), None)?;
                 show_iteration(&run, number, raw)?;
             }
             SessionCommand::Show { session, .. } => match find(&store, session.as_deref())? {
                 Session { run: Some(run), .. } => {
-                    out::line(markdown::page(&Runs::of(&store)?.summary(&run)?)?.trim_end())
+                    out::line(markdown::page(&project.runs.summary(&run)?)?.trim_end())
                 }
-                Session { file, .. } => out::line(file::read_required(&file.unwrap_or_default())?.trim_end()),
+                Session { file, .. } => out::line(store.read_required(&file.unwrap_or_default())?.trim_end()),
             },
             SessionCommand::Save { text, topic, force, json } => {
-                add::report(
-                    &store.apply(
-                        &Update::Handoff {
-                            text: text_from(&text, None)?,
-                            topic,
-                            author: crate::recall::handoff::author(&store),
-                        },
-                        context.origin(),
-                        force.secrets(),
-                    )?,
-                    json,
-                );
+                let author = crate::recall::handoff::author(&store);
+                let update = Update::Handoff { text: text_from(&text, None)?, topic, author };
+                add::report(&add::apply(context, &project, &update, force.secrets())?, json);
             }
             SessionCommand::Prune { older_than, all, dry_run } => {
-                prune(&store, if all { Duration::ZERO } else { older_than }, dry_run)?
+                prune(&project, if all { Duration::ZERO } else { older_than }, dry_run)?
             }
         }
         Ok(Exit::Success)
@@ -121,7 +113,7 @@ impl SessionCommand {
 }
 
 fn sessions(store: &Store) -> Result<Vec<Session>> {
-    let mut files = file::files_in(&store.path(SESSIONS), ".md");
+    let mut files = store.markdown_in(&store.path(SESSIONS));
     let stem = |path: &PathBuf| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let of_run = |run: RunDir| Session {
         file: files.iter().position(|path| stem(path) == run.id).map(|at| files.remove(at)),
@@ -153,15 +145,15 @@ fn find(store: &Store, query: Option<&str>) -> Result<Session> {
     sessions.pop().ok_or_else(missing)
 }
 
-pub fn find_run(store: &Store, query: Option<&str>, branch: Option<&str>) -> Result<RunDir> {
-    let Some(query) = query.filter(|query| !LATEST.contains(query)) else {
-        let runs = Runs::of(store)?.named(branch)?;
-        runs.only_live()?;
-        return runs.require_latest();
+pub fn find_run(project: &Project, query: Option<&str>, branch: Option<&str>) -> Result<RunDir> {
+    // `--on-stop` is told which run has ended.
+    let ended = if branch.is_none() { variable("CTX_RUN_ID") } else { None };
+    let Some(query) = query.filter(|query| !LATEST.contains(query)).or(ended.as_deref()) else {
+        return project.run_to_report(branch);
     };
-    let session = find(store, Some(query))?;
+    let session = find(&project.view()?.store, Some(query))?;
     session.run.ok_or_else(|| {
-        Error::refused(format!("{} is no run of this work tree, so it has no journal", session.id))
+        Error::refused(format!("{} is no run of this repository, so it has no journal", session.id))
             .hint(format!("`ctx session show {query}` prints its summary"))
     })
 }
@@ -221,9 +213,9 @@ fn show_iteration(run: &RunDir, number: u32, raw: bool) -> Result<()> {
     Ok(())
 }
 
-fn prune(store: &Store, age: Duration, dry_run: bool) -> Result<()> {
-    let git = Git::open(&store.root)?;
-    let old = Remains::older_than(age, store, &git)?;
+fn prune(project: &Project, age: Duration, dry_run: bool) -> Result<()> {
+    let git = Git::open(&project.checkout.root)?;
+    let old = Remains::older_than(age, project, &git)?;
     for remains in &old {
         if !dry_run {
             remains.delete(&git)?;

@@ -2,25 +2,20 @@
 
 use clap::Args;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::context::Context;
+use super::context::{CLAIMS_HIDDEN, Context};
 use super::remote::RemoteArgs;
+use super::status_runs::RunStatus;
 use super::task::Scope;
 use super::{follow, out};
-use crate::clock;
 use crate::error::{Exit, Result};
-use crate::journal::RunOutcome;
-use crate::journal::summary::Summary;
-use crate::journal::words_of;
-use crate::project::Runs;
-use crate::project::unlanded::Unlanded;
-use crate::report::live::Live;
+use crate::git::Git;
+use crate::project::Project;
 use crate::report::remote::RemoteStatus;
 use crate::report::status::{Depth, Files, Progress};
-use crate::store::site::Request;
-use crate::store::{answer_command, review_commands};
-use crate::text::{excerpt, shell_word};
+use crate::store::{Store, answer_command, review_commands};
+use crate::text::excerpt;
 
 /// Show progress, the next task and what is blocked
 #[derive(Debug, Args)]
@@ -38,18 +33,23 @@ pub struct Status {
     #[arg(short, long, conflicts_with_all = ["state", "verbose", "milestone", "remote"])]
     follow: bool,
     #[command(flatten)]
-    fleet: RemoteArgs,
+    remote: RemoteArgs,
 }
 
 #[derive(Serialize)]
-struct View {
+struct Json {
     #[serde(flatten)]
     files: Files,
     #[serde(flatten)]
     progress: Progress,
+    /// A live one, or else the latest.
     run: Option<Value>,
+    /// All that are live, or have work that has not landed.
+    runs: Vec<Value>,
     /// Set if the tasks are as they stand on a run's branch, which is not merged here.
     branch: Option<String>,
+    /// All such branches, the latest first.
+    branches: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fleet: Option<RemoteStatus>,
 }
@@ -59,33 +59,34 @@ const SHOWN: usize = 20;
 
 impl Status {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let mut store = context.with(&self.scope.plan).open()?;
         if self.follow {
-            return follow::follow(&store, self.fleet.branch.as_deref(), self.scope.json.json);
+            let store = context.with(&self.scope.plan).open()?;
+            return follow::follow(&store, self.remote.branch.as_deref(), self.scope.json.json);
         }
-        let runs = Runs::of(&store)?;
-        let run = runs.latest()?.filter(|_| !self.state).map(|run| runs.summary(&run)).transpose()?;
-        if context.with(&self.scope.plan).plan.is_none() && !self.state {
-            store = runs.with_plan_of_interest(store);
-        }
-        // A script that asks for the state wants to know about the files here.
-        let unlanded = if self.state { None } else { Unlanded::of_plan(&store)? };
+        let project = self.project(context)?;
+        let view = project.view()?;
+        let store = &view.store;
         let milestone = self.scope.milestone.as_deref();
-        let fleet = self.fleet.fetch(&store, run.as_ref())?;
-        let is_newer = |fleet: &&RemoteStatus| {
-            unlanded.as_ref().is_none_or(|own| own.branch.name != fleet.branch || own.is_behind(&fleet.tip))
-        };
-        let (queue, branch) = match (fleet.as_ref().filter(is_newer), &unlanded) {
-            (Some(RemoteStatus { plan, remote, branch, .. }), _) => {
-                (store.queue_of(plan.clone(), milestone, &Default::default())?, Some(format!("{remote}/{branch}")))
-            }
-            (None, Some(own)) => (own.queue(&store, milestone)?, Some(own.branch.name.clone())),
-            (None, None) => (store.queue(milestone)?, None),
-        };
-        store.plan_warnings(&queue).iter().for_each(out::warning);
         if self.state {
+            let queue = store.queue(milestone)?;
+            store.plan_warnings(&queue).iter().for_each(out::warning);
             out::line(store.standing(&queue)?.name());
             return Ok(Exit::Success);
+        }
+        let runs = RunStatus::all(&project, &view)?;
+        let fleet = self.remote.fetch(&project, runs.first().map(|run| &run.summary))?;
+        let is_newer = |fleet: &&RemoteStatus| {
+            view.unlanded.iter().all(|own| own.run.name() != fleet.branch || own.is_behind(&fleet.tip))
+        };
+        let (queue, branches) = match fleet.as_ref().filter(is_newer) {
+            Some(RemoteStatus { plan, remote, branch, .. }) => {
+                (store.queue_of(plan.clone(), milestone, &Default::default())?, vec![format!("{remote}/{branch}")])
+            }
+            None => (store.queue(milestone)?, view.branches().into_iter().map(str::to_owned).collect()),
+        };
+        store.plan_warnings(&queue).iter().for_each(out::warning);
+        if view.hides_claims {
+            out::warning(CLAIMS_HIDDEN);
         }
         let depth = match (self.verbose, self.scope.json.json) {
             (true, _) => Depth::Preview,
@@ -93,28 +94,23 @@ impl Status {
             (false, false) => Depth::SizeOnly,
         };
         let progress = Progress::of(&queue);
-        let files = Files::of(&store, progress.tasks, depth);
+        let files = Files::of(store, progress.tasks, depth);
         if self.scope.json.json {
-            out::json(&View { files, progress, run: run.as_ref().map(run_as_json), branch, fleet });
+            let run = runs.first().map(RunStatus::json);
+            let runs = runs.iter().filter(|run| run.is_open()).map(RunStatus::json).collect();
+            out::json(&Json { files, progress, run, runs, branch: branches.first().cloned(), branches, fleet });
             return Ok(Exit::Success);
         }
-        if let Some(run) = &run {
-            print_run(run);
-        }
-        if runs.live().next().is_some() && run.as_ref().is_some_and(|run| run.finish.is_some()) {
-            let is_paused = runs.live().any(|run| run.site.control().is_asked(Request::Paused));
-            out::labelled(out::GOOD, "Timer    ", if is_paused { "paused" } else { "waiting for its next round" });
-        }
+        runs.iter().for_each(RunStatus::print);
         if let Some(fleet) = &fleet {
             out::labelled(out::STRONG, "Machines ", fleet.lines().join("\n         "));
         }
-        if let Some(name) = &branch {
-            let how = if runs.live().next().is_some() || unlanded.is_none_or(|own| own.branch.name != *name) {
-                String::new()
-            } else {
-                format!("; `ctx land {}` merges it", shell_word(name))
-            };
-            out::labelled(out::NOTE, "Branch   ", format!("the tasks below are as they stand on {name}{how}"));
+        if !branches.is_empty() {
+            out::labelled(
+                out::NOTE,
+                "Branch   ",
+                format!("the tasks below are as they stand on {}", branches.join(" and on ")),
+            );
         }
         print_milestones(&progress);
         match &progress.next {
@@ -125,67 +121,46 @@ impl Status {
                 store.why_nothing_is_next(&queue).unwrap_or_else(|error| error.message),
             ),
         }
-        for task in progress.review.iter().take(SHOWN) {
-            let reason = excerpt(task.reason.as_deref().unwrap_or_default(), 500);
-            let [approve, reject] = review_commands(&task.id, &store.plan_flag());
-            out::labelled(
-                out::NOTE,
-                "Review   ",
-                format!("{}  {}\n         {reason}\n         {approve}, or {reject}", task.id, task.title),
-            );
-        }
-        for task in progress.blocked.iter().take(SHOWN) {
-            let reason = excerpt(task.reason.as_deref().unwrap_or_default(), 500);
-            let reply = answer_command(&task.id, &store.plan_flag());
-            out::labelled(
-                out::NOTE,
-                "Blocked  ",
-                format!("{}  {}\n         {reason}\n         reply with: {reply}", task.id, task.title),
-            );
-        }
-        if progress.blocked.len() > SHOWN {
-            out::line(format!("         and {} more; see `ctx task list`", progress.blocked.len() - SHOWN));
-        }
+        print_waiting(&progress, store);
         print_files(&files);
         Ok(Exit::Success)
     }
+
+    fn project(&self, context: &Context) -> Result<Project> {
+        let mut project = context.project(&self.scope.plan)?;
+        if let Some(name) = &self.remote.branch {
+            // The branch that is checked out here, or one on a remote, needs no run to be shown.
+            let is_own = Git::open(&project.checkout.root)?.current_branch()?.as_ref() == Some(name);
+            let needs_run = !is_own && self.remote.remote.is_none();
+            project.runs = if needs_run { project.runs.named(Some(name))? } else { project.runs.on_branch(name) };
+        }
+        let has_plan = context.with(&self.scope.plan).plan.is_some();
+        if has_plan || self.state { Ok(project) } else { project.with_plan_of_interest() }
+    }
 }
 
-fn run_as_json(summary: &Summary) -> Value {
-    let (is_running, activity) = (summary.outcome() == RunOutcome::Running, &summary.activity);
-    let mut now = json!(activity.latest());
-    (now["finished"], now["total"]) = (summary.progress.0.into(), summary.progress.1.into());
-    let worker = |number| {
-        let mut now = json!(activity.of(Some(number)));
-        now["worker"] = number.into();
-        now
-    };
-    let jobs = summary.start.jobs.filter(|_| is_running);
-    json!({
-        "id": summary.start.run, "outcome": summary.outcome(), "reason": summary.reason(), "started": summary.started,
-        "elapsed_ms": clock::millis(summary.duration()), "spend": summary.spend, "now": is_running.then_some(now),
-        "branch": summary.start.branch, "workers": jobs.map(|jobs| (1..=jobs).map(worker).collect::<Vec<_>>()),
-        "queue": jobs.map(|_| json!({ "tasks": activity.queued, "verifying": activity.batch })),
-    })
-}
-
-fn print_run(summary: &Summary) {
-    let head = format!("{}: {}", summary.start.run, words_of(&summary.outcome()));
-    if summary.outcome() != RunOutcome::Running {
-        let again =
-            summary.command_to_go_on().map(|command| format!("\n         to go on: {command}")).unwrap_or_default();
-        return out::labelled(
-            out::STRONG,
-            "Last run ",
-            format!("{head}; {}{again}", excerpt(&summary.reason(), 300)),
+fn print_waiting(progress: &Progress, store: &Store) {
+    for task in progress.review.iter().take(SHOWN) {
+        let reason = excerpt(task.reason.as_deref().unwrap_or_default(), 500);
+        let [approve, reject] = review_commands(&task.id, &store.plan_flag());
+        out::labelled(
+            out::NOTE,
+            "Review   ",
+            format!("{}  {}\n         {reason}\n         {approve}, or {reject}", task.id, task.title),
         );
     }
-    let live = Live::of(summary, usize::MAX);
-    out::labelled(
-        out::GOOD,
-        "Run      ",
-        format!("{head}, {}\n         {}", live.outlook, live.lines.join("\n         ")),
-    );
+    for task in progress.blocked.iter().take(SHOWN) {
+        let reason = excerpt(task.reason.as_deref().unwrap_or_default(), 500);
+        let reply = answer_command(&task.id, &store.plan_flag());
+        out::labelled(
+            out::NOTE,
+            "Blocked  ",
+            format!("{}  {}\n         {reason}\n         reply with: {reply}", task.id, task.title),
+        );
+    }
+    if progress.blocked.len() > SHOWN {
+        out::line(format!("         and {} more; see `ctx task list`", progress.blocked.len() - SHOWN));
+    }
 }
 
 fn print_milestones(progress: &Progress) {

@@ -13,7 +13,6 @@ use crate::document::revision::Revision;
 use crate::document::splice::with_plain_line_ends;
 use crate::document::task::{Note, Priority, State, Task};
 use crate::error::{Error, Exit, Result};
-use crate::project::unlanded::Unlanded;
 use crate::store::Store;
 use crate::store::update::{Change, Secrets, Update};
 
@@ -212,34 +211,24 @@ impl TaskCommand {
 }
 
 impl Scope {
-    /// Also warns of whatever could make the queue misleading. While a run on a branch goes on, the tasks are that one's.
+    /// Also warns of whatever could make the queue misleading.
     pub fn open(&self, context: &Context) -> Result<(Store, Queue)> {
-        self.open_with(context, |unlanded| unlanded.is_live)
-    }
-
-    fn open_with(&self, context: &Context, is_shown: impl Fn(&Unlanded) -> bool) -> Result<(Store, Queue)> {
-        let store = context.with(&self.plan).open()?;
-        let queue = match Unlanded::of_plan(&store)? {
-            Some(unlanded) if is_shown(&unlanded) => unlanded.queue(&store, self.milestone.as_deref())?,
-            unlanded => {
-                let name = unlanded.map(|unlanded| unlanded.branch.name);
-                name.into_iter().for_each(|name| {
-                    out::warning(format!("this leaves out the work on the branch {name}; `ctx status` has it"))
-                });
-                store.queue(self.milestone.as_deref())?
-            }
-        };
+        let store = context.view(&self.plan)?;
+        let queue = store.queue(self.milestone.as_deref())?;
         store.plan_warnings(&queue).iter().for_each(out::warning);
         Ok((store, queue))
     }
 
     fn change(&self, context: &Context, query: &str, change: Change, force: ForceArg) -> Result<Exit> {
-        let store = context.with(&self.plan).open()?;
+        let project = context.project(&self.plan)?;
         let query = match &self.milestone {
-            Some(milestone) => find(&store, &store.queue(Some(milestone))?, query)?.id,
+            Some(milestone) => {
+                let store = project.view()?.store;
+                find(&store, &store.queue(Some(milestone))?, query)?.id
+            }
             None => query.to_owned(),
         };
-        add::report(&add::apply(context, &store, &Update::Task { query, change }, force.secrets())?, self.json);
+        add::report(&add::apply(context, &project, &Update::Task { query, change }, force.secrets())?, self.json);
         Ok(Exit::Success)
     }
 }
@@ -263,7 +252,7 @@ impl Target {
     }
 
     fn show(&self, context: &Context) -> Result<Exit> {
-        let (store, queue) = self.scope.open_with(context, |_| true)?;
+        let (store, queue) = self.scope.open(context)?;
         let task = find(&store, &queue, &self.query.join(" "))?;
         if self.scope.json.json {
             out::json(&TaskView::new(&queue, &task));
@@ -327,11 +316,12 @@ fn list(context: &Context, scope: &Scope, all: bool) -> Result<Exit> {
 }
 
 fn approve_all(context: &Context, scope: &Scope) -> Result<Exit> {
-    let (store, queue) = scope.open_with(context, |_| true)?;
+    let project = context.project(&scope.plan)?;
+    let (_, queue) = scope.open(context)?;
     let approve = |task: &Task| {
         add::apply(
             context,
-            &store,
+            &project,
             &Update::Task { query: task.id.clone(), change: Change::Approve },
             Secrets::Refuse,
         )

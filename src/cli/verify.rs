@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::context::Context;
+use super::context::{Context, shown};
 use super::out;
 use super::run::CheckArgs;
 use super::task::{Scope, find};
@@ -29,7 +29,7 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let mut store = context.with(&self.scope.plan).open_or_new()?;
+        let mut store = shown(context.project_of(context.with(&self.scope.plan).open_or_new()?)?.view()?);
         self.checks.lay_over(&mut store);
         let queue = store.queue(self.scope.milestone.as_deref())?;
         let tasks = match &self.task {

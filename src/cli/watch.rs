@@ -62,6 +62,7 @@ impl Watch {
             dry_run: self.dry_run,
             tee: self.tee,
             needs_verdict: self.verdict,
+            is_inside_run: crate::run::env::is_inside_run(),
             secrets: self.force.secrets(),
             completion: self.completion,
             record: self.record,

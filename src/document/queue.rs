@@ -82,6 +82,8 @@ pub struct Queue {
     in_scope: Vec<bool>,
     /// Tasks were named, so the optional ones in scope are wanted.
     takes_optional: bool,
+    /// The ids of the tasks that a run elsewhere has or has finished, each with the reason.
+    taken: HashMap<String, String>,
 }
 
 impl Queue {
@@ -94,7 +96,14 @@ impl Queue {
         let needs_archive = plan.tasks.is_empty() || links.any(|id| !index_of.contains_key(id));
         let archived =
             if needs_archive { archived()?.into_iter().map(|task| task.id).collect() } else { HashSet::new() };
-        Ok(Queue { in_scope: vec![true; plan.tasks.len()], plan, archived, index_of, takes_optional: false })
+        Ok(Queue {
+            in_scope: vec![true; plan.tasks.len()],
+            plan,
+            archived,
+            index_of,
+            takes_optional: false,
+            taken: HashMap::new(),
+        })
     }
 
     /// Narrows the queue to a heading and all under it, and the tasks in `also`.
@@ -134,6 +143,10 @@ impl Queue {
         self.archived = tasks.into_iter().map(|task| task.id).collect();
     }
 
+    pub fn leave_to_others(&mut self, taken: HashMap<String, String>) {
+        self.taken = taken;
+    }
+
     pub fn tasks(&self) -> impl Iterator<Item = &Task> {
         self.plan.tasks.iter().zip(&self.in_scope).filter(|(_, in_scope)| **in_scope).map(|(task, _)| task)
     }
@@ -153,6 +166,7 @@ impl Queue {
         let work = self.plan.work(task);
         self.is_wanted(task)
             && !task.state.is_worked()
+            && !self.taken.contains_key(&task.id)
             && work.lead().line == task.line
             && work.blocked_box().is_none()
             && self.plan.wholes(task).all(|whole| whole.state != State::Blocked)
@@ -216,6 +230,10 @@ impl Queue {
         Ok(match self.counts() {
             Counts { total: 0, .. } if self.archived.is_empty() => Standing::Empty,
             _ if self.tasks().all(|task| task.state.is_finished() || !self.is_wanted(task)) => Standing::Finished,
+            // What a run has in hand waits for nobody.
+            _ if self.tasks().any(|task| task.state == State::InProgress && self.taken.contains_key(&task.id)) => {
+                Standing::Ready
+            }
             _ => Standing::Blocked,
         })
     }
@@ -242,6 +260,8 @@ impl Queue {
             Some(self.plan.why_in_review(task))
         } else if task.state == State::Blocked {
             Some(self.plan.why_blocked(task))
+        } else if let Some(why) = self.taken.get(&task.id) {
+            Some(why.clone())
         } else if !self.is_wanted(task) {
             Some(format!("it is optional; `ctx run --task {}` does it", task.id))
         } else if let Some(lead) = Some(self.plan.work(task).lead()).filter(|lead| lead.line != task.line) {

@@ -12,16 +12,18 @@ use crate::error::{During, Result};
 pub struct Index {
     git: Git,
     scratch: Option<TempDir>,
+    /// The tree that it was read from, whose attributes hold for what is put in.
+    source: Option<String>,
 }
 
 impl Index {
     pub fn of(git: &Git) -> Self {
-        Index { git: git.clone(), scratch: None }
+        Index { git: git.clone(), scratch: None, source: None }
     }
 
     /// A scratch index that holds `tree`, which may be named by a commit.
     pub fn from_tree(git: &Git, tree: &str) -> Result<Self> {
-        let index = Index::scratch(git)?;
+        let index = Index { source: Some(tree.to_owned()), ..Index::scratch(git)? };
         index.call(&["read-tree", tree]).run().map(|()| index)
     }
 
@@ -39,7 +41,7 @@ impl Index {
 
     fn scratch(git: &Git) -> Result<Self> {
         let folder = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
-        Ok(Index { git: git.clone(), scratch: Some(folder) })
+        Ok(Index { git: git.clone(), scratch: Some(folder), source: None })
     }
 
     /// Takes in these paths as they are on disk, present or not, and whether or not git would ignore them.
@@ -68,6 +70,8 @@ impl Index {
     /// Makes `path` a plain file. `content` is as it would be on disk, so git applies its filters and line ends.
     pub fn put(&self, path: &Path, content: &[u8]) -> Result<()> {
         let call = self.call(&["hash-object", "-w", "--stdin", "--path"]).with(|command| command.arg(path));
+        // git before 2.41 knows no such variable, and takes the attributes of the work tree.
+        let call = call.with(|command| command.envs(self.source.iter().map(|tree| ("GIT_ATTR_SOURCE", tree))));
         let blob = call.input(content.to_vec()).text()?;
         let entry = [format!("100644 {blob}\t").into_bytes(), path_list(&[path.to_owned()])].concat();
         self.call(&["update-index", "-z", "--index-info"]).input(entry).run()

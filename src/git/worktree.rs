@@ -9,10 +9,9 @@ use super::Git;
 use crate::error::{During, Result};
 
 /// A worktree with no files yet, so that no hook runs. `start` is a commit, or a branch that is checked out nowhere.
-pub fn add(git: &Git, path: &Path, start: &str) -> Result<Git> {
+pub fn add(git: &Git, path: &Path, start: &str) -> Result<()> {
     let call = git.call(&["worktree", "add", "--quiet", "--no-checkout", "--"]);
-    call.with(|command| command.arg(path).arg(start)).run()?;
-    open(git, path)
+    call.with(|command| command.arg(path).arg(start)).run()
 }
 
 pub fn open(git: &Git, path: &Path) -> Result<Git> {

@@ -13,10 +13,8 @@ use super::{
 };
 use crate::agent::event::Usage;
 use crate::clock::{self, Time};
-use crate::document::plan::Plan;
 use crate::document::task::{PROPOSED, State};
 use crate::git::{CommitId, FileChange};
-use crate::store::Store;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct IterationSummary {
@@ -302,15 +300,6 @@ impl Summary {
 
     pub fn in_state(&self, state: State) -> impl Iterator<Item = &TaskSummary> {
         self.tasks.iter().filter(move |task| task.state == state)
-    }
-
-    /// Its task file as it is today; empty if that cannot be read.
-    pub fn plan_now(&self, store: &Store) -> Plan {
-        self.store_of_plan(store).read_plan().unwrap_or_default()
-    }
-
-    pub fn store_of_plan(&self, store: &Store) -> Store {
-        store.with_plan(store.root.join(&self.start.plan))
     }
 
     /// Whether it has ended with something left to do.

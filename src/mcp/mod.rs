@@ -18,9 +18,10 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 pub use http::{Hosting, serve_http};
 
 use crate::error::{Error, Result};
+use crate::project::Project;
 use crate::store::home::Home;
 use crate::store::{Location, Store};
-use tools::Call;
+use tools::{Call, with_remark};
 
 /// Room for the largest entry, however it is escaped in JSON.
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
@@ -34,9 +35,18 @@ pub enum Access {
 }
 
 #[derive(Debug, Clone)]
+pub struct Local {
+    pub location: Location,
+    pub home: Option<Home>,
+    pub access: Access,
+    /// One of a run's agents started the server.
+    pub is_inside_run: bool,
+}
+
+#[derive(Debug, Clone)]
 enum Scope {
     /// The project that the server was started in, with the user's personal store.
-    Local(Location, Option<Home>, Access),
+    Local(Local),
     /// The listed projects, by name.
     Hosted(Home),
 }
@@ -45,12 +55,12 @@ enum Scope {
 struct Server(Arc<Scope>);
 
 /// Until the client closes its end.
-pub fn serve_stdio(location: Location, home: Option<Home>, access: Access) -> Result<()> {
+pub fn serve_stdio(local: Local) -> Result<()> {
     let runtime = runtime()?;
     let served = runtime.block_on(async {
         let (input, output) = rmcp::transport::stdio();
         let transport = AsyncRwTransport::new_server(input, output).with_max_line_length(MAX_MESSAGE_BYTES);
-        match Server(Arc::new(Scope::Local(location, home, access))).serve(transport).await {
+        match Server(Arc::new(Scope::Local(local))).serve(transport).await {
             Ok(running) => running.waiting().await.map(drop).map_err(|cause| cause.to_string()),
             Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(cause) => Err(cause.to_string()),
@@ -66,9 +76,9 @@ fn runtime() -> Result<tokio::runtime::Runtime> {
 
 impl Scope {
     /// Opened anew for each call, since files and settings change while the server runs.
-    fn open(&self, project: Option<&str>) -> Result<(Store, Option<Store>)> {
+    fn open(&self, project: Option<&str>) -> Result<(Project, Option<Store>)> {
         let (mut store, global) = match (self, project) {
-            (Scope::Local(location, home, _), None) => {
+            (Scope::Local(Local { location, home, .. }), None) => {
                 (location.open()?, home.as_ref().and_then(Home::existing_store))
             }
             (Scope::Local(..), Some(_)) => {
@@ -82,7 +92,8 @@ impl Scope {
         {
             store.plan = store.absolute(&run.plan);
         }
-        Ok((store, global))
+        let is_inside_run = matches!(self, Scope::Local(Local { is_inside_run: true, .. }));
+        Ok((Project::open(store, is_inside_run)?, global))
     }
 
     fn resource_names(&self) -> Vec<String> {
@@ -128,11 +139,14 @@ impl ServerHandler for Server {
             catalogue::find(&request.name).map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
         let answer = blocking(move || {
             let mut arguments = tool.check(request.arguments.unwrap_or_default())?;
-            if matches!(*scope, Scope::Local(.., Access::ReadOnly)) && tool.writes(&arguments) {
+            if matches!(*scope, Scope::Local(Local { access: Access::ReadOnly, .. })) && tool.writes(&arguments) {
                 return Err(Error::refused("this session is read-only, so it cannot change the memory"));
             }
-            let (store, global) = scope.open(arguments.remove("project").as_deref())?;
-            (tool.run)(&Call { store, global, arguments })
+            let (project, global) = scope.open(arguments.remove("project").as_deref())?;
+            let view = project.view()?;
+            let source = if tool.writes(&arguments) { None } else { view.source() };
+            let answer = (tool.run)(&Call { project, store: view.store, global, arguments })?;
+            Ok(with_remark(answer, source))
         });
         let result = match answer.await? {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
@@ -164,8 +178,8 @@ impl ServerHandler for Server {
                 .ok_or(Error::refused(format!("resources start with {RESOURCE_PREFIX}")))?;
             let (project, name) =
                 path.split_once('/').map_or((None, path), |(project, name)| (Some(project), name));
-            let (store, global) = scope.open(project)?;
-            Call { store, global, arguments: Default::default() }.resource(name)
+            let (project, global) = scope.open(project)?;
+            Call { store: project.view()?.store, project, global, arguments: Default::default() }.resource(name)
         });
         let text = text.await?.map_err(|error| ErrorData::resource_not_found(error.to_string(), None))?;
         Ok(ReadResourceResult::new(vec![ResourceContents::text(text, request.uri).with_mime_type("text/markdown")])

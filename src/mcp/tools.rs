@@ -8,6 +8,7 @@ use crate::document::queue::Queue;
 use crate::document::task::{State, Task};
 use crate::drift;
 use crate::error::{Error, Result};
+use crate::project::Project;
 use crate::recall::corpus::{Corpus, Kind};
 use crate::recall::handoff;
 use crate::recall::packet::{self, DEFAULT_BUDGET, Material, Subject};
@@ -36,6 +37,8 @@ pub fn resource_names() -> impl Iterator<Item = &'static str> {
 }
 
 pub struct Call {
+    pub project: Project,
+    /// Its view.
     pub store: Store,
     pub global: Option<Store>,
     pub arguments: BTreeMap<String, String>,
@@ -51,11 +54,12 @@ impl Call {
     }
 
     fn apply(&self, update: &Update, origin: Origin) -> Result<String> {
-        Ok(self.store.apply(update, origin, Secrets::Refuse)?.to_string())
+        let written = self.project.apply(update, origin, Secrets::Refuse)?;
+        Ok(with_remark(written.result.to_string(), written.whereabouts()))
     }
 
     fn read(&self, name: &str) -> Result<String> {
-        Ok(file::read(&self.store.plain_file(name)?)?.unwrap_or_default())
+        Ok(self.store.read(&self.store.plain_file(name)?)?.unwrap_or_default())
     }
 
     pub fn resource(&self, name: &str) -> Result<String> {
@@ -195,19 +199,23 @@ impl Call {
     }
 
     pub fn drift(&self) -> Result<String> {
-        let report = drift::examine(&self.store, None);
+        let report = drift::examine(&self.project.checkout, None);
         let issues = report.violations.iter().chain(&report.warnings).take(MOST_ROWS).map(ToString::to_string);
         Ok(std::iter::once(format!("status: {}", report.status)).chain(issues).collect::<Vec<_>>().join("\n"))
     }
 
     pub fn compact(&self) -> Result<String> {
-        let moved = self.store.transact(|transaction| transaction.compact())?;
+        let moved = self.project.checkout.transact(|transaction| transaction.compact())?;
         Ok(moved
             .iter()
             .map(|moved| format!("moved {moved}"))
             .reduce(|all, next| format!("{all}\n{next}"))
             .unwrap_or("nothing to archive".into()))
     }
+}
+
+pub fn with_remark(answer: String, remark: Option<String>) -> String {
+    remark.map_or(answer.clone(), |remark| format!("{answer}\n\n({remark})"))
 }
 
 fn row(queue: &Queue, task: &Task) -> String {

@@ -19,8 +19,9 @@ use crate::process::{Flow, interrupt};
 use crate::recall::packet::{Material, Subject};
 use crate::run::env;
 use crate::settings::Settings;
+use crate::store::Transaction;
 use crate::store::update::{Change, Origin, Secrets, Update};
-use crate::store::{Applied, Store, file};
+use crate::store::{Applied, file};
 use crate::template;
 use crate::text::{excerpt, some_paths, strip_prefix_ignoring_case};
 
@@ -171,34 +172,37 @@ impl Draft {
     }
 
     /// All or nothing. With `parent`, the tasks become its subtasks, and it is unblocked.
-    pub fn write(&self, store: &Store, parent: Option<&Task>, origin: Origin) -> Result<Vec<Applied>> {
-        store.transact(|transaction| {
-            let mut written: HashMap<&str, String> = HashMap::new();
-            let mut applied = Vec::new();
-            let plan = store.parse_plan(transaction.read(&store.plan)?.unwrap_or_default().to_string())?;
-            let mut taken: HashSet<String> =
-                plan.into_tasks().into_iter().chain(store.archived_tasks()?).map(|task| task.id).collect();
-            for task in &self.tasks {
-                // Only links to earlier tasks are kept, so the draft cannot hold a cycle.
-                let link = |id: &String| written.get(id.as_str()).cloned();
-                let under = task.parent.as_ref().and_then(link).or(parent.map(|parent| parent.id.clone()));
-                let after =
-                    task.after.iter().filter(|id| task.parent.as_ref() != Some(id)).filter_map(link).collect();
-                let new = NewTask {
-                    id: task.id.clone().filter(|id| self.named.contains(id) && taken.insert(id.clone())),
-                    after,
-                    section: under.is_none().then(|| self.milestone.clone()),
-                    parent: under,
-                    ..task.clone()
-                };
-                let added = transaction.apply(&Update::AddTask(new), origin)?;
-                written.extend(task.id.as_deref().map(|id| (id, added.id.clone())));
-                applied.push(added);
-            }
-            if let Some(parent) = parent {
-                transaction.apply(&Update::Task { query: parent.id.clone(), change: Change::Reopen }, origin)?;
-            }
-            Ok(applied)
-        })
+    pub fn write(
+        &self,
+        transaction: &mut Transaction,
+        parent: Option<&Task>,
+        origin: Origin,
+    ) -> Result<Vec<Applied>> {
+        let store = transaction.store;
+        let mut written: HashMap<&str, String> = HashMap::new();
+        let mut applied = Vec::new();
+        let plan = store.parse_plan(transaction.read(&store.plan)?.unwrap_or_default().to_string())?;
+        let mut taken: HashSet<String> =
+            plan.into_tasks().into_iter().chain(store.archived_tasks()?).map(|task| task.id).collect();
+        for task in &self.tasks {
+            // Only links to earlier tasks are kept, so the draft cannot hold a cycle.
+            let link = |id: &String| written.get(id.as_str()).cloned();
+            let under = task.parent.as_ref().and_then(link).or(parent.map(|parent| parent.id.clone()));
+            let after = task.after.iter().filter(|id| task.parent.as_ref() != Some(id)).filter_map(link).collect();
+            let new = NewTask {
+                id: task.id.clone().filter(|id| self.named.contains(id) && taken.insert(id.clone())),
+                after,
+                section: under.is_none().then(|| self.milestone.clone()),
+                parent: under,
+                ..task.clone()
+            };
+            let added = transaction.apply(&Update::AddTask(new), origin)?;
+            written.extend(task.id.as_deref().map(|id| (id, added.id.clone())));
+            applied.push(added);
+        }
+        if let Some(parent) = parent {
+            transaction.apply(&Update::Task { query: parent.id.clone(), change: Change::Reopen }, origin)?;
+        }
+        Ok(applied)
     }
 }

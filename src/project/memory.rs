@@ -61,9 +61,11 @@ impl Shared {
         path == self.plan || (is_markdown && (is_memory || self.has_documents))
     }
 
-    /// Whether it holds tasks or entries, and is no record of a session or a run.
+    /// Whether it holds tasks or entries, and is no document and no record of a session.
     pub fn is_list(&self, path: &Path) -> bool {
-        self.contains(path) && [STATUS, SESSIONS].iter().all(|name| !path.starts_with(self.dir.join(name)))
+        let is_in = |name: &&str| path.starts_with(self.dir.join(name));
+        path == self.plan
+            || (self.contains(path) && MEMORY.iter().any(is_in) && ![STATUS, SESSIONS].iter().any(is_in))
     }
 
     /// The paths outside the memory at which two trees differ.

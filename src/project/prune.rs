@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::Project;
 use super::runs::Runs;
 use crate::clock::Time;
 use crate::error::{During, Result};
 use crate::git::Git;
 use crate::journal::run_refs;
-use crate::store::Store;
 use crate::store::site::Stage;
 
 /// One run's prompts, transcripts and shelved attempts.
@@ -22,18 +22,18 @@ pub struct Remains {
 
 impl Remains {
     /// Never those of a run that is going on or can be resumed.
-    pub fn older_than(age: Duration, store: &Store, git: &Git) -> Result<Vec<Remains>> {
-        let runs = Runs::of(store)?;
+    pub fn older_than(age: Duration, project: &Project, git: &Git) -> Result<Vec<Remains>> {
+        let runs = &project.runs;
         let is_open = |id: &str| runs.iter().any(|run| run.record.id == id && run.record.stage != Stage::Ended);
         let mut found = Vec::new();
-        for run in Runs::history(store)?.into_iter().filter(|run| !is_open(&run.id)) {
+        for run in Runs::history(&project.checkout)?.into_iter().filter(|run| !is_open(&run.id)) {
             let summary = run.summary()?;
             if Time::now().since(summary.last_event) < age {
                 continue;
             }
             let refs = git.refs_under(&run_refs(&run.id))?;
-            let plan = summary.plan_now(store);
-            let archived = summary.store_of_plan(store).archived_tasks().unwrap_or_default();
+            let (view, plan) = project.view_of_run(&summary)?;
+            let archived = view.store.archived_tasks()?;
             // A task that cannot be found may have been reworded, or be on another branch.
             let unfinished = summary.tasks.iter().filter(|task| {
                 let now = plan.get(&task.id).or(archived.iter().find(|old| old.id == task.id));

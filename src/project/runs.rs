@@ -121,15 +121,20 @@ impl Runs {
     }
 
     /// Only those that commit to this branch.
+    pub fn on_branch(&self, name: &str) -> Runs {
+        Runs(self.iter().filter(|run| run.name() == name).cloned().collect())
+    }
+
+    /// The same, for a `--branch` that must name one if it is given.
     pub fn named(&self, branch: Option<&str>) -> Result<Runs> {
         let Some(name) = branch else { return Ok(self.clone()) };
-        let runs: Vec<Run> = self.iter().filter(|run| run.name() == name).cloned().collect();
-        if runs.is_empty() {
+        let runs = self.on_branch(name);
+        if runs.0.is_empty() {
             return Err(
                 Error::refused(format!("there has been no run on {name}")).hint("`ctx status` lists the runs")
             );
         }
-        Ok(Runs(runs))
+        Ok(runs)
     }
 
     /// `None` if none is going on, and an error if several are.
@@ -160,15 +165,6 @@ impl Runs {
 
     pub fn require_latest(&self) -> Result<RunDir> {
         self.latest()?.ok_or(Error::refused("there has been no run here").hint("start one with `ctx run`"))
-    }
-
-    /// For an overview: a live run's task file, or the last run's where there are no other tasks.
-    pub fn with_plan_of_interest(&self, store: Store) -> Store {
-        let mut runs = self.live().chain(self.iter()).filter(|run| store.is_project_of(&run.record));
-        let Some(run) = runs.next() else { return store };
-        let plan = store.absolute(&run.record.plan);
-        let is_of_interest = run.is_live || store.read_plan().is_ok_and(|plan| plan.tasks.is_empty());
-        if is_of_interest && plan.is_file() { store.with_plan(plan) } else { store }
     }
 
     /// Every run that has a journal, in this work tree or on a branch. The oldest is first.

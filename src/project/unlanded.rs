@@ -1,153 +1,179 @@
-//! A run's own branch, as the owner's commands see it from their checkout.
-//!
-//! While the run goes on, its memory is in a worktree. Afterwards it is only in the branch's commits.
+//! The memory of a run whose work the checkout lacks: one on a branch, or one that goes on in another work tree.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use tempfile::TempDir;
-
+use super::advance::{Move, advance};
 use super::branch::Branch;
-use super::memory::{self, Shared};
-use super::runs::{Run, Runs};
-use crate::document::merge::{Contents, merge};
-use crate::document::plan::Plan;
-use crate::document::queue::Queue;
-use crate::error::{During, Error, Result};
+use super::hand_edits::HandEdits;
+use super::memory::{self, Files, Shared};
+use super::runs::Run;
+use super::unverified;
+use crate::error::Result;
 use crate::git::{CommitId, Git, Index};
 use crate::store::site::Stage;
-use crate::store::update::{Origin, Secrets, Update};
-use crate::store::{Applied, Store, apply_to_plan};
+use crate::store::{Overlay, Store, Transaction};
 
 const OWNERS_CHANGES: &str = "chore(ctx): the owner's changes to the tasks";
 
-/// The memory of a branch that has work which the owner's checkout lacks.
 pub struct Unlanded {
-    pub branch: Branch,
-    pub store: Store,
-    pub is_live: bool,
-    plan: std::path::PathBuf,
-    git: Git,
+    pub run: Run,
+    pub(super) shared: Shared,
     tip: CommitId,
-    /// Holds `store`, unless that is in the run's worktree.
-    copy: Option<TempDir>,
+    git: Git,
+    /// The checkout, with the caller's task file.
+    own: Store,
+    /// The same where the run has it, until the run is taken down. Afterwards its memory is only in its commits.
+    on_disk: Option<Store>,
+}
+
+/// What a merge with the checkout starts from.
+pub(super) struct Versions {
+    pub own: Files,
+    pub common: Files,
+    pub theirs: Files,
 }
 
 impl Unlanded {
-    /// Those of this project, the latest first.
-    pub fn all(own: &Store) -> Result<Vec<Unlanded>> {
-        let runs = Runs::of(own)?;
-        let of_project = runs.iter().filter(|run| own.is_project_of(&run.record));
-        of_project.filter_map(|run| Unlanded::open(own, run).transpose()).collect()
+    /// Those of `runs` that have such work on the same project.
+    pub(super) fn of<'a>(own: &Store, runs: impl Iterator<Item = &'a Run>) -> Result<Vec<Unlanded>> {
+        let site = own.site();
+        let others: Vec<&Run> = runs.filter(|run| run.site != site && own.is_project_of(&run.record)).collect();
+        if others.is_empty() {
+            return Ok(Vec::new());
+        }
+        let git = Git::open(&own.root)?;
+        others.into_iter().filter_map(|run| Unlanded::open(own, &git, run).transpose()).collect()
     }
 
-    pub fn open(own: &Store, run: &Run) -> Result<Option<Unlanded>> {
-        let Some(branch) = run.branch.clone() else { return Ok(None) };
-        let git = Git::open(&own.root)?;
-        let Some(tip) = git.commit_named(&branch.ref_name())? else { return Ok(None) };
-        let plan = run.record.plan.clone();
-        let store = own.with_plan(own.absolute(&plan));
-        if run.record.stage == Stage::Open && run.site.memory().is_dir() {
-            let store = store.on_branch(&run.site);
-            return Ok(Some(Unlanded { branch, store, is_live: run.is_live, plan, git, tip, copy: None }));
-        }
-        if git.commit_named("HEAD")?.map_or(Ok(false), |head| branch.is_merged(&git, &tip, &head))? {
+    fn open(own: &Store, git: &Git, run: &Run) -> Result<Option<Unlanded>> {
+        // A task file outside the repository is the same one for every work tree.
+        let Ok(shared) = Shared::of(&own.with_plan(own.absolute(&run.record.plan)), git) else { return Ok(None) };
+        let (tip, on_disk) = match &run.branch {
+            Some(branch) => {
+                let has_memory = run.record.stage == Stage::Open && run.site.memory().is_dir();
+                (git.commit_named(&branch.ref_name())?, has_memory.then(|| own.on_branch(&run.site)))
+            }
+            None if run.record.top.is_dir() => {
+                (Git::at(&run.record.top).commit_named("HEAD")?, Some(own.moved(&git.top, &run.record.top)))
+            }
+            None => return Ok(None),
+        };
+        let Some(tip) = tip else { return Ok(None) };
+        if let (Some(branch), None) = (&run.branch, &on_disk)
+            && has_landed(git, branch, &tip)?
+        {
             return Ok(None);
         }
-        let copy = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
-        Shared::of(&store, &git)?.extract(&git, &tip, copy.path())?;
-        let store = store.moved(&git.top, copy.path());
-        Ok(Some(Unlanded { branch, store, is_live: false, plan, git, tip, copy: Some(copy) }))
+        Ok(Some(Unlanded { run: run.clone(), shared, tip, git: git.clone(), own: own.clone(), on_disk }))
     }
 
-    /// The latest one on the same task file as `own`.
-    pub fn of_plan(own: &Store) -> Result<Option<Unlanded>> {
-        Ok(Unlanded::all(own)?.into_iter().find(|unlanded| own.absolute(&unlanded.plan) == own.plan))
-    }
-
-    /// Its tasks, with what the owner has changed in their own file since the run.
-    pub fn plan(&self, own: &Store) -> Result<Plan> {
-        let plan = self.store.read_plan()?;
-        let Some(owners) = own.read_plan().ok().filter(|_| !self.is_live) else { return Ok(plan) };
-        let merged = merge(Contents::Tasks, &self.common_plan()?.text, &plan.text, &owners.text);
-        Ok(plan.with_text(merged.text).unwrap_or(plan))
+    /// Whether its run is going on, and takes what it is told at once.
+    pub fn is_at_work(&self) -> bool {
+        self.run.is_live && self.on_disk.is_some()
     }
 
     /// Whether its run has ended, and `commit` has all of its work and more.
     pub fn is_behind(&self, commit: &CommitId) -> bool {
-        !self.is_live && self.tip != *commit && self.git.is_ancestor(&self.tip, commit) == Ok(true)
+        !self.run.is_live && self.tip != *commit && self.git.is_ancestor(&self.tip, commit) == Ok(true)
     }
 
-    pub fn queue(&self, own: &Store, milestone: Option<&str>) -> Result<Queue> {
-        self.store.queue_of(self.plan(own)?, milestone, &Default::default())
+    /// Whether it has a version of the caller's task file.
+    pub(super) fn has_own_plan(&self) -> bool {
+        self.shared.contains(&self.own.portable(&self.own.plan))
     }
 
-    /// As it was where the branch and the owner's history part.
-    fn common_plan(&self) -> Result<Plan> {
-        let base = self.git.merge_base("HEAD", &self.tip)?;
-        let text = base.map(|base| self.git.text_at(&base, &self.plan)).transpose()?.flatten();
-        Ok(self.store.parse_plan(text.unwrap_or_default()).unwrap_or_default())
-    }
-
-    /// A live run takes every update. Afterwards the branch takes only what is about a task that it has moved on, so
-    /// that nothing else goes with it if it is thrown away.
-    fn takes(&self, own: &Store, update: &Update) -> Result<bool> {
-        if update.concerns_plan() && own.absolute(&self.plan) != own.plan {
-            return Ok(false);
-        }
-        if self.is_live || !update.concerns_plan() {
-            return Ok(self.is_live);
-        }
-        let (plan, owners) = (self.store.read_plan()?, own.read_plan().unwrap_or_default());
-        let Ok((_, applied)) = apply_to_plan(&self.store, &plan, update, Origin::Owner, "") else {
-            return Ok(false);
+    pub(super) fn versions(&self) -> Result<Versions> {
+        let own = self.shared.read(&self.git.top)?;
+        let common = match (&self.run.branch, self.git.commit_named("HEAD")?) {
+            (_, None) => Files::new(),
+            (Some(branch), Some(head)) => {
+                HandEdits::new(&self.own, &self.git, &self.shared, branch).common([&head, &self.tip], &own)?
+            }
+            (None, Some(head)) => {
+                self.shared.at_merge_bases(&self.git, &self.git.merge_bases(&head, &self.tip)?)?
+            }
         };
-        if !matches!(update, Update::Task { .. }) {
-            return Ok(apply_to_plan(own, &owners, update, Origin::Owner, "").is_err());
-        }
-        let text = |plan: &Plan| {
-            plan.get(&applied.id).map(|task| plan.own_text(task).replace('\r', "").trim_end().to_owned())
-        };
-        Ok(text(&plan) != text(&owners) && text(&plan) != text(&self.common_plan()?))
+        Ok(Versions { own, common, theirs: self.files()? })
     }
 
-    fn apply(&self, update: &Update, secrets: Secrets) -> Result<Applied> {
-        let Some(copy) = &self.copy else { return self.store.apply(update, Origin::Owner, secrets) };
-        let (git, name) = (&self.git, self.branch.ref_name());
-        if let Some(place) = git.checkout_of(&name)? {
-            return Err(Error::refused(format!(
-                "this task is on the branch {}, which is checked out elsewhere",
-                self.branch.name
-            ))
-            .hint(format!("give the command in {}", place.display())));
+    fn files(&self) -> Result<Files> {
+        let Some(store) = &self.on_disk else { return self.shared.at(&self.git, &self.tip) };
+        let mut files = self.shared.read(&store.top())?;
+        let store = store.with_plan(store.absolute(&self.run.record.plan));
+        if let Some(plan) = unverified::without_claims(&store, &self.run)? {
+            files.insert(self.shared.plan.clone(), plan.into_bytes());
         }
-        let shared = Shared::of(&self.store, &Git::at(copy.path()))?;
-        let before = shared.read(copy.path())?;
-        let applied = self.store.apply(update, Origin::Owner, secrets)?;
-        if applied.changed {
-            let index = Index::from_tree(git, &self.tip)?;
-            memory::stage(&index, &before, &shared.read(copy.path())?)?;
-            // Several answers make one commit, unless the last has been pushed or built on.
-            let is_amended = git.message_of(&self.tip)? == OWNERS_CHANGES
-                && git.call(&["for-each-ref", "--format=%(refname)", "--contains", &self.tip]).text()? == name;
-            let parent = if is_amended { format!("{}^", self.tip) } else { self.tip.to_string() };
-            let commit = git.commit_tree(&index.write_tree()?, &[&parent], OWNERS_CHANGES)?;
-            super::advance::advance(git, &shared, &name, [&self.tip, &commit], super::advance::Move::Memory)?;
+        Ok(files)
+    }
+
+    /// The checkout as it would read if it had these files in place of its `own`.
+    pub(super) fn store_with(&self, own: &Files, files: &Files) -> Store {
+        self.own.with_overlay(Overlay { files: differences(&self.own, own, files), ..Overlay::default() })
+    }
+
+    /// Runs `edit` on a draft. The result says whether it would change a file.
+    pub(super) fn try_out<T>(&self, edit: impl Fn(&mut Transaction) -> Result<T>) -> Result<(T, bool)> {
+        match &self.on_disk {
+            Some(store) => try_out(store, edit),
+            None => try_out(&self.store_with(&self.shared.read(&self.git.top)?, &self.files()?), edit),
         }
-        Ok(applied)
+    }
+
+    /// The run may have begun or ended since this was opened, so it is looked at again under its lock.
+    pub(super) fn transact<T>(&self, edit: impl Fn(&mut Transaction) -> Result<T>) -> Result<T> {
+        let _lock = self.run.site.lock_memory()?;
+        let run = Run::on(&self.run.site)?;
+        match run.map(|run| Unlanded::open(&self.own, &self.git, &run)).transpose()?.flatten() {
+            Some(Unlanded { on_disk: Some(store), .. }) => store.transact(edit),
+            Some(now) => now.commit(edit),
+            None => self.own.transact(edit),
+        }
+    }
+
+    fn commit<T>(&self, edit: impl Fn(&mut Transaction) -> Result<T>) -> Result<T> {
+        let git = &self.git;
+        let branch = Branch::new(self.run.name());
+        let before = self.files()?;
+        let store = self.store_with(&self.shared.read(&git.top)?, &before);
+        let mut draft = store.draft();
+        let result = edit(&mut draft)?;
+        let mut after = before.clone();
+        after.extend(draft.changes().map(|(path, text)| (store.portable(path), text.into())));
+        if after == before {
+            return Ok(result);
+        }
+        branch.require_not_checked_out(git)?;
+        let index = Index::from_tree(git, &self.tip)?;
+        memory::stage(&index, &before, &after)?;
+        // Several answers make one commit, unless the last has been pushed or built on.
+        let holders = git.call(&["for-each-ref", "--format=%(refname)", "--contains", &self.tip]);
+        let is_amended = git.message_of(&self.tip)? == OWNERS_CHANGES && holders.text()? == branch.ref_name();
+        let parent = if is_amended { format!("{}^", self.tip) } else { self.tip.to_string() };
+        let commit = git.commit_tree(&index.write_tree()?, &[&parent], OWNERS_CHANGES)?;
+        advance(git, &self.shared, &branch.ref_name(), [&self.tip, &commit], Move::Memory)?;
+        Ok(result)
     }
 }
 
-/// Applies an update where it belongs, and names the branch if that is not the caller's own checkout.
-pub fn apply(own: &Store, update: &Update, origin: Origin, secrets: Secrets) -> Result<(Applied, Option<String>)> {
-    if origin == Origin::Owner {
-        let runs = Runs::of(own)?;
-        let sites = runs.iter().filter(|run| run.branch.is_some());
-        let _locks = sites.map(|run| run.site.lock_memory()).collect::<Result<Vec<_>>>()?;
-        for unlanded in Unlanded::all(own)? {
-            if unlanded.takes(own, update)? {
-                return Ok((unlanded.apply(update, secrets)?, Some(unlanded.branch.name)));
-            }
-        }
+/// Into the checkout, or into the branch that it was made from.
+fn has_landed(git: &Git, branch: &Branch, tip: &CommitId) -> Result<bool> {
+    if let Some(head) = git.commit_named("HEAD")?
+        && branch.is_merged(git, tip, &head)?
+    {
+        return Ok(true);
     }
-    Ok((own.apply(update, origin, secrets)?, None))
+    branch.base_tip(git)?.map_or(Ok(false), |base| branch.is_merged(git, tip, &base))
+}
+
+pub(super) fn try_out<T>(store: &Store, edit: impl Fn(&mut Transaction) -> Result<T>) -> Result<(T, bool)> {
+    let mut draft = store.draft();
+    let result = edit(&mut draft)?;
+    Ok((result, draft.changes().next().is_some()))
+}
+
+/// What an overlay needs to turn `old` into `new`.
+pub(super) fn differences(store: &Store, old: &Files, new: &Files) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+    let changed = memory::changed_paths(old, new).into_iter();
+    changed.map(|path| (store.absolute(path), new.get(path).cloned())).collect()
 }

@@ -163,7 +163,7 @@ fn load(store: &Store, kind: Kind) -> Vec<Result<Source>> {
     };
     let each = |paths: Vec<PathBuf>, read: Reader| -> Vec<Result<Source>> {
         let load =
-            |path: &PathBuf| read(path, file::read_required(path)?).map(|(text, items)| source(path, text, items));
+            |path: &PathBuf| read(path, store.read_required(path)?).map(|(text, items)| source(path, text, items));
         paths.iter().map(|path| load(path).map_err(|error| error.in_file(&store.name(path)))).collect()
     };
     match kind {
@@ -184,7 +184,7 @@ fn load(store: &Store, kind: Kind) -> Vec<Result<Source>> {
         }),
         Kind::Task => each(
             Some(store.plan.clone())
-                .filter(|plan| plan.is_file())
+                .filter(|plan| store.has_file(plan))
                 .into_iter()
                 .chain(store.task_archives())
                 .collect(),
@@ -210,7 +210,7 @@ fn included(store: &Store, kinds: &[Kind]) -> Vec<Result<Source>> {
         return Vec::new();
     }
     let source = |path: PathBuf| {
-        let (file, text) = (store.name(&path), file::read_required(&path)?);
+        let (file, text) = (store.name(&path), store.read_required(&path)?);
         let (kind, items) = match record::read(&text) {
             Some(entry) => {
                 (Kind::Decision, vec![Item { id: Ids::default().derive('d', &file), ..Item::of_entry(entry) }])
@@ -235,7 +235,7 @@ fn other_documents(store: &Store) -> Vec<PathBuf> {
         [SESSIONS, "templates"].iter().any(|folder| path.starts_with(store.path(folder)))
             || (is_tasks && path.starts_with(store.path(ARCHIVE)))
     };
-    file::markdown_below(&store.dir).into_iter().filter(|path| !listed.contains(path) && !is_record(path)).collect()
+    store.markdown_below(&store.dir).into_iter().filter(|path| !listed.contains(path) && !is_record(path)).collect()
 }
 
 fn sections(file_name: &str, path: &str, text: &str) -> Vec<Item> {

@@ -4,7 +4,7 @@ use crate::document::lines::without_comments;
 use crate::document::marked::HANDOFF;
 use crate::git::Git;
 use crate::store::update::Author;
-use crate::store::{SESSIONS, STATUS, Store, file};
+use crate::store::{SESSIONS, STATUS, Store};
 
 /// How far back among the sessions one's own handoff is looked for.
 const MOST_PAGES: usize = 300;
@@ -22,7 +22,7 @@ pub fn author(store: &Store) -> Option<Author> {
 
 /// The latest of all, a person's or a run's. A file without the block is a handoff as a whole.
 pub fn in_status(store: &Store) -> String {
-    let status = file::read(&store.path(STATUS)).ok().flatten().unwrap_or_default();
+    let status = store.read(&store.path(STATUS)).ok().flatten().unwrap_or_default();
     HANDOFF.content(&status).unwrap_or(&status).to_owned()
 }
 
@@ -40,8 +40,8 @@ pub fn after_own(store: &Store, latest: String) -> String {
 
 /// The page of the newest that was written on this branch, or else on any.
 fn own(store: &Store) -> Option<String> {
-    let paths = file::files_in(&store.path(SESSIONS), ".md");
-    let pages = paths.iter().rev().take(MOST_PAGES).filter_map(|path| file::read(path).ok()?);
+    let paths = store.markdown_in(&store.path(SESSIONS));
+    let pages = paths.iter().rev().take(MOST_PAGES).filter_map(|path| store.read(path).ok()?);
     let title = |page: &String| page.lines().next().unwrap_or_default().to_owned();
     let mut pages: Vec<String> =
         pages.filter(|page| page.starts_with("# Handoff of ") && title(page).contains(" by ")).collect();

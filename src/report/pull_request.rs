@@ -10,9 +10,7 @@ use crate::journal::spend::Spend;
 use crate::journal::summary::{Recorded, Summary};
 use crate::journal::task::TaskSummary;
 use crate::journal::{Proof, RunDir, words_of};
-use crate::project::Runs;
-use crate::project::unlanded::Unlanded;
-use crate::store::Store;
+use crate::project::Project;
 use crate::template;
 use crate::text::{clip, code_span, count, excerpt, fenced, printable, without_tags};
 
@@ -21,8 +19,8 @@ pub(super) const LONGEST: usize = 60_000;
 const LONGEST_DIFF: usize = 3000;
 
 /// A run in the owner's checkout stands alone.
-pub fn describe(run: &RunDir, store: &Store) -> Result<String> {
-    let all = Runs::of(store)?;
+pub fn describe(run: &RunDir, project: &Project) -> Result<String> {
+    let all = &project.runs;
     let on_branch =
         all.iter().find(|other| other.branch.as_ref().is_some_and(|branch| branch.runs.contains(&run.id)));
     let dirs = match on_branch.and_then(|other| Some((other, other.branch.as_ref()?))) {
@@ -32,11 +30,10 @@ pub fn describe(run: &RunDir, store: &Store) -> Result<String> {
     let runs: Vec<Summary> =
         dirs.iter().filter(|run| run.has_journal()).map(|run| all.summary(run)).collect::<Result<_>>()?;
     let Some(last) = runs.last() else { return Ok(String::new()) };
-    let own = last.store_of_plan(store);
-    let plan = match on_branch.map(|run| Unlanded::open(&own, run)).transpose()?.flatten() {
-        Some(unlanded) => unlanded.store.read_plan()?,
-        None => last.plan_now(store),
-    };
+    // The request is for this branch alone.
+    let mut project = project.clone();
+    project.runs = all.on_branch(last.start.branch.as_deref().unwrap_or_default());
+    let (_, plan) = project.view_of_run(last)?;
 
     let mut tasks: Vec<TaskSummary> = Vec::new();
     for task in runs.iter().flat_map(|run| &run.tasks) {

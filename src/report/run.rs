@@ -18,8 +18,9 @@ use crate::journal::task::TaskSummary;
 use crate::journal::words_of;
 use crate::journal::{Failure, Flake, run_refs};
 use crate::journal::{Proof, RunOutcome, SETTLED_ELSEWHERE, Shelf};
-use crate::project::unlanded::Unlanded;
-use crate::store::{Store, review_commands};
+use crate::project::Project;
+use crate::project::branch::Branch;
+use crate::store::review_commands;
 use crate::template;
 use crate::text::count;
 
@@ -111,14 +112,13 @@ impl Rate {
 }
 
 impl<'a> Report<'a> {
-    pub fn of(summary: &'a Summary, store: &Store) -> Report<'a> {
+    pub fn of(summary: &'a Summary, project: &Project) -> Result<Report<'a>> {
+        let store = &project.checkout;
         // A question that has been answered since needs nobody.
-        let own = summary.store_of_plan(store);
-        let is_its = |unlanded: &Unlanded| unlanded.branch.runs.contains(&summary.start.run);
-        let unlanded = Unlanded::all(&own).unwrap_or_default().into_iter().find(is_its);
-        let plan =
-            unlanded.as_ref().and_then(|branch| branch.plan(&own).ok()).unwrap_or_else(|| summary.plan_now(store));
-        let archived = unlanded.as_ref().map_or(&own, |branch| &branch.store).archived_tasks().unwrap_or_default();
+        let (view, plan) = project.view_of_run(summary)?;
+        let is_its = |branch: &Branch| branch.runs.contains(&summary.start.run);
+        let is_unlanded = view.unlanded.iter().filter_map(|other| other.run.branch.as_ref()).any(is_its);
+        let archived = view.store.archived_tasks()?;
         let now = plan.tasks.iter().chain(&archived);
         let unblocked: BTreeSet<&str> =
             now.filter(|task| task.state != State::Blocked).map(|task| task.id.as_str()).collect();
@@ -163,7 +163,7 @@ impl<'a> Report<'a> {
             })
         };
         let files = summary.tasks.iter().flat_map(|task| &task.files).map(|file| file.path.as_str());
-        Report {
+        Ok(Report {
             run: &summary.start.run,
             outcome: summary.outcome(),
             reason: summary.reason(),
@@ -172,7 +172,7 @@ impl<'a> Report<'a> {
             spend: summary.spend,
             command: &summary.start.command,
             branch: summary.start.branch.as_deref(),
-            land_with: summary.command_to_land().filter(|_| unlanded.is_some()),
+            land_with: if is_unlanded { summary.command_to_land() } else { None },
             failing_at_end: summary.end_failure.as_ref(),
             reviews: reviews.collect(),
             needs_owner: questions.collect(),
@@ -192,7 +192,7 @@ impl<'a> Report<'a> {
                 task.state.is_worked()
             }),
             iterations: &summary.iterations,
-        }
+        })
     }
 
     /// What the text and the page show beyond the JSON.

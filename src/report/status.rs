@@ -120,7 +120,7 @@ impl Files {
 impl FileFacts {
     fn of(store: &Store, path: &Path, tasks: Counts, depth: Depth) -> FileFacts {
         let metadata = path.metadata().ok();
-        let size = metadata.as_ref().map_or(0, std::fs::Metadata::len);
+        let size = store.size_of(path).unwrap_or(0);
         let mut facts = FileFacts {
             name: file::file_name(path).into_owned(),
             tokens: size.div_ceil(4),
@@ -133,15 +133,15 @@ impl FileFacts {
         if path == store.plan && tasks.total > 0 && depth == Depth::Summary {
             facts.summary = summarise_tasks(tasks);
         } else if depth != Depth::SizeOnly
-            && let Err(error) = facts.read(path, (path == store.plan).then_some(tasks), depth)
+            && let Err(error) = facts.read(store, path, (path == store.plan).then_some(tasks), depth)
         {
             facts.summary = error.message;
         }
         facts
     }
 
-    fn read(&mut self, path: &Path, tasks: Option<Counts>, depth: Depth) -> Result<()> {
-        let text = file::read_required(path)?;
+    fn read(&mut self, store: &Store, path: &Path, tasks: Option<Counts>, depth: Depth) -> Result<()> {
+        let text = store.read_required(path)?;
         let content = || Lines::new(&text).filter(|line| matches!(line.kind, Kind::Text | Kind::Code));
         self.is_empty = content().all(|line| line.heading().is_some_and(|(level, _)| level == 1));
         self.summary = match (self.name.as_str(), tasks) {

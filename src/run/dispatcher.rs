@@ -3,6 +3,7 @@
 use super::handoff::warn_if_failed;
 use super::policy::{self, Step, TaskRun, View};
 use super::recorder::Recorder;
+use super::rivals::Rivals;
 use super::site::Site;
 use super::tasks::says_no_change;
 use super::{integrate, on_stop};
@@ -16,11 +17,12 @@ use crate::store::site::{Request, Stage, not_followed};
 pub struct Dispatcher<'a> {
     recorder: Recorder<'a>,
     site: Box<dyn Site>,
+    rivals: Rivals,
 }
 
 impl<'a> Dispatcher<'a> {
     pub fn new(recorder: Recorder<'a>, site: impl Site + 'static) -> Self {
-        Dispatcher { recorder, site: Box::new(site) }
+        Dispatcher { recorder, site: Box::new(site), rivals: Rivals::default() }
     }
 
     pub fn recorder(&self) -> &Recorder<'a> {
@@ -44,11 +46,17 @@ impl<'a> Dispatcher<'a> {
     /// Returns how the run ends, once it does.
     fn dispatch(&mut self) -> Result<Option<(RunOutcome, String)>> {
         self.recorder.require_recorded()?;
-        let (queue, running) = self.site.survey(&mut self.recorder)?;
+        let (mut queue, running) = self.site.survey(&mut self.recorder)?;
+        self.rivals.survey(&mut self.recorder, &mut queue, &running)?;
         for step in policy::next(self.recorder.state(), &self.view(&queue, running)?) {
             log::debug!("next step: {step:?}");
             if let Step::Stop(outcome, reason) = step {
                 return Ok(Some((outcome, reason)));
+            }
+            if let Step::Start(id) = &step
+                && !self.rivals.claim(&mut self.recorder, &queue, id)?
+            {
+                break;
             }
             self.site.begin(&mut self.recorder, &step, &queue)?;
         }
@@ -56,12 +64,15 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn view(&self, queue: &Queue, running: Vec<Step>) -> Result<View> {
-        let (settings, control) = (self.recorder.settings(), self.recorder.control());
+        let settings = self.recorder.settings();
+        let control = self.recorder.control();
         let has_tasks = settings.goal.is_none();
         let in_file = |task: &TaskRun| {
             queue.plan.get(&task.id).map(|found| (task.id.clone(), (found.state, queue.is_ready(found))))
         };
-        let others = self.site.others();
+        let mut others = self.site.others();
+        let taken = |task: &TaskRun| Some((task.id.clone(), self.rivals.why_taken(&task.id)?.clone()));
+        others.lost.extend(self.recorder.state().tasks().filter_map(taken));
         Ok(View {
             standing: if has_tasks { settings.store.standing(queue)? } else { Standing::Finished },
             ready: self.recorder.startable(queue, &others),
@@ -102,6 +113,9 @@ impl<'a> Dispatcher<'a> {
             incomplete: false,
         };
         self.site.finish(recorder, &mut finish);
+        for task in &mut finish.left {
+            task.reason = self.rivals.why_taken(&task.id.clone().into()).cloned().or(task.reason.take());
+        }
         let steering = return_steering(recorder, finish.resumable);
         warn_if_failed(recorder, steering);
 

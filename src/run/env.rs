@@ -76,6 +76,11 @@ pub fn is_inside_run() -> bool {
     of_run("").iter().any(|(name, _)| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
 }
 
+/// The same, for an MCP server, whose environment an agent cleans.
+pub fn is_below_run() -> bool {
+    tree::nearest_variable(RUN).is_some_and(|id| !id.is_empty())
+}
+
 /// Whether a judge or the planner started this process. Agents clean the environment of their MCP servers.
 pub fn is_below_reader() -> bool {
     tree::nearest_variable(ROLE).is_some_and(|role| role != name_of(&Role::Worker))

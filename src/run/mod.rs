@@ -19,6 +19,7 @@ mod policy;
 pub mod preflight;
 mod recorder;
 mod reporter;
+mod rivals;
 pub mod sandbox;
 mod session;
 mod settings_change;

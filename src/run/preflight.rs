@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::checkout::{ProtectedPaths, Scanner};
 use super::policy::{Assignment, TaskRun};
+use super::rivals;
 use super::verify::TestSide;
 use super::worker::prompt;
 use crate::document::lines::refuse_conflicts;
@@ -14,12 +15,12 @@ use crate::document::waves;
 use crate::error::{Error, Result};
 use crate::git::{Git, ignore};
 use crate::journal::{Agents, Event, FORMAT, Start, TaskId, Unfinished};
+use crate::project::Project;
 use crate::project::branch;
 use crate::project::memory::Shared;
-use crate::project::unlanded::Unlanded;
 use crate::recall::brief::Brief;
 use crate::settings::{Settings, check_problems, command_problems};
-use crate::store::{Store, file};
+use crate::store::Store;
 use crate::text::count;
 use crate::text::some_paths;
 
@@ -37,13 +38,10 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
     let git = Git::open(&settings.store.root)?;
     require_commands(settings)?;
     settings.branch.as_ref().map_or(Ok(()), |name| require_branch(settings, name, &git))?;
-    let mut queue = require_tasks(settings, &settings.store);
-    if let Some(unlanded) =
-        Unlanded::of_plan(&settings.store)?.filter(|found| Some(&found.branch.name) == settings.branch.as_ref())
-    {
-        queue = unlanded.store.queue_for_run(unlanded.plan(&settings.store)?, &Default::default());
-    }
-    let queue = queue?;
+    let mut project = Project::open(settings.store.clone(), false)?;
+    project.runs = project.runs.on_branch(settings.branch.as_deref().unwrap_or_default());
+    let mut queue = require_tasks(settings, &project.view()?.store)?;
+    queue.leave_to_others(rivals::look(settings, &queue)?);
     let protected = ProtectedPaths::of(settings, &git)?;
     let mut remarks = remarks(settings, &queue, &protected);
     let mut files = Scanner::new(settings, git)?;
@@ -138,7 +136,7 @@ pub fn require_tasks(settings: &Settings, store: &Store) -> Result<Queue> {
         .and_then(|()| queue.require_checks_read())
         .map_err(|error| store.about_plan(error))?;
     for path in store.documents() {
-        let text = file::read(&path).ok().flatten().unwrap_or_default();
+        let text = store.read(&path).ok().flatten().unwrap_or_default();
         refuse_conflicts(&text).map_err(|error| error.in_file(&store.name(&path)))?;
     }
     if settings.goal.is_none() && queue.standing()? == Standing::Empty {
@@ -150,6 +148,7 @@ pub fn require_tasks(settings: &Settings, store: &Store) -> Result<Queue> {
 
 /// Only the first hundred tasks are listed.
 fn waves(settings: &Settings, queue: &Queue) -> Result<Vec<Vec<String>>> {
+    let taken = rivals::look(settings, queue)?;
     let mut queue = queue.clone();
     let mut waves: Vec<Vec<String>> = Vec::new();
     while waves.iter().map(Vec::len).sum::<usize>() < 100
@@ -162,6 +161,7 @@ fn waves(settings: &Settings, queue: &Queue) -> Result<Vec<Vec<String>>> {
             edit.state(step, TaskState::Done);
         }
         queue = settings.store.queue_for_run(queue.plan.with_text(edit.apply())?, &Default::default())?;
+        queue.leave_to_others(taken.clone());
     }
     Ok(waves)
 }
@@ -261,12 +261,6 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
         }));
     }
     if settings.branch.is_none() {
-        let unlanded = Unlanded::of_plan(&settings.store).ok().flatten().map(|found| found.branch.name);
-        warnings.extend(unlanded.map(|name| {
-            format!(
-                "the branch {name} has work that is not merged here, so this run may do it again; see `ctx land`"
-            )
-        }));
         infos
             .push("edits made during an iteration count as the agent's; `ctx pause` first to make your own".into());
         warnings.extend(

@@ -8,11 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::site::Message;
 use super::update::{Change, Origin, Secrets, Update};
-use super::{Store, Transaction, apply_to_plan};
-use crate::clock::Time;
+use super::{Store, Transaction, answer_command, apply_to_plan};
 use crate::document::lines::refuse_conflicts;
 use crate::document::plan::Plan;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::text::{excerpt, name_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,7 +78,7 @@ impl Transaction<'_> {
     /// `update` has been validated. On an error, nothing is changed.
     pub fn apply(&mut self, update: &Update, origin: Origin) -> Result<Applied> {
         let store = self.store;
-        let stamp = Time::now().stamp();
+        let stamp = self.stamp.clone();
         let is_confined = matches!(origin, Origin::Owner | Origin::Mcp) && store.site().is_out_of_reach();
         let origin = if is_confined { Origin::Agent } else { origin };
         let applied = match update {
@@ -117,6 +116,11 @@ impl Transaction<'_> {
             _ => self.plan_to_add_to()?,
         };
         let (new, mut applied) = apply_to_plan(store, &plan, update, origin, stamp)?;
+        let is_answer = matches!(update, Update::Task { change: Change::Answer(_), .. });
+        if is_answer && origin == Origin::Mcp && store.is_supervised()? {
+            return Err(Error::refused("during a run, only the command line can answer a task")
+                .hint(format!("have the owner type {}", answer_command(&applied.id, &store.plan_flag()))));
+        }
         let is_completion = matches!(update, Update::Task { change: Change::Complete, .. });
         if is_completion && applied.changed && origin != Origin::Owner && store.is_supervised()? {
             applied.action = Action::Claimed;
@@ -132,7 +136,7 @@ impl Transaction<'_> {
     }
 
     /// The plan, or a new one if there is no file.
-    pub(super) fn plan_to_add_to(&mut self) -> Result<Plan> {
+    pub fn plan_to_add_to(&mut self) -> Result<Plan> {
         let text = self.read(&self.store.plan)?;
         self.store.parse_plan(text.map_or_else(|| "# Tasks\n".into(), |text| text.to_string()))
     }

@@ -89,8 +89,8 @@ impl Transaction<'_> {
         let saved =
             |path: &PathBuf, changed| Applied::new(Action::Saved, "handoff", "", &store.name(path), changed);
         if origin == Origin::Replayable {
-            let holds_it = |path: &PathBuf| file::read_required(path).is_ok_and(|old| old.ends_with(&text));
-            if let Some(path) = file::files_in(&store.path(SESSIONS), ".md").into_iter().rfind(holds_it) {
+            let holds_it = |path: &PathBuf| store.read_required(path).is_ok_and(|old| old.ends_with(&text));
+            if let Some(path) = store.markdown_in(&store.path(SESSIONS)).into_iter().rfind(holds_it) {
                 return Ok(saved(&path, false));
             }
         }

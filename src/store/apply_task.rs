@@ -135,6 +135,25 @@ fn has_details(plan: &Plan, task: &Task, new: &NewTask) -> bool {
         })
 }
 
+/// The id of the task that a change is about, if that is in the plan and not in an archive.
+pub fn task_meant(store: &Store, query: &str, change: &Change, origin: Origin) -> Result<Option<String>> {
+    match find(store, &store.read_plan()?, query, change, origin).map_err(|error| store.or_other_plan(error))? {
+        Found::InPlan(task) => Ok(Some(task.id.clone())),
+        Found::Archived(_) => Ok(None),
+    }
+}
+
+fn find<'a>(store: &Store, plan: &'a Plan, query: &str, change: &Change, origin: Origin) -> Result<Found<'a>> {
+    let rules = match change {
+        _ if origin == Origin::Replayable => Rules::Replayable,
+        Change::Reopen => Rules::Typed(|task| task.state != State::Open),
+        Change::Approve | Change::Reject(_) => Rules::Typed(Task::awaits_approval),
+        Change::Answer(_) => Rules::Typed(|task| task.state == State::Blocked),
+        _ => Rules::Typed(|task| !task.state.is_finished()),
+    };
+    query::find(plan, query, rules, || store.archived_tasks())
+}
+
 fn edit(
     store: &Store,
     plan: &Plan,
@@ -144,13 +163,6 @@ fn edit(
     stamp: &str,
 ) -> Result<(Option<String>, Applied)> {
     let is_replayable = origin == Origin::Replayable;
-    let rules = match change {
-        _ if is_replayable => Rules::Replayable,
-        Change::Reopen => Rules::Typed(|task| task.state != State::Open),
-        Change::Approve | Change::Reject(_) => Rules::Typed(Task::awaits_approval),
-        Change::Answer(_) => Rules::Typed(|task| task.state == State::Blocked),
-        _ => Rules::Typed(|task| !task.state.is_finished()),
-    };
     let line = |prefix: &str, text: &str| {
         Some(one_line(&escape::clean(text))).filter(|text| !text.is_empty()).map(|text| format!("{prefix}{text}"))
     };
@@ -166,7 +178,7 @@ fn edit(
         Change::Reject(reason) => (Action::Rejected, line(REJECTED_NOTE, reason)),
         Change::Skip(reason) => (Action::Skipped, line("skipped: ", reason)),
     };
-    let task = match query::find(plan, query, rules, || store.archived_tasks())? {
+    let task = match find(store, plan, query, change, origin)? {
         Found::InPlan(task) => task,
         Found::Archived(task) if is_replayable || *change == Change::Complete => {
             return Ok((None, applied(Action::Archived, &task, false)));

@@ -62,7 +62,11 @@ pub fn text(path: &Path, bytes: Vec<u8>) -> Result<String> {
 }
 
 pub fn read_required(path: &Path) -> Result<String> {
-    read(path)?.ok_or("there is no such file").during("read", path)
+    read(path)?.ok_or_else(|| missing(path))
+}
+
+pub(super) fn missing(path: &Path) -> Error {
+    Error::environment(format!("cannot read {}: there is no such file", path.display()))
 }
 
 /// The file that a chain of symbolic links ends at, even if it does not exist yet.

@@ -9,6 +9,7 @@ pub mod file;
 pub mod home;
 pub mod left_alone;
 mod locate;
+mod overlay;
 mod read;
 mod replay;
 mod run_in_charge;
@@ -21,9 +22,10 @@ pub mod update;
 use std::path::{Path, PathBuf};
 
 pub use apply::{Action, Applied};
-pub use apply_task::apply_to_plan;
+pub use apply_task::{apply_to_plan, task_meant};
 pub use locate::Location;
 use locate::{common_dir, private_dir, work_tree_top};
+pub use overlay::Overlay;
 pub use read::EntryFile;
 pub use replay::replay;
 pub use run_in_charge::job_mark;
@@ -73,13 +75,22 @@ pub struct Store {
     pub last_plan: Option<PathBuf>,
     /// Set for the memory of a run on a branch, which is in no work tree.
     branch_site: Option<SiteDir>,
+    overlay: Option<std::sync::Arc<Overlay>>,
 }
 
 impl Store {
     /// With `TASKS.md` for its plan, and no settings.
     pub fn new(root: &Path, dir: PathBuf) -> Store {
         let plan = dir.join(TASKS);
-        Store { dir, root: root.to_owned(), plan, config: Config::default(), last_plan: None, branch_site: None }
+        Store {
+            dir,
+            root: root.to_owned(),
+            plan,
+            config: Config::default(),
+            last_plan: None,
+            branch_site: None,
+            overlay: None,
+        }
     }
 
     pub fn with_plan(&self, plan: PathBuf) -> Store {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::file::{self, file_name, files_in, markdown_below};
+use super::file::{file_name, markdown_below};
 use super::{ARCHIVE, CONVENTIONS, Store};
 use crate::document::dialect::Dialect;
 use crate::document::entry::{self, Entry, EntryKind};
@@ -50,9 +50,9 @@ impl Store {
     /// TASKS.md may be absent; a task file that someone named may not.
     pub fn read_plan(&self) -> Result<Plan> {
         let text = if self.uses_own_plan() {
-            file::read(&self.plan)?.unwrap_or_default()
+            self.read(&self.plan)?.unwrap_or_default()
         } else {
-            file::read_required(&self.plan)?
+            self.read_required(&self.plan)?
         };
         self.parse_plan(text)
     }
@@ -78,6 +78,9 @@ impl Store {
     /// `also` holds tasks that stay in scope wherever they now stand.
     pub fn queue_of(&self, plan: Plan, milestone: Option<&str>, also: &HashSet<String>) -> Result<Queue> {
         let mut queue = Queue::new(plan, || self.archived_tasks())?;
+        if let Some(overlay) = &self.overlay {
+            queue.leave_to_others(overlay.taken.clone());
+        }
         if let Some(milestone) = milestone {
             queue.narrow(milestone, also)?;
             if queue.tasks().next().is_none() {
@@ -127,6 +130,7 @@ impl Store {
                 format!("no tasks found in {}; {hint}", self.name(&self.plan))
             }
             Standing::Finished => "every task is finished".into(),
+            Standing::Ready => "nothing is free: a `ctx run` has what is ready, and `ctx status` shows it".into(),
             _ => format!("nothing is ready: {} blocked or waiting", count(queue.counts().unfinished(), "task")),
         })
     }
@@ -140,12 +144,12 @@ impl Store {
     pub fn task_archives(&self) -> Vec<PathBuf> {
         let prefix = self.archive_prefix();
         let is_archive = |path: &PathBuf| file_name(path).strip_prefix(&prefix).is_some_and(starts_with_date);
-        files_in(&self.path(ARCHIVE), ".md").into_iter().filter(is_archive).collect()
+        self.markdown_in(&self.path(ARCHIVE)).into_iter().filter(is_archive).collect()
     }
 
     pub(super) fn archived_plans(&self) -> Result<Vec<Plan>> {
         let parse = |path: &PathBuf| {
-            Plan::parse_as(file::read_required(path)?, self.dialect_of(&self.plan))
+            Plan::parse_as(self.read_required(path)?, self.dialect_of(&self.plan))
                 .map_err(|error| error.in_file(&self.name(path)))
         };
         self.task_archives().iter().map(parse).collect()
@@ -160,12 +164,16 @@ impl Store {
     pub fn entry_paths(&self, kind: EntryKind) -> Vec<PathBuf> {
         let plural = format!("{}s", kind.name());
         let archives =
-            files_in(&self.path(ARCHIVE), ".md").into_iter().filter(|path| file_name(path).starts_with(&plural));
-        [self.entry_path(kind)].into_iter().chain(markdown_below(&self.path(&plural))).chain(archives).collect()
+            self.markdown_in(&self.path(ARCHIVE)).into_iter().filter(|path| file_name(path).starts_with(&plural));
+        [self.entry_path(kind)]
+            .into_iter()
+            .chain(self.markdown_below(&self.path(&plural)))
+            .chain(archives)
+            .collect()
     }
 
     pub fn entries(&self, kind: EntryKind) -> Result<Vec<EntryFile>> {
-        self.entries_through(kind, file::read)
+        self.entries_through(kind, |path| self.read(path))
     }
 
     pub(super) fn entries_through(
@@ -204,8 +212,8 @@ impl Store {
     }
 
     pub fn convention_paths(&self) -> Vec<PathBuf> {
-        let main = Some(self.path(CONVENTIONS)).filter(|path| path.is_file());
-        main.into_iter().chain(markdown_below(&self.path("conventions"))).collect()
+        let main = Some(self.path(CONVENTIONS)).filter(|path| self.has_file(path));
+        main.into_iter().chain(self.markdown_below(&self.path("conventions"))).collect()
     }
 
     /// The Markdown files directly in the folder, in the order in which an agent should read them.
@@ -222,7 +230,7 @@ impl Store {
             "AGENT_PLAYBOOK.md",
         ];
         let order = || self.config.priority_order.iter().map(String::as_str).chain(READING_ORDER);
-        let mut paths = files_in(&self.dir, ".md");
+        let mut paths = self.markdown_in(&self.dir);
         paths.sort_by_key(|path| order().position(|name| name == file_name(path)).unwrap_or(usize::MAX));
         paths
     }

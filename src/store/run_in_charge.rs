@@ -20,6 +20,9 @@ impl Store {
             branch: None,
             dir: self.portable(&self.dir),
             plan: self.portable(&self.plan),
+            has_whole_plan: self.config.milestone.is_none()
+                && self.config.task.is_empty()
+                && self.config.goal.is_none(),
             top: as_text(&self.top()),
             home: as_text(home),
             job_mark: job_mark(id),

@@ -155,7 +155,7 @@ impl Transaction<'_> {
     }
 
     /// Copies the whole task file, in the Go tool's form.
-    pub fn snapshot(&mut self, name: &str) -> Result<PathBuf> {
+    pub fn snapshot(&mut self, name: &str, text: &str) -> Result<PathBuf> {
         let store = self.store;
         let stamp = Time::now().stamp();
         store.require_dir()?;
@@ -164,7 +164,7 @@ impl Transaction<'_> {
             .filter(|name| name.starts_with(char::is_alphabetic))
             .unwrap_or_else(|| slug(&format!("snapshot {name}")));
         let path = file::unused(&store.path(ARCHIVE).join(format!("tasks-{name}-{}.md", &stamp[..15])));
-        let text = file::read_required(&store.plan)?;
+        let text = text.to_owned();
         self.write(&path, format!("# Snapshot: {name}\n\nCreated: {}\n\n---\n\n{text}", Time::now().rfc3339()))
             .map(|()| path)
     }

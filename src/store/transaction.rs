@@ -21,6 +21,8 @@ struct Draft {
 
 pub struct Transaction<'a> {
     pub store: &'a Store,
+    /// The time that its notes and entries bear.
+    pub stamp: String,
     /// Files are written in the order in which they were first changed.
     drafts: Vec<Draft>,
     after_commit: Vec<Box<dyn FnOnce() -> Result<()> + 'a>>,
@@ -47,7 +49,7 @@ impl Store {
 
     /// A transaction that is never written, for a dry run.
     pub fn draft(&self) -> Transaction<'_> {
-        Transaction { store: self, drafts: Vec::new(), after_commit: Vec::new() }
+        Transaction { store: self, stamp: Time::now().stamp(), drafts: Vec::new(), after_commit: Vec::new() }
     }
 
     /// The context folder, and the task file's folder too, which two projects may share.
@@ -115,6 +117,12 @@ impl<'a> Transaction<'a> {
         Ok(self.store.name(&saved))
     }
 
+    /// The files that it would write, each with its new text.
+    pub fn changes(&self) -> impl Iterator<Item = (&Path, &str)> {
+        let changed = self.drafts.iter().filter(|draft| draft.new != draft.read);
+        changed.filter_map(|draft| Some((&*draft.path, draft.new.as_ref()?.as_str())))
+    }
+
     /// Runs once the files are written, still under the lock.
     pub fn then(&mut self, action: impl FnOnce() -> Result<()> + 'a) {
         self.after_commit.push(Box::new(action));
@@ -124,7 +132,7 @@ impl<'a> Transaction<'a> {
         if let Some(at) = self.drafts.iter().position(|draft| draft.path == path) {
             return Ok(at);
         }
-        self.drafts.push(Draft { path: path.to_owned(), read: file::read(path)?.map(Rc::new), new: None });
+        self.drafts.push(Draft { path: path.to_owned(), read: self.store.read(path)?.map(Rc::new), new: None });
         Ok(self.drafts.len() - 1)
     }
 

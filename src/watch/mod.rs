@@ -38,6 +38,7 @@ pub struct Options {
     /// Input that ends without a verdict is a failure.
     pub needs_verdict: bool,
     pub secrets: Secrets,
+    pub is_inside_run: bool,
     /// A word of the user's own that means converged.
     pub completion: Option<String>,
     /// The id of the loop whose iteration this input is.

@@ -8,8 +8,9 @@ use super::verdict::{Tracker, Verdict};
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::or_no_reason;
 use crate::error::{Error, Exit, Kind, Result};
+use crate::project::Project;
 use crate::protocol::{Finding, Item, Marker, Signal, Tag};
-use crate::store::update::{Origin, Update};
+use crate::store::update::{Origin, Secrets, Update};
 use crate::store::{Applied, Store, Transaction, file, replay};
 use crate::text::{count, excerpt, some_of};
 
@@ -173,11 +174,7 @@ impl<'a> Session<'a> {
         let updates: Vec<&Update> = updates.iter().collect();
         let applied = match &mut self.draft {
             Some(draft) => replay(draft, &updates),
-            // One at a time if the batch cannot be written, so that each failure is laid to the right tag.
-            None => store.transact(|transaction| Ok(replay(transaction, &updates))).unwrap_or_else(|_| {
-                let alone = |update| store.transact(|transaction| transaction.apply(update, Origin::Replayable));
-                updates.iter().copied().map(alone).collect()
-            }),
+            None => store_all(store, self.options.is_inside_run, &updates),
         };
         let mut applied = applied.into_iter().zip(unused).map(|(applied, unused)| Ok((applied?, unused)));
         outcomes.into_iter().filter_map(|outcome| outcome.or_else(|| applied.next())).collect()
@@ -222,7 +219,7 @@ impl<'a> Session<'a> {
         let store = self.store;
         match self.draft.as_mut().map(|draft| draft.read(&store.plan)).transpose()?.flatten() {
             Some(text) => store.queue_of(store.parse_plan(text.to_string())?, None, &Default::default()),
-            None => store.queue(None),
+            None => Project::open(store.clone(), self.options.is_inside_run)?.view()?.store.queue(None),
         }
     }
 
@@ -312,4 +309,16 @@ impl<'a> Session<'a> {
     pub fn reporter_has_left(&self) -> bool {
         self.reporter.has_left()
     }
+}
+
+/// In one write, if they all belong in the checkout.
+fn store_all(store: &Store, is_inside_run: bool, updates: &[&Update]) -> Vec<Result<Applied>> {
+    let project = Project::open(store.clone(), is_inside_run);
+    let is_plain = project.as_ref().is_ok_and(|project| project.unlanded().is_ok_and(|others| others.is_empty()));
+    if is_plain && let Ok(applied) = store.transact(|transaction| Ok(replay(transaction, updates))) {
+        return applied;
+    }
+    // One at a time also if the batch cannot be written, so that each failure is laid to the right tag.
+    let alone = |update| Ok(project.clone()?.apply(update, Origin::Replayable, Secrets::Allow)?.result);
+    updates.iter().copied().map(alone).collect()
 }

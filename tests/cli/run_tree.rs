@@ -222,13 +222,13 @@ fn it_needs_only_git_and_sh() {
 
 #[test]
 fn each_work_tree_has_its_own_run() {
-    let project = Project::for_run(ONE, &format!("[ $N != 1 ] || {{ {HOLD}; }}; {WORK}; {CLAIM}"));
+    let project = Project::for_run(TWO, &format!("[ $N != 1 ] || {{ {HOLD}; }}; {WORK}; {CLAIM}"));
     project.git("worktree add -q ../other");
-    let held = project.start_run("");
-    project.await_file("../holding");
-    project.sh("cd ../other && ctx run --agent-cmd agent && test -z \"$(git status --porcelain)\"").ok();
-    project.write("../go", "");
-    held.wait().ok();
+    let held = project.held_run("--task a");
+    project.sh("cd ../other && ctx run --agent-cmd agent").exits(10).says("the `ctx run` on main has it");
+    project.sh("cd ../other && ctx run --agent-cmd agent --task a && test -z \"$(git status --porcelain)\"").ok();
+    project.release(held).ok();
+    assert_eq!(project.calls(), ["a", "b", "a"]);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::recall::corpus::{Corpus, Found, Kind};
 use crate::recall::handoff;
 use crate::recall::search::{Hit, search};
 use crate::recall::tokens::{estimate, start_within};
-use crate::store::{CONSTITUTION, STATUS, Store, file};
+use crate::store::{CONSTITUTION, STATUS, Store};
 use crate::text::{count, excerpt};
 
 pub const DEFAULT_BUDGET: usize = 8000;
@@ -260,7 +260,7 @@ impl Packet {
 pub fn constitution(store: &Store) -> Result<String> {
     let mut texts = Vec::new();
     for path in store.constitutions() {
-        let text = below_title(&file::read(&path)?.unwrap_or_default());
+        let text = below_title(&store.read(&path)?.unwrap_or_default());
         // `init` writes the same rules into each folder.
         if !texts.iter().any(|earlier: &String| earlier.contains(&text)) {
             texts.push(text);

@@ -74,10 +74,14 @@ pub fn block(
         let from = in_file.map(|task| task.state);
         let has_reason =
             in_file.is_some_and(|task| task.state == State::Blocked && task.blocked_reason().is_some());
-        let park = if from.is_some_and(State::is_finished) { &Park::Withdrawn } else { park };
+        let is_owners = from.is_some_and(State::is_finished) && !matches!(park, Park::Lost(_));
+        let park = if is_owners { &Park::Withdrawn } else { park };
         let reason;
         (end.state, end.failure, reason) = match park {
             Park::Withdrawn => (from.unwrap_or(State::Skipped), None, SETTLED_BY_OWNER.into()),
+            Park::Lost(why) => {
+                (from.filter(|state| *state != State::InProgress).unwrap_or(State::Open), None, why.clone())
+            }
             Park::Tampered(failure) => {
                 (from.filter(|_| has_reason).unwrap_or(State::Open), None, failure.summary.clone())
             }
@@ -99,14 +103,16 @@ pub fn block(
         };
         let reason = end.reason.insert(excerpt(&redact(&reason), 1500));
         let first_note = match park {
-            Park::Withdrawn => None,
+            Park::Withdrawn | Park::Lost(_) => None,
             Park::Tampered(_) => Some(format!("rolled back, since {reason}")),
             _ => (!has_reason).then(|| format!("{BLOCKED_NOTE}{reason}")),
         };
         let is_quoted = !task.said.is_empty()
             && (matches!(park, Park::Question(_)) || end.failure == Some(FailureKind::NoChange));
         let quote = is_quoted.then(|| format!("the agent said: {}", excerpt(&task.said, 1500)));
-        let notes: Vec<String> = quote.into_iter().chain(first_note).chain(shelf_note(store, &end)).collect();
+        // Another run has the task, and a note from here would conflict with its work.
+        let shelf_note = if matches!(park, Park::Lost(_)) { None } else { shelf_note(store, &end) };
+        let notes: Vec<String> = quote.into_iter().chain(first_note).chain(shelf_note).collect();
         if from.map_or(Ok(true), |from| tasks.transition(&context.events, &task.id, from, end.state, &notes))? {
             break;
         }

@@ -110,7 +110,7 @@ impl Lander<'_> {
         let OwnerCheckout { git, settings, .. } = &**self.owner;
         let shared = self.owner.shared.with_documents();
         let our_files = shared.at(git, ours)?;
-        let base = shared.at_merge_bases(git, &git.merge_bases(ours, &self.tip)?)?;
+        let base = self.owner.hand_edits(self.branch).common([ours, &self.tip], &our_files)?;
         let memory = shared.merge(&base, &our_files, &shared.at(git, &self.tip)?);
         let tree = self.require(merge::combine(context, worktree, [ours, &self.tip], &shared, &memory.files)?)?;
         if !memory.conflicts.is_empty() {

@@ -40,7 +40,7 @@ enum Others {
 
 /// Finishes or undoes a landing that was cut short. The caller has the checkout's lock.
 pub fn settle(store: &Store, git: &Git, reporter: &mut dyn Reporter) -> Result<()> {
-    let Some(switch) = file::read_record::<Switch>(&record(store))? else { return Ok(()) };
+    let Some(switch) = file::read_record::<Switch>(&store.site().landing())? else { return Ok(()) };
     git.clear_stale_locks()?;
     let _lock = store.lock()?;
     // Nothing refers to these two before the branch has moved, so `git gc` may have removed them.
@@ -50,13 +50,9 @@ pub fn settle(store: &Store, git: &Git, reporter: &mut dyn Reporter) -> Result<(
     if is_known && is_untouched {
         switch.undo(git, Others::OwnersEdits)?;
         reporter.notice(&format!("a landing of {} was cut short, so your files were put back", switch.branch));
-        return file::remove(&record(store));
+        return file::remove(&store.site().landing());
     }
     switch.finish(store)
-}
-
-fn record(store: &Store) -> PathBuf {
-    store.site().path.join("landing.json")
 }
 
 impl Switch {
@@ -66,7 +62,7 @@ impl Switch {
         let store = &owner.settings.store;
         let _lock = store.lock()?;
         self.require_way_clear(git, uncommitted)?;
-        file::write_record(&record(store), self)?;
+        file::write_record(&store.site().landing(), self)?;
         let switched = self
             .move_files(git, uncommitted)
             .and_then(|()| advance(git, &owner.shared, "HEAD", [&self.head, &self.commit], Move::Work(passed)));
@@ -75,7 +71,7 @@ impl Switch {
         if self.undo(git, Others::HalfWritten).is_err() {
             return Err(Error::environment(problem).hint("mend that; the same command then finishes the landing"));
         }
-        file::remove(&record(store))?;
+        file::remove(&store.site().landing())?;
         Err(Error::environment(problem).hint("nothing was changed; mend that, then land again"))
     }
 
@@ -154,7 +150,7 @@ impl Switch {
             let branch = Branch::read(&site)?.unwrap_or_else(|| Branch::new(&self.branch));
             Branch { squashed: Some(Squash { tip, commit: self.commit.clone() }), ..branch }.save(&site)?;
         }
-        file::remove(&record(store))
+        file::remove(&store.site().landing())
     }
 }
 

@@ -41,21 +41,22 @@ pub fn advance_batch(
     gate: GateRun,
 ) -> Result<()> {
     let events = &context.events;
-    run_branch.tasks.sync(events, None)?;
+    run_branch.sync(events)?;
     for passed in batch.iter().filter(|passed| passed.task.id == TaskId::Until) {
         if let Some(review) = passed.review.as_ref().or(passed.candidate.review.as_ref()) {
-            run_branch.tasks.add_for_review(events, REVIEW_TITLE, &review.summary())?;
-            files = run_branch.memory(events)?;
+            run_branch.memory.tasks.add_for_review(events, REVIEW_TITLE, &review.summary())?;
+            files = run_branch.memory_to_commit(events)?;
         }
     }
     let mut parts: Vec<(Files, String, Assessment, Option<TaskEnd>)> = Vec::new();
     for passed in batch {
-        let Some((assessment, end, message)) = outcome(context, run_branch.tasks.plan(), passed) else {
+        let Some((assessment, end, message)) = outcome(context, run_branch.memory.tasks.plan(), passed) else {
             return Ok(());
         };
         if let Some((end, text)) = end.as_ref().zip(files.get_mut(run_branch.plan_path())) {
-            *text = ticked(run_branch.tasks.plan().with_text(String::from_utf8_lossy(text).into_owned())?, end)
-                .into_bytes();
+            *text =
+                ticked(run_branch.memory.tasks.plan().with_text(String::from_utf8_lossy(text).into_owned())?, end)
+                    .into_bytes();
         }
         parts.push((files.clone(), message, assessment, end));
     }
@@ -130,7 +131,7 @@ pub fn close_tasks(context: &Context, run_branch: &mut RunBranch, landings: &[La
     for mut landing in landings.iter().cloned() {
         let events = context.events.about(&landing.task);
         if let Some(end) = landing.end.take() {
-            let tasks = &mut run_branch.tasks;
+            let tasks = &mut run_branch.memory.tasks;
             let present = tasks.plan().work_of(&end.id).map(Work::terms);
             tasks.close(&events, &end, &landing.terms.or(present).unwrap_or_default())?;
             // The owner's command stands, even one that came as the branch moved.

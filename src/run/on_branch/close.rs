@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::batch;
+use super::memory::RunMemory;
 use super::pool::WorkerPool;
 use super::remote::News;
 use super::run_branch::RunBranch;
@@ -32,6 +33,7 @@ pub fn finish(recorder: &mut Recorder, pool: &WorkerPool, finish: &mut Finish) {
     let left = save_work(recorder, pool).and_then(|()| leave_tasks(recorder, pool, finish.outcome));
     let listed = pool
         .run_branch()
+        .memory
         .tasks
         .queue()
         .map(|queue| finish.left = preflight::unfinished(recorder.settings(), &queue));
@@ -97,8 +99,8 @@ fn recover(wanted: &Settings, git: &Git, site: &SiteDir, reporter: &mut dyn Repo
         worktree::relink(git, &path, &path)?;
     }
     git.clear_stale_locks()?;
-    let holder = owner.hold_again(&branch)?;
-    let run_branch = RunBranch::recover(&owner, &branch, holder)?;
+    owner.hold_again(&branch)?;
+    let run_branch = RunBranch::new(&owner, &branch, RunMemory::recover(&owner)?)?;
     let pool = WorkerPool::new(Arc::new(owner), run_branch, None, Vec::new());
     save_work(&mut recorder, &pool)?;
     take_down(&mut recorder, &pool, None, "keep the memory of a run that was cut short")
@@ -139,7 +141,8 @@ fn save(context: &Context, pool: &WorkerPool, (number, path): (u32, &Path), id: 
     };
     worktree.enter(context, |context, worktree| {
         worktree.reconcile(context)?;
-        worktree.hand_in(context, false, |old, new| pool.run_branch().take_in_copy(&context.events, old, new))?;
+        worktree
+            .hand_in(context, false, |old, new| pool.run_branch().memory.take_in_copy(&context.events, old, new))?;
         worktree.keep_submodule_commits()?;
         let shelf = rollback::shelve(context, &mut worktree.workspace.checkout, &context.ref_name("attempt"))?;
         context.events.record(Event::Saved { shelf })?;
@@ -153,7 +156,7 @@ fn leave_tasks(recorder: &mut Recorder, pool: &WorkerPool, outcome: RunOutcome) 
         if task.id == TaskId::Until && outcome == RunOutcome::Converged {
             return context.events.record(integrate::closed_by_until(&task.id, &task.title));
         }
-        let tasks = &mut pool.run_branch().tasks;
+        let tasks = &mut pool.run_branch().memory.tasks;
         if !task.outlasts(outcome) {
             return integrate::release(context, tasks, task);
         }
@@ -171,7 +174,7 @@ fn leave_tasks(recorder: &mut Recorder, pool: &WorkerPool, outcome: RunOutcome) 
         recorder.supervise(Some(&task.id), |context| leave(context, &task))?;
     }
     let run_branch = pool.run_branch();
-    handoff::note_settled_by_owner(recorder, &run_branch.store, run_branch.tasks.plan());
+    handoff::note_settled_by_owner(recorder, &run_branch.memory.store, run_branch.memory.tasks.plan());
     recorder.require_recorded()
 }
 
@@ -207,7 +210,7 @@ fn take_down(recorder: &mut Recorder, pool: &WorkerPool, handoff: Option<&Handof
 }
 
 fn write_handoff(context: &Context, run_branch: &RunBranch, handoff: Option<&Handoff>) {
-    if let Some(Err(error)) = handoff.map(|handoff| handoff.write(context, &run_branch.store)) {
+    if let Some(Err(error)) = handoff.map(|handoff| handoff.write(context, &run_branch.memory.store)) {
         context.events.warn(format!("the handoff is incomplete: {}", error.message));
     }
 }
@@ -220,7 +223,7 @@ fn leave_remote(
     subject: &str,
 ) -> Result<()> {
     let Some(mut remote) = pool.remote() else { return Ok(()) };
-    let status = run_branch.store.path(STATUS);
+    let status = run_branch.memory.store.path(STATUS);
     loop {
         let before = file::read_bytes(&status)?;
         write_handoff(context, run_branch, handoff);

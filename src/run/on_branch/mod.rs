@@ -2,6 +2,8 @@
 
 mod batch;
 mod close;
+mod hand_edits;
+mod memory;
 mod pool;
 mod queue;
 mod remote;
@@ -144,12 +146,12 @@ impl Site for OnBranch {
         let queue;
         (queue, self.others) = recorder.supervise(None, |context| {
             let mut run_branch = self.pool.run_branch();
-            run_branch.tasks.sync(&context.events, None)?;
+            run_branch.sync(&context.events)?;
             let others = self.pool.remote().zip(for_remote).map(|(mut remote, (activity, news))| {
                 remote.tell(news);
                 remote.tend(context, &mut run_branch, &activity)
             });
-            Ok((run_branch.tasks.queue()?, others.transpose()?.unwrap_or_default()))
+            Ok((run_branch.memory.tasks.queue()?, others.transpose()?.unwrap_or_default()))
         })?;
         Ok((queue, steps))
     }
@@ -185,11 +187,15 @@ impl Site for OnBranch {
             }
             Step::Release(_) => (
                 task.worker,
-                Box::new(move |context, pool| integrate::release(context, &mut pool.run_branch().tasks, &task)),
+                Box::new(move |context, pool| {
+                    integrate::release(context, &mut pool.run_branch().memory.tasks, &task)
+                }),
             ),
             Step::CloseParent(id) => (
                 None,
-                Box::new(move |context, pool| integrate::close_parent(context, &mut pool.run_branch().tasks, &id)),
+                Box::new(move |context, pool| {
+                    integrate::close_parent(context, &mut pool.run_branch().memory.tasks, &id)
+                }),
             ),
             Step::Merge(ids) => {
                 let tasks: Vec<TaskRun> = ids.iter().filter_map(|id| state.task(id)).cloned().collect();
@@ -207,7 +213,7 @@ impl Site for OnBranch {
             }
             Step::CloseUnchanged => {
                 return recorder.supervise(None, |context| {
-                    integrate::close_unchanged(context, &mut self.pool.run_branch().tasks, queue)
+                    integrate::close_unchanged(context, &mut self.pool.run_branch().memory.tasks, queue)
                 });
             }
             Step::Wait(until) => {

@@ -22,10 +22,10 @@ use crate::text::{some_of, some_paths};
 /// Each task has a candidate. One that is neither landed nor sent back stays in the queue.
 pub fn merge(context: &Context, pool: &WorkerPool, tasks: &[TaskRun], gate: Gate) -> Result<()> {
     let mut run_branch = pool.run_branch();
-    let files = run_branch.memory(&context.events)?;
+    let files = run_branch.memory_to_commit(&context.events)?;
     let mut batch = Vec::new();
     for (task, candidate) in tasks.iter().filter_map(|task| Some((task, task.candidate.as_ref()?))) {
-        match run_branch.tasks.state_of(&task.id) {
+        match run_branch.memory.tasks.state_of(&task.id) {
             _ if pool.has_lost(&task.id) => send_back(context, (task, candidate), Verdict::Withdrawn, None)?,
             Some(State::Open | State::InProgress | State::Done) => batch.push((task, candidate)),
             None if task.id == TaskId::Until => batch.push((task, candidate)),
@@ -37,7 +37,7 @@ pub fn merge(context: &Context, pool: &WorkerPool, tasks: &[TaskRun], gate: Gate
         && !task.is_stale
         && candidate.gate_passed == (gate == Gate::Binding)
         && (candidate.is_short_of_its_check()
-            || close(&task.id, &candidate.terms(), run_branch.tasks.plan()) != Closing::NewChecks)
+            || close(&task.id, &candidate.terms(), run_branch.memory.tasks.plan()) != Closing::NewChecks)
         && candidate.memory == memory::digest(&files)
         && run_branch.code_changes(&candidate.shelf.base, run_branch.tip())?.is_empty()
     {

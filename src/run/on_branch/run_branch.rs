@@ -1,10 +1,9 @@
-//! The run's branch and its one memory. While the run goes on, only this moves the branch.
-//!
-//! The memory is in a plain folder among the site's records, so it outlasts whatever happens to git's worktrees.
+//! The run's branch. While the run goes on, only this moves it.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::hand_edits::HandEditWatcher;
+use super::memory::RunMemory;
 use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::{Error, Result};
@@ -13,19 +12,14 @@ use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::memory::{self, Files, Shared};
 use crate::run::events::Events;
-use crate::run::tasks::TaskList;
 use crate::run::worktree::OwnerCheckout;
-use crate::store::{Store, file};
+use crate::store::file;
 use crate::text::shell_word;
 
 pub struct RunBranch {
-    pub store: Store,
-    pub tasks: TaskList,
-    /// The worktree that holds the branch.
+    pub memory: RunMemory,
+    hand_edits: HandEditWatcher,
     git: Git,
-    /// Holds the memory.
-    folder: PathBuf,
-    owners: Git,
     shared: Shared,
     branch: Branch,
     tip: CommitId,
@@ -38,25 +32,14 @@ pub struct RunBranch {
 }
 
 impl RunBranch {
-    /// `holder` is the worktree that has the branch.
-    pub fn create(owner: &OwnerCheckout, branch: &Branch, holder: Git) -> Result<RunBranch> {
-        let store = owner.settings.store.on_branch(&owner.settings.site());
-        let tip = holder.commit_named("HEAD")?.unwrap_or_default();
-        file::remove(&store.top())?;
-        owner.shared.extract(&holder, &tip, &store.top())?;
-        owner.shared.read(&store.top())?.keys().try_for_each(|path| file::sync(&store.absolute(path)))?;
+    pub fn create(owner: &OwnerCheckout, branch: &Branch) -> Result<RunBranch> {
+        let tip = owner.git.commit_named(&branch.ref_name())?.unwrap_or_default();
         write_tips(&owner.run.own("tips"), &[&tip])?;
-        let tasks = TaskList::open(&store, &owner.run)?;
-        RunBranch::new(owner, branch, holder, store, tasks)
+        RunBranch::new(owner, branch, RunMemory::create(owner, &tip)?)
     }
 
-    pub fn recover(owner: &OwnerCheckout, branch: &Branch, holder: Git) -> Result<RunBranch> {
-        let store = owner.settings.store.on_branch(&owner.settings.site());
-        let tasks = TaskList::recover(&store, &owner.run)?;
-        RunBranch::new(owner, branch, holder, store, tasks)
-    }
-
-    fn new(owner: &OwnerCheckout, branch: &Branch, git: Git, store: Store, tasks: TaskList) -> Result<RunBranch> {
+    pub fn new(owner: &OwnerCheckout, branch: &Branch, memory: RunMemory) -> Result<RunBranch> {
+        let git = owner.git.clone();
         let tips = owner.run.own("tips");
         let known: Vec<CommitId> = file::read_required(&tips)?.split_whitespace().map(CommitId::new).collect();
         let last = known.last().ok_or_else(|| file::damaged(&tips, "it is empty"))?;
@@ -64,13 +47,11 @@ impl RunBranch {
         let tip = now.filter(|now| known.contains(now)).ok_or_else(|| moved(branch, last))?;
         Ok(RunBranch {
             committed: owner.shared.at(&git, &tip)?,
-            folder: store.top(),
-            owners: owner.git.clone(),
+            hand_edits: HandEditWatcher::new(owner.hand_edits(branch)),
             shared: owner.shared.clone(),
             branch: branch.clone(),
             snapshot: None,
-            store,
-            tasks,
+            memory,
             git,
             tip,
             tips,
@@ -98,30 +79,27 @@ impl RunBranch {
         if now.as_ref() == Some(&self.tip) { Ok(()) } else { Err(moved(&self.branch, &self.tip)) }
     }
 
-    /// The memory as a commit is to hold it: without what git ignores, and with no task marked as being worked on.
-    pub fn memory(&mut self, events: &Events) -> Result<Files> {
-        self.tasks.sync(events, None)?;
-        let mut files = self.shared.read(&self.folder)?;
+    /// Takes in the owner's commands, and what they have typed into their checkout.
+    pub fn sync(&mut self, events: &Events) -> Result<()> {
+        self.hand_edits.take_in(events, &self.tip, &mut self.memory)?;
+        self.memory.tasks.sync(events, None).map(drop)
+    }
+
+    /// The memory as a commit is to hold it, without what git ignores.
+    pub fn memory_to_commit(&mut self, events: &Events) -> Result<Files> {
+        let mut files = self.memory.files(events, &self.committed)?;
         self.ignored(&files)?.iter().for_each(|path| _ = files.remove(path));
-        let plan = self.tasks.plan();
-        let marked = &in_progress(plan) - &in_progress(&self.shared.plan_in(&self.committed)?);
-        if !plan.text.is_empty() {
-            files.insert(
-                self.shared.plan.clone(),
-                with_state(plan, &marked, State::InProgress, State::Open).into_bytes(),
-            );
-        }
         Ok(files)
     }
 
     fn ignored(&self, files: &Files) -> Result<Vec<PathBuf>> {
         let new: Vec<PathBuf> = files.keys().filter(|path| !self.committed.contains_key(*path)).cloned().collect();
-        Ok(if new.is_empty() { new } else { ignore::ignored(&self.owners, &new)?.into_iter().collect() })
+        Ok(if new.is_empty() { new } else { ignore::ignored(&self.git, &new)?.into_iter().collect() })
     }
 
     /// The tip with the memory as it is now, as a commit that is on no branch.
     pub fn snapshot(&mut self, events: &Events) -> Result<CommitId> {
-        let files = self.memory(events)?;
+        let files = self.memory_to_commit(events)?;
         self.with_memory(&files)
     }
 
@@ -158,7 +136,7 @@ impl RunBranch {
     /// Moves the branch to a commit from `commits`, whose memory is `files`.
     pub fn advance(&mut self, commit: CommitId, files: Files, kind: Move) -> Result<()> {
         self.move_to(commit, files, kind)?;
-        self.tasks.committed()
+        self.memory.tasks.committed()
     }
 
     fn move_to(&mut self, commit: CommitId, files: Files, kind: Move) -> Result<()> {
@@ -175,7 +153,7 @@ impl RunBranch {
 
     /// A commit for `advance`, of the memory with the code of `tree`. `None` if it would change nothing.
     pub fn next_commit(&mut self, events: &Events, tree: &str, message: &str) -> Result<Option<(CommitId, Files)>> {
-        let files = self.memory(events)?;
+        let files = self.memory_to_commit(events)?;
         if files == self.committed && (*tree == *self.tip || self.code_changes(&self.tip, tree)?.is_empty()) {
             return Ok(None);
         }
@@ -184,7 +162,7 @@ impl RunBranch {
 
     /// Whether a task has been added, blocked, freed or closed since the tip.
     pub fn has_task_news(&self) -> bool {
-        let plan = self.tasks.plan();
+        let plan = self.memory.tasks.plan();
         let states = |plan: &Plan| {
             let state = |task: &Task| if task.state == State::InProgress { State::Open } else { task.state };
             plan.tasks.iter().map(|task| (task.id.clone(), state(task))).collect::<Vec<_>>()
@@ -214,100 +192,22 @@ impl RunBranch {
     }
 
     fn merge_pulled(&mut self, events: &Events, old: &Files) -> Result<()> {
-        self.take_in_closing(events, old, &self.committed.clone())?;
+        self.memory.take_in_closing(events, old, &self.committed)?;
         file::remove(&self.pull_note())
-    }
-
-    /// Takes in a change from `old` to `new` that can close tasks, and that wins where a task was changed here too.
-    pub fn take_in_closing(&mut self, events: &Events, old: &Files, new: &Files) -> Result<()> {
-        let shared = self.shared.clone();
-        for path in memory::changed_paths(old, new) {
-            if *path != shared.plan {
-                self.take_in_file(path, old, new)?;
-                continue;
-            }
-            let only_plan = |files: &Files| one_file(path, files.get(path).cloned());
-            let mut overruled = None;
-            self.tasks.replace(events, |plan| {
-                // Without its marks, a task that was moved or reworded while an agent has it is no conflict.
-                let marked = &in_progress(plan) - &in_progress(&shared.plan_in(old)?);
-                let own =
-                    one_file(path, Some(with_state(plan, &marked, State::InProgress, State::Open).into_bytes()));
-                let merged = shared.merge(&only_plan(old), &only_plan(new), &own);
-                overruled = (!merged.conflicts.is_empty()).then(|| plan.text.clone());
-                Ok(with_state(&shared.plan_in(&merged.files)?, &marked, State::Open, State::InProgress))
-            })?;
-            if let Some(own) = overruled {
-                self.save_second_version(events, &own)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn save_second_version(&self, events: &Events, plan: &str) -> Result<()> {
-        let saved = self.store.saved_path(&self.store.plan);
-        file::write_state(&saved, plan.as_bytes())?;
-        events.warn(format!(
-            "a task was changed in two ways at once, and the first stands; the second is in {}",
-            saved.display()
-        ));
-        Ok(())
-    }
-
-    /// Takes in what a worker has changed in its copy, from `old` to `new`. Nothing is lost, and no task is closed.
-    pub fn take_in_copy(&mut self, events: &Events, old: &Files, new: &Files) -> Result<()> {
-        for path in memory::changed_paths(old, new) {
-            if *path != self.shared.plan {
-                self.take_in_file(path, old, new)?;
-                continue;
-            }
-            let new = self.shared.plan_in(new)?;
-            if !self.tasks.take_in_copy(events, &self.shared.plan_in(old)?, &new)? {
-                self.save_second_version(events, &new.text)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn take_in_file(&self, path: &Path, old: &Files, new: &Files) -> Result<()> {
-        let _lock = self.store.lock()?;
-        let full = self.folder.join(path);
-        let [old, new] = [old, new].map(|files| one_file(path, files.get(path).cloned()));
-        let own = one_file(path, file::read_bytes(&full)?);
-        match self.shared.merge(&old, &own, &new).files.get(path) {
-            Some(merged) => file::Staged::new(&full, merged)?.put_in_place(),
-            None => file::remove_with_empty_folders(&self.folder, path),
-        }
     }
 
     /// What git ignores cannot stay on the branch, so it goes to the owner's checkout, where it is ignored too.
     pub fn copy_back_ignored(&self) -> Result<()> {
-        let files = self.shared.read(&self.folder)?;
-        let give =
-            |path: &PathBuf| file::move_aside(&self.folder.join(path), &file::unused(&self.owners.top.join(path)));
+        let files = self.shared.read(&self.memory.folder)?;
+        let give = |path: &PathBuf| {
+            file::move_aside(&self.memory.folder.join(path), &file::unused(&self.git.top.join(path)))
+        };
         self.ignored(&files)?.iter().try_for_each(give)
     }
 }
 
 fn write_tips(path: &Path, commits: &[&str]) -> Result<()> {
     file::Staged::new(path, commits.join(" ").as_bytes())?.put_in_place()
-}
-
-fn one_file(path: &Path, content: Option<Vec<u8>>) -> Files {
-    Files::from_iter(content.map(|content| (path.to_owned(), content)))
-}
-
-fn in_progress(plan: &Plan) -> HashSet<String> {
-    plan.tasks.iter().filter(|task| task.state == State::InProgress).map(|task| task.id.clone()).collect()
-}
-
-/// The plan's text, once those of these tasks that are in one state are in another.
-fn with_state(plan: &Plan, ids: &HashSet<String>, from: State, to: State) -> String {
-    let mut edit = plan.edit();
-    for task in plan.tasks.iter().filter(|task| task.state == from && ids.contains(&task.id)) {
-        edit.state(task, to);
-    }
-    edit.apply()
 }
 
 fn moved(branch: &Branch, tip: &CommitId) -> Error {

@@ -113,7 +113,7 @@ fn begin(
     let mut remote = reach_remote(recorder, owner, branch)?;
     // The owner's commands for this branch wait until the run can take them.
     let _memory = site.lock_memory()?;
-    let (owners, holder) = recorder.supervise(None, |context| {
+    let owners = recorder.supervise(None, |context| {
         if let Some(remote) = &mut remote {
             take_in::adopt(owner, branch, remote.board())?;
         }
@@ -122,7 +122,7 @@ fn begin(
             owner.adopt(branch, &CommitId::default(), &owners)?;
         }
         branch.save(&site)?;
-        let holder = owner.hold(branch)?;
+        owner.hold(branch)?;
         for number in QUEUE..=workers {
             owner.add_worktree(&owner.worktree(number), &owners)?;
         }
@@ -131,16 +131,16 @@ fn begin(
             None => take_in::owners(context, owner, branch, &owners)?,
         }
         settings_change::require_none_since_fork(owner, &branch.name, &branch.ref_name())?;
-        Ok((owners, holder))
+        Ok(owners)
     })?;
     branch.save(&site)?;
-    let mut run_branch = RunBranch::create(owner, branch, holder)?;
+    let mut run_branch = RunBranch::create(owner, branch)?;
     if let Some(remote) = &mut remote {
         recorder.supervise(None, |context| remote.settle_in(context, &run_branch, &branch.runs, &owners))?;
     }
-    preflight::require_tasks(settings, &run_branch.store)?;
+    preflight::require_tasks(settings, &run_branch.memory.store)?;
     let queue_worktree = Worktree::open(owner, QUEUE, run_branch.tip())?;
-    let queue = run_branch.tasks.queue()?;
+    let queue = run_branch.memory.tasks.queue()?;
     let mut remarks = preflight::remarks(settings, &queue, &ProtectedPaths::of(settings, git)?);
     remarks.extend(missing_hooks(owner, queue_worktree.git())?);
     recorder.start(Start {

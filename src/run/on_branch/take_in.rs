@@ -40,11 +40,20 @@ pub fn owners(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch
         branch.not_taken_in = refused;
         return Ok(());
     }
-    let memory = merge_memory(owner, [owners, &tip])?;
+    // The owner's side includes what they have typed and not committed, since the branch may have some of that.
+    let edits = owner.hand_edits(branch);
+    let typed = edits.read().ok().flatten();
+    let shared = owner.shared.with_documents();
+    let mut files = shared.at(git, owners)?;
+    if let Some(lists) = &typed {
+        files.retain(|path, _| !shared.is_list(path));
+        files.extend(lists.clone());
+    }
+    let memory = shared.merge(&edits.common([owners, &tip], &files)?, &files, &shared.at(git, &tip)?);
     let Err(failure) = merge(context, owner, branch, [&tip, owners], &memory, "take in the owner's commits")?
     else {
         context.events.info(format!("{} has taken in what you have committed since", branch.name));
-        return Ok(());
+        return typed.map_or(Ok(()), |lists| edits.record([owners, owners], &lists));
     };
     let why = failure.with_last_words();
     let problem = format!("{} cannot take in what you have committed since: {why}", branch.name);
@@ -100,7 +109,10 @@ fn with_remote(context: &Context, owner: &Arc<OwnerCheckout>, branch: &Branch, b
     if owner.git.is_ancestor(theirs, &own)? {
         return Ok(());
     }
-    let memory = merge_memory(owner, [theirs, &own])?;
+    let git = &owner.git;
+    let shared = owner.shared.with_documents();
+    let base = shared.at_merge_bases(git, &git.merge_bases(theirs, &own)?)?;
+    let memory = shared.merge(&base, &shared.at(git, theirs)?, &shared.at(git, &own)?);
     merge(context, owner, branch, [theirs, &own], &memory, "take in what was not pushed")?.map_err(|failure| {
         let why = failure.with_last_words();
         Error::environment(format!(
@@ -112,14 +124,6 @@ fn with_remote(context: &Context, owner: &Arc<OwnerCheckout>, branch: &Branch, b
             shell_word(&branch.name)
         ))
     })
-}
-
-/// Where both changed a task, that of `first` stands.
-fn merge_memory(owner: &OwnerCheckout, [first, second]: [&CommitId; 2]) -> Result<MergedMemory> {
-    let git = &owner.git;
-    let shared = owner.shared.with_documents();
-    let base = shared.at_merge_bases(git, &git.merge_bases(first, second)?)?;
-    Ok(shared.merge(&base, &shared.at(git, first)?, &shared.at(git, second)?))
 }
 
 /// Moves the branch to a merge of the two. The inner error says why they do not go together.

@@ -90,8 +90,12 @@ fn lacking(owner: &OwnerCheckout, worktree: &Worktree) -> Result<String> {
 
 pub fn recheck(context: &Context, pool: &WorkerPool, closed: &[Closed]) -> Result<()> {
     pool.at_tip(QUEUE, context, |context, worktree| {
-        let held =
-            integrate::recheck(context, &mut worktree.workspace.checkout, &mut pool.run_branch().tasks, closed)?;
+        let held = integrate::recheck(
+            context,
+            &mut worktree.workspace.checkout,
+            &mut pool.run_branch().memory.tasks,
+            closed,
+        )?;
         held.map_or(Ok(()), |_| context.events.record(Event::Rechecked))
     })
 }

@@ -43,7 +43,7 @@ pub fn attempt(
         }
         let mut attempt = worker::attempt(context, &mut worktree.workspace, queue, assignment, worktree.loaded_at)?;
         worktree.hand_in(context, attempt.is_accepted(), |old, new| {
-            pool.run_branch().take_in_copy(&context.events, old, new)
+            pool.run_branch().memory.take_in_copy(&context.events, old, new)
         })?;
         worktree.keep_submodule_commits()?;
         let memory = memory::digest(&worktree.memory()?);
@@ -78,8 +78,8 @@ fn take_up(
     let task = assignment.task.clone();
     let snapshot = {
         let mut run_branch = pool.run_branch();
-        run_branch.tasks.transition(&context.events, &task.id, State::Open, State::InProgress, &[])?;
-        if task.id != TaskId::Until && run_branch.tasks.state_of(&task.id) != Some(State::InProgress) {
+        run_branch.memory.tasks.transition(&context.events, &task.id, State::Open, State::InProgress, &[])?;
+        if task.id != TaskId::Until && run_branch.memory.tasks.state_of(&task.id) != Some(State::InProgress) {
             return Ok(false);
         }
         run_branch.snapshot(&context.events)?
@@ -176,13 +176,9 @@ pub fn park(context: &Context, pool: &WorkerPool, task: &TaskRun, park: &Park) -
         worktree.end_lease().map(|()| shelf)
     };
     let shelf = task.worker.map(|number| pool.in_worktree(number, context, roll_back)).transpose()?.flatten();
-    let (mut run_branch, shelf) = (pool.run_branch(), shelf.or(task.saved.clone()));
-    let end = if pool.has_lost(&task.id) {
-        run_branch.tasks.transition(&context.events, &task.id, State::InProgress, State::Open, &[])?;
-        let state = run_branch.tasks.state_of(&task.id).unwrap_or(State::Open);
-        TaskEnd { shelf, reason: Some(SETTLED_ELSEWHERE.into()), ..TaskEnd::new(&task.id, &task.title, state) }
-    } else {
-        integrate::block(context, &mut run_branch.tasks, task, park, shelf)?
-    };
+    let mut run_branch = pool.run_branch();
+    let lost = Park::Lost(SETTLED_ELSEWHERE.into());
+    let park = if pool.has_lost(&task.id) { &lost } else { park };
+    let end = integrate::block(context, &mut run_branch.memory.tasks, task, park, shelf.or(task.saved.clone()))?;
     context.events.record(Event::TaskEnded(Box::new(end)))
 }

@@ -49,13 +49,13 @@ pub struct View {
     pub is_pause_asked: bool,
 }
 
-/// What other machines have to do with the run.
+/// What other runs have to do with this one.
 #[derive(Debug, Clone, Default)]
 pub struct Others {
-    /// The tasks that they have leased.
+    /// The tasks that other machines have leased.
     pub at_work: Vec<TaskId>,
-    /// Those under way here whose lease is gone.
-    pub lost: Vec<TaskId>,
+    /// Those under way here that are another run's now, each with the reason.
+    pub lost: BTreeMap<TaskId, String>,
     /// How many of the most urgent tasks to leave to them, so that not all machines race for the same one.
     pub skip: usize,
 }
@@ -207,7 +207,7 @@ impl Scheduler<'_> {
         match (&task.stage, self.view.in_file.get(&id).map(|(state, _)| *state)) {
             (Stage::Accepted, _) => Some(Step::Commit(id)),
             (Stage::Parking(park), _) => Some(Step::Park(id, park.clone())),
-            _ if self.view.others.lost.contains(&id) => Some(Step::Park(id, Park::Withdrawn)),
+            _ if let Some(why) = self.view.others.lost.get(&id) => Some(Step::Park(id, Park::Lost(why.clone()))),
             (_, Some(State::Open | State::InProgress)) => None,
             _ if id == TaskId::Until => None,
             (_, Some(State::Done)) if task.unverified && !was_judged && self.state.start().jobs.is_none() => {

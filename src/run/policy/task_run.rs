@@ -24,6 +24,8 @@ pub enum Park {
     /// With the agent's words.
     Idle(String),
     Withdrawn,
+    /// It is another run's now, for this reason.
+    Lost(String),
     Tampered(Failure),
 }
 

@@ -9,6 +9,7 @@ use crate::journal::RunDir;
 use crate::project::Runs;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::{Branch, holder};
+use crate::project::hand_edits::HandEdits;
 use crate::project::memory::Shared;
 use crate::run::env;
 use crate::settings::Settings;
@@ -78,15 +79,19 @@ impl OwnerCheckout {
     }
 
     /// It has no files yet. git cannot list a worktree that is half made, so runs take turns at this.
-    pub fn add_worktree(&self, path: &Path, start: &str) -> Result<Git> {
+    pub fn add_worktree(&self, path: &Path, start: &str) -> Result<()> {
         let _lock = Runs::lock(&self.settings.store)?;
         worktree::remove(&self.git, path)?;
         worktree::add(&self.git, path, start)
     }
 
     /// Checks the branch out in a worktree with no files, so that nobody else can until the run has ended.
-    pub fn hold(&self, branch: &Branch) -> Result<Git> {
+    pub fn hold(&self, branch: &Branch) -> Result<()> {
         self.add_worktree(&holder(&self.settings.site()), &branch.name)
+    }
+
+    pub fn hand_edits(&self, branch: &Branch) -> HandEdits {
+        HandEdits::new(&self.settings.store, &self.git, &self.shared.with_documents(), branch)
     }
 
     /// Moves the branch to commits that are the owner's or the remote's.
@@ -95,7 +100,7 @@ impl OwnerCheckout {
     }
 
     /// For a run that was cut short. git may have forgotten its worktree since, and let the owner have the branch.
-    pub fn hold_again(&self, branch: &Branch) -> Result<Git> {
+    pub fn hold_again(&self, branch: &Branch) -> Result<()> {
         worktree::remove(&self.git, &holder(&self.settings.site()))?;
         if self.git.commit_named(&branch.ref_name())?.is_none() {
             return Err(Error::environment(format!(

@@ -5,6 +5,7 @@ mod control;
 mod inbox;
 mod record;
 
+use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
@@ -17,6 +18,7 @@ use crate::error::{During, Result};
 use crate::text::{hash, slug};
 
 const RECORD: &str = "run.json";
+const CLAIMS: &str = "claims.json";
 const BRANCHES: &str = "branches";
 const RUNS: &str = "runs";
 /// Held by whoever may change the site: a run, a landing, or the recovery of a dead run.
@@ -97,6 +99,21 @@ impl SiteDir {
         Inbox::at(self.path.join("inbox.jsonl"))
     }
 
+    /// The ids of the tasks that its run has in hand. They mean something only while that is live.
+    pub fn claims(&self) -> Result<BTreeSet<String>> {
+        Ok(file::read_record(&self.path.join(CLAIMS))?.unwrap_or_default())
+    }
+
+    pub fn set_claims(&self, ids: &BTreeSet<String>) -> Result<()> {
+        let path = self.path.join(CLAIMS);
+        file::write_state(&path, &serde_json::to_vec(ids).during("write", &path)?)
+    }
+
+    /// It exists while a landing changes the work tree, and after one that was cut short.
+    pub fn landing(&self) -> PathBuf {
+        self.path.join("landing.json")
+    }
+
     /// Where a run on a branch keeps the memory until it ends.
     pub fn memory(&self) -> PathBuf {
         self.path.join("memory")
@@ -120,6 +137,7 @@ impl SiteDir {
 
     /// Tells other commands that a run is going on, for as long as the result is kept.
     pub fn go_live(&self) -> Result<File> {
+        file::remove(&self.path.join(CLAIMS))?;
         file::lock(&self.path.join(LIVE))
     }
 

@@ -38,6 +38,8 @@ pub struct RunRecord {
     /// The context folder and the task file, as `Store::portable` gives them.
     pub dir: PathBuf,
     pub plan: PathBuf,
+    /// It was not limited to a milestone or to some tasks.
+    pub has_whole_plan: bool,
     /// Its work tree and its site's folder, as they were at the start. Either may have been moved or copied since.
     pub top: PathBuf,
     pub home: PathBuf,

@@ -17,7 +17,7 @@ use crate::git::remote::{Condition, Remote};
 use crate::journal::board::{BASE, Board, GATE, GateNote, LEASES, Note, Posting, RUNS, SHELVES};
 use crate::journal::machine::Machine;
 use crate::journal::summary::Summary;
-use crate::journal::{Shelf, TaskId};
+use crate::journal::{SETTLED_ELSEWHERE, Shelf, TaskId};
 use crate::project::advance::Move;
 use crate::results::Results;
 use crate::run::context::Context;
@@ -209,9 +209,10 @@ impl RemoteSync {
             }
             self.pull(context, run_branch)?;
         }
+        let lost = under_way.iter().filter(|(task, _)| !self.holds(task));
         Ok(Others {
             at_work: self.leases.of_others(&self.link.board, self.fetched).1,
-            lost: under_way.iter().map(|(task, _)| task.clone()).filter(|task| !self.holds(task)).collect(),
+            lost: lost.map(|(task, _)| (task.clone(), SETTLED_ELSEWHERE.to_owned())).collect(),
             skip: (random() % (1 << self.lost_races.saturating_sub(1).min(7))) as usize,
         })
     }
@@ -229,7 +230,7 @@ impl RemoteSync {
         }
         let is_open = |run_branch: &RunBranch| {
             *task == TaskId::Until
-                || matches!(run_branch.tasks.state_of(task), Some(State::Open | State::InProgress))
+                || matches!(run_branch.memory.tasks.state_of(task), Some(State::Open | State::InProgress))
         };
         if !is_open(run_branch) || self.leases.of_others(&self.link.board, self.fetched).1.contains(task) {
             return Ok(false);

@@ -49,7 +49,7 @@ pub fn record(context: &Context, board: &Board, run_branch: &RunBranch, old: &Co
         .text()?;
     let closed = |line: &str| {
         let (commit, id) = line.split_once(' ')?;
-        let task = run_branch.tasks.plan().get(id).filter(|task| task.state == State::Done)?;
+        let task = run_branch.memory.tasks.plan().get(id).filter(|task| task.state == State::Done)?;
         Some(ClosedElsewhere {
             id: task.id.clone().into(),
             title: task.title.clone(),
