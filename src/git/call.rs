@@ -1,10 +1,12 @@
 //! One run of the `git` program.
 
-use std::io::{Seek, Write};
-use std::os::unix::process::CommandExt;
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
 
 use super::{Git, paths_in, reflog};
 use crate::error::{Error, Result};
@@ -56,11 +58,7 @@ impl Call {
             }
             self.command.output()
         };
-        let output =
-            run().map_err(|cause| match self.command.get_current_dir().filter(|folder| !folder.exists()) {
-                Some(folder) => Error::environment(format!("the folder {} is gone", folder.display())),
-                None => Error::environment(format!("cannot run git: {cause}")).hint("install git 2.26 or later"),
-            })?;
+        let output = run().map_err(|cause| self.cannot_run(cause))?;
         let words = || self.command.get_args().map(|word| shell_word(&word.to_string_lossy())).collect::<Vec<_>>();
         log::debug!(
             "git {}: {} {}",
@@ -69,6 +67,39 @@ impl Call {
             String::from_utf8_lossy(&output.stderr).trim()
         );
         Ok(output)
+    }
+
+    fn cannot_run(&self, cause: io::Error) -> Error {
+        match self.command.get_current_dir().filter(|folder| !folder.exists()) {
+            Some(folder) => Error::environment(format!("the folder {} is gone", folder.display())),
+            None => Error::environment(format!("cannot run git: {cause}")).hint("install git 2.26 or later"),
+        }
+    }
+
+    /// For output of any size, from a command that changes nothing. `read` may stop before the end.
+    pub fn stream<T>(mut self, read: impl FnOnce(&mut dyn BufRead) -> io::Result<T>) -> Result<T> {
+        let run = || {
+            let mut errors = tempfile::tempfile()?;
+            let mut child = self.command.stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn()?;
+            let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+            let result = read(&mut BufReader::new(stdout));
+            let mut output = child.wait_with_output()?;
+            errors.rewind()?;
+            errors.read_to_end(&mut output.stderr)?;
+            Ok((result?, output))
+        };
+        let (result, output) = run().map_err(|cause| self.cannot_run(cause))?;
+        if output.status.signal() != Some(Signal::PIPE.as_raw()) {
+            self.require_success(output)?;
+        }
+        Ok(result)
+    }
+
+    /// At most `limit` bytes of the output, with `…` where it was cut.
+    pub fn clipped(self, limit: usize) -> Result<String> {
+        let mut start = Vec::new();
+        self.stream(|output| output.take(limit as u64 + 1).read_to_end(&mut start))?;
+        Ok(clip(&String::from_utf8_lossy(&start), limit).into_owned())
     }
 
     pub fn bytes(mut self) -> Result<Vec<u8>> {

@@ -16,7 +16,6 @@ use crate::run::verify::{self, Attempt};
 use crate::run::worker;
 use crate::run::worktree::QUEUE;
 use crate::run::worktree::Worktree;
-use crate::text::clip;
 
 const LONGEST_DIFF: usize = 20 << 10;
 const MOST_RIVALS: usize = 20;
@@ -127,11 +126,12 @@ fn rivals_checks(context: &Context, worktree: &mut Worktree, saved: &Shelf) -> R
 
 /// Applies saved edits to the worktree. Returns their diff, and the files that now have conflicts.
 fn carry(worktree: &mut Worktree, saved: &Shelf) -> Result<(String, Vec<String>)> {
-    let (git, conflicts) = (worktree.git().clone(), worktree.apply(&saved.reference)?);
+    let git = worktree.git().clone();
+    let conflicts = worktree.apply(&saved.reference)?;
     Index::of(&git).update(&conflicts)?;
     worktree.update_submodules()?;
-    let diff = git.call(&["diff-tree", "-r", "-p", "-M", &saved.base, &saved.reference]).text()?;
-    Ok((clip(&diff, LONGEST_DIFF).into_owned(), conflicts.iter().map(|path| path.display().to_string()).collect()))
+    let diff = git.call(&["diff-tree", "-r", "-p", "-M", &saved.base, &saved.reference]).clipped(LONGEST_DIFF)?;
+    Ok((diff, conflicts.iter().map(|path| path.display().to_string()).collect()))
 }
 
 fn candidate(

@@ -15,7 +15,7 @@ use crate::run::context::Context;
 use crate::run::policy::{Gate, TaskRun};
 use crate::run::workspace::Workspace;
 use crate::store::config::TestChanges;
-use crate::text::{clip, excerpt, one_line, some_of, some_paths};
+use crate::text::{excerpt, one_line, some_of, some_paths};
 
 const LONGEST_DIFF: usize = 8000;
 
@@ -149,5 +149,5 @@ fn diff(git: &Git, (old, new): (&str, &str), split: Option<&Split>) -> Result<St
         split.iter().flat_map(|split| &split.changed).take(50).map(|path| path.to_string_lossy()).collect();
     let mut arguments = vec!["--literal-pathspecs", "diff-tree", "-r", "-p", "-M", old, new, "--"];
     arguments.extend(paths.iter().map(|path| &**path));
-    Ok(clip(&String::from_utf8_lossy(&git.call(&arguments).bytes()?), LONGEST_DIFF).into_owned())
+    git.call(&arguments).clipped(LONGEST_DIFF)
 }

@@ -19,7 +19,7 @@ use crate::run::policy::TaskRun;
 use crate::run::session::run_agent;
 use crate::run::workspace::Workspace;
 use crate::template;
-use crate::text::{clip, excerpt, fenced, some_paths, strip_prefix_ignoring_case};
+use crate::text::{excerpt, fenced, some_paths, strip_prefix_ignoring_case};
 
 const MAX_DIFF_BYTES: usize = 200 << 10;
 
@@ -33,11 +33,11 @@ pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt
     }
     let (questions, checkout) = (&context.settings.judge, &mut workspace.checkout);
     let call = checkout.git().call(&["diff", "--no-color", "--no-ext-diff", &assignment.task.base, tree, "--"]);
-    let diff = call.with(|command| command.args(checkout.files.roles.pathspecs())).text()?;
+    let diff = call.with(|command| command.args(checkout.files.roles.pathspecs())).clipped(MAX_DIFF_BYTES)?;
     let values = json!({
         "task": fenced(&task_as_given(workspace.tasks.plan(), &assignment.task)),
-        "diff": fenced(&clip(&diff, MAX_DIFF_BYTES)),
-        "is_cut": diff.len() > MAX_DIFF_BYTES,
+        "diff": fenced(&diff),
+        "is_cut": diff.len() >= MAX_DIFF_BYTES,
         "questions": questions.iter().map(|question| excerpt(question, 2000)).collect::<Vec<_>>(),
     });
     let prompt = template::render("run/judge.md", values)?;
