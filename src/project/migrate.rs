@@ -176,14 +176,17 @@ fn memory(store: &Store, from: &SiteDir, site: &SiteDir, run: &RunDir) -> Result
         move_if_there(&message, &site.path.join("control").join(&*file::file_name(&message)))?;
     }
     let old = from.path.join(BRANCH).join("memory");
-    let mut is_filled = run.own("plan.json").exists();
+    // Without it, the run was killed while it was still filling the folder.
+    let trusted_plan = run.own("plan.json");
     if let Some(link) = file::read(&old.join(".git"))? {
         let git_dir =
             store.common_dir().with_file_name("worktrees").join(&*file::file_name(link.trim_end().as_ref()));
         // After a prune, another worktree may have got that name.
         if file::read(&git_dir.join("gitdir"))?.is_some_and(|back| back.trim_end().ends_with("branch/memory/.git"))
         {
-            is_filled = git_dir.join("ctx").join(OPEN_RUN).exists();
+            if !git_dir.join("ctx").join(OPEN_RUN).exists() {
+                file::remove(&trusted_plan)?;
+            }
             move_if_there(&git_dir.join("ctx/inbox.jsonl"), &site.path.join("inbox.jsonl"))?;
             // Without this file it is no worktree to git, and not the old one to a second try.
             file::remove(&git_dir.join("gitdir"))?;
@@ -193,7 +196,7 @@ fn memory(store: &Store, from: &SiteDir, site: &SiteDir, run: &RunDir) -> Result
         }
         file::remove(&old.join(".git"))?;
     }
-    if is_filled { move_if_there(&old, &site.memory()) } else { Ok(()) }
+    if trusted_plan.exists() { move_if_there(&old, &site.memory()) } else { Ok(()) }
 }
 
 fn move_if_there(from: &Path, to: &Path) -> Result<()> {

@@ -44,7 +44,7 @@ pub fn merge(context: &Context, pool: &WorkerPool, tasks: &[TaskRun], gate: Gate
         // Nothing else has changed since it started, so its worker has verified this very tree.
         let tree = TreeId::new(&candidate.shelf.reference);
         let passed = Passed { task, candidate, tree, terms: candidate.terms(), review: None };
-        let results = verify::load_results(&pool.results_of(task.iteration));
+        let results = verify::load_results(&pool.results_of(task.iteration))?;
         let gate = GateRun { passed: candidate.gate_passed, results: results.as_ref() };
         return batch::advance_batch(context, (pool, &mut run_branch), &[passed], files, gate);
     }

@@ -93,7 +93,7 @@ fn take_up(
         }
         verify::store_results(
             &verify::last_gate_file(context.run),
-            verify::last_gate(&context.run.of_worker(QUEUE)).as_ref(),
+            verify::last_gate(&context.run.of_worker(QUEUE))?.as_ref(),
         )?;
         worktree.terms = (assignment.gate.clone(), Vec::new());
         worktree.lease_to(&task.id)?;
@@ -150,7 +150,7 @@ fn candidate(
     let results =
         attempt.checks.iter().find(|check| check.kind == VerifierKind::Gate).and_then(|gate| gate.results.as_ref());
     verify::store_results(&pool.results_of(context.iteration), results)?;
-    let before = verify::last_gate(context.run).unwrap_or_default();
+    let before = verify::last_gate(context.run)?.unwrap_or_default();
     let new_tests = results.map(|now| &now.passing() - &before.passing()).unwrap_or_default();
     Ok(Candidate {
         shelf: Shelf::new(reference, landed.from),

@@ -65,7 +65,7 @@ impl<'a> Examiner<'a> {
         let lost = |before: &Results| before.lost_in(now.results.as_ref());
         let failing =
             |before: &Results| if now.passed { Vec::new() } else { before.new_failures(now.results.as_ref()) };
-        let stored = (now.kind == VerifierKind::Gate).then(|| last_gate(self.trials.context.run)).flatten();
+        let stored = if now.kind == VerifierKind::Gate { last_gate(self.trials.context.run)? } else { None };
         if stored.is_none_or(|before| lost(&before).is_empty() && failing(&before).is_empty()) {
             return Ok(Some(()));
         }
@@ -149,7 +149,7 @@ pub fn last_gate_file(run: &RunDir) -> PathBuf {
     run.own("gate-results.json")
 }
 
-pub fn last_gate(run: &RunDir) -> Option<Results> {
+pub fn last_gate(run: &RunDir) -> Result<Option<Results>> {
     load_results(&last_gate_file(run))
 }
 
@@ -161,13 +161,13 @@ pub fn remember_gate(run: &RunDir, gate: &Check) -> Result<()> {
     }
 }
 
-pub fn load_results(path: &Path) -> Option<Results> {
-    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+pub fn load_results(path: &Path) -> Result<Option<Results>> {
+    Ok(file::read_record(path)?.flatten())
 }
 
 pub fn store_results(path: &Path, results: Option<&Results>) -> Result<()> {
     if results.is_none() && !path.exists() {
         return Ok(());
     }
-    file::write_state(path, &serde_json::to_vec(&results).unwrap_or_default())
+    file::write_record(path, &results)
 }

@@ -58,7 +58,7 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
             && (attempt.work().contains(path) || !checkout.files.byproducts.is_noise(path))
     };
     let split = side.split(&checkout.files, &old, tree, is_change)?;
-    if split.is_none() && earlier_tests::last_gate(context.run).is_none() {
+    if split.is_none() && earlier_tests::last_gate(context.run)?.is_none() {
         return Ok(Some(Evidence::default()));
     }
 
