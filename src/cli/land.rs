@@ -63,7 +63,9 @@ impl Land {
                 .iter()
                 .map(|task| json!({ "id": task.id, "title": task.title, "state": task.state }))
                 .collect();
-            out::json(&json!({ "branch": name, "commit": merged.commit, "gate": gate, "tasks": tasks }));
+            out::json(
+                &json!({ "branch": name, "commit": merged.commit, "gate": gate, "tasks": tasks, "reopened": merged.reopened }),
+            );
             return Ok(Exit::Success);
         }
         let Some(commit) = &merged.commit else {

@@ -68,6 +68,7 @@ impl Status {
         let store = &view.store;
         let milestone = self.scope.milestone.as_deref();
         if self.state {
+            let store = &super::context::shown(view);
             let queue = store.queue(milestone)?;
             store.plan_warnings(&queue).iter().for_each(out::warning);
             out::line(store.standing(&queue)?.name());

@@ -114,7 +114,11 @@ impl<'a> Dispatcher<'a> {
         };
         self.site.finish(recorder, &mut finish);
         for task in &mut finish.left {
-            task.reason = self.rivals.why_taken(&task.id.clone().into()).cloned().or(task.reason.take());
+            let Some(why) = self.rivals.why_taken(&task.id.clone().into()) else { continue };
+            task.reason = Some(why.clone());
+            if outcome == RunOutcome::Blocked {
+                finish.reason = "what is left needs a person, or is another run's".into();
+            }
         }
         let steering = return_steering(recorder, finish.resumable);
         warn_if_failed(recorder, steering);
