@@ -95,7 +95,14 @@ pub(super) fn save_attempt(
     }
     let reference =
         git.keep(&context.ref_name("attempt"), &commit_attempt(git, &tree, checkpoint, tip.as_ref())?)?;
-    tip.iter().try_for_each(|tip| checkout.head.clear_branch(git, tip))?;
+    if let Some(tip) = &tip
+        && let Some(place) = checkout.head.clear_branch(git, tip)?
+    {
+        context.events.warn(format!(
+            "the agent's unverified commits stay on the branch, since {} has it checked out; `git reset --keep {checkpoint:.12}` there takes them off",
+            place.display()
+        ));
+    }
     Ok(Some(Shelf::new(reference, checkpoint.clone())))
 }
 

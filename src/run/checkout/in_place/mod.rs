@@ -5,6 +5,8 @@
 
 mod activity;
 
+use std::path::PathBuf;
+
 pub use activity::{Activity, AgentTrace, path_with_marking_git};
 
 use crate::error::Result;
@@ -262,12 +264,15 @@ impl Head {
         Index::of(git).reset()
     }
 
-    /// The owner is on another branch. This takes the run's unverified commits off the one that they left.
-    pub fn clear_branch(&self, git: &Git, tip: &CommitId) -> Result<()> {
-        match self.branch() {
-            Some(branch) if *tip != self.checkpoint => git.move_ref(&ref_name(Some(branch)), tip, &self.checkpoint),
-            _ => Ok(()),
+    /// The owner is on another branch. This takes the run's unverified commits off the one that they left, unless
+    /// another work tree has that by now. Returns that work tree.
+    pub fn clear_branch(&self, git: &Git, tip: &CommitId) -> Result<Option<PathBuf>> {
+        let name = ref_name(self.branch());
+        let place = git.checkout_of(&name)?;
+        if place.is_none() {
+            git.move_ref(&name, tip, &self.checkpoint)?;
         }
+        Ok(place)
     }
 }
 
