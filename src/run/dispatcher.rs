@@ -82,7 +82,7 @@ impl<'a> Dispatcher<'a> {
                 .filter(|task| has_tasks && queue.is_bare_parent(task))
                 .map(|task| task.id.clone().into())
                 .collect(),
-            has_unchanged_claims: queue.tasks().any(says_no_change),
+            has_unchanged_claims: queue.tasks().any(|task| says_no_change(queue.plan.work(task))),
             has_unreviewed_work: queue
                 .plan
                 .tasks

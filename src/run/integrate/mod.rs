@@ -243,7 +243,7 @@ pub fn close_parent(context: &Context, tasks: &mut TaskList, id: &TaskId) -> Res
 
 pub fn close_unchanged(context: &Context, tasks: &mut TaskList, queue: &Queue) -> Result<()> {
     let note = ["closed with no change, since --until passes".to_owned()];
-    for task in queue.tasks().filter(|task| says_no_change(task)) {
+    for task in queue.tasks().filter(|task| says_no_change(queue.plan.work(task))) {
         let work = queue.plan.work(task);
         let steps: Vec<String> = work.other_steps().map(|step| step.id.clone()).collect();
         if tasks.transition_with_steps(&context.events, (&task.id, &steps), State::Blocked, State::Done, &note)? {

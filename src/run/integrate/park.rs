@@ -8,7 +8,7 @@ use crate::journal::{Event, Failure, FailureKind, SETTLED_BY_OWNER, Shelf, TaskE
 use crate::run::checkout::{Checkout, rollback};
 use crate::run::context::Context;
 use crate::run::policy::{Park, TaskRun};
-use crate::run::tasks::{NO_CHANGE, TaskList};
+use crate::run::tasks::{TaskList, terms_mark};
 use crate::run::workspace::Workspace;
 use crate::store::{Store, answer_command};
 use crate::text::{code_span, excerpt, shell_word, slug, some_paths};
@@ -140,7 +140,8 @@ fn why_it_failed(store: &Store, task: &TaskRun, failure: &Failure) -> String {
     if failure.kind != FailureKind::NoChange {
         return failure.with_last_words();
     }
-    format!("{NO_CHANGE}; {}", if_it_is_done(store, task))
+    let mark = terms_mark(task.wording.unwrap_or_default(), task.check.as_deref());
+    format!("says no change is needed; {} {mark}", if_it_is_done(store, task))
 }
 
 fn if_it_is_done(store: &Store, task: &TaskRun) -> String {

@@ -25,11 +25,9 @@ use crate::store::config::AddedTasks;
 use crate::store::site::{Inbox, Message};
 use crate::store::update::{Change, Origin, Update};
 use crate::store::{Store, Transaction, apply_to_plan, replay};
+use crate::text::hash;
 use pending::{Pending, worth_repeating};
 use reconcile::{Reconciler, has_lost_lines, has_news};
-
-/// How the note starts that blocks a task whose agent found nothing to do. Later runs read it back.
-pub const NO_CHANGE: &str = "says no change is needed";
 
 pub struct TaskList {
     store: Store,
@@ -522,6 +520,13 @@ pub fn refused_claim(task: Option<&Task>, id: &str) -> String {
     )
 }
 
-pub fn says_no_change(task: &Task) -> bool {
-    task.state == State::Blocked && task.blocked_reason().is_some_and(|reason| reason.starts_with(NO_CHANGE))
+/// Ends the note of a task whose agent found nothing to do, so that the finding lapses with the task's terms.
+pub fn terms_mark(wording: u64, check: Option<&str>) -> String {
+    let digest = hash(format!("{wording} {}", check.unwrap_or_default()).as_bytes());
+    format!("(on terms {:06x})", digest >> 40)
+}
+
+pub fn says_no_change(work: Work) -> bool {
+    let Some(reason) = work.task.blocked_reason() else { return false };
+    work.task.state == State::Blocked && reason.ends_with(&terms_mark(work.wording(), work.check().as_deref()))
 }
