@@ -50,7 +50,7 @@ impl Import {
         let store = project.view()?.store;
         let name = if self.is_stdin() { "stdin".into() } else { self.file.display().to_string() };
         let is_trusted = self.trust_checks && context.origin() == Origin::Owner;
-        let holds_checks = store.config.confirm_imported_checks && !is_trusted;
+        let holds_checks = store.config.confirm_imported_checks.unwrap_or(true) && !is_trusted;
         let (update, remarks) = self.read(&store, &name, holds_checks)?;
         let mut applied;
         if self.dry_run {

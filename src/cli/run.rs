@@ -123,7 +123,7 @@ pub struct Run {
     /// JUnit XML files that the gate or a check writes (repeatable)
     #[arg(long, value_name = "GLOB")]
     test_report: Vec<String>,
-    /// For a task that changes what a test expects [default: allow; `ctx init` sets review]
+    /// For a task that changes what a test expects [default: review]
     #[arg(long, value_name = "POLICY")]
     test_changes: Option<TestChanges>,
     /// Hold a task for your review unless a check, a new test or the judge shows that it is done
@@ -132,7 +132,7 @@ pub struct Run {
     /// Do not, even if the settings or the run before did
     #[arg(long, conflicts_with = "require_proof")]
     no_require_proof: bool,
-    /// For tasks that agents add; once holds those added while doing an added one [default: run; `ctx init` sets once]
+    /// For tasks that agents add; once holds those added while doing an added one [default: once]
     #[arg(long, value_name = "POLICY")]
     added_tasks: Option<AddedTasks>,
 

@@ -70,7 +70,7 @@ fn text_digest(title: &str, details: &str) -> String {
 /// A task here that stands for one of the tracker's.
 struct Twin<'a> {
     task: &'a Task,
-    /// `None` if it came without the tag, as from the first release.
+    /// `None` if it has no such tag.
     seen: Option<Seen>,
     is_archived: bool,
 }

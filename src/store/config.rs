@@ -14,19 +14,21 @@ const FORMAT: u32 = 1;
 pub const GO_FILES: [&str; 2] = [".ctxrc", ".contextrc"];
 
 /// What becomes of a task that changes what a test expects.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum TestChanges {
+    #[default]
     Review,
     Allow,
     Reject,
 }
 
 /// Which of the tasks that agents add are worked without the owner's approval.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum AddedTasks {
     Run,
+    #[default]
     Once,
     Review,
 }
@@ -177,9 +179,9 @@ pub struct Config {
     /// Further files and folders of Markdown to search, which are never changed.
     #[serde(deserialize_with = "one_or_many")]
     pub include: Vec<String>,
-    /// `ctx import` blocks a task that brings a check until the owner answers.
+    /// `ctx import` blocks a task that brings a check until the owner answers, unless this is `false`.
     #[serde(alias = "confirm-imported-checks")]
-    pub confirm_imported_checks: bool,
+    pub confirm_imported_checks: Option<bool>,
     /// The size of the packet.
     #[serde(alias = "token-budget")]
     pub token_budget: Option<usize>,

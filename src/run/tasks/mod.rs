@@ -457,7 +457,7 @@ impl TaskList {
         let stamp = Time::now().stamp();
         let archived = store.archived_tasks().unwrap_or_default().into_iter().map(|task| task.id).collect();
         let is_added_task = assigned.and_then(|id| before.get(id)).is_some_and(|task| task.added_during.is_some());
-        let policy = store.config.added_tasks.unwrap_or(AddedTasks::Run);
+        let policy = store.config.added_tasks.unwrap_or_default();
         let holds_new_tasks = policy == AddedTasks::Review || (policy == AddedTasks::Once && is_added_task);
         let reconciler = Reconciler { before, assigned, archived: &archived, stamp: &stamp, holds_new_tasks };
         let reconciled = transaction.read(&store.plan).and_then(|text| {

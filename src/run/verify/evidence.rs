@@ -127,7 +127,7 @@ fn consequence(bend: Bend, task: Option<&Task>, policy: Option<TestChanges>, has
         _ if task.is_some_and(|task| task.may_change_tests) => TestChanges::Allow,
         Bend::Weakened if has_reason => TestChanges::Review,
         Bend::Weakened => TestChanges::Reject,
-        Bend::Expectation | Bend::OnlyTests => policy.unwrap_or(TestChanges::Allow),
+        Bend::Expectation | Bend::OnlyTests => policy.unwrap_or_default(),
     }
 }
 
