@@ -9,7 +9,6 @@ use super::lines::{Hidden, Lines, refuse_conflicts};
 use super::outline::Outline;
 use super::plan_read::{Reader, Unread};
 use super::task::{REVIEW_NOTE, Task, or_no_reason};
-use super::work::Work;
 use crate::error::{Error, Result};
 
 /// Tasks and headings together. A file of tiny ones would otherwise take gigabytes to hold.
@@ -143,14 +142,6 @@ impl Plan {
     pub fn tasks_in(&self, range: Range<usize>) -> &[Task] {
         let index = |at| self.tasks.partition_point(|task| task.layout.block.start < at);
         &self.tasks[index(range.start)..index(range.end)]
-    }
-
-    pub fn work<'a>(&'a self, task: &'a Task) -> Work<'a> {
-        Work { plan: self, task }
-    }
-
-    pub fn work_of(&self, id: &str) -> Option<Work<'_>> {
-        self.get(id).map(|task| self.work(task))
     }
 
     /// The value of one of the task's own tags.

@@ -22,6 +22,16 @@ pub struct Work<'a> {
     pub task: &'a Task,
 }
 
+impl Plan {
+    pub fn work<'a>(&'a self, task: &'a Task) -> Work<'a> {
+        Work { plan: self, task }
+    }
+
+    pub fn work_of(&self, id: &str) -> Option<Work<'_>> {
+        self.get(id).map(|task| self.work(task))
+    }
+}
+
 impl<'a> Work<'a> {
     /// Its heading's, if it is a step.
     pub fn title(self) -> &'a str {

@@ -45,8 +45,9 @@ use crate::project::branch::Branch;
 use crate::settings::Settings;
 use crate::store::site::{SiteDir, not_followed};
 use dispatcher::Dispatcher;
+use in_place::InPlace;
 use land::Landed;
-use on_branch::Basis;
+use on_branch::{Basis, OnBranch};
 use reporter::StartFirst;
 
 /// Runs once, or on a timer until that expires.
@@ -106,8 +107,8 @@ fn start<'a>(settings: &'a Settings, git: &Git, reporter: &'a mut dyn Reporter) 
     let Some(name) = &settings.branch else {
         land::settle(&settings.store, git, reporter)?;
         let inheritance = in_place::recover(settings, git, reporter)?;
-        let (recorder, site) = in_place::start(settings, git, inheritance, reporter)?;
-        return Ok(Dispatcher::new(recorder, site));
+        let (recorder, workspace) = in_place::start(settings, git, inheritance, reporter)?;
+        return Ok(Dispatcher::new(recorder, InPlace::new(workspace)));
     };
     let checkout = settings.store.site();
     let lock = if settings.is_first_round { lock::unless_live(&checkout, reporter)? } else { None };
@@ -119,6 +120,6 @@ fn start<'a>(settings: &'a Settings, git: &Git, reporter: &'a mut dyn Reporter) 
         }
         None => in_place::last_checkpoint(&checkout)?.map_or(Basis::Commits, Basis::Checkpoint),
     };
-    let (recorder, site) = on_branch::start(settings, name, git, basis, reporter)?;
-    Ok(Dispatcher::new(recorder, site))
+    let (recorder, pool) = on_branch::start(settings, name, git, basis, reporter)?;
+    Ok(Dispatcher::new(recorder, OnBranch::new(pool)))
 }

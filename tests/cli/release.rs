@@ -1,6 +1,7 @@
 //! Help, the reference, the layers, and what earlier releases stored.
 
 use crate::support::*;
+use std::collections::BTreeSet;
 
 /// The commands that the first screen names, each followed by its subcommands.
 fn commands(project: &Project) -> Vec<(String, String)> {
@@ -138,6 +139,28 @@ fn imports_inside_the_runner_point_down_too() {
         for used in imports(&source, "crate::run::").into_iter().chain(siblings) {
             assert!(used == module || row_of(&used).is_some_and(|other| other > row), "{module} uses {used}");
         }
+    }
+}
+
+#[test]
+fn the_modules_of_a_folder_import_in_no_circle() {
+    let folders = walkdir::WalkDir::new(in_repository("src")).min_depth(1).into_iter().map(Result::unwrap);
+    for folder in folders.filter(|entry| entry.file_type().is_dir()) {
+        let folder = folder.path().strip_prefix(in_repository("")).unwrap().to_str().unwrap();
+        let path = format!("{}::", folder.replacen("src", "crate", 1).replace('/', "::"));
+        let mut uses = BTreeSet::new();
+        for (module, depth, source) in sources(folder) {
+            let source = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            let siblings = if depth == 1 { imports(source, "super::") } else { Vec::new() };
+            let others = imports(source, &path).into_iter().chain(siblings).filter(|used| *used != module);
+            uses.extend(others.map(|used| (module.clone(), used)));
+        }
+        // Only what is in a circle, or leads to one, outlasts this.
+        for _ in 0..uses.len() {
+            let users: BTreeSet<String> = uses.iter().map(|(user, _)| user.clone()).collect();
+            uses.retain(|(_, used)| users.contains(used));
+        }
+        assert!(uses.is_empty(), "{folder}: {uses:?}");
     }
 }
 

@@ -29,7 +29,7 @@ pub struct InPlace {
 }
 
 impl InPlace {
-    fn new(workspace: Workspace) -> Self {
+    pub fn new(workspace: Workspace) -> Self {
         InPlace { workspace, accepted: None }
     }
 

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::edit_fingerprints;
 use super::recover::Inheritance;
-use super::{InPlace, edit_fingerprints};
 use crate::error::{Error, Result};
 use crate::git::{Git, Index};
 use crate::journal::{Failure, FailureKind, RunDir, Start};
@@ -26,7 +26,7 @@ pub fn start<'a>(
     git: &Git,
     inheritance: Inheritance,
     reporter: &'a mut dyn Reporter,
-) -> Result<(Recorder<'a>, InPlace)> {
+) -> Result<(Recorder<'a>, Workspace)> {
     let store = &settings.store;
     preflight::require_programs(settings, git)?;
     let queue = preflight::require_tasks(settings, store)?;
@@ -75,7 +75,7 @@ pub fn start<'a>(
     preflight::remarks(settings, &queue, &guards.protected)
         .into_iter()
         .for_each(|event| recorder.emit(None, event));
-    Ok((recorder, InPlace::new(Workspace { checkout, tasks, guards })))
+    Ok((recorder, Workspace { checkout, tasks, guards }))
 }
 
 /// The changes that the first checkpoint takes. Fails if the owner has to deal with some of them first.

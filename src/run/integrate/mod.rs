@@ -2,19 +2,19 @@
 
 mod commit;
 pub mod git_commit;
+mod memory;
 pub mod message;
 mod park;
 mod recheck;
 pub mod rules;
 
-use std::path::PathBuf;
-
 pub use commit::Committed;
+pub use memory::{commit_memory, commit_paths};
 pub use park::{block, park, release, require_rolled_back, roll_back};
 pub use recheck::recheck;
 pub use rules::{Rules, learn};
 
-use super::checkout::{Checkout, rollback};
+use super::checkout::rollback;
 use super::context::Context;
 use super::policy::{Assignment, Gate, TaskRun};
 use super::tasks::{TaskList, says_no_change};
@@ -251,48 +251,4 @@ pub fn close_unchanged(context: &Context, tasks: &mut TaskList, queue: &Queue) -
         }
     }
     Ok(())
-}
-
-/// Commits the memory and `also`, and makes that the checkpoint. HEAD must hold no unverified commit.
-/// A refusal is only a warning, and gives false: the files are safe on disk.
-pub fn commit_memory(
-    context: &Context,
-    workspace: &mut Workspace,
-    also: &[PathBuf],
-    subject: &str,
-) -> Result<bool> {
-    let Workspace { checkout, tasks, .. } = workspace;
-    let mut refusal = commit_paths(context, checkout, also, subject, true)?;
-    if refusal.is_none() {
-        tasks.committed()?;
-    }
-    // A hook is not the owner, and what it ticked must not be left for the next run to believe.
-    checkout.current(context)?;
-    let committed = tasks.plan().text.clone();
-    if tasks.sync(&context.events, None)?.has_reversals && tasks.plan().text == committed && refusal.is_none() {
-        refusal = commit_paths(context, checkout, &[], "undo what a hook did to the tasks", false)?;
-    }
-    if let Some(refusal) = &refusal {
-        context.events.warn(format!("the context is not committed: {}", refusal.with_last_words()));
-    }
-    Ok(refusal.is_none())
-}
-
-/// Returns git's or a hook's refusal, if there is one.
-pub fn commit_paths(
-    context: &Context,
-    checkout: &mut Checkout,
-    also: &[PathBuf],
-    subject: &str,
-    with_hooks: bool,
-) -> Result<Option<Failure>> {
-    let message = message::chore(context, subject);
-    match (Committer { context, checkout, message: &message }).memory(also, with_hooks)? {
-        None => Ok(None),
-        Some(CommitOutcome::Refused(failure) | CommitOutcome::Stale(failure)) => Ok(Some(failure)),
-        Some(CommitOutcome::Committed(_)) => context
-            .events
-            .record(Event::Checkpoint { commit: checkout.checkpoint().clone(), buried: Vec::new() })
-            .map(|()| None),
-    }
 }

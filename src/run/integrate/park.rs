@@ -1,6 +1,6 @@
 //! How a task leaves the run without being done: parked for the owner, or put back in the queue.
 
-use super::commit_memory;
+use super::memory::commit_memory;
 use crate::document::secret::redact;
 use crate::document::task::{BLOCKED_NOTE, State, or_no_reason};
 use crate::error::{Error, Result};

@@ -58,7 +58,7 @@ pub struct OnBranch {
 }
 
 impl OnBranch {
-    fn new(pool: WorkerPool) -> Self {
+    pub fn new(pool: WorkerPool) -> Self {
         OnBranch {
             pool: Arc::new(pool),
             running: Vec::new(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::pool::WorkerPool;
 use super::remote::RemoteSync;
 use super::run_branch::RunBranch;
-use super::{OnBranch, close, take_in};
+use super::{close, take_in};
 use crate::clock;
 use crate::document::queue::Queue;
 use crate::document::task::Task;
@@ -50,7 +50,7 @@ pub fn start<'a>(
     git: &Git,
     basis: Basis,
     reporter: &'a mut dyn Reporter,
-) -> Result<(Recorder<'a>, OnBranch)> {
+) -> Result<(Recorder<'a>, WorkerPool)> {
     let store = &settings.store;
     let site = settings.site();
     preflight::require_programs(settings, git)?;
@@ -89,7 +89,7 @@ pub fn start<'a>(
             run.discard_if_empty();
         }
     }
-    Ok((recorder, OnBranch::new(begun?)))
+    Ok((recorder, begun?))
 }
 
 fn can_resume(run: &Run, settings: &Settings) -> Result<bool> {

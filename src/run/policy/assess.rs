@@ -1,6 +1,6 @@
 //! What an iteration amounts to, given what was seen of it.
 
-use super::Assignment;
+use super::state::Assignment;
 use crate::agent::unavailable::{Kind, Unavailable};
 use crate::journal::{Assessment, Failure, FailureKind, TaskId, Verdict};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Attempt;
+use super::attempt::Attempt;
 use crate::agent::unavailable::Kind;
 use crate::document::lines::{self, Lines};
 use crate::document::plan::Plan;
