@@ -24,6 +24,7 @@ mod recall;
 mod report;
 mod results;
 mod run;
+mod sandbox;
 mod settings;
 mod setup;
 mod store;

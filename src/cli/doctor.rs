@@ -112,8 +112,7 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
     findings.note("agent", Health::Problem, agent);
     let options = store.config.sandbox_options();
     if options.is_on() || cfg!(target_os = "linux") {
-        let works =
-            crate::run::sandbox::require(&options, &store.root).map(|()| "`ctx run --sandbox` works".into());
+        let works = crate::sandbox::require(&options, &store.root).map(|()| "`ctx run --sandbox` works".into());
         findings.note("sandbox", if options.is_on() { Health::Problem } else { Health::Warning }, works);
     }
     for problem in command_problems(store) {

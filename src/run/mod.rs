@@ -20,7 +20,6 @@ pub mod preflight;
 mod recorder;
 mod reporter;
 mod rivals;
-pub mod sandbox;
 mod session;
 mod settings_change;
 mod site;

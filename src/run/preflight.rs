@@ -77,7 +77,7 @@ pub fn preview(settings: &Settings) -> Result<Preview> {
 pub(super) fn require_programs(settings: &Settings, git: &Git) -> Result<()> {
     git.require_identity()?;
     settings.require_agent()?;
-    super::sandbox::require_if_on(settings)?;
+    crate::sandbox::require_if_on(settings)?;
     require_commands(settings)?;
     ProtectedPaths::of(settings, git)?;
     settings.read_prompt().map(drop)

@@ -52,7 +52,7 @@ pub fn run_agent(
     if agent.tool().is_some_and(|tool| tool.name == crate::agent::HIDES_VARIABLES) && job.sandbox.is_none() {
         job.environment.extend(path_with_marking_git(context.run)?);
     }
-    job.sandbox.iter_mut().for_each(|sandbox| super::sandbox::admit_agent(sandbox, context.settings, agent, role));
+    job.sandbox.iter_mut().for_each(|sandbox| crate::sandbox::admit_agent(sandbox, context.settings, agent, role));
     job.stdin = Some(prompt_path);
     job.idle_timeout = Some(settings.idle_timeout());
     let max_tokens = assignment.budget.tokens;

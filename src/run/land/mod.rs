@@ -44,7 +44,7 @@ pub fn land(
 ) -> Result<Landed> {
     git.require_identity()?;
     git.require_no_operation()?;
-    crate::run::sandbox::require_if_on(settings)?;
+    crate::sandbox::require_if_on(settings)?;
     let name = &branch.name;
     let tip = git
         .commit_named(&branch.ref_name())?
