@@ -67,7 +67,8 @@ pub fn prepare() -> Result<Store> {
 pub fn add_clashing_tasks(store: &Store) -> Result<Store> {
     add_tasks(store, &CLASHING_TASKS)?;
     let mut store = store.clone();
-    (store.config.branch, store.config.jobs) = (Some(BRANCH.into()), Some(2));
+    store.config.branch = Some(BRANCH.into());
+    store.config.jobs = Some(2);
     Ok(store)
 }
 

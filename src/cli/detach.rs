@@ -28,7 +28,8 @@ pub fn start(settings: &Settings, json: bool) -> Result<Exit> {
     }
     let logs = ["detached.stdout", "detached.stderr"].map(|name| site.path.join(name));
     let mut child = spawn(&logs[0], &logs[1])?;
-    let (mut view, mut follower) = (View::new(json, false), None);
+    let mut view = View::new(json, false);
+    let mut follower = None;
     loop {
         let status = child.try_wait().during("wait for", "ctx".as_ref())?;
         if follower.is_none() {

@@ -83,7 +83,8 @@ impl Init {
     fn next_steps(&self, store: &Store) -> Vec<String> {
         let has_tasks = store.read_plan().is_ok_and(|plan| !plan.tasks.is_empty());
         let first = if has_tasks { "ctx status" } else { "ctx add task \"Describe the first piece of work\"" };
-        let (config, suggested) = (&store.config, setup::commands::suggest(&store.root));
+        let config = &store.config;
+        let suggested = setup::commands::suggest(&store.root);
         let mut run = String::from("ctx run");
         if !self.ralph && config.branch.is_none() {
             run += " --branch work";

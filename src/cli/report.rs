@@ -50,7 +50,8 @@ impl Report {
             }
             return Ok(Exit::Success);
         }
-        let (run, summary) = (run?, summary?);
+        let run = run?;
+        let summary = summary?;
         if self.markdown {
             out::line(pull_request::describe(&run, &project)?.trim_end());
             return Ok(Exit::Success);

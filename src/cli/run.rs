@@ -349,7 +349,8 @@ fn show_preview(settings: &Settings, json: bool) -> Result<Exit> {
         let why = why.map(|why| format!(" (not ready: {why})")).unwrap_or_default();
         without_tags(&format!("  {}  {}{why}", task.id, task.title))
     };
-    let (tasks, has_waves) = (&preview.start.tasks, preview.start.jobs > Some(1));
+    let tasks = &preview.start.tasks;
+    let has_waves = preview.start.jobs > Some(1);
     out::labelled(out::STRONG, "\nQueue", "");
     for (number, wave) in preview.waves.iter().enumerate() {
         out::lines(has_waves.then(|| format!(" wave {}", number + 1)));

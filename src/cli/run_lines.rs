@@ -57,7 +57,8 @@ pub fn worker_mark(worker: Option<u32>) -> String {
 pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
     let title = |id: &str| excerpt(summary.task(id).map_or(id, |task| &task.title), 120);
     let task = title(record.task.as_deref().unwrap_or_default());
-    let (event, mark) = (&record.event, worker_mark(record.worker));
+    let event = &record.event;
+    let mark = worker_mark(record.worker);
     let one = match event {
         Event::Started(start) => return describe_start(start),
         Event::Finished(finish) => return describe_finish(finish, summary),

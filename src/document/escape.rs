@@ -40,7 +40,8 @@ pub fn inline(text: &str) -> String {
 
 /// One line for Markdown that is only shown, and never read back. Its code spans stay, and all else is plain text.
 pub fn literal(line: &str) -> String {
-    let (mut escaped, mut at) = (String::new(), 0);
+    let mut escaped = String::new();
+    let mut at = 0;
     while let Some(c) = line[at..].chars().next() {
         let (code, end) = if c == '`' { super::inline::code_span(line.as_bytes(), at) } else { (None, at) };
         if code.is_some() {

@@ -76,7 +76,8 @@ fn retitle(plan: &Plan, task: &Task, title: &str) -> String {
 }
 
 fn recheck(plan: &Plan, task: &Task, check: &str) -> String {
-    let (start, mut splices) = (task.layout.block.start, Splices::new(&plan.text));
+    let start = task.layout.block.start;
+    let mut splices = Splices::new(&plan.text);
     let is_check = |body: &str| matches!(read_check(body), Some(CheckLine::Command(_) | CheckLine::CommandAndMore));
     let lines = Lines::new(plan.own_text(task))
         .skip(1)

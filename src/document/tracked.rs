@@ -99,7 +99,8 @@ pub fn sync(plan: &Plan, archives: &[Plan], source: &str, tasks: &[NewTask], sta
         local.provenance = vec![(TAG.into(), format!("{}@{}", key(task), Seen::of(&local).write()))];
         local
     };
-    let (mut new, mut changed) = (Vec::new(), Vec::new());
+    let mut new = Vec::new();
+    let mut changed = Vec::new();
     for (task, twin) in tasks.iter().map(local).zip(&twins) {
         match twin {
             None => new.push(task),
@@ -133,7 +134,8 @@ fn twins<'a>(
     let twin = |task: &NewTask| {
         let says_the_same = || {
             let (title, rest) = escape::title_and_rest(&task.text);
-            let (candidates, details) = (untagged.get_mut(&title)?, comparable(&escape::block(&rest, "")));
+            let candidates = untagged.get_mut(&title)?;
+            let details = comparable(&escape::block(&rest, ""));
             let at = candidates.iter().position(|(own, twin)| {
                 task.id.as_ref() == Some(&twin.task.id) || comparable(own.own_text(twin.task)).contains(&details)
             })?;

@@ -79,7 +79,8 @@ impl<'a> Work<'a> {
 
     /// For criteria: the part of the plan that they are about.
     pub fn judged_range(self) -> Option<Range<usize>> {
-        let (outline, text) = (&self.plan.outline, &self.plan.text);
+        let outline = &self.plan.outline;
+        let text = &self.plan.text;
         let heading = &outline.headings[self.task.step_of?];
         let whole = || heading.parent.map_or(0..text.len(), |parent| outline.section(parent, text));
         names_criteria(&heading.title).then(whole)

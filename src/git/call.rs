@@ -104,7 +104,8 @@ impl Call {
 
     pub fn bytes(mut self) -> Result<Vec<u8>> {
         let mut output = self.output()?;
-        let (began, interrupts) = (Instant::now(), interrupt::count());
+        let began = Instant::now();
+        let interrupts = interrupt::count();
         while !output.status.success() && lock_named_in(&String::from_utf8_lossy(&output.stderr)).is_some() {
             let patience = if interrupts > 0 { Duration::from_secs(1) } else { LOCK_PATIENCE };
             if began.elapsed() > patience || interrupt::count() > interrupts {

@@ -119,7 +119,8 @@ impl Remote {
             idle_timeout: Some(self.patience),
             ..Job::new(Program::Arguments(words), &self.git.top, "remote", Duration::from_secs(3600))
         };
-        let (mut output, mut heard) = (Capture::new(4000, 4000), Instant::now());
+        let mut output = Capture::new(4000, 4000);
+        let mut heard = Instant::now();
         let ending = job.run(&mut |event| {
             if let ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) = event {
                 output.push(bytes);

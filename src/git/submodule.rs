@@ -39,7 +39,8 @@ pub fn update(git: &Git, first: &Git) -> Result<()> {
 /// Copies the commits that were made in them to the first checkout's, where they outlast the worktree.
 pub fn keep_commits(git: &Git, first: &Git, refs: &str) -> Result<()> {
     for (_, path) in list(git)? {
-        let (from, to) = (Git::at(&git.top.join(&path)), Git::at(&first.top.join(&path)));
+        let from = Git::at(&git.top.join(&path));
+        let to = Git::at(&first.top.join(&path));
         if [&from, &to].iter().all(|side| side.top.join(".git").exists())
             && let Some(head) = from.commit_named("HEAD")?
             && to.commit_named(&head)?.is_none()

@@ -20,7 +20,8 @@ pub struct Undone {
 impl Before {
     /// Files that `is_left_out` are neither looked at nor changed.
     pub fn take(git: &Git, is_left_out: &dyn Fn(&PathBuf) -> bool) -> Result<Before> {
-        let (status, index) = (Status::read(git)?, Index::copy(git)?);
+        let status = Status::read(git)?;
+        let index = Index::copy(git)?;
         let is_file = |path: &PathBuf| !git.top.join(path).join(".git").exists();
         index.update(
             &status.unstaged.into_iter().filter(|path| is_file(path) && !is_left_out(path)).collect::<Vec<_>>(),

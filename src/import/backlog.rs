@@ -21,7 +21,8 @@ pub fn records(folder: &Path, remarks: &mut Vec<String>) -> Result<Vec<Record>> 
     };
     let unknown = || Error::refused("this folder has no tasks/ of Backlog.md").hint(KNOWN_FORMS);
     let top = candidates.iter().find(is_backlog).ok_or_else(unknown)?;
-    let (mut records, mut others) = (Vec::new(), Vec::new());
+    let mut records = Vec::new();
+    let mut others = Vec::new();
     for path in ["completed", "tasks"].iter().flat_map(|name| file::markdown_below(&top.join(name))) {
         match record(&file::read_required(&path)?).during("import", &path)? {
             Some(record) => records.push(record),

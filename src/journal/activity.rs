@@ -54,12 +54,15 @@ impl Activity {
             Event::TaskStarted { .. } if record.worker.is_some() => *now = begun(1),
             Event::IterationStarted { attempt, .. } => (*now, self.latest) = (begun(*attempt), record.worker),
             Event::Phase { phase, until, .. } => {
-                (now.phase, now.until, now.since) = (Some(*phase), *until, record.time);
+                now.phase = Some(*phase);
+                now.until = *until;
+                now.since = record.time;
                 now.is_session_open = matches!(phase, Phase::Agent | Phase::Judge);
             }
             Event::Activity { action, usage } => {
-                (now.last_action, now.last_action_at, now.usage) =
-                    (Some(action.clone()), Some(record.time), *usage);
+                now.last_action = Some(action.clone());
+                now.last_action_at = Some(record.time);
+                now.usage = *usage;
             }
             Event::AgentEnded { .. } => (now.usage, now.is_session_open) = Default::default(),
             Event::Queued(_) => {

@@ -122,8 +122,8 @@ impl Board {
 
     /// Takes the copies that the last fetch left.
     pub fn read(&mut self) -> Result<()> {
-        let (head, fleet) =
-            (format!("{}heads/{}", self.copies, self.branch), format!("{}fleet/{}/", self.copies, self.branch));
+        let head = format!("{}heads/{}", self.copies, self.branch);
+        let fleet = format!("{}fleet/{}/", self.copies, self.branch);
         let listing = self
             .remote
             .git

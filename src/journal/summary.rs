@@ -134,14 +134,16 @@ impl Summary {
                 task.provisional = end.provisional;
                 task.reason = end.reason.clone();
                 task.verified_by = end.verified_by.clone();
-                (task.proof, task.review) = (end.proof, end.review.clone());
+                task.proof = end.proof;
+                task.review = end.review.clone();
                 task.shelves.extend(end.shelf.clone());
                 task.shelf = task.shelves.last().cloned();
                 self.progress.0 = (self.progress.0 + usize::from(end.state.is_worked())).min(self.progress.1);
                 self.stop_clock(&end.id);
             }
             Event::Checked(check) if check.kind == VerifierKind::Gate => {
-                (self.last_gate_failure, self.is_gate_unread) = (check.failure(), check.tests.is_none());
+                self.last_gate_failure = check.failure();
+                self.is_gate_unread = check.tests.is_none();
             }
             Event::EndChecked { failure } => self.end_failure = failure.clone(),
             Event::Finished(finish) => self.end(finish),
@@ -201,7 +203,8 @@ impl Summary {
     fn closed_elsewhere(&mut self, id: &str) {
         let task = self.index.get(id).map(|&index| &mut self.tasks[index]);
         if let Some(task) = task.filter(|task| task.attempts > 0 && !task.state.is_worked()) {
-            (task.state, task.reason) = (State::Done, Some(super::SETTLED_ELSEWHERE.into()));
+            task.state = State::Done;
+            task.reason = Some(super::SETTLED_ELSEWHERE.into());
         }
     }
 

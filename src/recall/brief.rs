@@ -42,7 +42,8 @@ pub struct Brief {
 
 impl Brief {
     pub fn of(store: &Store, work: Work) -> Brief {
-        let (plan, name) = (work.plan, store.name(&store.plan));
+        let plan = work.plan;
+        let name = store.name(&store.plan);
         let headings = &plan.outline.headings;
         let part = |label: String, line: usize, text: &str| {
             let text = trim_rules(&without_comments(text)).to_owned();
@@ -114,7 +115,8 @@ fn share(parts: &[Part], room: &mut usize) -> Vec<String> {
         let own = *room / (parts.len() - done);
         // Quoted, so that the plan's headings and code cannot be taken for the prompt's.
         let quoted: Vec<String> = text.lines().map(|line| format!("> {line}").trim_end().to_owned()).collect();
-        let (quoted, pointer) = (quoted.join("\n"), format!("{label} (all of it is at {})", code_span(place)));
+        let quoted = quoted.join("\n");
+        let pointer = format!("{label} (all of it is at {})", code_span(place));
         let text = match own.checked_sub(estimate(&pointer) + 4) {
             _ if estimate(&quoted) + estimate(label) + 4 <= own => format!("{label}:\n\n{quoted}"),
             Some(left @ FEWEST_TOKENS..) => format!("{pointer}:\n\n{}", start_within(&quoted, left)),
@@ -152,7 +154,8 @@ pub(super) fn trim_rules(text: &str) -> &str {
 fn neighbours(work: Work) -> String {
     let plan = work.plan;
     let range = work.range();
-    let (before, after) = (plan.tasks_in(0..range.start), plan.tasks_in(range.end..plan.text.len()));
+    let before = plan.tasks_in(0..range.start);
+    let after = plan.tasks_in(range.end..plan.text.len());
     let nearest = |tasks: &mut dyn Iterator<Item = &Task>| {
         let mut last_unit = None;
         let is_new = |task: &&Task| {

@@ -210,7 +210,8 @@ fn included(store: &Store, kinds: &[Kind]) -> Vec<Result<Source>> {
         return Vec::new();
     }
     let source = |path: PathBuf| {
-        let (file, text) = (store.name(&path), store.read_required(&path)?);
+        let file = store.name(&path);
+        let text = store.read_required(&path)?;
         let (kind, items) = match record::read(&text) {
             Some(entry) => {
                 (Kind::Decision, vec![Item { id: Ids::default().derive('d', &file), ..Item::of_entry(entry) }])

@@ -150,7 +150,8 @@ fn chart(summary: &Summary) -> Value {
 
 /// When each ran, in milliseconds. Time in which none did is left out, so that a night's pause hides no work.
 fn timeline(iterations: &[IterationSummary]) -> Vec<Range<u64>> {
-    let (mut busy_until, mut left_out) = (0, 0);
+    let mut busy_until = 0;
+    let mut left_out = 0;
     let span = |iteration: &IterationSummary| {
         let start = clock::millis(iteration.started.since(iterations[0].started)).saturating_sub(left_out);
         let idle = start.saturating_sub(busy_until);

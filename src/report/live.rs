@@ -50,7 +50,8 @@ fn on_branch(summary: &Summary, jobs: u32, most_workers: usize) -> Vec<String> {
     lines.extend(
         (jobs as usize > most_workers).then(|| format!("and {} more workers", jobs as usize - most_workers)),
     );
-    let (verified, waiting) = (activity.batch.len(), activity.queued.len().saturating_sub(activity.batch.len()));
+    let verified = activity.batch.len();
+    let waiting = activity.queued.len().saturating_sub(activity.batch.len());
     let parts = [
         (verified > 0).then(|| format!("verifying {verified}")),
         (waiting > 0).then(|| format!("{waiting} waiting")),

@@ -10,7 +10,9 @@ pub fn read(xml: &str) -> Option<Results> {
     let mut reader = Reader::from_str(xml);
     let mut results = Results::default();
     let mut test: Option<Test> = None;
-    let (mut depth, mut is_report, mut is_in_failure) = (0_usize, false, false);
+    let mut depth = 0_usize;
+    let mut is_report = false;
+    let mut is_in_failure = false;
     loop {
         let event = reader.read_event().ok()?;
         if let Event::Start(element) | Event::Empty(element) = &event {
@@ -18,7 +20,8 @@ pub fn read(xml: &str) -> Option<Results> {
             match (element.name().as_ref(), &mut test) {
                 ("testsuite" | "testsuites", _) => is_report = true,
                 ("testcase", _) => {
-                    let (name, suite) = (attribute(element, "name"), attribute(element, "classname"));
+                    let name = attribute(element, "name");
+                    let suite = attribute(element, "classname");
                     test = Some(Test { name, suite, status: Status::Passed, message: String::new() });
                 }
                 ("skipped", Some(test)) => test.status = Status::Skipped,

@@ -87,7 +87,8 @@ impl LineReader {
     }
 
     fn expect(&mut self, message: Message) {
-        (self.message, self.message_lines) = (message, 0);
+        self.message = message;
+        self.message_lines = 0;
     }
 
     fn add_to_message(&mut self, line: &str) {

@@ -153,8 +153,8 @@ impl Results {
         self.tests.iter_mut().filter(|test| is_it(test)).for_each(|test| test.status = Status::Passed);
         let excused = self.failures.extract_if(.., |test| is_it(test)).count() as u64;
         if let Some(counts) = &mut self.counted {
-            (counts.passed, counts.failed) =
-                (counts.passed.saturating_add(excused), counts.failed.saturating_sub(excused));
+            counts.passed = counts.passed.saturating_add(excused);
+            counts.failed = counts.failed.saturating_sub(excused);
         }
     }
 

@@ -61,7 +61,9 @@ pub fn of_planner() -> Variables {
 
 /// For `--on-stop`. `run` is its id and its number of iterations, if it started.
 pub fn of_ending(outcome: RunOutcome, exit: u8, reason: &str, run: Option<(&str, u32)>) -> Variables {
-    let (outcome, exit, reason) = (name_of(&outcome), exit.to_string(), excerpt(reason, 2000));
+    let outcome = name_of(&outcome);
+    let exit = exit.to_string();
+    let reason = excerpt(reason, 2000);
     let of_run =
         run.map(|(id, iterations)| variables([("CTX_RUN_ID", id), ("CTX_ITERATIONS", &iterations.to_string())]));
     [

@@ -21,7 +21,8 @@ impl Handoff {
     }
 
     pub fn write(&self, context: &Context, store: &Store) -> Result<()> {
-        let (page, block) = (markdown::page(&self.0)?, markdown::handoff(&self.0)?);
+        let page = markdown::page(&self.0)?;
+        let block = markdown::handoff(&self.0)?;
         // A resumed run writes its page again, and the owner may have made notes in it.
         let (path, own_copy) = page_paths(context, store);
         let saved = store.transact(|transaction| {

@@ -213,7 +213,8 @@ impl<'a> Recorder<'a> {
         let agent = self.state.agent_for(id, Time::now()).unwrap_or_default().to_owned();
         let named = (!self.state.start().agents.is_one()).then(|| agent.clone());
         let assignment = Assignment { budget, agent, terms, ..self.state.assignment(id) };
-        let (iteration, attempt) = (self.state.last_iteration() + 1, assignment.task.attempts + 1);
+        let iteration = self.state.last_iteration() + 1;
+        let attempt = assignment.task.attempts + 1;
         let source = Source { task: Some(id.clone()), worker };
         self.emit_from(
             source,
@@ -229,7 +230,9 @@ impl<'a> Recorder<'a> {
         step: impl FnOnce(&Context) -> Result<T> + Send,
     ) -> Result<T> {
         let ticket = self.ticket(Source { task: task.cloned(), worker: None });
-        let (number, settings, run) = (ticket.number, self.settings, self.run.clone());
+        let number = ticket.number;
+        let settings = self.settings;
+        let run = self.run.clone();
         std::thread::scope(|scope| {
             let thread = scope.spawn(move || step(&ticket.context(settings, &run)));
             while self.is_running(number) {

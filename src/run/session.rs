@@ -41,7 +41,8 @@ pub fn run_agent(
     let agent = &choice.agent;
     let path =
         |name: &str| file::unused(&context.run.iteration_file(context.iteration, &format!("{prefix}{name}")));
-    let (prompt_path, transcript) = (path("prompt.md"), path("transcript.log"));
+    let prompt_path = path("prompt.md");
+    let transcript = path("transcript.log");
     file::append(&prompt_path, prompt)?;
 
     request.max_cost = assignment.budget.cost;

@@ -12,9 +12,11 @@ const GUARDS: [&str; 8] = ["gate", "until", "judge", "protect", "test", "require
 
 /// As a run starts: fails if the branch has changed one, and the owner's file differs in it.
 pub fn require_none_since_fork(owner: &OwnerCheckout, branch: &str, tip: &str) -> Result<()> {
-    let (store, git) = (&owner.settings.store, &owner.git);
+    let store = &owner.settings.store;
+    let git = &owner.git;
     let Some(fork) = git.merge_base("HEAD", tip)? else { return Ok(()) };
-    let (now, own) = (at(store, git, tip)?, guards(&file::read(&store.path(CONFIG))?.unwrap_or_default()));
+    let now = at(store, git, tip)?;
+    let own = guards(&file::read(&store.path(CONFIG))?.unwrap_or_default());
     let mut keys = differences(&at(store, git, &fork)?, &now);
     keys.retain(|key| own.get(key) != now.get(key));
     refuse(store, branch, &keys)

@@ -75,7 +75,8 @@ pub fn require(options: &SandboxOptions, folder: &Path) -> Result<()> {
 /// What holds for every job, in any project.
 fn base(options: &SandboxOptions) -> Sandbox {
     let mut sandbox = Sandbox::default();
-    (sandbox.wrapper, sandbox.is_offline) = (options.sandbox_cmd.clone(), options.sandbox_offline);
+    sandbox.wrapper = options.sandbox_cmd.clone();
+    sandbox.is_offline = options.sandbox_offline;
     sandbox.variables = options.sandbox_env.clone();
     // The sockets of ssh-agent, gpg, Docker, D-Bus and tmux are in these.
     let named =

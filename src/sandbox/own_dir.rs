@@ -66,7 +66,9 @@ fn mirror(from: &Path, to: &Path) -> Result<()> {
     let wanted = files(from);
     files(to).difference(&wanted).try_for_each(|name| file::remove_with_empty_folders(to, name))?;
     for name in wanted {
-        let (source, target, staged) = (from.join(&name), to.join(&name), to.join("ctx-copy"));
+        let source = from.join(&name);
+        let target = to.join(&name);
+        let staged = to.join("ctx-copy");
         file::create_dir(&target.with_file_name(""))?;
         // git tells by the index's own time which of its entries may be out of date.
         let keep_time = |_| File::open(&staged)?.set_modified(source.metadata()?.modified()?);

@@ -74,8 +74,8 @@ impl Sweep {
     /// Other documents may be links, if they stay in the project or the owner's checkout has them too.
     fn stray_links(&self) -> impl Iterator<Item = PathBuf> {
         let is_harmless = |path: &Path| {
-            let (end, owners) =
-                (path.canonicalize().ok(), self.git.relative(path).map(|path| self.owners.join(path)));
+            let end = path.canonicalize().ok();
+            let owners = self.git.relative(path).map(|path| self.owners.join(path));
             let is_owners = |owners: PathBuf| {
                 path.read_link().is_ok_and(|target| owners.read_link().ok() == Some(target))
                     && (end.is_none() || end == owners.canonicalize().ok())

@@ -159,7 +159,8 @@ impl<'a> Session<'a> {
             update.validate(secrets).map(|()| (update, unused))
         };
         let mut outcomes: Vec<Option<TagResult>> = Vec::new();
-        let (mut updates, mut unused) = (Vec::new(), Vec::new());
+        let mut updates = Vec::new();
+        let mut unused = Vec::new();
         for tag in tags {
             outcomes.push(match applied_tags.find(tag).ok_or_else(|| read(tag)) {
                 Ok(applied) => Some(Ok((applied, Vec::new()))),

@@ -112,7 +112,8 @@ impl<'a> Matcher<'a> {
     fn by_id(&mut self) {
         for (olds, news) in self.groups(|task| task.written_id) {
             if let ([old], [new]) = (&olds[..], &news[..]) {
-                let (before, now) = (&self.base[*old], &self.side[*new]);
+                let before = &self.base[*old];
+                let now = &self.side[*new];
                 let is_same_twin = before.task.title == now.task.title && before.place() == now.place();
                 if chosen_id(now.written_id).is_some() || now.could_be(before) {
                     self.pair(*old, *new, chosen_id(now.written_id).is_none() && !is_same_twin);
@@ -147,15 +148,18 @@ impl<'a> Matcher<'a> {
         let pairs = groups.flat_map(|(olds, news)| olds.into_iter().zip(news));
         let pairs: Vec<(usize, usize)> =
             pairs.filter(|(old, new)| self.side[*new].could_be(&self.base[*old])).collect();
-        let (base, side) = (self.base, self.side);
+        let base = self.base;
+        let side = self.side;
         let sections = |tasks: &'a [Identity]| tasks.iter().map(|task| &task.section).collect::<HashSet<_>>();
-        let (old_sections, new_sections) = (sections(base), sections(side));
+        let old_sections = sections(base);
+        let new_sections = sections(side);
         let mut moved_together: HashMap<(&String, &String), usize> = HashMap::new();
         for (old, new) in &pairs {
             *moved_together.entry((&base[*old].section, &side[*new].section)).or_default() += 1;
         }
         for (old, new) in pairs {
-            let (from, to) = (&base[old].section, &side[new].section);
+            let from = &base[old].section;
+            let to = &side[new].section;
             let is_renamed = moved_together[&(from, to)] > 1
                 && !new_sections.contains(from)
                 && !old_sections.contains(to)

@@ -52,7 +52,8 @@ impl Merged {
         if self.is_clean {
             return self.text;
         }
-        let (mut is_in_conflict, mut is_theirs) = (false, false);
+        let mut is_in_conflict = false;
+        let mut is_theirs = false;
         let is_kept = |line: &&str| {
             match line.trim_end() {
                 "<<<<<<< ours" => is_in_conflict = true,

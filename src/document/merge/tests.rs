@@ -17,7 +17,8 @@ const DECISIONS: &str = "# D\n\n<!-- INDEX:START -->\n| Date | Decision |\n|--|-
 /// One side's edits. Each adds words that no other edit does.
 fn edited(side: &str, edits: &[(u8, prop::sample::Index)]) -> Plan {
     edits.iter().enumerate().fold(Plan::parse(TASKS.into()).unwrap(), |plan, (number, (what, pick))| {
-        let (task, words) = (&plan.tasks[pick.index(plan.tasks.len())], format!("{side}{number}"));
+        let task = &plan.tasks[pick.index(plan.tasks.len())];
+        let words = format!("{side}{number}");
         let add = |place| {
             plan.add(&NewTask { text: words.clone(), ..NewTask::default() }, &place, "2026-01-01").unwrap().0
         };
@@ -55,7 +56,9 @@ fn edits() -> impl Strategy<Value = Vec<Edit>> {
 fn edit_items(side: &str, base: &[Item], edits: &[Edit]) -> Vec<Item> {
     let mut items = base.to_vec();
     for (number, (what, pick, choice, has_id)) in edits.iter().enumerate() {
-        let (title, section, word) = (TITLES[choice % 4], choice % 3, format!("{side}{number}"));
+        let title = TITLES[choice % 4];
+        let section = choice % 3;
+        let word = format!("{side}{number}");
         // Nothing could tell a task from one without an id that had its title and its place, so none is made.
         let is_distinct = |items: &[Item], title, section| {
             base.iter().chain(items).all(|item| (item.title, item.section) != (title, section))

@@ -95,10 +95,12 @@ impl Material {
         };
         match subject {
             Subject::Task(queue, task) => {
-                let (plan, work) = (&queue.plan, queue.plan.work(task));
+                let plan = &queue.plan;
+                let work = queue.plan.work(task);
                 let own = if task.step_of.is_some() { &plan.text[work.range()] } else { plan.own_text(task) };
                 material.query = format!("{}\n{}", work.title(), untagged(own));
-                (material.task, material.below) = (describe(work), below(work));
+                material.task = describe(work);
+                material.below = below(work);
                 material.brief = Some(Brief::of(store, work));
                 material.task_line = Some(plan.text[task.layout.head.clone()].to_owned());
                 material.handoff = without_answered(&material.handoff, plan);

@@ -120,8 +120,8 @@ impl Byproducts {
         writer: Writer,
     ) -> Result<BTreeSet<PathBuf>> {
         let mut known = self.known.clone();
-        let (is_check, is_complete) =
-            (writer != Writer::Hooks, matches!(writer, Writer::AllChecks | Writer::LastRound));
+        let is_check = writer != Writer::Hooks;
+        let is_complete = matches!(writer, Writer::AllChecks | Writer::LastRound);
         let is_new = |path: &PathBuf| after.status.changes.get(path).is_some_and(|change| change.is_new());
         let is_made = |path: &PathBuf| is_check && is_new(path) && !before.status.changes.contains_key(path);
         let made = changed.iter().filter(|path| is_made(path) && shape_of_name(path) != name_of(path));

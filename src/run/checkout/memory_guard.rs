@@ -38,7 +38,8 @@ impl MemoryGuard {
         if !self.is_ignored {
             return Ok(());
         }
-        let (dir, spare) = (&context.settings.store.dir, spare_backups(context));
+        let dir = &context.settings.store.dir;
+        let spare = spare_backups(context);
         for copy in file::markdown_below(&spare) {
             let name = copy.strip_prefix(&spare).unwrap_or(&copy);
             if !dir.join(name).is_file() {
@@ -93,7 +94,8 @@ pub fn restore_ignored(context: &Context, protected: &BTreeSet<PathBuf>) -> Resu
             now if now < size(&copy) => {
                 let saved = store.saved_path(&path);
                 file::move_aside(&copy, &saved)?;
-                let (name, saved) = (store.name(&path), store.name(&saved));
+                let name = store.name(&path);
+                let saved = store.name(&saved);
                 context.events.warn(format!("{name} has shrunk; it is saved as it was in {saved}"));
             }
             _ => {}

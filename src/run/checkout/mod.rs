@@ -117,13 +117,16 @@ impl Checkout {
         let commit =
             snapshot.status.head.clone().ok_or(Error::environment("the branch has no commit").hint("make one"))?;
         self.head = Head::adopt(self.git(), snapshot.status.branch.clone(), commit)?;
-        (self.last, self.takeover, self.unsynced_since) = (None, None, None);
+        self.last = None;
+        self.takeover = None;
+        self.unsynced_since = None;
         Ok(snapshot)
     }
 
     /// For a worktree of the run's own: makes `commit` the checkpoint, and changes neither the index nor a file.
     pub fn move_to(&mut self, commit: &CommitId) -> Result<()> {
-        (self.head, self.last) = (Head::detach(self.git(), commit.clone())?, None);
+        self.head = Head::detach(self.git(), commit.clone())?;
+        self.last = None;
         Ok(())
     }
 
@@ -241,7 +244,8 @@ impl Checkout {
         self.last = None;
         let kept = self.head.rewind(&git, &snapshot.status, Some(&context.ref_name("commits")))?;
         // Some changes are only in the index: a file that is added though ignored, or one that is no longer tracked.
-        let (after, forbidden) = (self.files.scan_files()?.status.changes, self.files.forbidden(&before));
+        let after = self.files.scan_files()?.status.changes;
+        let forbidden = self.files.forbidden(&before);
         let lost: Vec<PathBuf> =
             before.into_keys().filter(|path| !after.contains_key(path) && !is_within(path, &forbidden)).collect();
         staged.map_or(Ok(()), |tree| Index::of(&git).take_from(&tree, &lost)).map(|()| kept)
@@ -264,7 +268,8 @@ impl Checkout {
     /// changes out again, and makes them edits. That is not done if the owner has changed the same files.
     fn revert_covered_commits(&mut self, context: &Context) -> Result<()> {
         let Some(oldest) = self.buried.first() else { return Ok(()) };
-        let (git, before) = (&self.files.git, format!("{oldest}^"));
+        let git = &self.files.git;
+        let before = format!("{oldest}^");
         let names = |commits: &[CommitId]| {
             Commits::listed(git, commits)
                 .map(|commits| commits.files.into_iter().map(|file| PathBuf::from(file.path)))
@@ -335,7 +340,8 @@ impl Checkout {
         if let Some((snapshot, ActivityMark(activity))) =
             after.filter(|(after, _)| self.head.is_at_checkpoint(&after.status))
         {
-            (self.last, self.activity) = (Some(snapshot), activity);
+            self.last = Some(snapshot);
+            self.activity = activity;
         }
     }
 

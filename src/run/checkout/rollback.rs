@@ -20,7 +20,8 @@ pub fn shelve(context: &Context, checkout: &mut Checkout, name: &str) -> Result<
         checkout.uncommit_unverified(context)?;
     }
     let snapshot = checkout.look(context)?;
-    let (git, checkpoint) = (checkout.git().clone(), checkout.checkpoint().clone());
+    let git = checkout.git().clone();
+    let checkpoint = checkout.checkpoint().clone();
     let mut changes = snapshot.changes_since(&git, &checkpoint)?;
     let new: Vec<PathBuf> =
         changes.iter().filter(|(_, change)| change.is_new()).map(|(path, _)| path.clone()).collect();
@@ -77,7 +78,8 @@ pub(super) fn save_attempt(
     takeover: &Takeover,
 ) -> Result<Option<Shelf>> {
     let Some(captured) = &checkout.attempt else { return Ok(None) };
-    let (git, checkpoint) = (checkout.git(), checkout.checkpoint());
+    let git = checkout.git();
+    let checkpoint = checkout.checkpoint();
     // After a switch, every commit that the branch has beyond the checkpoint is the run's own.
     let is_left = *takeover == Takeover::OtherBranch && checkout.head.branch().is_some();
     let tip = if is_left { checkout.head.tip(git)?.filter(|tip| tip != checkpoint) } else { None };

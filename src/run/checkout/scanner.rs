@@ -68,7 +68,8 @@ impl Scanner {
 
     /// Stages what differs on disk. What the agent did to the index alone, such as `git rm --cached`, stays.
     pub fn stage(&self, index: &Index, snapshot: &Snapshot, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
-        let (status, committable) = (&snapshot.status, self.committable(snapshot));
+        let status = &snapshot.status;
+        let committable = self.committable(snapshot);
         let unwanted =
             status.staged.iter().filter(|path| committable.binary_search(path).is_err() || !is_wanted(path));
         index.take_from("HEAD", &unwanted.cloned().collect::<Vec<_>>())?;

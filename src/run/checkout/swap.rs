@@ -64,11 +64,13 @@ pub fn restore(git: &Git, aside: &Path) -> Result<Vec<PathBuf>> {
     let edited = Index::from_tree(git, &manifest.shown).and_then(|index| {
         index.update(&paths).and_then(|()| diff::between_trees(git, &manifest.shown, &index.write_tree()?))
     });
-    let (mut kept, mut is_same_size) = (Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut is_same_size = false;
     let entries =
         || manifest.paths.iter().enumerate().map(|(number, entry)| (folder.join(number.to_string()), entry));
     for (held, (path, was_there)) in entries() {
-        let (full, held) = (git.top.join(path), held.symlink_metadata().ok());
+        let full = git.top.join(path);
+        let held = held.symlink_metadata().ok();
         let Some(found) = full.symlink_metadata().ok().filter(|found| !found.is_dir()) else { continue };
         is_same_size |= held.as_ref().is_some_and(|held| held.len() == found.len());
         if *was_there && held.is_none() {

@@ -16,7 +16,8 @@ use crate::run::{integrate, preflight};
 
 /// Each part is tried even if an earlier one failed.
 pub fn finish(recorder: &mut Recorder, workspace: &mut Workspace, finish: &mut Finish) {
-    let (settings, outcome) = (recorder.settings(), finish.outcome);
+    let settings = recorder.settings();
+    let outcome = finish.outcome;
     let is_in_order = workspace.checkout.handed_over().is_none() && {
         let left = leave_tasks(recorder, workspace, outcome);
         warn_if_failed(recorder, left)
@@ -84,8 +85,10 @@ fn write_down(
     let store = &context.settings.store;
     let written = handoff.write(context, store);
     // The agent's other changes to the context folder go with the memory.
-    let (changes, files) = (workspace.checkout.look(context)?.status.changes, &workspace.checkout.files);
-    let (forbidden, tampered) = (files.forbidden(&changes), workspace.guards.backup.changed());
+    let changes = workspace.checkout.look(context)?.status.changes;
+    let files = &workspace.checkout.files;
+    let forbidden = files.forbidden(&changes);
+    let tampered = workspace.guards.backup.changed();
     let is_fit = |path: &PathBuf| {
         files.roles.is_context(path)
             && !is_within(path, &forbidden)
@@ -98,7 +101,8 @@ fn write_down(
 
 /// Puts the plan, with its last ticks, in place of the copy that its last task committed.
 fn move_plan(context: &Context, workspace: &mut Workspace, to: PathBuf) -> Result<()> {
-    let (checkout, plan) = (&mut workspace.checkout, &context.settings.store.plan);
+    let checkout = &mut workspace.checkout;
+    let plan = &context.settings.store.plan;
     let target = checkout.git().top.join(&to);
     if !checkout.git().has_file(checkout.checkpoint(), &to)?
         || checkout.current(context)?.status.changes.contains_key(&to)

@@ -228,7 +228,8 @@ impl Committer<'_> {
     /// `meant` is the tree to compare the commit with.
     fn commit(&mut self, before: &Snapshot, contents: Contents, meant: &str, inspect: Inspect) -> Result<Made> {
         let Committer { context, checkout, .. } = self;
-        let (from, parent) = (checkout.checkpoint().clone(), before.status.head.clone().unwrap_or_default());
+        let from = checkout.checkpoint().clone();
+        let parent = before.status.head.clone().unwrap_or_default();
         let work = dirty_work(checkout, before);
         checkout.forget();
         checkout.files.byproducts.watch();
@@ -270,7 +271,8 @@ impl Committer<'_> {
                 checkout.head().retract(git, &after.status, &own, &previous)?;
                 return Ok(Made::Retracted(own, wrong));
             }
-            (commits, commit) = (Commits::between(git, &from, &own)?, own);
+            commits = Commits::between(git, &from, &own)?;
+            commit = own;
         }
         commits.files.retain(|file| !checkout.files.roles.is_memory(file.path.as_ref()));
         // What is committed is work no longer.

@@ -29,7 +29,8 @@ pub fn git_commit(context: &Context, git: &Git, contents: Contents, message: &Me
     let rules = Rules { settings: context.settings, git, run: context.run };
     rules.require_signing()?;
     let mut text = message.text();
-    let (mut is_reworded, mut waits) = (false, 0);
+    let mut is_reworded = false;
+    let mut waits = 0;
     loop {
         let Some(refusal) = commit(&rules, contents, &text)? else { return Ok(None) };
         if context.events.is_cancelled() {

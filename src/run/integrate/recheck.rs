@@ -37,7 +37,8 @@ pub fn recheck(
         let present = checkout.files.write_tree(&snapshot)?;
         let mut trials =
             Trials { context, checkout, task: Some(&about), present: &present, is_test_side: &|_| false };
-        let (mut passing, mut failing) = (number, closed.len());
+        let mut passing = number;
+        let mut failing = closed.len();
         while failing - passing > 1 {
             let middle = passing.midpoint(failing);
             let what = format!("the commit of {}", &*closed[middle].id);

@@ -61,7 +61,8 @@ impl Rules<'_> {
             let draft = file::temporary(format!("{text}\n").as_bytes())?;
             // Through sh, which runs a hook that has no `#!` line, as git does.
             let run = |hook: &std::path::Path, more: &[&str]| {
-                let (hook, draft) = (hook.to_string_lossy(), draft.path().to_string_lossy());
+                let hook = hook.to_string_lossy();
+                let draft = draft.path().to_string_lossy();
                 let mut job = self.job(&[&["sh", "-c", "\"$0\" \"$@\"", &hook, &draft], more].concat());
                 job.share((*draft).as_ref());
                 failure_of(&job)
@@ -72,8 +73,8 @@ impl Rules<'_> {
                 Some((_, output)) => _ = first_refusal.get_or_insert(output),
             }
         }
-        let (subject, said) =
-            (message.text().lines().next().unwrap_or_default().to_owned(), first_refusal.unwrap_or_default());
+        let subject = message.text().lines().next().unwrap_or_default().to_owned();
+        let said = first_refusal.unwrap_or_default();
         Err(Error::environment(format!(
             "the commit-msg hook refuses the message \"{subject}\": {}",
             excerpt(&said, 600)

@@ -39,7 +39,8 @@ pub fn finish(recorder: &mut Recorder, pool: &WorkerPool, finish: &mut Finish) {
         .map(|queue| finish.left = preflight::unfinished(recorder.settings(), &queue));
     warn_if_failed(recorder, listed);
     finish.resumable = recorder.state().tasks().next().is_some();
-    let (handoff, subject) = (Handoff::of(recorder, finish), format!("hand off ({})", name_of(&finish.outcome)));
+    let handoff = Handoff::of(recorder, finish);
+    let subject = format!("hand off ({})", name_of(&finish.outcome));
     // A run that only failed to start leaves no page behind, and nor does a machine that got no task.
     let is_idle =
         recorder.summary().iterations.is_empty() && (finish.outcome == RunOutcome::Error || pool.has_remote());

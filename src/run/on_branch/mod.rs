@@ -111,7 +111,8 @@ impl OnBranch {
 
     fn spawn(&mut self, recorder: &mut Recorder, step: &Step, worker: Option<u32>, work: Work) {
         let ticket = recorder.ticket(Source { task: step.task().cloned(), worker });
-        let (pool, number) = (self.pool.clone(), ticket.number());
+        let pool = self.pool.clone();
+        let number = ticket.number();
         let thread =
             std::thread::spawn(move || work(&ticket.context(&pool.owner.settings, &pool.owner.run), &pool));
         self.running.push(Running { step: step.clone(), worker, ticket: number, thread });
@@ -175,7 +176,8 @@ impl Site for OnBranch {
                 (Some(number), Box::new(move |context, pool| work::start(context, pool, number, &id)))
             }
             Step::Attempt(id) => {
-                let (assignment, queue) = (recorder.begin_iteration(&id, Some(number), queue)?, queue.clone());
+                let assignment = recorder.begin_iteration(&id, Some(number), queue)?;
+                let queue = queue.clone();
                 self.has_reserved = !assignment.budget.is_unlimited();
                 (
                     Some(number),

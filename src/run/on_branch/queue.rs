@@ -48,7 +48,8 @@ pub fn merge(context: &Context, pool: &WorkerPool, tasks: &[TaskRun], gate: Gate
         let gate = GateRun { passed: candidate.gate_passed, results: results.as_ref() };
         return batch::advance_batch(context, (pool, &mut run_branch), &[passed], files, gate);
     }
-    let (snapshot, tip) = (run_branch.with_memory(&files)?, run_branch.tip().clone());
+    let snapshot = run_branch.with_memory(&files)?;
+    let tip = run_branch.tip().clone();
     drop(run_branch);
     pool.in_worktree(QUEUE, context, |context, worktree| {
         worktree.load(context, &snapshot)?;
@@ -67,7 +68,8 @@ fn combine<'a>(
     worktree: &mut Worktree,
     batch: &[(&'a TaskRun, &'a Candidate)],
 ) -> Result<Vec<Passed<'a>>> {
-    let (index, tip) = (Index::of(worktree.git()), worktree.workspace.checkout.checkpoint().clone());
+    let index = Index::of(worktree.git());
+    let tip = worktree.workspace.checkout.checkpoint().clone();
     let mut combined: Vec<Passed> = Vec::new();
     for &(task, candidate) in batch {
         let conflicts = worktree.apply(&candidate.shelf.reference)?;
@@ -100,7 +102,8 @@ fn verify_and_land(
     (tip, files, gate): (&CommitId, Files, Gate),
 ) -> Result<()> {
     let ids: Vec<TaskId> = batch.iter().map(|passed| passed.task.id.clone()).collect();
-    let (first, candidate) = (batch[0].task, batch[0].candidate);
+    let first = batch[0].task;
+    let candidate = batch[0].candidate;
     outer.events.record(Event::BatchStarted { tasks: ids.clone() })?;
     let context = &Context { events: outer.events.about(&first.id), ..*outer };
     let workspace = &mut worktree.workspace;

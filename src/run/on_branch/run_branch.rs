@@ -122,7 +122,8 @@ impl RunBranch {
     /// A row of commits on top of the tip, which does not move yet. Each has a tree's code, a memory and a message.
     pub fn commits(&self, parts: &[(&str, &Files, &str)]) -> Result<Vec<CommitId>> {
         let index = Index::from_tree(&self.git, &self.tip)?;
-        let (mut commits, mut before) = (Vec::new(), &self.committed);
+        let mut commits = Vec::new();
+        let mut before = &self.committed;
         for (tree, files, message) in parts {
             let parent = commits.last().unwrap_or(&self.tip);
             index.take_from(tree, &self.code_changes(parent, tree)?)?;
@@ -172,7 +173,8 @@ impl RunBranch {
 
     /// Moves the branch forward to a commit from the remote, and merges its memory with what is not committed here.
     pub fn pull(&mut self, events: &Events, commit: &CommitId) -> Result<()> {
-        let (old, new) = (self.committed.clone(), self.shared.at(&self.git, commit)?);
+        let old = self.committed.clone();
+        let new = self.shared.at(&self.git, commit)?;
         write_tips(&self.pull_note(), &[&self.tip, commit])?;
         self.move_to(commit.clone(), new, Move::Adopt)?;
         self.merge_pulled(events, &old)
@@ -211,7 +213,8 @@ fn write_tips(path: &Path, commits: &[&str]) -> Result<()> {
 }
 
 fn moved(branch: &Branch, tip: &CommitId) -> Error {
-    let (name, aside) = (shell_word(&branch.ref_name()), shell_word(&format!("{}-moved", branch.name)));
+    let name = shell_word(&branch.ref_name());
+    let aside = shell_word(&format!("{}-moved", branch.name));
     Error::environment(format!("something else has moved the branch {}, so what is on it is not verified", branch.name))
         .hint(format!("keep that aside and put the branch back, then run again: git branch {aside} {name}; git update-ref {name} {tip:.12}"))
 }

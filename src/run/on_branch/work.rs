@@ -141,7 +141,8 @@ fn candidate(
     attempt: &Attempt,
     (landed, end): (Committed, Option<TaskEnd>),
 ) -> Result<Candidate> {
-    let (checkout, git) = (&worktree.workspace.checkout, worktree.git());
+    let checkout = &worktree.workspace.checkout;
+    let git = worktree.git();
     let message = git.message_of(checkout.checkpoint())?;
     let tree = worktree.code_of(&landed.from, checkout.checkpoint(), attempt.work())?;
     let reference =

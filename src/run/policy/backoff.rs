@@ -60,7 +60,8 @@ impl Availability {
         if is_same_kind && iteration <= agent.begun {
             return;
         }
-        (agent.in_a_row, agent.begun) = (agent.in_a_row + 1, latest);
+        agent.in_a_row = agent.in_a_row + 1;
+        agent.begun = latest;
         let times = agent.in_a_row;
         let pause = |first: u64, factor: u64, longest: u64| {
             Duration::from_secs(first.saturating_mul(factor.saturating_pow(times - 1)).min(longest))
@@ -80,6 +81,7 @@ impl Availability {
             Kind::WillNotStart if times < 3 || !is_same_kind => Some(now.plus(pause(1, 2, 60))),
             _ => None,
         };
-        (agent.until, agent.is_given_up) = (until.or(Some(now.plus(PROBE))), until.is_none());
+        agent.until = until.or(Some(now.plus(PROBE)));
+        agent.is_given_up = until.is_none();
     }
 }

@@ -308,7 +308,8 @@ impl Scheduler<'_> {
     }
 
     fn within_limits(&self, work: Step) -> Step {
-        let (state, limits) = (self.state, &self.state.start().limits);
+        let state = self.state;
+        let limits = &self.state.start().limits;
         let still_failing = match state.end_check() {
             Some(Err(failure)) if matches!(failure.kind, FailureKind::Until | FailureKind::Gate) => {
                 format!("; {}", failure.summary)

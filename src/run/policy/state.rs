@@ -113,7 +113,8 @@ impl RunState {
             Event::Pulled { commit, closed, gate_passed } => self.pulled(commit, closed, *gate_passed),
             Event::PlanMoved { to } => self.plan_moved_to = Some(to.clone()),
             Event::TaskStarted { id, title, check_passed_before, check, steps, wording } => {
-                let (title, base) = (title.clone(), self.checkpoint.clone());
+                let title = title.clone();
+                let base = self.checkpoint.clone();
                 let task = TaskRun {
                     id: id.clone(),
                     title,
@@ -222,7 +223,9 @@ impl RunState {
 
     /// Each machine checks all closed tasks again at the end, since the one that closed a task may be gone by then.
     fn pulled(&mut self, commit: &CommitId, closed: &[ClosedElsewhere], gate_passed: Option<bool>) {
-        (self.checkpoint, self.end_check, self.is_rechecked) = (commit.clone(), None, false);
+        self.checkpoint = commit.clone();
+        self.end_check = None;
+        self.is_rechecked = false;
         for ClosedElsewhere { id, title, commit } in closed.iter().cloned() {
             if self.closed.iter().all(|known| known.commit != commit) {
                 self.closed.push(Closed { id, title, commit, passed_check: true });

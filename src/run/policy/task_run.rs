@@ -133,7 +133,8 @@ impl TaskRun {
             Event::IterationStarted { iteration, budget, agent, .. } => {
                 self.agent = agent.clone();
                 self.iteration = *iteration;
-                (self.worker, self.reserved) = (record.worker, Some(*budget));
+                self.worker = record.worker;
+                self.reserved = Some(*budget);
                 self.stage = Stage::Working;
                 self.gate_passed = false;
                 // Until it has ended, anything may be in the tree.
@@ -157,19 +158,25 @@ impl TaskRun {
             Event::AgentEnded { usage, .. } => self.reserved.iter_mut().for_each(|left| left.spend(*usage)),
             Event::Accepted(claim) => (self.stage, self.accepted) = (Stage::Accepted, Some(claim.clone())),
             Event::Queued(candidate) => {
-                (self.stage, self.worker, self.reserved) = (Stage::Queued, None, None);
-                (self.saved, self.is_stale) = (Some(candidate.shelf.clone()), false);
+                self.stage = Stage::Queued;
+                self.worker = None;
+                self.reserved = None;
+                self.saved = Some(candidate.shelf.clone());
+                self.is_stale = false;
                 self.candidate = Some(*candidate.clone());
             }
             Event::Saved { shelf } => {
-                (self.worker, self.saved) = (None, shelf.clone().or(self.saved.take()));
+                self.worker = None;
+                self.saved = shelf.clone().or(self.saved.take());
                 self.unverified &= self.saved.is_some();
             }
             Event::Committed { files, .. } => {
                 self.committed_files.extend(files.iter().map(|file| file.path.clone()));
                 self.buried.clear();
                 self.accepted = None;
-                (self.saved, self.clash, self.clashes) = (None, None, 0);
+                self.saved = None;
+                self.clash = None;
+                self.clashes = 0;
             }
             Event::IterationEnded(assessment) => self.assessed(assessment, retries),
             _ => {}
@@ -180,20 +187,26 @@ impl TaskRun {
     pub(super) fn restart(&mut self) {
         self.is_closing = false;
         self.disturbances = 0;
-        (self.worker, self.reserved, self.is_stale) = (None, None, true);
+        self.worker = None;
+        self.reserved = None;
+        self.is_stale = true;
         if !matches!(self.stage, Stage::Parking(_) | Stage::Queued) {
             self.stage = Stage::Ready;
         }
     }
 
     fn assessed(&mut self, assessment: &Assessment, retries: u32) {
-        (self.unverified, self.reserved, self.candidate) = (assessment.unverified, None, None);
+        self.unverified = assessment.unverified;
+        self.reserved = None;
+        self.candidate = None;
         self.accepted.take_if(|_| assessment.verdict != Verdict::Void || assessment.disturbed);
         self.disturbances = if assessment.disturbed { self.disturbances + 1 } else { 0 };
         self.is_closing &= assessment.verdict == Verdict::Done;
         if let (Verdict::Clashed, Some(failure)) = (assessment.verdict, &assessment.failure) {
             self.clashes += 1;
-            (self.clash, self.last_failure, self.was_interrupted) = (Some(failure.clone()), None, false);
+            self.clash = Some(failure.clone());
+            self.last_failure = None;
+            self.was_interrupted = false;
             self.stage = if self.clashes > MAX_CLASHES {
                 Stage::Parking(Park::Failed(failure.clone()))
             } else {
@@ -208,7 +221,8 @@ impl TaskRun {
             return;
         }
         let is_idle = assessment.verdict == Verdict::Idle || assessment.only_notes;
-        (self.idle, self.said) = (if is_idle { self.idle + 1 } else { 0 }, assessment.said.clone());
+        self.idle = if is_idle { self.idle + 1 } else { 0 };
+        self.said = assessment.said.clone();
         // Where the check passes anyway, a second agent would only find the same.
         let most_idle = if self.check_passed_before == Some(true) { 1 } else { MAX_IDLE };
         self.attempts += 1;

@@ -171,7 +171,8 @@ impl World {
             }
             Step::CloseUnchanged => {
                 for task in self.tasks.values_mut().filter(|task| task.says_no_change) {
-                    (task.state, task.says_no_change) = (Some(State::Done), false);
+                    task.state = Some(State::Done);
+                    task.says_no_change = false;
                     task.is_verified = self.start.until.is_some() && self.until_passes;
                 }
             }

@@ -395,7 +395,8 @@ impl TaskList {
         if plan.text != self.plan.text {
             self.run.set_trusted_plan(&plan.text)?;
         }
-        (self.plan, self.closing) = (plan, closing);
+        self.plan = plan;
+        self.closing = closing;
         for update in owners {
             if let Update::AddEntry(_, entry) = &update {
                 self.owners_titles.insert(entry.title());

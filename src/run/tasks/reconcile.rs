@@ -113,7 +113,8 @@ impl Reconciler<'_> {
 
     /// A heading's gate is guarded like a check. A new task may go under a gate that was there before.
     fn gate_doubt(&self, before: Option<&Task>, work: Work) -> Option<String> {
-        let (old, new) = (before.and_then(|task| self.before.work(task).gate()), work.gate());
+        let old = before.and_then(|task| self.before.work(task).gate());
+        let new = work.gate();
         let mut gates =
             work.plan.outline.ancestry(work.task.heading).map(|index| &work.plan.outline.headings[index].gate);
         let is_same = match before {
@@ -122,7 +123,8 @@ impl Reconciler<'_> {
                 gates.all(|gate| gate.is_none() || self.before.outline.headings.iter().any(|old| old.gate == *gate))
             }
         };
-        let (old, new) = (show(old.as_deref()), show(new.as_deref()));
+        let old = show(old.as_deref());
+        let new = show(new.as_deref());
         (!is_same).then(|| {
             format!("its gate was changed during the run, from {old} to {new}; answer to confirm the gate")
         })

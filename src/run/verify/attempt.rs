@@ -64,7 +64,8 @@ impl Attempt {
         snapshot: &Snapshot,
         disturbances: u32,
     ) -> Result<Attempt> {
-        let (task, files) = (&assignment.task, &checkout.files);
+        let task = &assignment.task;
+        let files = &checkout.files;
         let buried: BTreeSet<String> =
             Commits::listed(checkout.git(), checkout.buried())?.files.into_iter().map(|file| file.path).collect();
         let has_commits = !task.committed_files.is_empty() || !buried.is_empty();

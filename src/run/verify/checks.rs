@@ -170,7 +170,8 @@ impl<'a> Checks<'a> {
         if self.commands.is_empty() && self.others.is_empty() {
             return index.write_tree().map(|tree| Ok(Round { tree, ..round }));
         }
-        let (checkpoint, disturbances) = (checkout.checkpoint().clone(), checkout.disturbances());
+        let checkpoint = checkout.checkpoint().clone();
+        let disturbances = checkout.disturbances();
         checkout.files.byproducts.watch();
         checkout.forget();
         // Recorded first, so that after a kill the next run can tell what the checks wrote.

@@ -67,7 +67,8 @@ pub fn run_reading_results(
     command: &str,
     task: Option<&TaskRun>,
 ) -> Result<Option<Check>> {
-    let (events, store) = (&context.events, &context.settings.store);
+    let events = &context.events;
+    let store = &context.settings.store;
     let mut job = context.job(command, task);
     let folder = tempfile::tempdir().during("create", "a temporary folder".as_ref())?;
     job.share(folder.path());

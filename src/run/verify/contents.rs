@@ -18,7 +18,8 @@ pub fn unfit_for_commit(
     snapshot: &Snapshot,
     check: Option<&str>,
 ) -> Result<Option<Failure>> {
-    let (checkout, git) = (&workspace.checkout, workspace.checkout.git());
+    let checkout = &workspace.checkout;
+    let git = workspace.checkout.git();
     let changes = snapshot.changes_since(git, checkout.checkpoint())?;
     let matching = changes
         .iter()

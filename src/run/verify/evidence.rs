@@ -23,7 +23,9 @@ const LONGEST_DIFF: usize = 8000;
 pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) -> Result<Option<Evidence>> {
     let Some(verified) = &attempt.verified else { return Ok(Some(Evidence::default())) };
     let Workspace { checkout, tasks, .. } = workspace;
-    let (settings, run, tree) = (context.settings, &attempt.assignment.task, verified.tree());
+    let settings = context.settings;
+    let run = &attempt.assignment.task;
+    let tree = verified.tree();
     let task = tasks.plan().get(&run.id);
     // The check of a blocked task may be one that an agent wrote, which is never run unasked.
     let other_checks = tasks.plan().tasks.iter().filter(|other| other.id != *run.id && other.state == State::Open);

@@ -31,7 +31,8 @@ pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt
         seen.halted = true;
         return Ok(true);
     }
-    let (questions, checkout) = (&context.settings.judge, &mut workspace.checkout);
+    let questions = &context.settings.judge;
+    let checkout = &mut workspace.checkout;
     let call = checkout.git().call(&["diff", "--no-color", "--no-ext-diff", &assignment.task.base, tree, "--"]);
     let diff = call.with(|command| command.args(checkout.files.roles.pathspecs())).clipped(MAX_DIFF_BYTES)?;
     let values = json!({
@@ -41,10 +42,11 @@ pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt
         "questions": questions.iter().map(|question| excerpt(question, 2000)).collect::<Vec<_>>(),
     });
     let prompt = template::render("run/judge.md", values)?;
-    let (before, git) = (checkout.current(context)?, checkout.git().clone());
+    let before = checkout.current(context)?;
+    let git = checkout.git().clone();
     let is_left_out = |path: &PathBuf| before.excluded.contains_key(path) || is_log(path);
-    let (files, standing) =
-        (Before::take(&git, &is_left_out)?, (checkout.checkpoint().clone(), checkout.disturbances()));
+    let files = Before::take(&git, &is_left_out)?;
+    let standing = (checkout.checkpoint().clone(), checkout.disturbances());
     let outcome = run_agent(context, checkout, assignment, (Role::Judge, &prompt), &mut drop)?;
 
     let has_committed = checkout.look(context)?.status.head != before.status.head;

@@ -228,8 +228,10 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
 /// A second agent would meet the same check. One that runs a program which the task is to write is the work's.
 fn missing_program(context: &Context, workspace: &Workspace, attempt: &Attempt) -> Option<String> {
     let check = attempt.checks.iter().find(|check| check.kind == VerifierKind::Check && check.could_not_run)?;
-    let (store, plan) = (&context.settings.store, workspace.tasks.plan());
-    let (task, problem) = (plan.get(&attempt.assignment.task.id)?, shell::problem(&check.command, &store.root)?);
+    let store = &context.settings.store;
+    let plan = workspace.tasks.plan();
+    let task = plan.get(&attempt.assignment.task.id)?;
+    let problem = shell::problem(&check.command, &store.root)?;
     let program = problem.split(' ').next()?.rsplit('/').next()?;
     let is_its_work = plan.own_text(task).lines().any(|line| {
         read_check(line.trim()).is_none() && read_note(line.trim()).is_none() && line.contains(program)
@@ -246,7 +248,8 @@ pub fn final_checks(
     workspace: &mut Workspace,
     task: Option<&TaskRun>,
 ) -> Result<Option<Result<Verified, Failure>>> {
-    let (settings, checkout) = (context.settings, &mut workspace.checkout);
+    let settings = context.settings;
+    let checkout = &mut workspace.checkout;
     let gate_passed_on = checkout.gate_passed_on.clone();
     let gate = settings.gate.as_deref().map(|gate| (VerifierKind::Gate, gate));
     let until = settings.until.as_deref().map(|until| (VerifierKind::Until, until));

@@ -18,7 +18,8 @@ impl Probe {
     /// `None` in the owner's checkout. `scratch` is a folder that lasts as long as the check.
     pub fn new(context: &Context, scratch: &Path) -> Result<Option<Probe>> {
         let Some((owners, own)) = &context.settings.work_trees else { return Ok(None) };
-        let (folder, report) = (context.run.own("python"), scratch.join("imports"));
+        let folder = context.run.own("python");
+        let report = scratch.join("imports");
         if !folder.exists() {
             let source = template::source("run/sitecustomize.py").unwrap_or_default();
             file::write_state(&folder.join("sitecustomize.py"), source.as_bytes())?;

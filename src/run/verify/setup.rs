@@ -55,7 +55,8 @@ pub fn accept_lock_files(checkout: &mut Checkout) -> Result<()> {
 }
 
 fn lock_files(checkout: &Checkout) -> Result<u64> {
-    let (git, patterns) = (checkout.git(), LOCK_FILES.split(' ').map(|name| format!(":(glob)**/{name}")));
+    let git = checkout.git();
+    let patterns = LOCK_FILES.split(' ').map(|name| format!(":(glob)**/{name}"));
     let listing = git.call(&["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]);
     let paths = listing.with(|command| command.args(patterns)).paths()?;
     let digest = |path: &PathBuf| {

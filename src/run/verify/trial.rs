@@ -44,7 +44,8 @@ impl Trials<'_> {
         (kind, command): (VerifierKind, &str),
         rechecks: bool,
     ) -> Result<Option<Check>> {
-        let (context, checkout) = (self.context, &mut *self.checkout);
+        let context = self.context;
+        let checkout = &mut *self.checkout;
         let before = checkout.current(context)?;
         let git = checkout.git().clone();
         let mut paths = checkout.files.differences(self.present, tree)?;

@@ -75,7 +75,8 @@ pub fn attempt(
     let inner_repositories = guards.inner_repositories.states();
     let prompt = prompt::render(context.settings, &guards.own_prompt, &guards.protected, queue, &assignment)?;
     let before = checkout.current(context)?;
-    let (checkpoint, disturbances) = (checkout.checkpoint().clone(), checkout.disturbances());
+    let checkpoint = checkout.checkpoint().clone();
+    let disturbances = checkout.disturbances();
     guards.memory.back_up(context)?;
     other_plan::back_up(context)?;
     checkout.open_attempt(&assignment.task.buried);
@@ -179,8 +180,10 @@ fn take_up_accepted(
     }
     context.events.info("this work has passed before, so it is verified again with no agent");
     let mut attempt = Attempt::new(assignment.clone(), checkout, &snapshot, checkout.disturbances())?;
-    (attempt.seen.claimed, attempt.seen.changed) = (claim.claimed, true);
-    (attempt.test_change, attempt.last_words) = (claim.test_change, claim.last_words);
+    attempt.seen.claimed = claim.claimed;
+    attempt.seen.changed = true;
+    attempt.test_change = claim.test_change;
+    attempt.last_words = claim.last_words;
     attempt.seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
     let synced = workspace.sync(context, Some(&assignment.task.id))?;
     attempt.note_plan(workspace.tasks.plan(), &synced);
@@ -207,7 +210,8 @@ pub fn end_iteration(context: &Context, attempt: &Attempt, end: Option<TaskEnd>)
 /// A private file of the owner's must not be committed just because the agent rewrote `.gitignore`.
 fn spare_unignored(context: &Context, checkout: &mut Checkout, run_started: Time) -> Result<Snapshot> {
     let snapshot = checkout.current(context)?;
-    let (git, checkpoint) = (checkout.git(), checkout.checkpoint());
+    let git = checkout.git();
+    let checkpoint = checkout.checkpoint();
     let changes = snapshot.changes_since(git, checkpoint)?;
     if !changes.keys().any(|path| path.ends_with(".gitignore")) {
         return Ok(snapshot);

@@ -66,7 +66,8 @@ impl Worktree {
         Index::of(&git).reset_files(commit)?;
         let head = Head::detach(&git, commit.clone())?;
         let included = owner.copy_included(&git.top)?;
-        let (settings, run) = (owner.settings.in_work_tree(&owner.git, &git), owner.run.of_worker(number));
+        let settings = owner.settings.in_work_tree(&owner.git, &git);
+        let run = owner.run.of_worker(number);
         file::create_dir(&settings.store.dir)?;
         share_saved_copies(&owner.settings.store, &settings.store)?;
         _ = std::fs::remove_dir_all(run.own(""));
@@ -93,7 +94,8 @@ impl Worktree {
         git.clear_stale_locks()?;
         swap::restore(&git, &run.path.join("shelved/trial"))?;
         file::create_dir(&settings.store.dir)?;
-        let (tasks, guards) = (TaskList::recover(&settings.store, &run)?, Guards::take(&settings, &git, &run)?);
+        let tasks = TaskList::recover(&settings.store, &run)?;
+        let guards = Guards::take(&settings, &git, &run)?;
         let given = owner.shared.at(&git, &lease.base)?;
         let worktree =
             Worktree::new(owner, (settings, run), (git, Head::private(lease.base.clone())), (tasks, guards))?;
@@ -150,7 +152,8 @@ impl Worktree {
     pub fn load(&mut self, context: &Context, commit: &CommitId) -> Result<()> {
         self.end_lease()?;
         let Workspace { checkout, tasks, guards } = &mut self.workspace;
-        let (git, before) = (checkout.git().clone(), checkout.checkpoint().clone());
+        let git = checkout.git().clone();
+        let before = checkout.checkpoint().clone();
         Index::of(&git).reset_files(commit)?;
         checkout.move_to(commit)?;
         checkout.close_attempt();
@@ -265,7 +268,8 @@ impl Worktree {
     /// Brings the memory up to `snapshot`, and leaves the task's edits where they are.
     pub fn refresh(&mut self, context: &Context, snapshot: &CommitId, task: &TaskId) -> Result<()> {
         let Workspace { checkout, tasks, guards } = &mut self.workspace;
-        let (git, base) = (checkout.git().clone(), checkout.checkpoint().clone());
+        let git = checkout.git().clone();
+        let base = checkout.checkpoint().clone();
         checkout.uncommit_unverified(context)?;
         let changed = diff::between_trees(&git, &base, snapshot)?
             .into_keys()

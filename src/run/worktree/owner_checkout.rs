@@ -141,7 +141,8 @@ impl OwnerCheckout {
             listed.iter().flat_map(|path| walkdir::WalkDir::new(top.join(path)).follow_root_links(false)).flatten()
         {
             let Some(path) = self.git.relative(entry.path()) else { continue };
-            let (kind, copy) = (entry.file_type(), to.join(&path));
+            let kind = entry.file_type();
+            let copy = to.join(&path);
             if !(kind.is_file() || kind.is_symlink()) || copy.symlink_metadata().is_ok() {
                 continue;
             }

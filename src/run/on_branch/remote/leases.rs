@@ -68,7 +68,8 @@ impl Leases {
 
     /// The tasks of other runs: those whose lease had lapsed when the board was `fetched`, and the rest.
     pub fn of_others(&self, board: &Board, fetched: Instant) -> (Vec<TaskId>, Vec<TaskId>) {
-        let (mut lapsed, mut live) = (Vec::new(), Vec::new());
+        let mut lapsed = Vec::new();
+        let mut live = Vec::new();
         for (commit, lease) in board.leases().filter(|(_, lease)| lease.holder != self.own.holder) {
             let has_lapsed = self.abandoned.contains(commit)
                 || self.age(commit, fetched) >= Duration::from_millis(lease.lease_ms);

@@ -102,7 +102,8 @@ impl Link {
                 Err(RemoteError::Unreachable(why)) => why,
             };
             let (since, is_told) = self.outage.get_or_insert((began, false));
-            let (lasted, problem) = (since.elapsed(), format!("cannot {what} with {name}: {why}"));
+            let lasted = since.elapsed();
+            let problem = format!("cannot {what} with {name}: {why}");
             if lasted >= self.outage_wait.max(MOMENT) {
                 return Err(Error::environment(problem).hint("no work is lost, and the same command goes on"));
             }

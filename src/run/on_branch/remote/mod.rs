@@ -264,7 +264,8 @@ impl RemoteSync {
         if board.tip.as_ref() != Some(run_branch.tip()) {
             return Ok(false);
         }
-        let (held, mut postings) = (self.leases.held(board), Vec::new());
+        let held = self.leases.held(board);
+        let mut postings = Vec::new();
         for (task, is_ended) in tasks {
             let Some(lease) = held.iter().find(|lease| lease.task == **task) else { return Ok(false) };
             postings.push(if *is_ended {
@@ -320,7 +321,8 @@ impl RemoteSync {
 
     /// The news goes along with every push.
     fn push(&mut self, events: &Events, tip: Option<&CommitId>, mut postings: Vec<Posting>) -> Result<bool> {
-        let (board, untold) = (&self.link.board, self.untold().cloned());
+        let board = &self.link.board;
+        let untold = self.untold().cloned();
         let (git, always) =
             (&board.remote.git, |name, note| Posting { name, note: Some(note), condition: Condition::Always });
         if let Some(machine) = &untold {

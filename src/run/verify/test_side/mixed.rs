@@ -111,7 +111,8 @@ fn with_part(tests: Parts, code: Parts) -> Option<String> {
 }
 
 fn split_sections(text: &str) -> Parts {
-    let (mut parts, mut is_test) = (Parts::default(), false);
+    let mut parts = Parts::default();
+    let mut is_test = false;
     for line in text.split_inclusive('\n') {
         if line.starts_with('[') {
             is_test = ["[tool:pytest", "[coverage:", "[tox:", "[testenv"].iter().any(|name| line.starts_with(name));
@@ -124,7 +125,9 @@ fn split_sections(text: &str) -> Parts {
 /// Takes out the top-level items that are marked as tests, as rustfmt lays them out. A test module in another file
 /// is declared by code. Whatever this misses still shows in the results.
 fn split_items(text: &str) -> Parts {
-    let (mut parts, mut attributes, mut is_in_test) = (Parts::default(), String::new(), false);
+    let mut parts = Parts::default();
+    let mut attributes = String::new();
+    let mut is_in_test = false;
     for line in text.split_inclusive('\n') {
         if !is_in_test && (line.starts_with("#[") || line.starts_with("///")) && !line.contains('{') {
             attributes.push_str(line);

@@ -73,7 +73,8 @@ impl TestSide {
             if self.has_whole(&path) {
                 return Some(name);
             }
-            let (mixed, text) = (self.mixed(&path)?, std::fs::read_to_string(files.git.top.join(&path)).ok()?);
+            let mixed = self.mixed(&path)?;
+            let text = std::fs::read_to_string(files.git.top.join(&path)).ok()?;
             mixed.combine("", &text, &self.run.package_scripts).map(|_| format!("{name} (in part)"))
         };
         Ok(files
@@ -104,7 +105,9 @@ impl TestSide {
             let text = |tree: &str| -> Result<String> {
                 Ok(String::from_utf8_lossy(&git.file_at(tree, path)?.unwrap_or_default()).into_owned())
             };
-            let (before, now, scripts) = (text(old)?, text(new)?, &self.run.package_scripts);
+            let before = text(old)?;
+            let now = text(new)?;
+            let scripts = &self.run.package_scripts;
             // Tests in a source file come and go with it. The results tell which of them are lost.
             let is_whole_source = mixed == Mixed::Rust && (before.is_empty() || now.is_empty());
             if let Some(earlier) = mixed.combine(&before, &now, scripts).filter(|_| !is_whole_source) {
@@ -115,7 +118,8 @@ impl TestSide {
         if whole.is_empty() && parts.is_empty() {
             return Ok(None);
         }
-        let (earlier_tests, old_code) = (Index::from_tree(git, new)?, Index::from_tree(git, new)?);
+        let earlier_tests = Index::from_tree(git, new)?;
+        let old_code = Index::from_tree(git, new)?;
         earlier_tests.take_from(old, &whole)?;
         old_code.take_from(old, &code)?;
         for (path, (_, earlier, on_old_code)) in &parts {
