@@ -185,7 +185,9 @@ impl<'a> Reading<'a> {
         let mut unavailable =
             api_error.as_ref().and_then(|api_error| unavailable::classify(api_error, limit_patterns, Time::now()));
         // In a session that went well, a rejected window only means that paid overage has begun.
-        if let Some(resets) = self.limit.filter(|_| api_error.is_some() || said.is_empty()) {
+        if (api_error.is_some() || said.is_empty())
+            && let Some(resets) = self.limit
+        {
             let message =
                 api_error.as_ref().map_or("usage limit reached".into(), |api_error| api_error.message.clone());
             let needs_person = resets.is_none()

@@ -70,7 +70,8 @@ fn list(store: &Store, kind: EntryKind, all: bool, json: JsonArg) -> Result<()> 
         out::line(format!("no {0}s yet; add one with: ctx add {0} \"TEXT\"", kind.name()));
     } else {
         out::lines(entries.iter().map(|(_, entry)| {
-            let status = entry.status.as_ref().filter(|_| entry.form == crate::document::entry::Form::Record);
+            let status =
+                if entry.form == crate::document::entry::Form::Record { entry.status.as_ref() } else { None };
             let mark = status
                 .map(|status| format!(" ({status})"))
                 .or(entry.superseded.then(|| " (superseded)".into()))

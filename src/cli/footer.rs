@@ -104,7 +104,9 @@ impl TermLike for Screen {
     }
 
     fn write_str(&self, text: &str) -> io::Result<()> {
-        if let Some(mut rows) = self.rows.lock().ok().filter(|_| !text.trim().is_empty()) {
+        if !text.trim().is_empty()
+            && let Ok(mut rows) = self.rows.lock()
+        {
             rows.push(text.trim_end().to_owned());
         }
         Ok(())

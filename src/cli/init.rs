@@ -92,8 +92,9 @@ impl Init {
         if config.gate.is_none() {
             run += &format!(" --gate \"{}\"", suggested.as_ref().map_or("YOUR TEST COMMAND", |found| &found.test));
         }
-        if let Some(setup) =
-            suggested.and_then(|found| found.setup).filter(|_| !self.ralph && config.setup.is_none())
+        if !self.ralph
+            && config.setup.is_none()
+            && let Some(setup) = suggested.and_then(|found| found.setup)
         {
             run += &format!(" --setup \"{setup}\"");
         }

@@ -39,7 +39,7 @@ impl McpCommand {
             return mcp::serve_stdio(crate::mcp::Local {
                 location: context.location.clone(),
                 home: context.home().ok(),
-                access: access,
+                access,
                 is_inside_run: crate::run::env::is_below_run(),
             })
             .map(|()| Exit::Success);

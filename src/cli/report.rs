@@ -42,7 +42,9 @@ impl Report {
         let run = super::session::find_run(&project, self.run.as_deref(), self.remote.branch.as_deref());
         let summary = run.clone().and_then(|run| project.runs.summary(&run));
         let fleet = if self.html.is_some() { None } else { self.remote.fetch(&project, summary.as_ref().ok())? };
-        if let Some(fleet) = fleet.as_ref().filter(|_| self.remote.remote.is_some() || self.markdown) {
+        if (self.remote.remote.is_some() || self.markdown)
+            && let Some(fleet) = fleet.as_ref()
+        {
             if self.json.json {
                 out::json(&json!({ "fleet": fleet }))
             } else {

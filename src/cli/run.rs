@@ -312,7 +312,7 @@ impl Run {
         } else {
             run::run(settings, &mut run_view::View::new(json, verbose))
         };
-        if let Some(error) = result.as_ref().err().filter(|_| json) {
+        if json && let Err(error) = &result {
             let outcome = RunOutcome::of_error(error);
             out::json(
                 &json!({ "event": "finished", "outcome": outcome, "iterations": 0, "exit": error.exit().code(), "reason": error.message }),

@@ -133,7 +133,9 @@ fn find(store: &Store, query: Option<&str>) -> Result<Session> {
     let query = query.filter(|query| !LATEST.contains(query)).unwrap_or("1").trim_end_matches(".md");
     let missing =
         || Error::refused(format!("no run or session matches \"{query}\"")).hint("`ctx session list` shows them");
-    if let Some(number) = query.parse::<usize>().ok().filter(|_| query.len() < 4) {
+    if query.len() < 4
+        && let Ok(number) = query.parse::<usize>()
+    {
         return number.checked_sub(1).and_then(|at| sessions.into_iter().nth(at)).ok_or_else(missing);
     }
     let is_whole_id = sessions.iter().any(|session| session.id == query);

@@ -29,13 +29,16 @@ pub fn conventions(text: &str) -> Vec<Convention> {
     let mut in_themes = false;
     for line in Lines::new(text).filter(|line| line.kind != Kind::Blank) {
         let is_text = line.kind == Kind::Text;
-        if let Some((_, title)) = line.heading().filter(|_| is_text) {
+        if is_text && let Some((_, title)) = line.heading() {
             in_item = false;
             in_themes = title == SPLIT_OUT_LIST;
-        } else if let Some(last) = found.last_mut().filter(|_| in_item && line.indent >= 2) {
+        } else if in_item
+            && line.indent >= 2
+            && let Some(last) = found.last_mut()
+        {
             last.range.end = line.next;
         } else {
-            let item = list_item(line.body).filter(|_| is_text && !in_themes);
+            let item = if is_text && !in_themes { list_item(line.body) } else { None };
             in_item = item.is_some();
             found.extend(item.map(|item| {
                 let title = unescape(one_line(&printable(item)));

@@ -49,7 +49,7 @@ impl Dialect {
                 || (task.is_dated && self.unit.is_none())
                 || task.is_optional
                 || whole.is_some_and(|whole| whole.step_of.is_none());
-            task.step_of = task.heading.and_then(|heading| units[heading]).filter(|_| !is_own_task);
+            task.step_of = if is_own_task { None } else { task.heading.and_then(|heading| units[heading]) };
         }
     }
 

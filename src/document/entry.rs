@@ -204,7 +204,10 @@ impl Entries<'_> {
             return;
         }
         let item = list_item(line.body).unwrap_or(line.body);
-        if let Some(status) = field(item, "status").filter(|_| !std::mem::replace(&mut self.has_status, true)) {
+        if !self.has_status
+            && let Some(status) = field(item, "status")
+        {
+            self.has_status = true;
             let status = status.trim_start_matches(['*', '~', '_']);
             let retired =
                 ["superseded", "deprecated"].iter().any(|word| strip_prefix_ignoring_case(status, word).is_some());

@@ -64,7 +64,9 @@ impl Outline {
         let underline = |mark| line.body.len() >= 3 && line.body.bytes().all(|byte| byte == mark);
         if let Some((level, title)) = line.heading() {
             self.push(level, title, line.number, line.start..line.next);
-        } else if let Some((above, number)) = lone_line.filter(|_| underline(b'=') || underline(b'-')) {
+        } else if (underline(b'=') || underline(b'-'))
+            && let Some((above, number)) = lone_line
+        {
             self.push(if underline(b'=') { 1 } else { 2 }, &text[above.clone()], number, above.start..line.next);
         } else {
             if !was_in_paragraph && line.indent == 0 && after_marker(line.body).is_none() {

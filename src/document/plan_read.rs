@@ -90,7 +90,7 @@ impl Reader {
         if line.body.is_empty() {
             return Ok(());
         }
-        let found = checkbox(line.body).filter(|_| line.kind == Kind::Text);
+        let found = if line.kind == Kind::Text { checkbox(line.body) } else { None };
         let state = found.as_ref().and_then(|found| {
             State::of_mark(if self.dialect.is_kiro && found.mark == '-' { '~' } else { found.mark })
         });

@@ -31,8 +31,11 @@ impl<'a> Project<'a> {
     }
 
     pub fn line_times(&self, path: &Path, text: &str, lines: &[usize]) -> Vec<Option<Time>> {
-        let known =
-            self.history.zip(self.git.as_ref().and_then(|git| git.relative(path))).filter(|_| !lines.is_empty());
+        let known = if !lines.is_empty() {
+            self.history.zip(self.git.as_ref().and_then(|git| git.relative(path)))
+        } else {
+            None
+        };
         known.map_or_else(|| vec![None; lines.len()], |(history, path)| history.line_times(&path, text, lines))
     }
 

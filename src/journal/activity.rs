@@ -72,7 +72,7 @@ impl Activity {
             Event::BatchStarted { tasks } => self.batch = tasks.clone(),
             Event::BatchFailed { .. } | Event::BatchPassed { .. } => (*now, self.batch) = Default::default(),
             Event::IterationEnded(_) => {
-                now.phase = now.phase.filter(|_| record.worker.is_none());
+                now.phase = if record.worker.is_none() { now.phase } else { None };
                 for ids in [&mut self.queued, &mut self.batch] {
                     ids.retain(|id| Some(id) != record.task.as_ref());
                 }

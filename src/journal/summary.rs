@@ -117,7 +117,9 @@ impl Summary {
                 list.push(Recorded { id: id.clone(), title: title.clone() });
             }
             Event::AgentEnded { usage, role, last_words, .. } => {
-                if let Some(task) = record.task.as_deref().filter(|_| *role == Role::Worker) {
+                if *role == Role::Worker
+                    && let Some(task) = record.task.as_deref()
+                {
                     self.task_mut(task, "").last_words = last_words.clone();
                 }
                 self.spent(&id, *usage)
@@ -127,7 +129,7 @@ impl Summary {
             Event::IterationEnded(assessment) => self.assessed(&id, assessment),
             Event::TaskEnded(end) => {
                 if end.proof.is_some() || (end.state == State::Done && end.reason.is_none()) {
-                    self.end_failure = self.last_gate_failure.clone().filter(|_| end.provisional);
+                    self.end_failure = if end.provisional { self.last_gate_failure.clone() } else { None };
                 }
                 let task = self.task_mut(&end.id, &end.title);
                 task.state = end.state;
@@ -222,7 +224,8 @@ impl Summary {
         for file in files {
             match task.files[..earlier].iter_mut().find(|known| known.path == file.path) {
                 Some(known) => {
-                    (known.added, known.removed) = (known.added + file.added, known.removed + file.removed)
+                    known.added += file.added;
+                    known.removed += file.removed;
                 }
                 None => task.files.push(file.clone()),
             }

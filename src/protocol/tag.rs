@@ -29,7 +29,7 @@ impl Tag {
             let name_length =
                 rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)).count();
             let (name, after_name) = rest.split_at(name_length);
-            let value = after_name.trim_start().strip_prefix('=').filter(|_| !name.is_empty());
+            let value = if name.is_empty() { None } else { after_name.trim_start().strip_prefix('=') };
             let value = value.ok_or("attributes must be written name=\"value\", with &quot; for a quote inside")?;
             let (value, after) =
                 split_value(value.trim_start()).ok_or(format!("the value of {name} has no closing quote"))?;

@@ -198,7 +198,7 @@ impl Counter<'_> {
                 continue;
             }
             let starts_word = !text[..start].ends_with(is_word_char);
-            if let Some((name, word)) = symbol_name(rest).filter(|_| starts_word) {
+            if starts_word && let Some((name, word)) = symbol_name(rest) {
                 at = start + name.len();
                 self.credit(word, weight, counts);
             } else if is_arabic(first) {

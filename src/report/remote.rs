@@ -149,7 +149,8 @@ impl RemoteStatus {
         let words = |text: &str| escape::literal(&excerpt(&secret::redact(text), 500));
         let item = |task: &RemoteTask| {
             let commits = task.commits.iter().map(|commit| format!("{commit:.10}")).collect::<Vec<_>>().join(", ");
-            let closed = task.machine.as_ref().zip(task.verified_by.as_ref()).filter(|_| task.state == State::Done);
+            let closed =
+                if task.state == State::Done { task.machine.as_ref().zip(task.verified_by.as_ref()) } else { None };
             let closed = closed.map(|(machine, by)| format!("on {machine} ({commits}), verified by {by}"));
             format!(
                 "{}: {}",

@@ -54,7 +54,7 @@ pub fn read(xml: &str) -> Option<Results> {
             Event::Eof => return (is_report && depth == 0).then_some(results),
             _ => continue,
         };
-        if let Some(test) = test.as_mut().filter(|_| is_in_failure) {
+        if is_in_failure && let Some(test) = test.as_mut() {
             test.message.push_str(&text);
         }
     }

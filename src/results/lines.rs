@@ -122,7 +122,10 @@ impl LineReader {
             || ["at ", "duration_ms:", "=====", "note: run with"].iter().any(|start| text.starts_with(start));
         if text.starts_with("stack:") {
             self.message = Message::None;
-        } else if let Some(test) = test.filter(|_| !is_noise && self.message_lines < MOST_MESSAGE_LINES) {
+        } else if !is_noise
+            && self.message_lines < MOST_MESSAGE_LINES
+            && let Some(test) = test
+        {
             self.message_lines += 1;
             test.message.extend([text, "\n"]);
         }
@@ -174,7 +177,9 @@ impl LineReader {
         match self.go_log.as_mut().map(std::mem::take) {
             Some(log) => {
                 let at = self.add("", name, status);
-                if let Some(test) = self.results.tests.get_mut(at).filter(|_| status == Status::Failed) {
+                if status == Status::Failed
+                    && let Some(test) = self.results.tests.get_mut(at)
+                {
                     test.message = Vec::from(log).join("\n");
                 }
             }

@@ -73,7 +73,10 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
             finish.outcome,
             RunOutcome::Converged | RunOutcome::Blocked | RunOutcome::Stalled | RunOutcome::Limit
         );
-        let Some(every) = settings.every.filter(|_| may_repeat) else { return Ok(finish.outcome.exit()) };
+        if !may_repeat {
+            return Ok(finish.outcome.exit());
+        }
+        let Some(every) = settings.every else { return Ok(finish.outcome.exit()) };
         if let Some(exit) = timer::await_next_round(&mut settings, &finish, began.plus(every), &control, reporter) {
             control.take_steering(|text| {
                 reporter.notice(&not_followed(&text));

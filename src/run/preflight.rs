@@ -216,7 +216,7 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
     let mut infos = Vec::new();
     let mut warnings = [settings.store.plan_warnings(queue), protected.warnings.clone()].concat();
     let own = settings.own.agent.tool();
-    let guessed = own.filter(|_| settings.is_agent_guessed);
+    let guessed = if settings.is_agent_guessed { own } else { None };
     infos.extend(
         guessed.map(|tool| format!("using {}, the first agent on PATH; --tool chooses another", tool.name)),
     );

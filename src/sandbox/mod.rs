@@ -166,7 +166,9 @@ pub fn admit_agent(sandbox: &mut Sandbox, settings: &Settings, agent: &Agent, ro
         }
     };
     tool.into_iter().for_each(|tool| home::admit(sandbox, &tool.home));
-    if let Some((_, top)) = settings.work_trees.as_ref().filter(|_| role == Role::Judge) {
+    if role == Role::Judge
+        && let Some((_, top)) = settings.work_trees.as_ref()
+    {
         sandbox.set(top, Access::Read);
     }
 }

@@ -81,9 +81,10 @@ impl Piece {
                 Some(())
             }),
             Piece::StartHook => edit_json(old, |root| {
-                let Some(hooks) = root.object_value("hooks").filter(|_| old.contains(HOOK_COMMAND)) else {
+                if !old.contains(HOOK_COMMAND) {
                     return Some(());
-                };
+                }
+                let Some(hooks) = root.object_value("hooks") else { return Some(()) };
                 let is_ours = |hook: &CstNode| {
                     hook.to_serde_value().is_some_and(|hook| hook["hooks"] == start_hook()["hooks"])
                 };

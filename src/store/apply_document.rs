@@ -55,7 +55,9 @@ impl Transaction<'_> {
                 ),
             }
             .apply();
-        if let Some(handoff) = HANDOFF.content(&old).filter(|_| HANDOFF.locate(&new).is_none()) {
+        if HANDOFF.locate(&new).is_none()
+            && let Some(handoff) = HANDOFF.content(&old)
+        {
             new = HANDOFF.set(&new, &escape::clean(handoff));
         }
         let is_changed = new != *old;

@@ -19,7 +19,10 @@ pub fn read(store: &Store) -> Result<BTreeSet<PathBuf>> {
 }
 
 pub fn change(store: &Store, added: &[PathBuf], removed: &[PathBuf]) -> Result<()> {
-    let Some(dir) = store.private_dir().filter(|_| !added.is_empty() || !removed.is_empty()) else { return Ok(()) };
+    if added.is_empty() && removed.is_empty() {
+        return Ok(());
+    }
+    let Some(dir) = store.private_dir() else { return Ok(()) };
     file::create_dir(&dir)?;
     let _lock = file::lock_folder(&dir)?;
     let mut paths = read(store)?;

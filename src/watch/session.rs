@@ -185,7 +185,9 @@ impl<'a> Session<'a> {
         let mut warnings = Vec::new();
         match outcome {
             Ok((applied, unused)) => {
-                if let Some(id) = self.options.record.as_deref().filter(|_| !self.options.dry_run) {
+                if !self.options.dry_run
+                    && let Some(id) = self.options.record.as_deref()
+                {
                     warnings.extend(
                         record::AppliedTags::add(self.store, id, tag, &applied).err().map(|error| error.message),
                     );
@@ -248,7 +250,10 @@ impl<'a> Session<'a> {
             return (Claim::False, String::new());
         }
         let (claim, detail) = self.hold_against_tasks();
-        if let Some(line) = self.tracker.claim.filter(|_| self.judged.replace(claim) != Some(claim)) {
+        if self.judged != Some(claim)
+            && let Some(line) = self.tracker.claim
+        {
+            self.judged = Some(claim);
             self.say(Notice::Converged { line, claim, detail: detail.clone() });
         }
         (claim, detail)
@@ -278,7 +283,9 @@ impl<'a> Session<'a> {
     pub fn finish(mut self) -> Result<Exit> {
         self.settle();
         self.show(b"", true);
-        if let Some(id) = self.options.record.as_deref().filter(|_| !self.options.dry_run) {
+        if !self.options.dry_run
+            && let Some(id) = self.options.record.as_deref()
+        {
             let counts = self.queue().map(|queue| queue.counts()).ok();
             record::iteration(self.store, id, &self.recorded, self.last_exit.is_some(), counts)?;
         }

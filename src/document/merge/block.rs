@@ -55,7 +55,7 @@ pub fn split<'a>(contents: Contents, text: &'a str, base: Option<&str>) -> (Vec<
             is_open = false;
             continue;
         }
-        let heading = line.heading().filter(|_| line.kind == Kind::Text);
+        let heading = if line.kind == Kind::Text { line.heading() } else { None };
         let is_item = line.kind == Kind::Text && list_item(line.body).is_some();
         let stands_alone = heading.is_some()
             || contents == Contents::Lines

@@ -27,7 +27,7 @@ impl MemoryGuard {
         let files = EntryKind::ALL.into_iter().flat_map(|kind| store.entries(kind).unwrap_or_default());
         let known_entries = files.flat_map(|file| file.entries).map(|entry| entry.id).collect();
         // git refuses to look beyond a symbolic link, and commits nothing that is there.
-        let sample = git.relative(&store.path(LEARNINGS)).filter(|_| !store.dir.is_symlink());
+        let sample = if store.dir.is_symlink() { None } else { git.relative(&store.path(LEARNINGS)) };
         let is_ignored =
             sample.map(|path| ignore::ignored(git, &[path])).transpose()?.is_some_and(|found| !found.is_empty());
         Ok(MemoryGuard { known_entries, is_ignored })

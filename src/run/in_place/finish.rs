@@ -29,12 +29,13 @@ pub fn finish(recorder: &mut Recorder, workspace: &mut Workspace, finish: &mut F
         !is_in_order && (workspace.checkout.handed_over().is_none() || workspace.checkout.takeover().is_some());
 
     let has_attempt = recorder.state().tasks().any(|task| task.unverified);
-    if let Some(handoff) = Handoff::of(recorder, finish).filter(|_| is_in_order) {
+    if is_in_order && let Some(handoff) = Handoff::of(recorder, finish) {
         let written =
             recorder.supervise(None, |context| write_down(context, workspace, &handoff, outcome, has_attempt));
         warn_if_failed(recorder, written);
     }
-    let moved_to = recorder.state().plan_moved_to().filter(|_| is_in_order && outcome == RunOutcome::Converged);
+    let moved_to =
+        if is_in_order && outcome == RunOutcome::Converged { recorder.state().plan_moved_to() } else { None };
     if let Some(to) = moved_to.cloned() {
         let moved = recorder.supervise(None, |context| move_plan(context, workspace, to));
         warn_if_failed(recorder, moved);

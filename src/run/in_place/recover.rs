@@ -171,7 +171,7 @@ fn put_in_order(context: &Context, checkout: &mut Checkout, state: &RunState) ->
     let mut tasks = TaskList::recover(store, context.run)?;
     let task = state.tasks().next();
     let is_closed = task.map_or(Ok(false), |task| finish_closing(context, checkout, &mut tasks, task))?;
-    let task = task.filter(|_| !is_closed);
+    let task = if is_closed { None } else { task };
     if let Some(task) = task.filter(|task| task.unverified) {
         checkout.open_attempt(&task.buried);
     }
@@ -200,7 +200,7 @@ fn put_in_order(context: &Context, checkout: &mut Checkout, state: &RunState) ->
         let snapshot = checkout.current(context)?;
         memory_guard::notice_losses(context, checkout.git(), checkout.checkpoint(), snapshot.paths())?;
     }
-    if let Some(tree) = state.captured().filter(|_| !is_closed) {
+    if !is_closed && let Some(tree) = state.captured() {
         note_what_checks_wrote(context, checkout, tree, state.checkpoint())?;
     }
     Ok(())

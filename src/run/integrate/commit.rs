@@ -179,7 +179,10 @@ impl Committer<'_> {
             let roles = &self.checkout.files.roles;
             let paths: Vec<PathBuf> =
                 before.paths().filter(|path| roles.is_memory(path) || also.contains(path)).cloned().collect();
-            let Some(parent) = before.status.head.clone().filter(|_| !paths.is_empty()) else { return Ok(None) };
+            if paths.is_empty() {
+                return Ok(None);
+            }
+            let Some(parent) = before.status.head.clone() else { return Ok(None) };
             if let Err(error) = Index::of(self.checkout.git()).update(&paths) {
                 return Ok(Some(CommitOutcome::Refused(Failure::new(FailureKind::Hook, error.message))));
             }
@@ -246,7 +249,9 @@ impl Committer<'_> {
         touched.retain(|path| is_on_branch && !checkout.files.roles.is_context(path));
         checkout.files.byproducts.note(&(&touched - &work), &BTreeSet::new(), (before, &after), Writer::Hooks)?;
         // An interrupted post-commit hook fails the command, although the commit is made.
-        if let Some(refusal) = refusal.clone().filter(|_| after.status.head == before.status.head) {
+        if after.status.head == before.status.head
+            && let Some(refusal) = refusal.clone()
+        {
             return Ok(Made::Refused(refusal));
         }
         let git = checkout.git();

@@ -66,7 +66,9 @@ pub fn commit(
             continue;
         };
         let end = (attempt.verdict() == Verdict::Done).then(|| task_end(context, attempt, &verified));
-        if let Some(review) = attempt.evidence.review.as_ref().filter(|_| id == TaskId::Until) {
+        if id == TaskId::Until
+            && let Some(review) = attempt.evidence.review.as_ref()
+        {
             workspace.tasks.add_for_review(&context.events, REVIEW_TITLE, &review.summary())?;
             workspace.checkout.forget();
         }
@@ -150,7 +152,9 @@ fn commit_attempt(
             )));
         }
     }
-    if let Some(old) = retracted.take().filter(|_| reused.is_some()) {
+    if let Some(old) = retracted.take()
+        && reused.is_some()
+    {
         return old.restore(checkout);
     }
     // The snapshot may be older than the latest changes to the memory.

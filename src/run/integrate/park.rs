@@ -70,7 +70,7 @@ pub fn block(
     let mut end = TaskEnd { shelf, ..TaskEnd::new(&task.id, &task.title, State::Open) };
     // The owner may settle the task at any moment, and then that stands.
     loop {
-        let in_file = tasks.plan().get(&task.id).filter(|_| task.id != TaskId::Until);
+        let in_file = if task.id != TaskId::Until { tasks.plan().get(&task.id) } else { None };
         let from = in_file.map(|task| task.state);
         let has_reason =
             in_file.is_some_and(|task| task.state == State::Blocked && task.blocked_reason().is_some());

@@ -44,7 +44,7 @@ pub fn finish(recorder: &mut Recorder, pool: &WorkerPool, finish: &mut Finish) {
     // A run that only failed to start leaves no page behind, and nor does a machine that got no task.
     let is_idle =
         recorder.summary().iterations.is_empty() && (finish.outcome == RunOutcome::Error || pool.has_remote());
-    let handoff = handoff.filter(|_| !is_idle);
+    let handoff = if is_idle { None } else { handoff };
     if let Some(mut remote) = pool.remote() {
         remote.tell(News::of(&recorder.summary().ended(finish), recorder.state()));
     }

@@ -43,9 +43,10 @@ fn require_same_as_owners(
         }
         owners.events.flow()
     })?;
-    let Some(failure) = check.failure().filter(|_| in_owners.is_some_and(|check| check.passed)) else {
+    if !in_owners.is_some_and(|check| check.passed) {
         return Ok(());
-    };
+    }
+    let Some(failure) = check.failure() else { return Ok(()) };
     // An earlier run may have left the branch with other code than the owner has.
     let tip = worktree.workspace.checkout.checkpoint().clone();
     if let Some(head) = owner.git.commit_named("HEAD")?

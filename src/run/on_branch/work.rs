@@ -97,7 +97,9 @@ fn take_up(
         )?;
         worktree.terms = (assignment.gate.clone(), Vec::new());
         worktree.lease_to(&task.id)?;
-        if let Some(saved) = task.saved.as_ref().filter(|_| task.unverified) {
+        if task.unverified
+            && let Some(saved) = task.saved.as_ref()
+        {
             worktree.terms.1 = rivals_checks(context, worktree, saved)?;
             assignment.carried = Some(carry(worktree, saved)?);
         }

@@ -60,7 +60,7 @@ impl Availability {
         if is_same_kind && iteration <= agent.begun {
             return;
         }
-        agent.in_a_row = agent.in_a_row + 1;
+        agent.in_a_row += 1;
         agent.begun = latest;
         let times = agent.in_a_row;
         let pause = |first: u64, factor: u64, longest: u64| {

@@ -101,8 +101,9 @@ impl Reconciler<'_> {
         result.claimed = !ticked.is_empty() && ticked.len() == steps.len();
         result.plan = now.with_text(edit.apply())?;
         // Steps are ticked together, so the next agent learns from a note how far this one came.
-        if let Some(lead) =
-            self.assigned.and_then(|id| result.plan.get(id)).filter(|_| !ticked.is_empty() && !result.claimed)
+        if !ticked.is_empty()
+            && !result.claimed
+            && let Some(lead) = self.assigned.and_then(|id| result.plan.get(id))
         {
             let titles = some_of(ticked.iter().map(|step| format!("\"{}\"", excerpt(&step.title, 60))), 12);
             let note = format!("an agent had got through these steps: {titles}");

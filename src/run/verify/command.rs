@@ -72,7 +72,9 @@ pub fn run_reading_results(
     let mut job = context.job(command, task);
     let folder = tempfile::tempdir().during("create", "a temporary folder".as_ref())?;
     job.share(folder.path());
-    if let Some(sandbox) = job.sandbox.as_mut().filter(|_| store.config.setup.as_deref() == Some(command)) {
+    if store.config.setup.as_deref() == Some(command)
+        && let Some(sandbox) = job.sandbox.as_mut()
+    {
         sandbox.is_offline = false;
     }
     let mut reports = vec![folder.path().join("pytest.xml")];
@@ -114,7 +116,9 @@ pub fn run_reading_results(
                 .unwrap_or_default(),
         );
     }
-    if let Some(failures) = results.describe_failures().filter(|_| !check.passed) {
+    if !check.passed
+        && let Some(failures) = results.describe_failures()
+    {
         check.output =
             if results.explains_failures() { failures } else { format!("{failures}\n\n{}", check.output) };
     }

@@ -82,7 +82,10 @@ impl<'a> Examiner<'a> {
     }
 
     fn examine(&mut self, Present { check: now, passed_before, .. }: &Present) -> Result<Option<()>> {
-        let Some(split) = self.split.filter(|_| now.passed || now.results.is_some()) else { return Ok(Some(())) };
+        if !now.passed && now.results.is_none() {
+            return Ok(Some(()));
+        }
+        let Some(split) = self.split else { return Ok(Some(())) };
         let command = (now.kind, &*now.command);
         let Some(earlier) = self.trials.run_with_rechecks(&split.earlier_tests, "the earlier tests", command)?
         else {

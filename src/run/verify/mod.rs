@@ -73,7 +73,10 @@ pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attemp
     for _ in 0..MAX_JUDGEMENTS {
         verify_by_programs(context, workspace, attempt)?;
         let is_judged = attempt.verdict() == Verdict::Done && !context.settings.judge.is_empty();
-        let Some(verified) = attempt.verified.clone().filter(|_| is_judged) else { return Ok(()) };
+        if !is_judged {
+            return Ok(());
+        }
+        let Some(verified) = attempt.verified.clone() else { return Ok(()) };
         if !judge::judge(context, workspace, attempt, verified.tree())? {
             if !std::mem::replace(&mut has_written, true) {
                 continue;

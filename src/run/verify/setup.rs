@@ -22,9 +22,10 @@ pub enum SetUp {
 
 /// Does nothing in the owner's checkout, or if the lock files are as they were last time.
 pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
-    let Some(command) = context.settings.setup.as_ref().filter(|_| checkout.head().is_private()) else {
+    if !checkout.head().is_private() {
         return Ok(SetUp::Ready);
-    };
+    }
+    let Some(command) = context.settings.setup.as_ref() else { return Ok(SetUp::Ready) };
     if checkout.set_up_for == Some(lock_files(checkout)?) {
         return Ok(SetUp::Ready);
     }

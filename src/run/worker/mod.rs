@@ -32,7 +32,7 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
     let checkout = &mut workspace.checkout;
     let snapshot = checkout.current(context)?;
     checkout.files.accept_surroundings(&snapshot)?;
-    let work = workspace.tasks.plan().work_of(id).filter(|_| *id != TaskId::Until);
+    let work = if *id != TaskId::Until { workspace.tasks.plan().work_of(id) } else { None };
     let steps = work.into_iter().flat_map(Work::other_steps).map(|step| step.id.clone()).collect();
     let title = work
         .map(|work| work.title().to_owned())
@@ -132,7 +132,7 @@ pub fn attempt(
     seen.halted = context.events.is_cancelled();
     seen.unavailable = outcome.unavailable;
     // Running out of money is no fault of the work.
-    seen.abnormal_exit = outcome.abnormal_exit.filter(|_| !attempt.assignment.budget.is_spent());
+    seen.abnormal_exit = if attempt.assignment.budget.is_spent() { None } else { outcome.abnormal_exit };
     seen.denials = outcome.denials;
     seen.changed = synced.changed || touched.iter().any(is_news) || (has_committed && seen.unverified);
     seen.changed |= snapshot.hidden != before.hidden;
@@ -161,9 +161,10 @@ fn take_up_accepted(
     workspace: &mut Workspace,
     assignment: &Assignment,
 ) -> Result<Option<Attempt>> {
-    let Some(claim) = assignment.task.accepted.clone().filter(|_| assignment.task.unverified) else {
+    if !assignment.task.unverified {
         return Ok(None);
-    };
+    }
+    let Some(claim) = assignment.task.accepted.clone() else { return Ok(None) };
     let checkout = &mut workspace.checkout;
     checkout.open_attempt(&assignment.task.buried);
     let snapshot = checkout.current(context)?;

@@ -33,7 +33,7 @@ pub fn render(
         let output = Some(&failure.output).filter(|output| !output.is_empty()).map(|output| fenced(output));
         json!({ "summary": failure.summary, "output": output.unwrap_or_default() })
     };
-    let end_failure = assignment.end_failure.as_ref().filter(|_| task.is_none());
+    let end_failure = if task.is_none() { assignment.end_failure.as_ref() } else { None };
     let failure = current.last_failure.as_ref();
     template::render(
         "run/prompt.md",

@@ -124,7 +124,7 @@ impl Head {
 
         let operation = git.unfinished_operation()?;
         let is_agents = !moves.is_disturbed && trace.has_any(&["merge", "rebase", "cherry-pick", "revert", "am"]);
-        if let Some(operation) = operation.filter(|_| !is_agents) {
+        if !is_agents && let Some(operation) = operation {
             return Ok(Moves { taken_over: Some(Takeover::Operation(operation)), ..moves });
         }
         let is_on_branch = status.branch == self.branch;

@@ -32,9 +32,10 @@ pub fn branch(context: &Context, board: &Board, run_branch: &mut RunBranch) -> R
 
 /// One machine without the gate would land what the others keep out.
 pub fn require_a_gate(context: &Context, board: &Board) -> Result<()> {
-    let Some(GateNote { gate, .. }) = board.gate().filter(|_| context.settings.gate.is_none()) else {
+    if context.settings.gate.is_some() {
         return Ok(());
-    };
+    }
+    let Some(GateNote { gate, .. }) = board.gate() else { return Ok(()) };
     Err(Error::environment(format!("other runs on {} have a gate, and this one has none", board.branch))
         .hint(format!("give it theirs: --gate {}", shell_word(&gate))))
 }

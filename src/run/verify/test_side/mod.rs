@@ -110,7 +110,7 @@ impl TestSide {
             let scripts = &self.run.package_scripts;
             // Tests in a source file come and go with it. The results tell which of them are lost.
             let is_whole_source = mixed == Mixed::Rust && (before.is_empty() || now.is_empty());
-            if let Some(earlier) = mixed.combine(&before, &now, scripts).filter(|_| !is_whole_source) {
+            if !is_whole_source && let Some(earlier) = mixed.combine(&before, &now, scripts) {
                 let on_old_code = mixed.combine(&now, &before, scripts).unwrap_or(before);
                 parts.insert(path.clone(), (mixed, earlier, on_old_code));
             }
