@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::path_class::{is_log, is_within};
-use super::{Checkout, Snapshot, Takeover, memory_guard};
+use super::{Checkout, Snapshot, Takeover, Writer, memory_guard};
 use crate::error::{Error, Result};
 use crate::git::{Change, CommitId, Git, Index, ignore};
 use crate::journal::Shelf;
@@ -126,6 +126,44 @@ pub fn put_back_noise(context: &Context, checkout: &mut Checkout) -> Result<()> 
         "put back what checks or hooks write each time ({}); their last version is in {place}",
         some_paths(&paths, 5)
     ));
+    restore(context, checkout.git(), &changes, &paths)
+}
+
+/// Checks were running on `tree`, so whatever differs from it now is not the agent's work.
+pub fn note_what_checks_wrote(
+    context: &Context,
+    checkout: &mut Checkout,
+    tree: &str,
+    checkpoint: &CommitId,
+) -> Result<()> {
+    let snapshot = checkout.current(context)?;
+    let files = &checkout.files;
+    // Nothing refers to the tree, so `git gc` may have removed it.
+    if checkout.git().call(&["cat-file", "-e", tree]).answer()?.is_none() {
+        return Ok(());
+    }
+    let work = files.differences(checkpoint, tree)?;
+    let is_news = |path: &PathBuf| {
+        snapshot.status.changes.contains_key(path)
+            && !files.roles.is_context(path)
+            && !files.byproducts.is_untouched(path)
+            && (!work.contains_key(path) || files.byproducts.is_known(path))
+    };
+    let changed = files.differences(tree, &files.write_tree(&snapshot)?)?.into_keys().filter(is_news).collect();
+    checkout
+        .files
+        .byproducts
+        .note(&changed, &BTreeSet::new(), (&snapshot.without_changes(), &snapshot), Writer::SomeChecks)
+        .map(drop)
+}
+
+/// For a worktree whose edits go on elsewhere, where nothing would tell what the checks wrote from work.
+pub fn drop_byproducts(context: &Context, checkout: &mut Checkout) -> Result<()> {
+    checkout.uncommit_unverified(context)?;
+    let changes = checkout.current(context)?.status.changes;
+    let is_dropped = |path: &&PathBuf| checkout.files.byproducts.is_untouched(path);
+    let paths: Vec<PathBuf> = changes.keys().filter(is_dropped).cloned().collect();
+    checkout.restage("HEAD", &paths)?;
     restore(context, checkout.git(), &changes, &paths)
 }
 

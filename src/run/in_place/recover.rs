@@ -12,7 +12,7 @@ use crate::git::{CommitId, Git};
 use crate::journal::{Assessment, Event, Finish, Phase, RunDir, RunOutcome, Verdict};
 use crate::project::Run;
 use crate::run::checkout::{
-    AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, Writer, memory_guard, swap,
+    AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, memory_guard, rollback, swap,
 };
 use crate::run::context::Context;
 use crate::run::env;
@@ -201,7 +201,7 @@ fn put_in_order(context: &Context, checkout: &mut Checkout, state: &RunState) ->
         memory_guard::notice_losses(context, checkout.git(), checkout.checkpoint(), snapshot.paths())?;
     }
     if !is_closed && let Some(tree) = state.captured() {
-        note_what_checks_wrote(context, checkout, tree, state.checkpoint())?;
+        rollback::note_what_checks_wrote(context, checkout, tree, state.checkpoint())?;
     }
     Ok(())
 }
@@ -214,34 +214,6 @@ pub fn plan_at(checkout: &Checkout, store: &Store, commit: &str) -> Result<Plan>
         .filter(|_| checkout.git().commit_named(commit).is_ok_and(|id| id.is_some()));
     let text = path.map(|path| checkout.git().text_at(commit, &path)).transpose()?.flatten();
     Ok(text.and_then(|text| store.parse_plan(text).ok()).unwrap_or_default())
-}
-
-/// Checks were running on `tree`, so whatever differs from it now is not the agent's work.
-fn note_what_checks_wrote(
-    context: &Context,
-    checkout: &mut Checkout,
-    tree: &str,
-    checkpoint: &CommitId,
-) -> Result<()> {
-    let snapshot = checkout.current(context)?;
-    let files = &checkout.files;
-    // Nothing refers to the tree, so `git gc` may have removed it.
-    if checkout.git().call(&["cat-file", "-e", tree]).answer()?.is_none() {
-        return Ok(());
-    }
-    let work = files.differences(checkpoint, tree)?;
-    let is_news = |path: &PathBuf| {
-        snapshot.status.changes.contains_key(path)
-            && !files.roles.is_context(path)
-            && !files.byproducts.is_untouched(path)
-            && (!work.contains_key(path) || files.byproducts.is_known(path))
-    };
-    let changed = files.differences(tree, &files.write_tree(&snapshot)?)?.into_keys().filter(is_news).collect();
-    checkout
-        .files
-        .byproducts
-        .note(&changed, &BTreeSet::new(), (&snapshot.without_changes(), &snapshot), Writer::SomeChecks)
-        .map(drop)
 }
 
 /// For a task whose closing was cut short. It is closed if its commit was made and holds the verified tree; if not,

@@ -115,9 +115,10 @@ fn save_work(recorder: &mut Recorder, pool: &WorkerPool) -> Result<()> {
         recorder.supervise(None, |context| batch::close_tasks(context, &mut pool.run_branch(), &landings))?;
     }
     for (number, path) in pool.owner.worktrees() {
-        let task = recorder.state().tasks().find(|task| task.worker == Some(number)).map(|task| task.id.clone());
-        if let Some(id) = &task {
-            let saved = recorder.supervise(Some(id), |context| save(context, pool, (number, &path), id));
+        let task = recorder.state().tasks().find(|task| task.worker == Some(number)).cloned();
+        if let Some(task) = &task {
+            let id = &task.id;
+            let saved = recorder.supervise(Some(id), |context| save(context, pool, number, &path, task));
             // One that cannot be saved stays, and must not keep every later run from starting.
             if let Err(error) = saved {
                 recorder.require_recorded()?;
@@ -134,9 +135,9 @@ fn save_work(recorder: &mut Recorder, pool: &WorkerPool) -> Result<()> {
     recorder.require_recorded()
 }
 
-fn save(context: &Context, pool: &WorkerPool, (number, path): (u32, &Path), id: &TaskId) -> Result<()> {
+fn save(context: &Context, pool: &WorkerPool, number: u32, path: &Path, task: &TaskRun) -> Result<()> {
     let Some(mut worktree) =
-        Worktree::recover(&pool.owner, number, path)?.filter(|worktree| worktree.task() == Some(id))
+        Worktree::recover(&pool.owner, number, path)?.filter(|worktree| worktree.task() == Some(&task.id))
     else {
         return context.events.record(Event::Saved { shelf: None });
     };
@@ -145,7 +146,13 @@ fn save(context: &Context, pool: &WorkerPool, (number, path): (u32, &Path), id: 
         worktree
             .hand_in(context, false, |old, new| pool.run_branch().memory.take_in_copy(&context.events, old, new))?;
         worktree.keep_submodule_commits()?;
-        let shelf = rollback::shelve(context, &mut worktree.workspace.checkout, &context.ref_name("attempt"))?;
+        let checkout = &mut worktree.workspace.checkout;
+        if let Some(tree) = &task.captured {
+            let checkpoint = checkout.checkpoint().clone();
+            rollback::note_what_checks_wrote(context, checkout, tree, &checkpoint)?;
+        }
+        rollback::drop_byproducts(context, checkout)?;
+        let shelf = rollback::shelve(context, checkout, &context.ref_name("attempt"))?;
         context.events.record(Event::Saved { shelf })?;
         worktree.end_lease()
     })

@@ -81,6 +81,8 @@ pub struct TaskRun {
     pub committed_files: BTreeSet<String>,
     /// The agent's unverified commits that are below one of the owner's.
     pub buried: Vec<CommitId>,
+    /// The tree that the checks last began on, unless an agent has worked since.
+    pub captured: Option<TreeId>,
     /// From just before its closing commit until it ends.
     pub is_closing: bool,
     /// What that commit has to hold.
@@ -137,6 +139,7 @@ impl TaskRun {
                 self.reserved = Some(*budget);
                 self.stage = Stage::Working;
                 self.gate_passed = false;
+                self.captured = None;
                 // Until it has ended, anything may be in the tree.
                 self.unverified = true;
                 self.was_interrupted = true;
@@ -153,10 +156,14 @@ impl TaskRun {
                 self.is_closing = *phase == Phase::Commit;
                 self.closing_tree = tree.clone();
             }
+            Event::Captured { tree } => self.captured = Some(tree.clone()),
             Event::Process(roots) => self.last_job = Some(*roots),
             Event::Checked(check) if check.kind == VerifierKind::Gate => self.gate_passed = check.passed,
             Event::AgentEnded { usage, .. } => self.reserved.iter_mut().for_each(|left| left.spend(*usage)),
-            Event::Accepted(claim) => (self.stage, self.accepted) = (Stage::Accepted, Some(claim.clone())),
+            Event::Accepted(claim) => {
+                self.stage = Stage::Accepted;
+                self.accepted = Some(claim.clone());
+            }
             Event::Queued(candidate) => {
                 self.stage = Stage::Queued;
                 self.worker = None;
