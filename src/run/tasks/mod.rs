@@ -96,7 +96,8 @@ impl TaskList {
     /// For times when only the owner can have edited the file.
     pub fn trust_file(&mut self) -> Result<()> {
         let _lock = self.store.lock()?;
-        self.plan = self.store.read_plan()?;
+        // A branch may be about to take the file in.
+        self.plan = self.store.parse_plan(self.store.read(&self.store.plan)?.unwrap_or_default())?;
         self.scope.clear();
         self.pending.clear()?;
         self.run.set_trusted_plan(&self.plan.text)?;
