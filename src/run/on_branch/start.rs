@@ -23,6 +23,7 @@ use crate::run::context::Context;
 use crate::run::integrate::git_commit::{Contents, git_commit};
 use crate::run::integrate::message;
 use crate::run::integrate::rules::Rules;
+use crate::run::policy::RunState;
 use crate::run::preflight;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
@@ -31,7 +32,7 @@ use crate::run::worktree::OwnerCheckout;
 use crate::run::worktree::QUEUE;
 use crate::run::worktree::Worktree;
 use crate::settings::Settings;
-use crate::store::site::{RunRecord, SiteKind, Stage};
+use crate::store::site::{RunRecord, SiteKind, Stage, not_followed};
 use crate::text::some_paths;
 
 /// What the run may take from the owner's checkout as it starts.
@@ -66,6 +67,11 @@ pub fn start<'a>(
         _ => None,
     };
     let is_resumed = resumed.is_some();
+    if !is_resumed && let Some(last) = last.as_ref().filter(|last| last.record.stage == Stage::Open) {
+        let mut state = RunState::default();
+        last.dir().replay(|record| state.apply(record))?;
+        state.steering().iter().for_each(|text| reporter.notice(&not_followed(text)));
+    }
     let run = resumed.unwrap_or_else(|| RunDir::fresh(&site, store));
     let owner = Arc::new(OwnerCheckout::new(settings, git, &run, None)?);
     let queue = store.queue(None).ok();
