@@ -177,9 +177,19 @@ pub fn put_back_entries(store: &Store, path: &Path, old: &str) -> Option<String>
     }
 }
 
+/// An entry that was deleted and then added anew, with a later stamp, is not lost.
 fn lost_entries(kind: EntryKind, old: &str, now: &[EntryFile]) -> Vec<Entry> {
     let present: HashSet<String> = now.iter().flat_map(|file| &file.entries).map(Entry::reference).collect();
-    entries(kind, old).filter(|entry| !present.contains(&entry.reference())).collect()
+    let contents: HashSet<_> =
+        now.iter().flat_map(|file| file.entries.iter().map(|entry| content(entry, &file.text))).collect();
+    let is_lost = |entry: &Entry| !present.contains(&entry.reference()) && !contents.contains(&content(entry, old));
+    entries(kind, old).filter(is_lost).collect()
+}
+
+/// Its title, and what stands below its heading.
+fn content<'a>(entry: &Entry, text: &'a str) -> (String, &'a str) {
+    let body = text[entry.range.clone()].split_once('\n').map_or("", |(_, body)| body);
+    (entry.title.clone(), body.trim())
 }
 
 /// The handoff is there to be rewritten.
