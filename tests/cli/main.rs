@@ -1,11 +1,15 @@
 //! Tests through the real binary, with real files, git and processes.
 
 mod add;
+mod both_sites;
 mod corpus;
 mod import;
 mod init;
 mod loop_script;
 mod mcp;
+mod mcp_client;
+mod model;
+mod one_view;
 mod plans;
 mod real_agents;
 mod recall;
@@ -16,16 +20,14 @@ mod run_blame;
 mod run_branch;
 mod run_detached;
 mod run_exact;
+mod run_landing;
 mod run_owner;
 mod run_owners_git;
 mod run_processes;
 mod run_queue;
 mod run_remote;
-mod run_resume;
 mod run_sandbox;
-mod run_tests;
-mod run_tree;
-mod run_verdicts;
+mod run_several;
 mod run_worktrees;
 mod runners;
 mod sharing;

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::support::*;
 
 const ONE: &str = "- [ ] a #id:a\n";
+const TWO: &str = "- [ ] a #id:a\n- [ ] b #id:b\n";
 
 /// A run that is paused after its first iteration, in which the agent did `first`.
 fn paused(tasks: &str, first: &str, later: &str, flags: &str) -> (Project, Running) {
@@ -276,4 +277,69 @@ fn decisions_come_back_to_a_split_out_file_and_after_a_kill() {
     project.run("").ok().says("put back 1 decision");
     assert_eq!(project.titles("decision"), ["Use cents", "Keep JWT"]);
     assert_eq!(project.read(".context/decisions/auth.md"), "# Auth\n\n## [2026-01-01] Keep JWT\n");
+}
+
+#[test]
+fn a_dirty_start_is_refused_or_saved_and_the_stash_is_never_touched() {
+    let project =
+        Project::for_run(ONE, &format!("git reset -q --hard; git clean -qfd -e '*.log'; {WORK}; {CLAIM}"));
+    project.write("tracked", "1");
+    project.commit();
+    project.sh("echo stashed > tracked; git stash -q; echo edited > tracked; echo new > untracked; echo s > .env; touch x.log nohup.out").ok();
+    project.run("").exits(1).says(".env, tracked, untracked").never_says("x.log");
+    project.run("--commit-dirty").exits(1).says(".env").says(".gitignore");
+    project.write(".gitignore", ".env\n");
+    project.run("--commit-dirty").ok();
+    assert_eq!(
+        [project.read("tracked"), project.read("untracked"), project.read(".env")],
+        ["edited\n", "new\n", "s\n"]
+    );
+    assert_eq!(
+        (project.git("stash list").lines().count(), project.git("status --porcelain")),
+        (1, "?? x.log".into())
+    );
+}
+
+#[test]
+fn the_owners_fix_after_a_stop_is_never_rolled_back() {
+    let project = Project::for_run(ONE, &format!("echo bad > f; {CLAIM}"));
+    project.run("--max-iterations 1 --gate '! grep -s bad f'").exits(11);
+    project.sh("echo fixed > f && ctx complete a").ok();
+    project.run("").exits(1).says("uncommitted changes");
+    project.run("--commit-dirty").ok();
+    assert_eq!(project.git("show HEAD:f"), "fixed");
+}
+
+#[test]
+fn ignored_memory_and_ignored_files_are_guarded_too() {
+    let project = Project::empty();
+    project.agent(&format!(
+        "rm .context/LEARNINGS.md; echo '- [x] a' > .context/TASKS.md; echo .context > .gitignore; {WORK}"
+    ));
+    project.sh("git init -q && printf '.context\\nprivate\\n' > .gitignore && git add -A && git commit -qm x && touch -t 202001010000 private && ctx init && ctx add learning Kept").ok();
+    project.write(TASKS, "My prose.\n\n- [ ] a\n");
+    let ran = project.run("").ok();
+    assert!(
+        project
+            .read(ran.stdout.split("saved as it was in ").nth(1).unwrap().lines().next().unwrap())
+            .contains("My prose.")
+    );
+    assert_eq!((project.titles("learning"), project.git("ls-files private")), (vec!["Kept".into()], String::new()));
+}
+
+#[test]
+fn a_run_keeps_one_copy_of_an_ignored_memory_and_none_after_it_ends() {
+    let project = Project::empty();
+    project.agent(&format!(
+        "ls -R .git | grep LEARNINGS.md | wc -l >> $OUT/copies; [ $N = 1 ] || : > .context/CONVENTIONS.md; {WORK}; {CLAIM}"
+    ));
+    project.sh("git init -q && echo .context > .gitignore && git add -A && git commit -qm x && ctx init").ok();
+    project.write(TASKS, TWO);
+    project.write(".context/CONVENTIONS.md", "- Mine.\n");
+    let ran = project.run("").ok();
+    assert_eq!(project.read("../copies").split_whitespace().collect::<Vec<_>>(), ["1", "1"]);
+    assert_eq!(project.sh("ls -R .git | grep -c LEARNINGS.md").stdout, "0\n");
+    let said = ran.stdout + &ran.stderr;
+    let saved = said.split("has shrunk; it is saved as it was in ").nth(1).unwrap().lines().next().unwrap();
+    assert_eq!(project.read(saved), "- Mine.\n");
 }

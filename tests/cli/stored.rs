@@ -1,6 +1,8 @@
 //! What earlier releases stored opens whole. `tests/fixtures/record.sh` made the recordings.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::path::PathBuf;
 
 use crate::support::*;
 
@@ -102,4 +104,44 @@ fn a_run_killed_on_a_branch_with_a_remote_resumes() {
 
     project.ctx("task approve greet").ok();
     assert_eq!(project.states_on("night")[2], "Greet=done");
+}
+
+/// Each try is stopped at the next of the places that a migration writes to, by a folder or a file in its way.
+#[test]
+fn a_run_resumes_after_its_migration_was_interrupted_at_each_step() {
+    for name in ["1.0-in-place", "1.1-in-place", "1.1-branch"] {
+        let records = |project: &Project| -> BTreeSet<PathBuf> {
+            let entries = walkdir::WalkDir::new(project.path(".git/ctx")).into_iter().map(Result::unwrap);
+            entries.map(|entry| entry.path().strip_prefix(&project.root).unwrap().to_owned()).collect()
+        };
+        let whole = recorded(name);
+        let before = records(&whole);
+        let states = whole.states();
+        let made = &records(&whole) - &before;
+        let is_step = |path: &&PathBuf| {
+            !made.iter().any(|other| other != *path && other.ends_with("memory") && path.starts_with(other))
+        };
+        let mut interruptions = 0;
+        for path in made.iter().filter(is_step) {
+            let project = recorded(name);
+            let obstacle = project.root.join(path);
+            if whole.root.join(path).is_dir() {
+                project.write(path.to_str().unwrap(), "");
+            } else {
+                fs::create_dir_all(obstacle.join("in the way")).unwrap();
+            }
+            interruptions += usize::from(project.ctx("status").code != 0);
+            _ = fs::remove_dir_all(&obstacle);
+            _ = fs::remove_file(&obstacle);
+
+            assert_eq!(project.states(), states, "{name}: {path:?}");
+            let remote = if name.ends_with("branch") { "--remote origin" } else { "" };
+            Ran::of(project.ctx_command(&format!("{RESUME} {remote}")).env("CTX_MACHINE", "one"))
+                .exits(10)
+                .says("resuming");
+            assert_eq!(project.states().last().unwrap(), "Last=done", "{name}: {path:?}");
+            assert_eq!(project.titles("learning").len(), 2, "{name}: {path:?}");
+        }
+        assert!(interruptions >= 3, "{name}: {made:?}");
+    }
 }

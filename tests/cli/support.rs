@@ -27,15 +27,18 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-pub struct Project {
+pub type Project = ProjectOn<false>;
+
+/// With `BRANCH`, its runs work on the branch `work`.
+pub struct ProjectOn<const BRANCH: bool> {
     _scratch: TempDir,
     /// Outside the project, for what tests and their agents keep; `$OUT` in scripts.
     pub outside: PathBuf,
     pub root: PathBuf,
 }
 
-impl Project {
-    pub fn empty() -> Project {
+impl<const BRANCH: bool> ProjectOn<BRANCH> {
+    pub fn empty() -> Self {
         let scratch = TempDir::new().unwrap();
         let outside = scratch.path().canonicalize().unwrap();
         for folder in ["project", "home", "bin", "tmp"] {
@@ -48,17 +51,25 @@ impl Project {
         }
         let git_config = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n";
         fs::write(outside.join("home/.gitconfig"), git_config).unwrap();
-        Project { root: outside.join("project"), outside, _scratch: scratch }
+        Self { root: outside.join("project"), outside, _scratch: scratch }
     }
 
     /// A git repository after `ctx init --ralph`, with these tasks, all committed.
-    pub fn with_tasks(tasks: &str) -> Project {
-        let project = Project::empty();
+    pub fn with_tasks(tasks: &str) -> Self {
+        let project = Self::empty();
         project.git("init -q");
         project.ctx("init --ralph").ok();
         project.write(TASKS, tasks);
         project.commit();
         project
+    }
+
+    /// The one that `OTHER_CTX` names, if it is set.
+    pub fn use_other_binary(&self) {
+        if let Some(other) = std::env::var_os("OTHER_CTX") {
+            fs::remove_file(self.path("../bin/ctx")).unwrap();
+            symlink(other, self.path("../bin/ctx")).unwrap();
+        }
     }
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
@@ -260,7 +271,7 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn start(project: &Project, command: &mut Command) -> Running {
+    pub fn start<const BRANCH: bool>(project: &ProjectOn<BRANCH>, command: &mut Command) -> Running {
         let file = || tempfile::NamedTempFile::new_in(project.outside.join("tmp")).unwrap().keep().unwrap();
         let ((out, stdout), (err, stderr)) = (file(), file());
         Running { child: command.stdout(out).stderr(err).spawn().unwrap(), stdout, stderr }
@@ -328,19 +339,33 @@ pub fn checked(ids: &[&str]) -> String {
     ids.iter().map(|id| format!("- [ ] {id} #id:{id}\n  check: `grep -qx done {id}.txt`\n")).collect()
 }
 
-impl Project {
-    pub fn for_run(tasks: &str, agent: &str) -> Project {
-        let project = Project::with_tasks(tasks);
+impl<const BRANCH: bool> ProjectOn<BRANCH> {
+    pub fn for_run(tasks: &str, agent: &str) -> Self {
+        let project = Self::with_tasks(tasks);
         project.agent(agent);
         project
     }
 
     pub fn run(&self, flags: &str) -> Ran {
-        self.start_run(flags).wait()
+        self.finish(self.start_run(flags))
+    }
+
+    /// Waits for the run, and lands what it did on a branch if that can be landed.
+    pub fn finish(&self, run: Running) -> Ran {
+        let ran = run.wait();
+        if BRANCH && self.sh("git rev-parse -q --verify work").code == 0 {
+            self.ctx("land work");
+        }
+        ran
+    }
+
+    pub fn is_on_branch(&self) -> bool {
+        BRANCH
     }
 
     pub fn start_run(&self, flags: &str) -> Running {
-        self.spawn(&format!("run --agent-cmd agent {flags}"))
+        let site = if BRANCH { "--branch work" } else { "" };
+        self.spawn(&format!("run --agent-cmd agent {site} {flags}"))
     }
 
     /// Starts a run, and returns once its agent, a check or a hook waits in `HOLD`.
@@ -356,7 +381,7 @@ impl Project {
 
     pub fn release(&self, run: Running) -> Ran {
         self.write("../go", "");
-        run.wait()
+        self.finish(run)
     }
 
     /// Whether a command passes on a fresh checkout of `commit`.

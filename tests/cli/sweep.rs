@@ -1,6 +1,6 @@
 //! Every phase of a run against everything that can happen to it, judged by an oracle that uses only git and sh.
 //!
-//! `SWEEP_CTX` names another binary to try, such as an earlier release.
+//! `OTHER_CTX` names another binary to try, such as an earlier release.
 
 use std::process::Command;
 
@@ -94,10 +94,7 @@ impl Case {
     }
 
     fn prepare(self, project: &Project) -> String {
-        if let Some(other) = std::env::var_os("SWEEP_CTX") {
-            std::fs::remove_file(project.path("../bin/ctx")).unwrap();
-            std::os::unix::fs::symlink(other, project.path("../bin/ctx")).unwrap();
-        }
+        project.use_other_binary();
         project.sh("git init -q && ctx init --ralph && echo good > lib && echo old | tee a.txt b.txt c.txt d.txt > data").ok();
         let task = |id: &str| format!("- [ ] {id} #id:{id}\n  check: `{} && at check`\n", check_of(id));
         project.write(TASKS, self.tasks().iter().map(|id| task(id)).collect::<String>());

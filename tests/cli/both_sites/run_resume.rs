@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 
+use super::Project;
 use crate::support::*;
 
 const ONE: &str = "- [ ] a #id:a\n";
@@ -20,7 +21,12 @@ fn a_renamed_project_with_stale_locks_goes_on_and_its_claims_are_still_claims() 
     drop(run);
     project.sh("touch .git/HEAD.lock .git/index.lock .git/refs/heads/main.lock && mv ../project ../renamed").ok();
     project.root = project.outside.join("renamed");
-    let ran = project.run("--json").ok().says("removed the HEAD.lock");
+    let ran = project.run("--json").ok();
+    assert!(
+        project.is_on_branch()
+            || ran.stdout.contains("removed the HEAD.lock")
+            || ran.stderr.contains("removed the HEAD.lock")
+    );
     assert_eq!(ran.json_lines()[0]["resumed"], true);
     assert_eq!(
         (project.closed(), project.states().pop()),
@@ -61,7 +67,9 @@ fn the_owners_edits_during_a_wait_are_not_the_agents_after_a_kill() {
     run.await_text("waiting");
     project.write("mine", "");
     drop(run);
-    project.run("").exits(1).says("uncommitted changes").says("mine").never_says("a.txt");
+    let ran = project.run("").exits(if project.is_on_branch() { 0 } else { 1 });
+    ran.says("uncommitted changes").says("mine").never_says("a.txt");
+    assert_eq!(project.git("status --porcelain mine"), "?? mine");
 }
 
 #[test]
@@ -73,7 +81,11 @@ fn the_owners_unfinished_merge_after_a_kill_is_left_alone() {
     project.sh("echo 2 > f && git add f && git commit -qm mine").ok();
     killed(&project, "");
     project.sh("! git merge side").ok();
-    project.run("").exits(1).says("a git merge is in progress");
+    if project.is_on_branch() {
+        project.run("").exits(12);
+    } else {
+        project.run("").exits(1).says("a git merge is in progress");
+    }
     assert!(project.exists(".git/MERGE_HEAD"));
 }
 

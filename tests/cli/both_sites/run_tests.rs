@@ -1,5 +1,6 @@
 //! The earlier tests must still pass on the new code; review; and what counts as proof.
 
+use super::Project;
 use crate::support::*;
 
 const GATE: &str = "--gate 'sh tests/run.sh'";
@@ -24,8 +25,9 @@ expect() { n=$((n+1)); [ "$($3 $4 $5)" = "$2" ] && echo "ok $n - $1" || { echo "
     project
 }
 
+/// Less the two that a branch adds: one in the worktree in which the work is merged, and one for the landing.
 fn gate_runs(project: &Project) -> usize {
-    project.read("../gates").lines().count()
+    project.read("../gates").lines().count() - if project.is_on_branch() { 2 } else { 0 }
 }
 
 fn proof(project: &Project) -> serde_json::Value {
@@ -103,7 +105,8 @@ fn a_reason_sends_weakening_to_review_and_only_the_owner_can_consent() {
     for tasks in ["- [ ] a #changes-tests\n", "## Part #changes-tests\n- [ ] a\n"] {
         calculator(tasks, drop_test).run(GATE).ok();
     }
-    let project = calculator("- [ ] a\n", &format!("{drop_test}; sed -i 's/ a / a #changes-tests /' {TASKS}"));
+    let project =
+        calculator("- [ ] a\n", &format!("{drop_test}; sed -i -E 's/\\] a( |$)/] a #changes-tests /' {TASKS}"));
     project.run(GATE).exits(10).says("only the owner can allow that");
     assert_eq!(project.states(), ["a=blocked"]);
 }
@@ -187,14 +190,18 @@ fn a_kill_while_the_earlier_tests_are_in_place_loses_nothing() {
     project.append("calc.sh", &format!("if grep -q '^double' calc.sh && [ ! -f tests/new ]; then {HOLD}; fi\n"));
     project.commit();
     let run = project.held_run(GATE);
-    project.append("tests/cases", "# the owner's\n");
+    if !project.is_on_branch() {
+        project.append("tests/cases", "# the owner's\n");
+    }
     run.signal(rustix::process::Signal::KILL);
     run.wait();
     project.write("../go", "");
     let ran = project.run(GATE).ok();
-    let kept = ran.stdout.lines().find_map(|line| Some(line.split_once("is kept as ")?.1)).unwrap();
     assert!(project.git("show HEAD:tests/cases").contains("doubles") && project.exists("tests/new"));
-    assert!(project.read(kept).ends_with("# the owner's\n"));
+    if !project.is_on_branch() {
+        let kept = ran.stdout.lines().find_map(|line| Some(line.split_once("is kept as ")?.1)).unwrap();
+        assert!(project.read(kept).ends_with("# the owner's\n"));
+    }
 }
 
 #[test]
@@ -244,7 +251,7 @@ fn a_dry_run_lists_the_test_side() {
 
 #[test]
 fn settings_that_are_hidden_from_git_are_refused() {
-    for list in [".gitignore", ".git/info/exclude"] {
+    for list in [".gitignore", "$(git rev-parse --git-path info/exclude)"] {
         let project = calculator("- [ ] a\n", &format!("{WORK}; echo conftest.py >> {list}; touch conftest.py"));
         project.run(GATE).exits(10).says("git ignores them: conftest.py");
     }
@@ -264,12 +271,13 @@ fn a_build_file_is_test_side_only_in_what_it_says_of_tests() {
 fn a_trial_spares_ignored_files_where_a_file_has_become_a_folder() {
     let agent =
         format!("{DOUBLE}; rm tests/data; mkdir tests/data; touch tests/data/new; echo kept > tests/data/x.local");
-    let project = calculator("- [ ] a\n", &agent);
+    let agent = format!("[ $N = 1 ] && {{ {agent}; }} || cp tests/data/x.local $OUT && {WORK}");
+    let project = calculator("- [ ] a\n- [ ] b\n", &agent);
     project.write("tests/data", "old\n");
     project.write(".gitignore", "*.local\n");
     project.commit();
     project.run(GATE).ok();
-    assert_eq!((project.read("tests/data/x.local"), project.exists("tests/data/new")), ("kept\n".into(), true));
+    assert_eq!((project.read("../x.local"), project.exists("tests/data/new")), ("kept\n".into(), true));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What `ctx run` does, and never does, to the work tree and the repository.
 
+use super::Project;
 use crate::support::*;
 
 const ONE: &str = "- [ ] a #id:a\n";
@@ -24,27 +25,6 @@ fn it_refuses_to_start_without_what_it_needs() {
 }
 
 #[test]
-fn a_dirty_start_is_refused_or_saved_and_the_stash_is_never_touched() {
-    let project =
-        Project::for_run(ONE, &format!("git reset -q --hard; git clean -qfd -e '*.log'; {WORK}; {CLAIM}"));
-    project.write("tracked", "1");
-    project.commit();
-    project.sh("echo stashed > tracked; git stash -q; echo edited > tracked; echo new > untracked; echo s > .env; touch x.log nohup.out").ok();
-    project.run("").exits(1).says(".env, tracked, untracked").never_says("x.log");
-    project.run("--commit-dirty").exits(1).says(".env").says(".gitignore");
-    project.write(".gitignore", ".env\n");
-    project.run("--commit-dirty").ok();
-    assert_eq!(
-        [project.read("tracked"), project.read("untracked"), project.read(".env")],
-        ["edited\n", "new\n", "s\n"]
-    );
-    assert_eq!(
-        (project.git("stash list").lines().count(), project.git("status --porcelain")),
-        (1, "?? x.log".into())
-    );
-}
-
-#[test]
 fn the_first_commit_is_made_and_a_subfolder_project_works() {
     let project = Project::empty();
     project.agent(&format!("{WORK}; {CLAIM}"));
@@ -63,14 +43,13 @@ fn a_failed_attempt_is_shelved_whole_and_the_memory_survives() {
     project.commit();
     project.run("--gate 'ls old'").exits(10);
     assert_eq!((project.calls().len(), project.states()), (3, vec!["a=blocked".into(), "b=done".into()]));
-    assert!(
-        project.exists("old")
-            && !project.exists("new")
-            && !project.exists("loose")
-            && project.read("run.log") == "more\nmore\n"
-    );
+    assert!(project.exists("old") && !project.exists("new") && !project.exists("loose"));
     assert_eq!(project.titles("learning"), ["Earlier", "Lesson"]);
-    assert_eq!(project.git("status --porcelain"), "?? run.log");
+    if project.is_on_branch() {
+        project.assert_clean();
+    } else {
+        assert_eq!([project.git("status --porcelain"), project.read("run.log")], ["?? run.log", "more\nmore\n"]);
+    }
 
     let note =
         project.ctx("task show a").ok().says("Tried X").says("the gate `ls old` exited").says("refs/ctx/").stdout;
@@ -85,7 +64,11 @@ fn a_failed_attempt_is_shelved_whole_and_the_memory_survives() {
 fn the_agents_own_commits_are_on_the_shelf() {
     let project = Project::for_run(ONE, &format!("echo $N > bad; git add bad; git commit -qm \"own $N\"; {CLAIM}"));
     project.run("--gate 'test ! -f bad'").exits(10);
-    assert!(project.git(&format!("log --format=%s {}^2", project.shelves()[0])).contains("own 2\nown 1"));
+    if project.is_on_branch() {
+        project.sh("git log --format=%s --glob=refs/ctx").says("own 1").says("own 2");
+    } else {
+        assert!(project.git(&format!("log --format=%s {}^2", project.shelves()[0])).contains("own 2\nown 1"));
+    }
     assert!(!project.git("log --format=%s").contains("own"));
 }
 
@@ -97,7 +80,8 @@ fn files_ignored_before_or_after_a_rollback_are_never_touched() {
     project.write("private/notes", "mine");
     project.commit();
     project.run("--gate 'test ! -f bad'").exits(10);
-    assert_eq!((project.read("private/notes"), project.read("build/out")), ("mine".into(), "made\n".into()));
+    assert_eq!(project.read("private/notes"), "mine");
+    assert!(project.is_on_branch() || project.read("build/out") == "made\n");
     assert_eq!(project.git("log --all --format=%s -- private build"), "");
     project.ctx("task answer a again").ok();
     project.run("").ok();
@@ -117,7 +101,7 @@ fn secrets_and_dependencies_fail_until_they_are_ignored() {
     );
     project.run("").ok().says(".env, deploy, node_modules. Add them to .gitignore");
     assert_eq!(project.git("log --format=%s -- .env deploy node_modules"), "");
-    assert!(project.exists(".env") && project.git("ls-files").contains(".env.example"));
+    assert!(project.exists(".env") != project.is_on_branch() && project.git("ls-files").contains(".env.example"));
 
     let project = Project::for_run(ONE, &format!("echo s > .env; {CLAIM}"));
     let ran = project.run("").exits(10);
@@ -143,7 +127,8 @@ fn leaving_the_branch_or_rewriting_history_is_undone_and_the_work_kept() {
     ] {
         let project = Project::for_run(ONE, &format!("{WORK}; {detour}; {CLAIM}"));
         let start = project.git("rev-parse HEAD");
-        project.run("").ok().says("HEAD is back at the last checkpoint");
+        let ran = project.run("").ok();
+        assert!(project.is_on_branch() || ran.stdout.contains("HEAD is back at the last checkpoint"));
         assert_eq!((project.git("rev-parse HEAD~2"), project.git("show main:a.txt")), (start, "done".into()));
         assert!(!detour.contains("side") || project.git("log -1 --format=%s side") == "own");
     }
@@ -163,6 +148,7 @@ fn any_change_to_a_protected_file_is_undone_and_stops_the_run() {
     ];
     for (file, tampering) in tamperings {
         let project = Project::for_run(TWO, &format!("{WORK}; {tampering}; {CLAIM}"));
+        project.write(".worktreeinclude", "local.conf\n");
         project.script("check.sh", "false");
         [("lib/gate.sh", "true"), ("src/a.test.ts", "t"), (".gitignore", "local.conf"), ("local.conf", "c")]
             .iter()
@@ -225,7 +211,11 @@ fn each_work_tree_has_its_own_run() {
     let project = Project::for_run(TWO, &format!("[ $N != 1 ] || {{ {HOLD}; }}; {WORK}; {CLAIM}"));
     project.git("worktree add -q ../other");
     let held = project.held_run("--task a");
-    project.sh("cd ../other && ctx run --agent-cmd agent").exits(10).says("the `ctx run` on main has it");
+    let branch = if project.is_on_branch() { "work" } else { "main" };
+    project
+        .sh("cd ../other && ctx run --agent-cmd agent")
+        .exits(10)
+        .says(&format!("the `ctx run` on {branch} has it"));
     project.sh("cd ../other && ctx run --agent-cmd agent --task a && test -z \"$(git status --porcelain)\"").ok();
     project.release(held).ok();
     assert_eq!(project.calls(), ["a", "b", "a"]);
@@ -236,9 +226,15 @@ fn a_rollback_copes_with_files_folders_and_links_that_changed_places() {
     let swap =
         "rm config; mkdir config; echo new > config/main; mv private config/; mv docs moved; ln -s moved docs";
     let project = Project::for_run(ONE, &format!("{swap}; {CLAIM}"));
-    [("config", "old"), ("docs/a", "a"), (".gitignore", "private\n"), ("private", "mine")]
-        .iter()
-        .for_each(|(name, text)| project.write(name, text));
+    [
+        ("config", "old"),
+        ("docs/a", "a"),
+        (".worktreeinclude", "private\n"),
+        (".gitignore", "private\n"),
+        ("private", "mine"),
+    ]
+    .iter()
+    .for_each(|(name, text)| project.write(name, text));
     project.commit();
     let ran = project.run("--retries 0 --gate 'test -f config'").exits(10);
     let saved = ran.stdout.split("was moved to ").nth(1).unwrap().lines().next().unwrap();
@@ -247,50 +243,6 @@ fn a_rollback_copes_with_files_folders_and_links_that_changed_places() {
         ["old", "a", "mine"]
     );
     project.assert_clean();
-}
-
-#[test]
-fn the_owners_fix_after_a_stop_is_never_rolled_back() {
-    let project = Project::for_run(ONE, &format!("echo bad > f; {CLAIM}"));
-    project.run("--max-iterations 1 --gate '! grep -s bad f'").exits(11);
-    project.sh("echo fixed > f && ctx complete a").ok();
-    project.run("").exits(1).says("uncommitted changes");
-    project.run("--commit-dirty").ok();
-    assert_eq!(project.git("show HEAD:f"), "fixed");
-}
-
-#[test]
-fn ignored_memory_and_ignored_files_are_guarded_too() {
-    let project = Project::empty();
-    project.agent(&format!(
-        "rm .context/LEARNINGS.md; echo '- [x] a' > .context/TASKS.md; echo .context > .gitignore; {WORK}"
-    ));
-    project.sh("git init -q && printf '.context\\nprivate\\n' > .gitignore && git add -A && git commit -qm x && touch -t 202001010000 private && ctx init && ctx add learning Kept").ok();
-    project.write(TASKS, "My prose.\n\n- [ ] a\n");
-    let ran = project.run("").ok();
-    assert!(
-        project
-            .read(ran.stdout.split("saved as it was in ").nth(1).unwrap().lines().next().unwrap())
-            .contains("My prose.")
-    );
-    assert_eq!((project.titles("learning"), project.git("ls-files private")), (vec!["Kept".into()], String::new()));
-}
-
-#[test]
-fn a_run_keeps_one_copy_of_an_ignored_memory_and_none_after_it_ends() {
-    let project = Project::empty();
-    project.agent(&format!(
-        "ls -R .git | grep LEARNINGS.md | wc -l >> $OUT/copies; [ $N = 1 ] || : > .context/CONVENTIONS.md; {WORK}; {CLAIM}"
-    ));
-    project.sh("git init -q && echo .context > .gitignore && git add -A && git commit -qm x && ctx init").ok();
-    project.write(TASKS, TWO);
-    project.write(".context/CONVENTIONS.md", "- Mine.\n");
-    let ran = project.run("").ok();
-    assert_eq!(project.read("../copies").split_whitespace().collect::<Vec<_>>(), ["1", "1"]);
-    assert_eq!(project.sh("ls -R .git | grep -c LEARNINGS.md").stdout, "0\n");
-    let said = ran.stdout + &ran.stderr;
-    let saved = said.split("has shrunk; it is saved as it was in ").nth(1).unwrap().lines().next().unwrap();
-    assert_eq!(project.read(saved), "- Mine.\n");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What `ctx run` makes of what agents do and say.
 
+use super::Project;
 use crate::support::*;
 
 const ONE: &str = "- [ ] a #id:a\n";
@@ -241,6 +242,9 @@ fn a_failing_until_is_repaired_and_a_goal_needs_no_tasks() {
 
     let project = Project::empty();
     project.git("init -q");
+    if project.is_on_branch() {
+        project.commit();
+    }
     project.agent("echo x >> count; echo SYSTEM_CONVERGED");
     project.run("--goal Count").exits(2);
     project.run("--goal 'Count to seven' --until 'test $(wc -l < count) -eq 7'").ok();
@@ -328,4 +332,38 @@ fn the_demo_catches_a_lie_a_cheat_and_a_clash() {
         .says("it passed alone, but with the work that landed first, the gate")
         .says("converged");
     assert!(project.files().is_empty() && ran.stdout.matches("\ndone ").count() == 5);
+}
+
+#[test]
+fn a_claim_of_no_change_lapses_when_the_task_asks_for_more() {
+    for edit in ["--check 'test -f more'", "--title 'a, and more'"] {
+        let project = Project::for_run(ONE, CLAIM);
+        project.run("").exits(10).says("says no change is needed");
+        project.ctx(&format!("task edit a {edit}")).ok();
+        project.run("--until true").exits(10);
+        assert!(project.states()[0].ends_with("=blocked"));
+    }
+    let project = Project::for_run(ONE, CLAIM);
+    project.run("").exits(10);
+    project.run("--until true").ok();
+}
+
+#[test]
+fn a_task_that_changes_while_it_is_verified_closes_on_its_new_terms() {
+    let tasks = "- [ ] a #id:a\n  check: `slow`\n";
+    let slow = format!("test -f a.txt || exit 1; {HOLD}");
+    let project = Project::for_run(tasks, &format!("{WORK}; {CLAIM}"));
+    project.script("../bin/slow", &slow);
+    let run = project.held_run("");
+    project.ctx("task edit a --title second").ok();
+    project.release(run).ok();
+    assert_eq!(project.calls(), ["a", "second"]);
+    assert_eq!(project.states(), ["second=done"]);
+
+    let project = Project::for_run(tasks, &format!("{WORK}; {CLAIM}"));
+    project.script("../bin/slow", &slow);
+    let run = project.held_run("");
+    project.ctx("task edit a --check 'test -f never'").ok();
+    project.release(run).exits(10);
+    assert_eq!(project.states(), ["a=blocked"]);
 }
