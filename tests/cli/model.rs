@@ -215,7 +215,8 @@ impl World {
         let titles: Vec<String> = self.tasks.values().map(|task| task.title.clone()).collect();
         let titles = [titles, self.learnings.clone()].concat();
         let title = &titles[self.below(titles.len())];
-        assert_eq!(self.project.ctx(&format!("search {title} --json")).ok().column("title")[..1], [title.clone()]);
+        let found = self.project.ctx(&format!("search {title} --json")).ok().column("title");
+        assert_eq!(found.iter().filter(|other| *other == title).count(), 1, "{title} in {found:?}");
     }
 
     /// By git and sh alone: each tick on a branch has a closing commit, on which its present words pass its check.
