@@ -76,6 +76,20 @@ fn a_landing_that_is_killed_or_cannot_write_changes_nothing_or_is_finished_by_th
 }
 
 #[test]
+fn a_killed_landings_ticks_are_taken_back_though_the_owner_has_edited_the_file() {
+    let project = finished(&["a"]);
+    project.script("../bin/smudge", "[ $PWD = $OUT/project ] && kill -9 $(cat $OUT/pid) && exit 1; cat");
+    project.write(".git/info/attributes", "a.txt filter=trouble\n");
+    project.sh("git config filter.trouble.smudge smudge; git config filter.trouble.clean cat; git config filter.trouble.required true").ok();
+    project.sh("echo $$ > ../pid; exec ctx land").exits(-9);
+    assert!(eventually(|| !project.exists(".git/index.lock")) && project.read(TASKS).contains("[x] a"));
+    project.append(TASKS, "- [ ] typed\n");
+    project.ctx("land --gate false").exits(1).says("put back");
+    project.write("../own.md", project.read(TASKS));
+    assert_eq!(project.states_in("--plan ../own.md"), ["a=open", "typed=open"]);
+}
+
+#[test]
 fn with_two_merge_bases_every_edit_is_kept() {
     let project = Project::for_run("- [ ] a #id:a\n- [ ] b\n", &format!("sed -i s/one/ONE/ f; {CLAIM}"));
     project.write("f", "one\n2\n3\n4\nfive\n");

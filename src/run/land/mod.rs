@@ -111,13 +111,26 @@ impl Lander<'_> {
         let shared = self.owner.shared.with_documents();
         let our_files = shared.at(git, ours)?;
         let base = self.owner.hand_edits(self.branch).common([ours, &self.tip], &our_files)?;
-        let memory = shared.merge(&base, &our_files, &shared.at(git, &self.tip)?);
+        let their_files = shared.at(git, &self.tip)?;
+        let memory = shared.merge(&base, &our_files, &their_files);
         let tree = self.require(merge::combine(context, worktree, [ours, &self.tip], &shared, &memory.files)?)?;
         if !memory.conflicts.is_empty() {
-            return Err(self.refusal(&merge::conflict(&memory.conflicts)));
+            let hint = format!(
+                "`ctx run --branch {}` takes your version in; then land again",
+                shell_word(&self.branch.name)
+            );
+            return Err(self.refusal(&merge::conflict(&memory.conflicts)).hint(hint));
         }
         let plan = shared.plan_in(&memory.files)?;
-        let tasks = newly_closed(&shared.plan_in(&our_files)?, &plan);
+        let mut tasks = newly_closed(&shared.plan_in(&our_files)?, &plan);
+        // The owner may have committed some of the branch's ticks after a landing that was cut short.
+        let on_branch = newly_closed(&shared.plan_in(&base)?, &shared.plan_in(&their_files)?);
+        let is_missed = |task: &Task| {
+            on_branch.iter().any(|other| other.id == task.id) && tasks.iter().all(|other| other.id != task.id)
+        };
+        let missed: Vec<Task> =
+            newly_closed(&shared.plan_in(&base)?, &plan).into_iter().filter(is_missed).collect();
+        tasks.extend(missed);
         let mut checks = checks_of(&plan, &tasks);
         let trial = git.scratch_commit(&tree, &[&self.head, &self.tip], &self.message(&tasks))?;
         if let Some(gate) = settings_change::new_gate(&settings.store, git, [&self.head, &trial])?

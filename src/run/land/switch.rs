@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
+use crate::project::Run;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::{Branch, Squash};
+use crate::project::memory::{Shared, changed_paths};
 use crate::run::reporter::Reporter;
 use crate::run::worktree::OwnerCheckout;
 use crate::store::site::SiteDir;
@@ -48,6 +50,7 @@ pub fn settle(store: &Store, git: &Git, reporter: &mut dyn Reporter) -> Result<(
     let is_untouched =
         git.commit_named("HEAD")?.as_ref() == Some(&switch.head) && git.current_branch()? == switch.onto;
     if is_known && is_untouched {
+        switch.undo_in_edited_memory(store, git)?;
         switch.undo(git, Others::OwnersEdits)?;
         reporter.notice(&format!("a landing of {} was cut short, so your files were put back", switch.branch));
         return file::remove(&store.site().landing());
@@ -142,6 +145,22 @@ impl Switch {
         Index::from_tree(git, &self.ours)?.check_out(&old)?;
         let staged = diff::between_trees(git, &self.head, &self.ours)?.into_keys();
         Index::of(git).take_from(&self.head, &staged.chain(paths).collect::<Vec<_>>())
+    }
+
+    /// A file that the owner has edited since is left alone, but the branch's ticks must not stay in it without their work.
+    fn undo_in_edited_memory(&self, store: &Store, git: &Git) -> Result<()> {
+        let run = Run::on(&SiteDir::of_branch(&store.common_dir(), &self.branch))?;
+        let store = run.map_or_else(|| Ok(store.clone()), |run| store.of_run(&run.record))?;
+        let shared = Shared::of(&store, git)?;
+        let landed = shared.at(git, &self.commit)?;
+        let before = shared.at(git, &self.ours)?;
+        let now = shared.read(&git.top)?;
+        let undone = shared.merge(&landed, &now, &before).files;
+        for path in &changed_paths(&now, &undone) & &changed_paths(&now, &landed) {
+            let (Some(content), true) = (undone.get(path), now.contains_key(path)) else { continue };
+            file::Staged::new(&git.top.join(path), content)?.put_in_place()?;
+        }
+        Ok(())
     }
 
     fn finish(&self, store: &Store) -> Result<()> {
