@@ -40,7 +40,7 @@ impl Report {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let project = context.project_of(context.location.open_or_new()?)?;
         let run = super::session::find_run(&project, self.run.as_deref(), self.remote.branch.as_deref());
-        let summary = run.clone().and_then(|run| project.runs.summary(&run));
+        let summary = run.clone().and_then(|run| project.summary_as_it_stands(&run));
         let fleet = if self.html.is_some() { None } else { self.remote.fetch(&project, summary.as_ref().ok())? };
         if (self.remote.remote.is_some() || self.markdown)
             && let Some(fleet) = fleet.as_ref()
@@ -83,7 +83,7 @@ impl Report {
 /// A file in the way that is no earlier report is saved first.
 pub fn write_page(project: &Project, run: &RunDir, path: &Path) -> Result<()> {
     let store = &project.checkout;
-    let summary = project.runs.summary(run)?;
+    let summary = project.summary_as_it_stands(run)?;
     let page = html::render(&run::Report::of(&summary, project)?, &summary, store)?;
     if path.exists() && !path.is_file() {
         return file::append(path, &page);

@@ -5,6 +5,7 @@ use super::{Project, taken, unverified};
 use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::Result;
+use crate::journal::RunDir;
 use crate::journal::summary::Summary;
 use crate::store::{Overlay, Store};
 
@@ -44,6 +45,19 @@ impl Project {
             overlay.files.extend(differences(checkout, &versions.own, &merged.files));
         }
         Ok(View { store: checkout.with_overlay(overlay), unlanded, hides_claims })
+    }
+
+    /// A task that the run closed, and that has been reopened since, is not done in it.
+    pub fn summary_as_it_stands(&self, run: &RunDir) -> Result<Summary> {
+        let mut summary = self.runs.summary(run)?;
+        let (_, plan) = self.view_of_run(&summary)?;
+        for task in summary.tasks.iter_mut().filter(|task| matches!(task.state, State::Done | State::Review)) {
+            if let Some(now) = plan.get(&task.id).filter(|now| now.state == State::Open) {
+                task.state = now.state;
+                task.reason = Some("it has been reopened since".into());
+            }
+        }
+        Ok(summary)
     }
 
     /// On the run's own task file, and that file as it is today. It is empty if it has been moved or deleted since.

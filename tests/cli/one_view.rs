@@ -118,3 +118,29 @@ fn a_huge_diff_is_read_only_as_far_as_it_is_kept() {
     assert!((200_000..220_000).contains(&project.read("../prompt-2").len()));
     assert_eq!(project.ctx("report --json").ok().json()["markers"].as_array().unwrap().len(), 100);
 }
+
+#[test]
+fn the_report_does_not_call_a_reopened_task_done() {
+    let project = Project::for_run(&checked(&["a"]), &format!("{WORK}; {CLAIM}"));
+    project.run(NIGHT).ok();
+    project.ctx("task edit a --check false").ok();
+    project.ctx("report").ok().says("0 of 1 tasks done");
+    assert_eq!(project.ctx("report --json").json()["tasks"][0]["state"], "open");
+}
+
+#[test]
+fn a_note_that_reaches_the_run_a_moment_later_is_no_lost_line() {
+    let project = held_on_first(&["a", "b"]);
+    let run = project.held_run("");
+    project.sh("ctx task note b Hello && sleep 1.1").ok();
+    project.release(run).ok().never_says("lines were removed");
+    assert_eq!(project.read(TASKS).matches("Hello").count(), 1);
+}
+
+#[test]
+fn a_branch_that_takes_nothing_in_does_not_close_a_task_on_outdated_terms() {
+    let project = Project::for_run(&checked(&["a"]), &format!("{WORK}; {CLAIM}"));
+    project.sh("git switch -qc own && git commit -qm own --allow-empty && git switch -q main").ok();
+    project.ctx("task edit a --check false").ok();
+    project.run("--branch own").exits(1).says("lacks your task \"a\"");
+}
