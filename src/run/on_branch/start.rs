@@ -9,8 +9,10 @@ use super::remote::RemoteSync;
 use super::run_branch::RunBranch;
 use super::{close, take_in};
 use crate::clock;
+use crate::document::plan::Plan;
 use crate::document::queue::Queue;
 use crate::document::task::Task;
+use crate::document::work::Work;
 use crate::error::{Error, Result};
 use crate::git::remote::RemoteError;
 use crate::git::{CommitId, Git, Index, diff};
@@ -246,11 +248,11 @@ fn require_same_tasks(owner: &OwnerCheckout, branch: &Branch, tip: &CommitId) ->
     let own = shared.plan_in(&shared.read(&git.top)?)?;
     let theirs = shared.plan_at(git, tip)?;
     let common = shared.plan_in(&shared.at_merge_bases(git, &git.merge_bases("HEAD", tip)?)?)?;
-    let is_lacking =
-        |task: &&Task| !task.state.is_finished() && theirs.get(&task.id).or(common.get(&task.id)).is_none();
+    let has = |plan: &Plan, task: &Task| plan.work_of(&task.id).map(Work::terms) == Some(own.work(task).terms());
+    let is_lacking = |task: &&Task| !task.state.is_finished() && !has(&theirs, task) && !has(&common, task);
     let Some(task) = own.tasks.iter().find(is_lacking) else { return Ok(()) };
     Err(Error::environment(format!(
-        "{} was not made from the branch that you are on, and lacks your task \"{}\"",
+        "{} was not made from the branch that you are on, and lacks your task \"{}\" as it is now",
         branch.name, task.title
     ))
     .hint("name a new --branch, or merge your branch into it first"))

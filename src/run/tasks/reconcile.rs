@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::document::inline::CONSENT_TAG;
 use crate::document::plan::Plan;
 use crate::document::plan_restore::restore;
+use crate::document::task::read_note;
 use crate::document::task::{ADDED_TAG, BLOCKED_NOTE, PROPOSED, State, Task};
 use crate::document::work::Work;
 use crate::error::Result;
@@ -230,10 +231,14 @@ pub fn has_lost_lines(before: &Plan, now: &Plan) -> bool {
         let lines = before.own_text(task).lines().map(str::trim);
         kept.extend(lines.take(if task.state.is_finished() { usize::MAX } else { 1 }));
     }
-    before
-        .text
-        .lines()
-        .any(|line| !kept.contains(line.trim_start_matches('\u{feff}').trim()) && !kept.contains(line.trim()))
+    // A note of the owner's is stamped anew when the run takes it in.
+    let notes: HashSet<&String> = now.tasks.iter().flat_map(|task| &task.notes).map(|note| &note.text).collect();
+    let is_kept = |line: &str| {
+        kept.contains(line.trim_start_matches('\u{feff}').trim())
+            || kept.contains(line.trim())
+            || read_note(line.trim()).is_some_and(|note| notes.contains(&note.text))
+    };
+    !before.text.lines().all(is_kept)
 }
 
 /// Whether tasks were added or annotated. A tick that was undone is no news.
