@@ -2,8 +2,10 @@
 //! sparse checkouts behave as they do for the user. `history` only reads, through libgit2.
 
 mod call;
+mod config;
 pub mod diff;
 pub mod history;
+pub mod hooks;
 mod id;
 pub mod ignore;
 mod index;
@@ -12,6 +14,7 @@ pub mod remote;
 mod status;
 pub mod submodule;
 pub mod undo;
+pub mod workspace;
 pub mod worktree;
 
 use std::ffi::OsStr;
@@ -45,12 +48,20 @@ pub struct Git {
     pub environment: Vec<(String, String)>,
     /// The id of the run on whose behalf it acts, which goes into the reflog. Empty outside a run.
     pub run: String,
+    /// For a workspace: the owner's repository, whose objects it borrows.
+    lender: Option<Box<Git>>,
 }
 
 impl Git {
     /// For a repository with its git directory in the usual place, or one that is yet to be made.
     pub fn at(top: &Path) -> Git {
-        Git { top: top.to_owned(), dirs: vec![top.join(".git")], environment: Vec::new(), run: String::new() }
+        Git {
+            top: top.to_owned(),
+            dirs: vec![top.join(".git")],
+            environment: Vec::new(),
+            run: String::new(),
+            lender: None,
+        }
     }
 
     pub fn open(folder: &Path) -> Result<Git> {
@@ -75,9 +86,18 @@ impl Git {
     }
 
     /// For a work tree in which untrusted code may have written the hooks or the file system monitor.
-    pub fn without_hooks(mut self) -> Git {
-        self.environment.push(configured("'core.hooksPath=/dev/null' 'core.fsmonitor=false'"));
-        self
+    pub fn without_hooks(mut self) -> Result<Git> {
+        let mut settings = "'core.hooksPath=/dev/null' 'core.fsmonitor=false'".to_owned();
+        for (name, _) in hooks::configured(&self)? {
+            settings.push_str(&format!(" 'hook.{}.enabled=false'", name.replace('\'', r"'\''")));
+        }
+        self.environment.push(configured(&settings));
+        Ok(self)
+    }
+
+    /// The repository that holds ctx's refs: this one, or for a workspace the owner's.
+    pub fn keeper(&self) -> &Git {
+        self.lender.as_deref().unwrap_or(self)
     }
 
     pub fn with_hooks(&self) -> Git {
@@ -161,12 +181,13 @@ impl Git {
             .map(PathBuf::from))
     }
 
-    /// Points a new ref at `commit`, and returns its name: `name`, with a number added if that is taken.
+    /// Points a new ref in the owner's repository at `commit`, and returns its name: `name`, with a number added if that is taken.
     pub fn keep(&self, name: &str, commit: &str) -> Result<String> {
-        let taken = self.refs_under(&format!("{name}*"))?;
+        workspace::hand_over(self, commit)?;
+        let taken = self.keeper().refs_under(&format!("{name}*"))?;
         let mut names = std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}-{number}")));
         let name = names.find(|name| !taken.contains(name)).unwrap_or_default();
-        self.call(&["update-ref", &name, commit, ""]).run().map(|()| name)
+        self.keeper().call(&["update-ref", &name, commit, ""]).run().map(|()| name)
     }
 
     /// Fails, and changes nothing, unless the ref still points at `from`.

@@ -1,4 +1,4 @@
-//! Submodules in a worktree. They are cloned from those of the first checkout where that has them, which needs no
+//! Submodules in a workspace. They are cloned from those of the first checkout where that has them, which needs no
 //! network and also finds commits that were never pushed.
 
 use std::path::PathBuf;
@@ -25,6 +25,10 @@ fn list(git: &Git) -> Result<Vec<(String, PathBuf)>> {
 pub fn update(git: &Git, first: &Git) -> Result<()> {
     for (name, path) in list(git)? {
         let source = Git::at(&first.top.join(&path));
+        // The owner does without it.
+        if source.top.is_dir() && !source.top.join(".git").exists() {
+            continue;
+        }
         let url = format!("submodule.{name}.url={}", source.top.display());
         let local = ["-c", &url, "-c", "protocol.file.allow=always"];
         let update =

@@ -1,8 +1,7 @@
-//! Linked worktrees. `git worktree prune` and `repair` act on all of them, the owner's and other runs' too, so single
-//! ones are mended here through the two files that link a worktree with its record.
+//! Linked worktrees. `git worktree prune` acts on all of them, the owner's and other runs' too, so single ones are
+//! removed here.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Git;
@@ -12,28 +11,6 @@ use crate::error::{During, Result};
 pub fn add(git: &Git, path: &Path, start: &str) -> Result<()> {
     let call = git.call(&["worktree", "add", "--quiet", "--no-checkout", "--"]);
     call.with(|command| command.arg(path).arg(start)).run()
-}
-
-pub fn open(git: &Git, path: &Path) -> Result<Git> {
-    Ok(Git { environment: git.environment.clone(), run: git.run.clone(), ..Git::open(path)? })
-}
-
-/// Whether it belongs to another repository, of which this one is a copy.
-pub fn is_anothers(git: &Git, path: &Path) -> bool {
-    let Ok(link) = fs::read_to_string(path.join(".git")) else { return false };
-    let record = path.join(link.trim_start_matches("gitdir:").trim());
-    record.canonicalize().is_ok_and(|record| !record.starts_with(git.common_dir()))
-}
-
-/// Links the worktree that was made at `made_at`, and is now at `path`, with its record, wherever the repository is now.
-pub fn relink(git: &Git, made_at: &Path, path: &Path) -> Result<()> {
-    let Some(record) = records_of(git, made_at).pop() else { return Ok(()) };
-    let dot_git = path.join(".git");
-    let line = |prefix: &str, target: &Path| [prefix.as_bytes(), target.as_os_str().as_bytes(), b"\n"].concat();
-    // The agent may have put something else there.
-    _ = fs::remove_file(&dot_git);
-    fs::write(&dot_git, line("gitdir: ", &record)).during("write", &dot_git)?;
-    fs::write(record.join("gitdir"), line("", &dot_git)).during("write", &record)
 }
 
 /// Deletes its files, whatever their state, and git's record of it.

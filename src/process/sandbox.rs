@@ -19,7 +19,6 @@ pub enum Access {
     Overlaid,
     /// Shows this other path in its place.
     ReadFrom(PathBuf),
-    WriteTo(PathBuf),
     /// A file that the job may change or replace, with no effect outside. There can be only one.
     Copied,
 }
@@ -108,7 +107,6 @@ impl Sandbox {
                 Access::Read => add("--ro-bind-try", &[path, path]),
                 Access::Write => add("--bind-try", &[path, path]),
                 Access::ReadFrom(source) => add("--ro-bind", &[source, path]),
-                Access::WriteTo(source) => add("--bind", &[source, path]),
                 Access::Copied => add("--file", &["9".as_ref(), path]),
                 Access::Hidden if path.is_dir() => add("--tmpfs", &[path]),
                 Access::Hidden if path.exists() => add("--dev-bind", &["/dev/null".as_ref(), path]),

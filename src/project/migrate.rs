@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::branch::{Branch, Squash};
 use crate::clock::Time;
 use crate::error::{During, Error, Result};
-use crate::git::CommitId;
+use crate::git::{CommitId, Git, workspace, worktree};
 use crate::journal::RunDir;
 use crate::store::site::{RunRecord, SiteDir, SiteKind, Stage};
 use crate::store::{SAVED, Store, file};
@@ -154,7 +154,8 @@ fn branch(store: &Store, from: &SiteDir, old: OldBranch) -> Result<()> {
     if site.record()?.is_some_and(|other| other.started > record.started) {
         return Ok(());
     }
-    if old.worktrees.is_some() {
+    if let Some(folder) = &old.worktrees {
+        workspaces(store, folder, &old.name)?;
         memory(store, from, &site, &RunDir::named(&site, id))?;
     }
     if !old.is_open {
@@ -197,6 +198,34 @@ fn memory(store: &Store, from: &SiteDir, site: &SiteDir, run: &RunDir) -> Result
         file::remove(&old.join(".git"))?;
     }
     if trusted_plan.exists() { move_if_there(&old, &site.memory()) } else { Ok(()) }
+}
+
+/// They were linked worktrees. Those of a repository that this one is a copy of stay as they are.
+fn workspaces(store: &Store, folder: &Path, branch: &str) -> Result<()> {
+    let git = Git::open(&store.root)?;
+    for path in file::entries(folder)?.into_iter().filter(|path| path.is_dir()) {
+        let link = path.join(".git");
+        let old_link = path.with_added_extension("link");
+        if link.is_file() {
+            let record = PathBuf::from(file::read_required(&link)?.trim_start_matches("gitdir:").trim());
+            if record.canonicalize().is_ok_and(|record| !record.starts_with(git.common_dir())) {
+                continue;
+            }
+            move_if_there(&link, &old_link)?;
+        }
+        let Some(text) = file::read(&old_link)? else { continue };
+        let record = git.common_dir().join("worktrees").join(&*file::file_name(text.trim_end().as_ref()));
+        workspace::create(&git, &path, branch)?;
+        for name in ["index", "ctx"] {
+            move_if_there(&record.join(name), &link.join(name))?;
+        }
+        if let Some(head) = file::read(&record.join("HEAD"))? {
+            file::write_state(&link.join("HEAD"), head.as_bytes())?;
+        }
+        worktree::forget(&git, &path)?;
+        file::remove(&old_link)?;
+    }
+    Ok(())
 }
 
 fn move_if_there(from: &Path, to: &Path) -> Result<()> {

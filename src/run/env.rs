@@ -38,7 +38,10 @@ pub fn of_run(id: &str) -> Variables {
 
 /// git as the run itself uses it.
 pub fn git_of_run(git: &Git, id: &str) -> Git {
-    Git { environment: of_run(id), run: id.to_owned(), ..git.clone() }
+    let mut git = git.clone();
+    git.environment = of_run(id);
+    git.run = id.to_owned();
+    git
 }
 
 /// For agents and checks: as `of_run`, and what they do to a branch is marked in its reflog.

@@ -30,7 +30,7 @@ pub fn combine(
     shared: &Shared,
     documents: &Files,
 ) -> Result<Merge> {
-    let git = worktree.git().clone().without_hooks();
+    let git = worktree.git().clone().without_hooks()?;
     if git.merge_bases(ours, theirs)?.is_empty() {
         return Err(Error::refused("the branch has no history in common with yours")
             .hint("in a shallow clone, run `git fetch --unshallow`"));
@@ -54,7 +54,11 @@ pub fn combine(
     index.take_from(ours, &as_ours)?;
     index.take_from(theirs, &as_theirs)?;
     let conflicts = index.conflicts()?;
-    if conflicts.is_empty() { index.write_tree().map(Merge::Tree) } else { Ok(Merge::Failed(conflict(&conflicts))) }
+    if conflicts.is_empty() {
+        worktree.export(&index).map(Merge::Tree)
+    } else {
+        Ok(Merge::Failed(conflict(&conflicts)))
+    }
 }
 
 /// Runs the gate and these tasks' `checks` on `commit`. The tree that passed may have other files than that, since a

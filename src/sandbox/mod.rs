@@ -1,7 +1,6 @@
 //! What the jobs in one worktree may reach. `docs/sandbox.md` says the same for users.
 
 mod home;
-mod own_dir;
 mod sweep;
 
 use std::path::{Path, PathBuf};
@@ -17,17 +16,14 @@ use crate::git::Git;
 use crate::journal::{Role, RunDir};
 use crate::process::capture::Capture;
 use crate::process::sandbox::{Access, Sandbox};
-use crate::process::{Ending, Flow, Job, ProcessEvent, Program, secrets, shell};
+use crate::process::{Ending, Flow, Job, ProcessEvent, Program, shell};
 use crate::settings::Settings;
 use crate::store::config::SandboxOptions;
 use crate::store::{SAVED, file};
 use crate::text::excerpt;
-use own_dir::{OwnDir, READ_ONLY};
 
 /// Each is a mount. Any further ones are guarded as they are without a sandbox.
 const MOST_PROTECTED: usize = 300;
-/// Where the repository's own objects are, inside.
-const SHARED_OBJECTS: &str = "/tmp/.ctx-objects";
 
 pub fn require_if_on(settings: &Settings) -> Result<()> {
     let options = settings.sandbox_options();
@@ -111,7 +107,7 @@ pub fn of_worktree<'a>(
     }
     sandbox.set(&git.top, Access::Write);
     protected.take(MOST_PROTECTED).for_each(|path| sandbox.set(path, Access::Read));
-    confine_git(&mut sandbox, git, run)?;
+    confine_git(&mut sandbox, git, owners)?;
     // A command that replaces a document first saves a copy. The old version is in git anyway.
     let saved = owners.own_dir().join("ctx").join(SAVED);
     file::create_dir(&saved).map(|()| sandbox.set(saved, Access::Hidden))?;
@@ -119,38 +115,17 @@ pub fn of_worktree<'a>(
     Ok(Some(sandbox))
 }
 
-/// A job can stage and commit on its detached HEAD, and change nothing else that git outside reads.
-fn confine_git(sandbox: &mut Sandbox, git: &Git, run: &RunDir) -> Result<()> {
-    let own = git.own_dir();
-    let common = git.common_dir();
-    sandbox.set(common, Access::Overlaid);
-    sandbox.set(own, Access::Write);
-    sandbox.set(common.join("lfs"), Access::Write);
-    file::append(&own.join("config.worktree"), "")?;
-    ["modules", "ctx"].iter().try_for_each(|name| file::create_dir(&own.join(name)))?;
-    for name in READ_ONLY {
-        sandbox.set(own.join(name), Access::Read);
+/// A job has the workspace's repository to itself, but for ctx's records and the submodules. `Sweep` sees to its config.
+fn confine_git(sandbox: &mut Sandbox, git: &Git, owners: &Git) -> Result<()> {
+    sandbox.reveal(owners.common_dir());
+    // A CI job's checkout leaves its token there.
+    sandbox.set(owners.common_dir().join("config"), Access::Hidden);
+    // As a mount, it cannot be moved away.
+    sandbox.set(git.own_dir(), Access::Write);
+    for name in sweep::READ_ONLY {
+        file::create_dir(&git.own_dir().join(name))?;
+        sandbox.set(git.own_dir().join(name), Access::Read);
     }
-    sandbox.set(git.top.join(".git"), Access::Read);
-    if sandbox.wrapper.is_some() {
-        sandbox.set(common.join("objects"), Access::Write);
-        return Ok(());
-    }
-    sandbox.set(own, Access::WriteTo(OwnDir::of(git, run).copy));
-    // New objects go to a folder of their own, so that no job can damage the repository's.
-    let objects = sweep::new_objects(run);
-    file::write_state(&objects.join("info/alternates"), format!("{SHARED_OBJECTS}\n").as_bytes())?;
-    sandbox.show_at(SHARED_OBJECTS.as_ref(), common.join("objects"));
-    sandbox.set(common.join("objects"), Access::WriteTo(objects));
-
-    // A CI job's checkout leaves its token in the config. The keys for signing are hidden, and the queue signs outside.
-    let config =
-        String::from_utf8_lossy(&file::read_bytes(&common.join("config"))?.unwrap_or_default()).into_owned();
-    let mut config: String =
-        config.split_inclusive('\n').filter(|line| line.starts_with('[') || !secrets::holds_login(line)).collect();
-    config.push_str("\n[commit]\ngpgSign = false\n");
-    file::write_state(&run.own("git-config"), config.as_bytes())?;
-    sandbox.show_at(&common.join("config"), run.own("git-config"));
     Ok(())
 }
 

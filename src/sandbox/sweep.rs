@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::own_dir::OwnDir;
 use crate::error::{During, Error, Result};
-use crate::git::Git;
+use crate::git::{Git, workspace};
 use crate::journal::RunDir;
 use crate::process::sandbox::Hooks;
+use crate::process::secrets;
 use crate::settings::Settings;
 use crate::store::{MEMORY, file};
 
@@ -17,22 +17,17 @@ use crate::store::{MEMORY, file};
 const HARMLESS_KEYS: &str = "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks objectformat \
     refstorage url fetch remote merge name email";
 
+/// In the git directory.
+pub const READ_ONLY: [&str; 2] = ["ctx", "modules"];
+
 #[derive(Debug)]
 pub struct Sweep {
     git: Git,
     /// The context folder and the task file, which ctx reads and writes.
     memory: [PathBuf; 2],
-    /// The top of the owner's checkout.
-    owners: PathBuf,
-    objects: PathBuf,
-    own_dir: OwnDir,
-    /// A wrapper cannot show one folder in another's place.
-    has_wrapper: bool,
-}
-
-/// Where a worktree's jobs put the git objects that they make.
-pub fn new_objects(run: &RunDir) -> PathBuf {
-    run.own("objects")
+    owners: Git,
+    /// Where git's config is kept while a job has its own.
+    saved_config: PathBuf,
 }
 
 impl Sweep {
@@ -40,10 +35,8 @@ impl Sweep {
         Sweep {
             git: git.clone(),
             memory: [settings.store.dir.clone(), settings.store.plan.clone()],
-            owners: owners.top.clone(),
-            objects: new_objects(run),
-            own_dir: OwnDir::of(git, run),
-            has_wrapper: settings.sandbox_options().sandbox_cmd.is_some(),
+            owners: owners.clone(),
+            saved_config: run.own("workspace-config"),
         }
     }
 
@@ -53,13 +46,8 @@ impl Sweep {
             self.memory.iter().flat_map(|path| path.ancestors()).filter(|path| path.starts_with(&self.git.top));
         let mut paths: Vec<PathBuf> = ways.map(Path::to_owned).collect();
         paths.sort();
-        let folders = MEMORY.iter().map(|name| self.memory[0].join(name)).chain([if self.has_wrapper {
-            self.git.own_dir().into()
-        } else {
-            self.objects.clone()
-        }]);
-        let is_read_only =
-            |path: &Path| ["ctx", "modules"].iter().any(|name| path == self.git.own_dir().join(name));
+        let folders = MEMORY.iter().map(|name| self.memory[0].join(name)).chain([self.git.own_dir().into()]);
+        let is_read_only = |path: &Path| READ_ONLY.iter().any(|name| path == self.git.own_dir().join(name));
         paths.iter().try_for_each(|path| remove_unless_plain(path))?;
         for folder in folders {
             let entries = WalkDir::new(folder).follow_root_links(false).into_iter();
@@ -75,7 +63,7 @@ impl Sweep {
     fn stray_links(&self) -> impl Iterator<Item = PathBuf> {
         let is_harmless = |path: &Path| {
             let end = path.canonicalize().ok();
-            let owners = self.git.relative(path).map(|path| self.owners.join(path));
+            let owners = self.git.relative(path).map(|path| self.owners.top.join(path));
             let is_owners = |owners: PathBuf| {
                 path.read_link().is_ok_and(|target| owners.read_link().ok() == Some(target))
                     && (end.is_none() || end == owners.canonicalize().ok())
@@ -121,23 +109,25 @@ impl Sweep {
         Ok(())
     }
 
-    /// Through a pack, so that git checks each object against its name.
-    fn take_objects(&self) -> Result<()> {
-        let folders = self.objects.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let folders: Vec<PathBuf> = folders.filter(|path| !path.ends_with("info")).collect();
-        if folders.is_empty() {
-            return Ok(());
-        }
-        // Away from `info/alternates`, which the job may have changed, and which is true only inside.
-        let taken = tempfile::tempdir_in(self.objects.with_file_name("")).during("create", &self.objects)?;
-        for folder in &folders {
-            fs::rename(folder, taken.path().join(folder.file_name().unwrap_or_default())).during("move", folder)?;
-        }
-        let in_new =
-            |arguments| self.git.call(arguments).with(|command| command.env("GIT_OBJECT_DIRECTORY", taken.path()));
-        let names = in_new(&["cat-file", "--batch-all-objects", "--batch-check=%(objectname)"]).bytes()?;
-        let pack = in_new(&["pack-objects", "--quiet", "--stdout", "--window=0"]).input(names).bytes()?;
-        self.git.call(&["unpack-objects", "-q"]).input(pack).run()
+    /// The job's config has no logins, and does not sign: the keys are hidden, and the queue signs outside.
+    fn lend_config(&self) -> Result<()> {
+        let path = self.git.own_dir().join("config");
+        let config = file::read_bytes(&path)?.unwrap_or_default();
+        file::Staged::new(&self.saved_config, &config)?.put_in_place()?;
+        let config = String::from_utf8_lossy(&config);
+        let lines =
+            config.split_inclusive('\n').filter(|line| line.starts_with('[') || !secrets::holds_login(line));
+        file::write_state(&path, lines.chain(["[commit]\ngpgSign = false\n"]).collect::<String>().as_bytes())
+    }
+
+    /// git runs what its config names, and these files say where it finds that and its objects.
+    fn take_back_config(&self) -> Result<()> {
+        let Some(config) = file::read_bytes(&self.saved_config)? else { return Ok(()) };
+        let dir = self.git.own_dir();
+        ["commondir", "config.worktree", "config"].iter().try_for_each(|name| file::remove(&dir.join(name)))?;
+        file::write_state(&dir.join("config"), &config)?;
+        workspace::borrow_from(&self.owners, &self.git.top)?;
+        file::remove(&self.saved_config)
     }
 }
 
@@ -149,14 +139,13 @@ impl Hooks for Sweep {
                 format!("{} leads out of the project, and your checkout has no such link", name.display());
             return Err(Error::environment(problem).hint("make the same link there, or remove it from the branch"));
         }
-        if self.has_wrapper { Ok(()) } else { self.own_dir.lend() }
+        self.lend_config()
     }
 
     fn after_job(&self) -> Result<()> {
         self.remove_links()?;
         self.disarm_repositories()?;
-        self.take_objects()?;
-        self.own_dir.take_back()
+        self.take_back_config()
     }
 }
 

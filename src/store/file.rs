@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use crate::error::{During, Error, Result};
+use std::os::unix::fs::DirBuilderExt;
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Files that are still being written. One is left behind only by a kill, and swept up by the next write.
@@ -175,12 +176,26 @@ fn sync_folder_of(path: &Path) {
 
 /// A file or a whole folder. It is no error if there is none.
 pub fn remove(path: &Path) -> Result<()> {
-    let removed =
-        if path.is_dir() && !path.is_symlink() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    let is_folder = path.is_dir() && !path.is_symlink();
+    let removed = if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) };
     match removed {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        // Package caches, such as Go's, make their folders read-only.
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied && is_folder => {
+            let entries = walkdir::WalkDir::new(path).into_iter().flatten();
+            for folder in entries.filter(|entry| entry.file_type().is_dir()) {
+                _ = fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o700));
+            }
+            fs::remove_dir_all(path).during("remove", path)
+        }
         other => other.during("remove", path),
     }
+}
+
+/// For what may hold secrets. A new one can be entered by its owner alone.
+pub fn create_private_dir(folder: &Path) -> Result<()> {
+    folder.parent().map_or(Ok(()), create_dir)?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).during("create", folder)
 }
 
 /// Replaces a file of ctx's own that can be rebuilt. It is whole after a kill, and is not synced.

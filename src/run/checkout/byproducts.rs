@@ -182,8 +182,8 @@ impl Byproducts {
         self.save(known)
     }
 
-    /// For files that a hook itself wrote and staged, which is proof enough that they are output.
-    pub fn note_hook_output<'a>(&mut self, paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    /// For files that no agent can have written: a hook wrote and staged them, or git shows them in a fresh checkout.
+    pub fn note_output<'a>(&mut self, paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
         let mut known = self.known.clone();
         for path in paths {
             let left = digest(&self.top.join(path));

@@ -125,7 +125,7 @@ impl Checkout {
 
     /// For a worktree of the run's own: makes `commit` the checkpoint, and changes neither the index nor a file.
     pub fn move_to(&mut self, commit: &CommitId) -> Result<()> {
-        self.head = Head::detach(self.git(), commit.clone())?;
+        self.head = Head::put(self.git(), self.head.branch().unwrap_or_default(), commit.clone())?;
         self.last = None;
         Ok(())
     }

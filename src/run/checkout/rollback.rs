@@ -36,7 +36,7 @@ pub fn shelve(context: &Context, checkout: &mut Checkout, name: &str) -> Result<
     let has_attempt = head.is_some()
         || undone.iter().any(|path| !files.byproducts.contains(path) || changes[path] != Change::Untracked);
     // A run that was killed in the middle of this has already made the ref.
-    let mut reference = git.commit_named(name)?.map(|_| name.to_owned());
+    let mut reference = git.keeper().commit_named(name)?.map(|_| name.to_owned());
     if has_attempt || !undone.is_empty() {
         let index = Index::from_tree(&git, &checkpoint)?;
         index.update(&undone)?;

@@ -216,7 +216,7 @@ impl Committer<'_> {
                     // If the owner has committed on top of it, it could not be taken back.
                     self.checkout.uncommit_unverified(self.context)?;
                     let made_by_hook = extra.keys().filter(|path| !before.status.changes.contains_key(*path));
-                    self.checkout.files.byproducts.note_hook_output(made_by_hook)?;
+                    self.checkout.files.byproducts.note_output(made_by_hook)?;
                     Failure::new(
                         FailureKind::Hook,
                         format!("a commit hook staged more: {}", some_paths(extra.keys(), 8)),

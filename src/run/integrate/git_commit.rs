@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::message::Message;
-use super::rules::Rules;
+use super::rules::{Rules, lacks_program};
 use crate::error::{Error, Result};
 use crate::git::{self, Git, LOCK_PATIENCE};
 use crate::journal::{Failure, FailureKind};
@@ -48,8 +48,7 @@ pub fn git_commit(context: &Context, git: &Git, contents: Contents, message: &Me
             )));
         }
         rules.require_signing()?;
-        if refusal.output.lines().any(|line| line.ends_with(": not found") || line.ends_with(": command not found"))
-        {
+        if lacks_program(&refusal.output) {
             return Err(Error::environment(format!(
                 "a commit hook needs a program that is missing: {}",
                 refusal.with_last_words()
@@ -97,7 +96,7 @@ fn commit(rules: &Rules, contents: Contents, message: &str) -> Result<Option<Fai
     }
     let mut job = rules.job(&arguments);
     job.stdin = list.as_ref().map(|file| file.path().to_owned());
-    let refusal = super::rules::failure_of(&job)?;
+    let refusal = git::hooks::failure_of(&job)?;
     Ok(refusal.map(|(ending, output)| {
         let summary = format!("git or a hook refused the commit: it {}", ending.describe(&job));
         Failure { kind: FailureKind::Hook, summary, output }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use super::message::Message;
 use crate::document::task::Task;
 use crate::error::{Error, Result};
+use crate::git::hooks::{Fit, Hooks, failure_of};
 use crate::git::{Git, reflog};
 use crate::journal::RunDir;
-use crate::process::capture::Capture;
-use crate::process::{Cleanup, Ending, Flow, Job, ProcessEvent, Program, shell};
+use crate::process::{Cleanup, Ending, Job, Program};
 use crate::run::env;
 use crate::settings::{Settings, subject};
-use crate::store::{file, job_mark};
+use crate::store::job_mark;
 use crate::text::excerpt;
 
 /// A key that is unlocked signs at once. Any longer, and a person is being asked for something.
@@ -53,33 +53,34 @@ impl Rules<'_> {
 
     /// The first form of the message that the repository's hooks accept.
     pub fn fitting(&self, message: &Message) -> Result<String> {
-        let folder = self.git.top.join(self.git.with_hooks().call(&["rev-parse", "--git-path", "hooks"]).text()?);
-        let hook = |name: &str| shell::find_program(&folder.join(name).to_string_lossy(), &folder);
-        let Some(judge) = hook("commit-msg") else { return Ok(message.text()) };
-        let mut first_refusal = None;
-        for text in message.forms() {
-            let draft = file::temporary(format!("{text}\n").as_bytes())?;
-            // Through sh, which runs a hook that has no `#!` line, as git does.
-            let run = |hook: &std::path::Path, more: &[&str]| {
-                let hook = hook.to_string_lossy();
-                let draft = draft.path().to_string_lossy();
-                let mut job = self.job(&[&["sh", "-c", "\"$0\" \"$@\"", &hook, &draft], more].concat());
-                job.share((*draft).as_ref());
-                failure_of(&job)
-            };
-            hook("prepare-commit-msg").map(|hook| run(&hook, &["message"])).transpose()?;
-            match run(&judge, &[])? {
-                None => return Ok(text),
-                Some((_, output)) => _ = first_refusal.get_or_insert(output),
-            }
-        }
+        self.fit(message).map(|(given, _)| given)
+    }
+
+    fn fit(&self, message: &Message) -> Result<(String, String)> {
+        let said = match Hooks::of(self.git)?.fit(message.forms(), &|program| Job { program, ..self.job(&[]) })? {
+            Fit::Accepted { given, edited } => return Ok((given, edited)),
+            Fit::Refused(said) => said,
+        };
         let subject = message.text().lines().next().unwrap_or_default().to_owned();
-        let said = first_refusal.unwrap_or_default();
         Err(Error::environment(format!(
             "the commit-msg hook refuses the message \"{subject}\": {}",
             excerpt(&said, 600)
         ))
-        .hint("give the form that it wants, as in --commit-template \"feat: {title}\""))
+        .hint("give the form that it wants, as in --commit-template \"feat: {title}\", or pass --signoff"))
+    }
+
+    /// In a workspace that is set up, before the first agent. Only a program that is missing fails this: the hook may
+    /// well object to the files as they are. Returns whether a hook ran.
+    pub fn try_pre_commit(&self) -> Result<bool> {
+        let Some(program) = Hooks::of(self.git)?.program("pre-commit", &[]) else { return Ok(false) };
+        match failure_of(&Job { program, ..self.job(&[]) })? {
+            Some((ending, output)) if matches!(ending, Ending::Exited(126 | 127)) || lacks_program(&output) => {
+                let said = excerpt(&output, 600);
+                Err(Error::environment(format!("your pre-commit hook cannot run in a workspace: {said}"))
+                    .hint("install what it needs with --setup, or name the files to copy in .worktreeinclude"))
+            }
+            _ => Ok(true),
+        }
     }
 
     pub(super) fn job(&self, arguments: &[&str]) -> Job {
@@ -107,14 +108,10 @@ pub fn learn(settings: &mut Settings, git: &Git) -> Result<()> {
     Ok(())
 }
 
-/// How the job ended and what it printed, unless it succeeded.
-pub(super) fn failure_of(job: &Job) -> Result<Option<(Ending, String)>> {
-    let mut output = Capture::of_check();
-    let ending = job.run(&mut |event| {
-        if let ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) = event {
-            output.push(bytes);
-        }
-        Flow::Continue
-    })?;
-    Ok((ending != Ending::Exited(0)).then(|| (ending, output.text())))
+/// By a hook's output.
+pub(super) fn lacks_program(output: &str) -> bool {
+    let is_sign = |line: &str| {
+        line.ends_with(": not found") || line.ends_with(": command not found") || line.contains("` not found")
+    };
+    output.lines().any(is_sign)
 }

@@ -87,7 +87,7 @@ impl Lander<'_> {
         let owner = self.owner;
         let uncommitted = self.uncommitted_memory()?;
         let ours = self.with(&uncommitted)?;
-        owner.add_worktree(&owner.worktree(QUEUE), &self.tip)?;
+        owner.remove_worktrees()?;
         let mut worktree = Worktree::open(owner, QUEUE, &self.tip)?;
         let (passed, mut landed) =
             worktree.enter(context, |context, worktree| self.merge(context, worktree, &ours))?;

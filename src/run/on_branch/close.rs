@@ -9,7 +9,7 @@ use super::pool::WorkerPool;
 use super::remote::News;
 use super::run_branch::RunBranch;
 use crate::error::Result;
-use crate::git::{Git, worktree};
+use crate::git::{Git, workspace, worktree};
 use crate::journal::{Event, Finish, RunOutcome, TaskId, name_of};
 use crate::project::advance::Move;
 use crate::project::branch::holder;
@@ -86,7 +86,7 @@ fn recover(wanted: &Settings, git: &Git, site: &SiteDir, reporter: &mut dyn Repo
     // Its worktrees were written in a sandbox, whatever the run that follows uses.
     config.sandbox |= run.dir().has_journal() && run.dir().summary()?.start.sandbox.is_on();
     let mut owner = OwnerCheckout::new(&settings, git, &run.dir(), Some(folder))?;
-    run.is_copy |= owner.worktrees().iter().any(|(_, path)| worktree::is_anothers(git, path));
+    run.is_copy |= owner.worktrees().iter().any(|(_, path)| workspace::is_anothers(git, path));
     if run.is_copy {
         owner.leave_worktrees()?;
     }
@@ -95,9 +95,6 @@ fn recover(wanted: &Settings, git: &Git, site: &SiteDir, reporter: &mut dyn Repo
     let has_memory = run.record.stage == Stage::Open && site.memory().is_dir();
     if !has_memory {
         return remove_worktrees(&owner);
-    }
-    for (_, path) in owner.worktrees() {
-        worktree::relink(git, &path, &path)?;
     }
     git.clear_stale_locks()?;
     owner.hold_again(&branch)?;

@@ -1,6 +1,7 @@
 //! What the threads of a run on a branch share.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::remote::RemoteSync;
@@ -19,6 +20,7 @@ pub struct WorkerPool {
     /// By number. Each is filled when it is first needed.
     worktrees: Vec<Mutex<Option<Worktree>>>,
     first_tip: CommitId,
+    has_started: AtomicBool,
 }
 
 impl WorkerPool {
@@ -31,6 +33,7 @@ impl WorkerPool {
     ) -> WorkerPool {
         WorkerPool {
             owner,
+            has_started: AtomicBool::new(false),
             first_tip: run_branch.tip().clone(),
             run_branch: Mutex::new(run_branch),
             remote: remote.map(Mutex::new),
@@ -46,6 +49,11 @@ impl WorkerPool {
     /// Only for whoever has the branch.
     pub fn remote(&self) -> Option<MutexGuard<'_, RemoteSync>> {
         self.remote.as_ref().map(|remote| remote.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// True only the first time that it is asked.
+    pub fn is_first_start(&self) -> bool {
+        !self.has_started.swap(true, Ordering::Relaxed)
     }
 
     pub fn has_remote(&self) -> bool {

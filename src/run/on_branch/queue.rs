@@ -76,7 +76,7 @@ fn combine<'a>(
         if conflicts.is_empty() {
             let command = worktree.workspace.tasks.plan().work_of(&task.id).and_then(Work::command);
             let terms = Terms { command, ..candidate.terms() };
-            combined.push(Passed { task, candidate, tree: index.write_tree()?, terms, review: None });
+            combined.push(Passed { task, candidate, tree: worktree.export(&index)?, terms, review: None });
             continue;
         }
         index.reset_files(combined.last().map_or(&*tip, |last| &last.tree))?;

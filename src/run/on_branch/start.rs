@@ -16,7 +16,7 @@ use crate::document::work::Work;
 use crate::error::{Error, Result};
 use crate::git::remote::RemoteError;
 use crate::git::{CommitId, Git, Index, diff};
-use crate::journal::{Event, RunDir, Start};
+use crate::journal::{RunDir, Start};
 use crate::project::Run;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
@@ -131,9 +131,6 @@ fn begin(
         }
         branch.save(&site)?;
         owner.hold(branch)?;
-        for number in QUEUE..=workers {
-            owner.add_worktree(&owner.worktree(number), &owners)?;
-        }
         match &mut remote {
             Some(remote) => take_in::shared(context, owner, branch, &owners, remote)?,
             None => take_in::owners(context, owner, branch, &owners)?,
@@ -149,8 +146,7 @@ fn begin(
     preflight::require_tasks(settings, &run_branch.memory.store)?;
     let queue_worktree = Worktree::open(owner, QUEUE, run_branch.tip())?;
     let queue = run_branch.memory.tasks.queue()?;
-    let mut remarks = preflight::remarks(settings, &queue, &ProtectedPaths::of(settings, git)?);
-    remarks.extend(missing_hooks(owner, queue_worktree.git())?);
+    let remarks = preflight::remarks(settings, &queue, &ProtectedPaths::of(settings, git)?);
     recorder.start(Start {
         run: owner.run.id.clone(),
         resumed: is_resumed,
@@ -173,16 +169,6 @@ fn reach_remote(recorder: &mut Recorder, owner: &OwnerCheckout, branch: &Branch)
     }
     recorder.supervise(None, |context| remote.fetch(&context.events))?;
     Ok(Some(remote))
-}
-
-/// Tools such as husky keep their hooks in an ignored folder, which git looks for in each worktree.
-fn missing_hooks(owner: &OwnerCheckout, worktree: &Git) -> Result<Option<Event>> {
-    let folder = owner.git.with_hooks().call(&["config", "--get", "core.hooksPath"]).answer()?.unwrap_or_default();
-    let folder = PathBuf::from(String::from_utf8_lossy(&folder).trim_end());
-    let is_missing = owner.git.top.join(&folder).is_dir() && !worktree.top.join(&folder).exists();
-    Ok((is_missing && owner.settings.setup.is_none()).then(|| Event::Warning {
-        message: format!("your git hooks in {} are in no worktree, so they do not run; name them in .worktreeinclude, or install them with --setup", folder.display()),
-    }))
 }
 
 /// What the branch is to take in. That is HEAD, after the usual first commit of ctx's own files, unless the branch

@@ -23,6 +23,12 @@ const MOST_NEW_TESTS: usize = 500;
 
 pub fn start(context: &Context, pool: &WorkerPool, number: u32, id: &TaskId) -> Result<()> {
     pool.at_tip(number, context, |context, worktree| {
+        let git = worktree.git().clone();
+        let rules = integrate::Rules { settings: context.settings, git: &git, run: context.run };
+        if pool.is_first_start() && rules.try_pre_commit()? {
+            let base = worktree.workspace.checkout.checkpoint().clone();
+            worktree.load(context, &base)?;
+        }
         worktree.lease_to(id)?;
         worker::start_task(context, &mut worktree.workspace, id)
     })
@@ -132,7 +138,8 @@ fn carry(worktree: &mut Worktree, saved: &Shelf) -> Result<(String, Vec<String>)
     let conflicts = worktree.apply(&saved.reference)?;
     Index::of(&git).update(&conflicts)?;
     worktree.update_submodules()?;
-    let diff = git.call(&["diff-tree", "-r", "-p", "-M", &saved.base, &saved.reference]).clipped(LONGEST_DIFF)?;
+    let diff =
+        git.keeper().call(&["diff-tree", "-r", "-p", "-M", &saved.base, &saved.reference]).clipped(LONGEST_DIFF)?;
     Ok((diff, conflicts.iter().map(|path| path.display().to_string()).collect()))
 }
 

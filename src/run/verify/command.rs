@@ -101,7 +101,7 @@ pub fn run_reading_results(
     probe.map_or(Ok(()), |probe| probe.require_own_code(command))?;
     for glob in &store.config.test_report {
         let found = Git::at(&store.root)
-            .without_hooks()
+            .without_hooks()?
             .call(&["ls-files", "-z", "--cached", "--others", "--", &format!(":(glob){glob}")])
             .text()?;
         reports.extend(found.split_terminator('\0').map(|name| store.root.join(name)));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
 use crate::error::{During, Error, Result};
-use crate::git::{CommitId, Git, Index, TreeId, diff, submodule, worktree};
+use crate::git::{CommitId, Git, Index, TreeId, diff, submodule, workspace};
 use crate::journal::{RunDir, TaskId, run_refs};
 use crate::process::sandbox::Hooks;
 use crate::project::memory::{self, Files};
@@ -60,12 +60,17 @@ pub struct Worktree {
 }
 
 impl Worktree {
-    /// Fills a worktree that has no files yet. `commit` decides which files are protected.
+    /// Makes one with the files of `commit`. `commit` decides which files are protected.
     pub fn open(owner: &Arc<OwnerCheckout>, number: u32, commit: &CommitId) -> Result<Worktree> {
-        let git = worktree::open(&owner.git, &owner.worktree(number))?;
+        let path = owner.worktree(number);
+        let git = match workspace::exists(&path) {
+            true => workspace::open(&owner.git, &path),
+            false => workspace::create(&owner.git, &path, owner.branch_name())?,
+        };
+        workspace::pin(&git, "base", commit)?;
         Index::of(&git).reset_files(commit)?;
-        let head = Head::detach(&git, commit.clone())?;
-        let included = owner.copy_included(&git.top)?;
+        let head = Head::put(&git, owner.branch_name(), commit.clone())?;
+        let included = [owner.copy_included(&git.top)?, workspace::copy_untracked_hooks(&git)?].concat();
         let settings = owner.settings.in_work_tree(&owner.git, &git);
         let run = owner.run.of_worker(number);
         file::create_dir(&settings.store.dir)?;
@@ -86,19 +91,24 @@ impl Worktree {
     pub fn recover(owner: &Arc<OwnerCheckout>, number: u32, path: &Path) -> Result<Option<Worktree>> {
         let run = owner.run.of_worker(number);
         let Some(lease) = file::read_record::<Lease>(&run.own("lease.json"))? else { return Ok(None) };
-        let git = worktree::open(&owner.git, path)?;
+        let git = workspace::open(&owner.git, path);
         let settings = owner.settings.in_work_tree(&owner.git, &git);
         if settings.sandbox_options().is_on() {
             Sweep::of(&settings, (&git, &owner.git), &run).after_job()?;
         }
+        workspace::borrow_from(&owner.git, path)?;
         git.clear_stale_locks()?;
         swap::restore(&git, &run.path.join("shelved/trial"))?;
         file::create_dir(&settings.store.dir)?;
         let tasks = TaskList::recover(&settings.store, &run)?;
         let guards = Guards::take(&settings, &git, &run)?;
         let given = owner.shared.at(&git, &lease.base)?;
-        let worktree =
-            Worktree::new(owner, (settings, run), (git, Head::private(lease.base.clone())), (tasks, guards))?;
+        let worktree = Worktree::new(
+            owner,
+            (settings, run),
+            (git, Head::private(owner.branch_name(), lease.base.clone())),
+            (tasks, guards),
+        )?;
         Ok(Some(Worktree { lease: Some(lease), given, ..worktree }))
     }
 
@@ -154,15 +164,21 @@ impl Worktree {
         let Workspace { checkout, tasks, guards } = &mut self.workspace;
         let git = checkout.git().clone();
         let before = checkout.checkpoint().clone();
+        if before != *commit {
+            workspace::pin(&git, "base", commit)?;
+        }
         Index::of(&git).reset_files(commit)?;
         checkout.move_to(commit)?;
         checkout.close_attempt();
         submodule::update(&git, &self.owner.git)?;
         for (path, _) in checkout.look(context)?.status.changes.iter().filter(|(_, change)| change.is_new()) {
-            _ = std::fs::remove_dir_all(git.top.join(path));
+            file::remove(&git.top.join(path))?;
             file::remove_with_empty_folders(&git.top, path)?;
             checkout.forget();
         }
+        // What git shows as changed in a fresh checkout, such as line ends that it would mend, is nobody's work.
+        let shown = checkout.current(context)?.status.changes;
+        checkout.files.byproducts.note_output(shown.keys())?;
         file::create_dir(&context.settings.store.dir)?;
         guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
         // A person may have changed protected files on the shared branch.
@@ -189,7 +205,7 @@ impl Worktree {
             }
         }
         let mut snapshot = checkout.current(context)?;
-        if !snapshot.status.changes.is_empty() {
+        if snapshot.paths().any(|path| !checkout.files.byproducts.is_untouched(path)) {
             context.events.warn(format!(
                 "--setup changed tracked files, which were put back: {}",
                 some_paths(snapshot.paths(), 5)
@@ -271,6 +287,7 @@ impl Worktree {
         let git = checkout.git().clone();
         let base = checkout.checkpoint().clone();
         checkout.uncommit_unverified(context)?;
+        workspace::pin(&git, "memory", snapshot)?;
         let changed = diff::between_trees(&git, &base, snapshot)?
             .into_keys()
             .chain(checkout.current(context)?.status.changes.into_keys());
@@ -289,8 +306,11 @@ impl Worktree {
         self.lease_to(task)
     }
 
-    /// Applies what `commit` changed. Two changes to one document are both kept. Returns the other paths that conflict.
-    pub fn apply(&mut self, commit: &str) -> Result<Vec<PathBuf>> {
+    /// Applies what the commit on the owner's `reference` changed. Two changes to one document are both kept. Returns the other paths that conflict.
+    pub fn apply(&mut self, reference: &str) -> Result<Vec<PathBuf>> {
+        let commit = self.owner.git.commit_named(reference)?;
+        let commit =
+            &*commit.ok_or_else(|| Error::environment(format!("the saved edits on {reference} are gone")))?;
         self.workspace.checkout.forget();
         let index = Index::of(self.git());
         let before = index.write_tree()?;
@@ -317,7 +337,15 @@ impl Worktree {
         let left_out: Vec<PathBuf> =
             diff::between_trees(self.git(), old, new)?.into_keys().filter(is_left_out).collect();
         let index = Index::from_tree(self.git(), new)?;
-        index.take_from(old, &left_out).and_then(|()| index.write_tree())
+        index.take_from(old, &left_out)?;
+        self.export(&index)
+    }
+
+    /// Writes the tree so that the owner's repository has it too.
+    pub fn export(&self, index: &Index) -> Result<TreeId> {
+        let tree = index.write_tree()?;
+        workspace::hand_over(self.git(), &tree)?;
+        Ok(tree)
     }
 
     pub fn update_submodules(&self) -> Result<()> {

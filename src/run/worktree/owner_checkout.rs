@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{During, Error, Result};
-use crate::git::{CommitId, Git, worktree};
+use crate::git::{CommitId, Git, workspace, worktree};
 use crate::journal::RunDir;
 use crate::project::Runs;
 use crate::project::advance::{Move, advance};
@@ -35,7 +35,7 @@ impl OwnerCheckout {
             folder: folder
                 .map_or_else(|| OwnerCheckout::home(git).map(|home| file::unused(&home.join(&run.id))), Ok)?,
             settings: settings.clone(),
-            git: if settings.sandbox_options().is_on() { own.without_hooks() } else { own },
+            git: if settings.sandbox_options().is_on() { own.without_hooks()? } else { own },
             run: run.clone(),
         })
     }
@@ -55,7 +55,7 @@ impl OwnerCheckout {
             ))
             .hint(hint));
         }
-        file::create_dir(&all)?;
+        file::create_private_dir(&all)?;
         all.canonicalize().during("open", &all)
     }
 
@@ -74,20 +74,21 @@ impl OwnerCheckout {
     pub fn keep(&self, path: &Path) -> Result<PathBuf> {
         let kept = file::unused(&self.folder.with_file_name(format!("{}-{}", self.run.id, file::file_name(path))));
         file::move_aside(path, &kept)?;
-        worktree::relink(&self.git, path, &kept)?;
         Ok(kept)
-    }
-
-    /// It has no files yet. git cannot list a worktree that is half made, so runs take turns at this.
-    pub fn add_worktree(&self, path: &Path, start: &str) -> Result<()> {
-        let _lock = Runs::lock(&self.settings.store)?;
-        worktree::remove(&self.git, path)?;
-        worktree::add(&self.git, path, start)
     }
 
     /// Checks the branch out in a worktree with no files, so that nobody else can until the run has ended.
     pub fn hold(&self, branch: &Branch) -> Result<()> {
-        self.add_worktree(&holder(&self.settings.site()), &branch.name)
+        let path = holder(&self.settings.site());
+        // git cannot list a worktree that is half made, so runs take turns at this.
+        let _lock = Runs::lock(&self.settings.store)?;
+        worktree::remove(&self.git, &path)?;
+        worktree::add(&self.git, &path, &branch.name)
+    }
+
+    /// That of the branch which the HEAD of each workspace is on.
+    pub fn branch_name(&self) -> &str {
+        self.settings.branch.as_deref().unwrap_or("ctx-landing")
     }
 
     pub fn hand_edits(&self, branch: &Branch) -> HandEdits {
@@ -115,16 +116,15 @@ impl OwnerCheckout {
 
     /// In a copy of the repository: forgets the original's worktrees, and changes nothing in them.
     pub fn leave_worktrees(&mut self) -> Result<()> {
-        self.worktrees().iter().try_for_each(|(_, path)| worktree::forget(&self.git, path))?;
+        workspace::unpin(&self.git, &self.folder)?;
         self.folder = self.run.own("no-worktrees");
         Ok(())
     }
 
     pub fn remove_worktrees(&self) -> Result<()> {
-        let _lock = Runs::lock(&self.settings.store)?;
-        self.worktrees().iter().try_for_each(|(_, path)| worktree::remove(&self.git, path))?;
+        self.worktrees().iter().try_for_each(|(_, path)| file::remove(path))?;
         _ = fs::remove_dir(&self.folder);
-        Ok(())
+        workspace::unpin(&self.git, &self.folder)
     }
 
     /// Copies the untracked files that `.worktreeinclude` names, and returns their paths.

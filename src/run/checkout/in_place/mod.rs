@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::git::diff::Commits;
 use crate::git::reflog::{self, Entry, Mover};
 use crate::git::{CommitId, Git, Index, Status};
+use crate::store::file;
 
 #[derive(Debug, Default)]
 pub struct Head {
@@ -54,23 +55,16 @@ impl Head {
         Head { branch, checkpoint, ..Head::default() }
     }
 
-    pub fn private(checkpoint: CommitId) -> Head {
-        Head { checkpoint, is_private: true, ..Head::default() }
+    pub fn private(branch: &str, checkpoint: CommitId) -> Head {
+        Head { branch: Some(branch.to_owned()), checkpoint, is_private: true, ..Head::default() }
     }
 
-    /// Points the HEAD of a worktree of the run's own at `checkpoint`.
-    pub fn detach(git: &Git, checkpoint: CommitId) -> Result<Head> {
-        git.call(&[
-            "update-ref",
-            "--create-reflog",
-            "--no-deref",
-            "-m",
-            &reflog::by_ctx(&git.run),
-            "HEAD",
-            &checkpoint,
-        ])
-        .run()?;
-        Ok(Head::private(checkpoint))
+    /// Puts the HEAD of a workspace on `branch`, and that at `checkpoint`.
+    pub fn put(git: &Git, branch: &str, checkpoint: CommitId) -> Result<Head> {
+        let name = ref_name(Some(branch));
+        file::write_state(&git.own_dir().join("HEAD"), format!("ref: {name}\n").as_bytes())?;
+        git.call(&["update-ref", "-m", &reflog::by_ctx(&git.run), "HEAD", &checkpoint]).run()?;
+        Ok(Head::private(branch, checkpoint))
     }
 
     pub fn is_private(&self) -> bool {
@@ -108,9 +102,10 @@ impl Head {
 
     pub fn follow(&mut self, git: &Git, status: &Status, trace: &AgentTrace) -> Result<Moves> {
         if self.is_private {
-            let strayed = match status.branch {
-                Some(_) => Some("the agent switched to a branch"),
-                None => self.damage(git, status, git.unfinished_operation()?)?,
+            let strayed = if status.branch == self.branch {
+                self.damage(git, status, git.unfinished_operation()?)?
+            } else {
+                Some("the agent left the branch")
             };
             return Ok(Moves { strayed, ..Moves::default() });
         }
