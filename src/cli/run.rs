@@ -167,6 +167,9 @@ pub struct Run {
     /// The subject of each task's commit, with {title} and perhaps {id} in it
     #[arg(long, value_name = "TEXT", help_heading = "Other")]
     commit_template: Option<String>,
+    /// Add your Signed-off-by trailer to each commit
+    #[arg(long, help_heading = "Other")]
+    signoff: bool,
     /// Run this when the run ends, with CTX_OUTCOME set and the summary on stdin
     #[arg(long, value_name = "CMD", help_heading = "Other")]
     on_stop: Option<String>,
@@ -270,6 +273,7 @@ impl Run {
             config.fallback = self.fallback;
         }
         config.limit_pattern.extend(self.limit_pattern);
+        config.signoff |= self.signoff;
         config.commit_dirty |= self.commit_dirty;
         let json = self.json || config.json;
         let verbose = self.verbose || config.verbose;

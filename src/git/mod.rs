@@ -29,6 +29,7 @@ pub use status::{Change, Status};
 
 use crate::error::{During, Error, Result};
 
+const SIGN_OFF: &str = "Signed-off-by: ";
 /// What `git -c` sets, and so what every git below inherits.
 const PARAMETERS: &str = "GIT_CONFIG_PARAMETERS";
 
@@ -213,6 +214,17 @@ impl Git {
                 Error::environment(format!("git does not know who you are, so it cannot commit ({said})"))
                     .hint("git config user.name \"Your Name\" && git config user.email you@example.com")
             })
+    }
+
+    /// The committer's trailer, after a line end.
+    pub fn sign_off(&self) -> Result<String> {
+        let ident = self.call(&["var", "GIT_COMMITTER_IDENT"]).text()?;
+        Ok(format!("\n{SIGN_OFF}{}>", ident.rsplit_once('>').unwrap_or_default().0))
+    }
+
+    /// The same if `commit` is signed off, and else nothing.
+    pub fn sign_off_like(&self, commit: &str) -> Result<String> {
+        if self.message_of(commit)?.contains(SIGN_OFF) { self.sign_off() } else { Ok(String::new()) }
     }
 
     /// A merge, rebase or the like that has not been finished.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::advance::{Move, advance};
 use super::branch::Branch;
@@ -9,12 +10,16 @@ use super::hand_edits::HandEdits;
 use super::memory::{self, Files, Shared};
 use super::runs::Run;
 use super::unverified;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::git::hooks::{Fit, Hooks};
 use crate::git::{CommitId, Git, Index};
+use crate::process::Job;
 use crate::store::site::Stage;
 use crate::store::{Overlay, Store, Transaction};
+use crate::text::excerpt;
 
 const OWNERS_CHANGES: &str = "chore(ctx): the owner's changes to the tasks";
+const HOOK_PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Unlanded {
     pub run: Run,
@@ -148,11 +153,30 @@ impl Unlanded {
         memory::stage(&index, &before, &after)?;
         // Several answers make one commit, unless the last has been pushed or built on.
         let holders = git.call(&["for-each-ref", "--format=%(refname)", "--contains", &self.tip]);
-        let is_amended = git.message_of(&self.tip)? == OWNERS_CHANGES && holders.text()? == branch.ref_name();
+        let is_amended =
+            git.message_of(&self.tip)?.contains(OWNERS_CHANGES) && holders.text()? == branch.ref_name();
         let parent = if is_amended { format!("{}^", self.tip) } else { self.tip.to_string() };
-        let commit = git.commit_tree(&index.write_tree()?, &[&parent], OWNERS_CHANGES)?;
+        let commit = git.commit_tree(&index.write_tree()?, &[&parent], &self.message()?)?;
         advance(git, &self.shared, &branch.ref_name(), [&self.tip, &commit], Move::Memory)?;
         Ok(result)
+    }
+
+    /// The last resort is the subject of the branch's tip, which the hooks have accepted before.
+    fn message(&self) -> Result<String> {
+        let git = &self.git;
+        let sign_off = git.sign_off_like(&self.tip)?;
+        let last = git.message_of(&self.tip)?;
+        let forms = [OWNERS_CHANGES, last.lines().next().unwrap_or_default()]
+            .map(|subject| format!("{subject}\n{sign_off}"));
+        match Hooks::of(git)?
+            .fit(forms.into_iter(), &|program| Job::new(program, &git.top, "hook", HOOK_PATIENCE))?
+        {
+            Fit::Accepted { edited, .. } => Ok(edited),
+            Fit::Refused(said) => Err(Error::environment(format!(
+                "the commit-msg hook refuses to record that: {}",
+                excerpt(&said, 600)
+            ))),
+        }
     }
 }
 

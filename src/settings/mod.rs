@@ -51,9 +51,11 @@ pub struct Settings {
     /// The command line, for the report to repeat.
     pub command: String,
     pub flags: SavedSettings,
-    /// These two also follow the repository, which is looked at as the run starts.
+    /// These three also follow the repository, which is looked at as the run starts.
     pub subject: subject::Style,
     pub is_signed: bool,
+    /// The trailer that `--signoff` adds, after a line end.
+    pub sign_off: String,
     /// Later rounds of a timer start with nobody there, so they neither commit in the checkout nor refuse over it.
     pub is_first_round: bool,
     /// This is a timer's round, and the owner has had the tree in a pause since the last one.
@@ -156,6 +158,7 @@ impl Settings {
             flags: SavedSettings::default(),
             subject: Default::default(),
             is_signed: false,
+            sign_off: String::new(),
             is_first_round: true,
             follows_pause: false,
             work_trees: None,

@@ -169,6 +169,7 @@ pub struct Config {
     pub commit_prefix: Option<String>,
     #[serde(alias = "commit-template")]
     pub commit_template: Option<String>,
+    pub signoff: bool,
     pub detach: bool,
     #[serde(alias = "on-stop")]
     pub on_stop: Option<String>,

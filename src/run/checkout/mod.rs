@@ -287,7 +287,10 @@ impl Checkout {
         }
         let index = Index::from_tree(git, self.checkpoint())?;
         let tree = index.take_from(&before, &paths).and_then(|()| index.write_tree())?;
-        let message = format!("chore(ctx): take out the agent's unverified changes\n\nCtx-Run: {}", context.run.id);
+        let message = format!(
+            "chore(ctx): take out the agent's unverified changes\n\nCtx-Run: {}{}",
+            context.run.id, context.settings.sign_off
+        );
         let commit = git.commit_tree(&tree, &[self.checkpoint()], &message)?;
         self.head.fast_forward(git, self.checkpoint(), &commit)?;
         self.advance(commit.clone(), None);

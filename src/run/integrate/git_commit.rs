@@ -26,7 +26,7 @@ pub enum Contents<'a> {
 
 /// Returns a hook's refusal, if there is one.
 pub fn git_commit(context: &Context, git: &Git, contents: Contents, message: &Message) -> Result<Option<Failure>> {
-    let rules = Rules { settings: context.settings, git, run: context.run };
+    let rules = Rules::of(context, git);
     rules.require_signing()?;
     let mut text = message.text();
     let mut is_reworded = false;

@@ -38,12 +38,23 @@ impl Message {
         })
     }
 
+    pub fn chore(settings: &Settings, run: &str, subject: &str) -> Message {
+        let subjects = [vec![format!("chore(ctx): {subject}")], settings.subject.subjects("ctx", subject)].concat();
+        Message { subjects, body: String::new(), trailers: format!("\n\nCtx-Run: {run}{}", settings.sign_off) }
+    }
+
+    /// For a landing, which belongs to no run.
+    pub fn of_landing(subjects: Vec<String>, body: String, sign_off: &str) -> Message {
+        let trailers = if sign_off.is_empty() { String::new() } else { format!("\n{sign_off}") };
+        Message { subjects, body, trailers }
+    }
+
     /// Like that of a task's closing commit.
     pub fn sample(settings: &Settings, run: &str, (id, title): (&str, &str)) -> Message {
         Message {
             subjects: settings.subject.subjects(id, title),
             body: String::new(),
-            trailers: closing_trailers(id, run) + "gate",
+            trailers: closing_trailers(id, run) + "gate" + &settings.sign_off,
         }
     }
 }
@@ -57,7 +68,11 @@ pub fn closing(context: &Context, end: &TaskEnd, attempt: &Attempt) -> Message {
     Message {
         subjects: context.settings.subject.subjects(&end.id, &end.title),
         body: body(end, attempt),
-        trailers: format!("{}{evidence}{provisional}{proof}{review}", closing_trailers(&end.id, &context.run.id)),
+        trailers: format!(
+            "{}{evidence}{provisional}{proof}{review}{}",
+            closing_trailers(&end.id, &context.run.id),
+            context.settings.sign_off
+        ),
     }
 }
 
@@ -90,14 +105,15 @@ pub fn progress(context: &Context, task: &TaskRun) -> Message {
     Message {
         subjects,
         body: String::new(),
-        trailers: format!("\n\nCtx-Progress: {}\nCtx-Run: {}", &*task.id, context.run.id),
+        trailers: format!(
+            "\n\nCtx-Progress: {}\nCtx-Run: {}{}",
+            &*task.id, context.run.id, context.settings.sign_off
+        ),
     }
 }
 
 pub fn chore(context: &Context, subject: &str) -> Message {
-    let subjects =
-        [vec![format!("chore(ctx): {subject}")], context.settings.subject.subjects("ctx", subject)].concat();
-    Message { subjects, body: String::new(), trailers: format!("\n\nCtx-Run: {}", context.run.id) }
+    Message::chore(context.settings, &context.run.id, subject)
 }
 
 /// How the task ended, if `message` is that of its closing commit.

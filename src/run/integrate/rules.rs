@@ -9,6 +9,7 @@ use crate::git::hooks::{Fit, Hooks, failure_of};
 use crate::git::{Git, reflog};
 use crate::journal::RunDir;
 use crate::process::{Cleanup, Ending, Job, Program};
+use crate::run::context::Context;
 use crate::run::env;
 use crate::settings::{Settings, subject};
 use crate::store::job_mark;
@@ -23,12 +24,17 @@ pub struct Rules<'a> {
     pub run: &'a RunDir,
 }
 
-impl Rules<'_> {
+impl<'a> Rules<'a> {
+    pub fn of(context: &Context<'a>, git: &'a Git) -> Rules<'a> {
+        Rules { settings: context.settings, git, run: context.run }
+    }
+
     /// Tries them before any agent is paid for.
     pub fn try_out(&self, first: Option<&Task>) -> Result<()> {
         self.require_signing()?;
         let (id, title) = first.map_or(("task", "Do the work"), |task| (&task.id, &task.title));
-        self.fitting(&Message::sample(self.settings, &self.run.id, (id, title))).map(drop)
+        self.fitting(&Message::sample(self.settings, &self.run.id, (id, title)))?;
+        self.fitting(&Message::chore(self.settings, &self.run.id, "hand off (converged)")).map(drop)
     }
 
     /// Signs a commit that is on no branch.
@@ -54,6 +60,11 @@ impl Rules<'_> {
     /// The first form of the message that the repository's hooks accept.
     pub fn fitting(&self, message: &Message) -> Result<String> {
         self.fit(message).map(|(given, _)| given)
+    }
+
+    /// The same as the hooks have edited it, for a commit that git makes without them.
+    pub fn edited(&self, message: &Message) -> Result<String> {
+        self.fit(message).map(|(_, edited)| edited)
     }
 
     fn fit(&self, message: &Message) -> Result<(String, String)> {
@@ -102,6 +113,9 @@ impl Rules<'_> {
 /// Takes into the settings what the repository's configuration and history show.
 pub fn learn(settings: &mut Settings, git: &Git) -> Result<()> {
     settings.is_signed = git.flag("commit.gpgSign")? == Some(true);
+    if settings.signoff {
+        settings.sign_off = git.sign_off()?;
+    }
     let log =
         ["log", "-20", "--no-merges", "--no-show-signature", "--format=%s", "--invert-grep", "--grep=^Ctx-Run: "];
     settings.subject.is_lower_case = subject::are_lower_case(git.call(&log).text().unwrap_or_default().lines());

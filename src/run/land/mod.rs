@@ -15,6 +15,8 @@ use crate::git::{CommitId, Git, Index, Status, TreeId, diff};
 use crate::journal::{Failure, RunDir};
 use crate::project::branch::Branch;
 use crate::run::context::Context;
+use crate::run::integrate::Rules;
+use crate::run::integrate::message::Message;
 use crate::run::merge::{self, Merge};
 use crate::run::policy::TaskRun;
 use crate::run::recorder::Recorder;
@@ -91,7 +93,7 @@ impl Lander<'_> {
         let mut worktree = Worktree::open(owner, QUEUE, &self.tip)?;
         let (passed, mut landed) =
             worktree.enter(context, |context, worktree| self.merge(context, worktree, &ours))?;
-        let commit = self.commit(&passed, &landed.tasks)?;
+        let commit = self.commit(context, &passed, &landed.tasks)?;
         let switch = Switch {
             branch: self.branch.name.clone(),
             squashed_tip: self.is_squashed.then(|| self.tip.clone()),
@@ -132,7 +134,7 @@ impl Lander<'_> {
             newly_closed(&shared.plan_in(&base)?, &plan).into_iter().filter(is_missed).collect();
         tasks.extend(missed);
         let mut checks = checks_of(&plan, &tasks);
-        let trial = git.scratch_commit(&tree, &[&self.head, &self.tip], &self.message(&tasks))?;
+        let trial = git.scratch_commit(&tree, &[&self.head, &self.tip], "A trial of a landing")?;
         if let Some(gate) = settings_change::new_gate(&settings.store, git, [&self.head, &trial])?
             && settings.gate.as_ref() != Some(&gate)
         {
@@ -178,26 +180,33 @@ impl Lander<'_> {
         git.scratch_commit(&index.write_tree()?, &[&self.head], "The owner's memory")
     }
 
-    fn commit(&self, tree: &TreeId, tasks: &[Task]) -> Result<CommitId> {
+    fn commit(&self, context: &Context, tree: &TreeId, tasks: &[Task]) -> Result<CommitId> {
         let git = &self.owner.git;
         if self.is_squashed {
-            return git.commit_tree(tree, &[&self.head], &self.message(tasks));
+            return git.commit_tree(tree, &[&self.head], &self.message(context, tasks)?);
         }
         if git.is_ancestor(&self.head, &self.tip)? && diff::between_trees(git, tree, &self.tip)?.is_empty() {
             return Ok(self.tip.clone());
         }
-        git.commit_tree(tree, &[&self.head, &self.tip], &self.message(tasks))
+        git.commit_tree(tree, &[&self.head, &self.tip], &self.message(context, tasks)?)
     }
 
-    fn message(&self, tasks: &[Task]) -> String {
-        let prefix = self.owner.settings.commit_prefix.as_deref().unwrap_or_default();
+    fn message(&self, context: &Context, tasks: &[Task]) -> Result<String> {
+        let OwnerCheckout { git, settings, .. } = &**self.owner;
+        let prefix = settings.commit_prefix.as_deref().unwrap_or_default();
         let verb = if self.is_squashed { format!("{prefix}Land") } else { "Merge".into() };
-        let mut message = format!("{verb} branch '{}': {}\n", self.branch.name, count(tasks.len(), "task"));
+        let name = &self.branch.name;
+        let mut subjects = vec![format!("{verb} branch '{name}': {}", count(tasks.len(), "task"))];
+        subjects.push(format!("chore(ctx): land {name}"));
+        subjects.extend(settings.subject.subjects("ctx", &format!("Land {name}")));
+        // The hooks have accepted that, whatever form they want.
+        subjects.extend(git.message_of(&self.tip)?.lines().next().map(str::to_owned));
+        let mut body = if tasks.is_empty() { String::new() } else { "\n".to_owned() };
         for task in tasks {
             let remark = if task.state == State::Review { " (awaits review)" } else { "" };
-            message.push_str(&format!("\n- {}{remark}", task.title));
+            body.push_str(&format!("\n- {}{remark}", task.title));
         }
-        message.trim_end().to_owned()
+        Rules::of(context, git).edited(&Message::of_landing(subjects, body, &git.sign_off_like(&self.tip)?))
     }
 }
 

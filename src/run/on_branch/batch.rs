@@ -50,8 +50,12 @@ pub fn advance_batch(
     }
     let mut parts: Vec<(Files, String, Assessment, Option<TaskEnd>)> = Vec::new();
     for passed in batch {
-        let Some((assessment, end, message)) = outcome(context, run_branch.memory.tasks.plan(), passed) else {
+        let Some((assessment, end, message)) = outcome(run_branch.memory.tasks.plan(), passed) else {
             return Ok(());
+        };
+        let message = match message {
+            Some(message) => message,
+            None => Rules::of(context, run_branch.git()).edited(&message::progress(context, passed.task))?,
         };
         if let Some((end, text)) = end.as_ref().zip(files.get_mut(run_branch.plan_path())) {
             *text =
@@ -61,7 +65,7 @@ pub fn advance_batch(
         parts.push((files.clone(), message, assessment, end));
     }
     let rows = batch.iter().zip(&parts).map(|(passed, (files, message, ..))| (&*passed.tree, files, &**message));
-    Rules { settings: context.settings, git: run_branch.git(), run: context.run }.require_signing()?;
+    Rules::of(context, run_branch.git()).require_signing()?;
     let commits = run_branch.commits(&rows.collect::<Vec<_>>())?;
     let mut landings: Vec<Landing> = Vec::new();
     for ((passed, (_, _, assessment, end)), commit) in batch.iter().zip(parts).zip(commits) {
@@ -97,14 +101,14 @@ pub fn advance_batch(
     Ok(())
 }
 
-/// What the move means for the task as it stands now, and the commit's message. `None` if its work must not go on the
+/// What the move means for the task as it stands now, and the candidate's message if that still fits. `None` if its work must not go on the
 /// branch as it is.
-fn outcome(context: &Context, plan: &Plan, passed: &Passed) -> Option<(Assessment, Option<TaskEnd>, String)> {
+fn outcome(plan: &Plan, passed: &Passed) -> Option<(Assessment, Option<TaskEnd>, Option<String>)> {
     let Passed { task, candidate, review, terms, .. } = passed;
-    let as_is = |end, message| Some((candidate.assessment.clone(), end, message));
+    let as_is = |end, message| Some((candidate.assessment.clone(), end, Some(message)));
     let unclosed = |verdict| {
         let assessment = Assessment { verdict, ..candidate.assessment.clone() };
-        Some((assessment, None, message::progress(context, task).text()))
+        Some((assessment, None, None))
     };
     if task.id == TaskId::Until {
         return as_is(None, candidate.message.clone());

@@ -17,7 +17,7 @@ use crate::project::{Run, Runs};
 use crate::run::checkout::rollback;
 use crate::run::context::Context;
 use crate::run::handoff::{self, Handoff, warn_if_failed};
-use crate::run::integrate::{self, message};
+use crate::run::integrate::{self};
 use crate::run::policy::TaskRun;
 use crate::run::preflight;
 use crate::run::recorder::Recorder;
@@ -196,8 +196,7 @@ fn take_down(recorder: &mut Recorder, pool: &WorkerPool, handoff: Option<&Handof
     recorder.supervise(None, |context| {
         let mut run_branch = pool.run_branch();
         run_branch.require_unmoved()?;
-        integrate::Rules { settings: context.settings, git: run_branch.git(), run: context.run }
-            .require_signing()?;
+        integrate::Rules::of(context, run_branch.git()).require_signing()?;
         if let Err(error) = pulled.and_then(|()| leave_remote(context, (pool, &mut run_branch), handoff, subject)) {
             context
                 .events
@@ -207,7 +206,7 @@ fn take_down(recorder: &mut Recorder, pool: &WorkerPool, handoff: Option<&Handof
         }
         write_handoff(context, &run_branch, handoff);
         let tip = run_branch.tip().clone();
-        let commit = run_branch.next_commit(&context.events, &tip, &message::chore(context, subject).text())?;
+        let commit = run_branch.next_commit(context, &tip, subject)?;
         commit.map_or(Ok(()), |(commit, files)| run_branch.advance(commit, files, Move::Memory))?;
         run_branch.copy_back_ignored()
     })?;

@@ -11,7 +11,9 @@ use crate::git::{CommitId, Git, Index, ignore};
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::memory::{self, Files, Shared};
+use crate::run::context::Context;
 use crate::run::events::Events;
+use crate::run::integrate::{Rules, message};
 use crate::run::worktree::OwnerCheckout;
 use crate::store::file;
 use crate::text::shell_word;
@@ -153,12 +155,18 @@ impl RunBranch {
     }
 
     /// A commit for `advance`, of the memory with the code of `tree`. `None` if it would change nothing.
-    pub fn next_commit(&mut self, events: &Events, tree: &str, message: &str) -> Result<Option<(CommitId, Files)>> {
-        let files = self.memory_to_commit(events)?;
+    pub fn next_commit(
+        &mut self,
+        context: &Context,
+        tree: &str,
+        subject: &str,
+    ) -> Result<Option<(CommitId, Files)>> {
+        let files = self.memory_to_commit(&context.events)?;
         if files == self.committed && (*tree == *self.tip || self.code_changes(&self.tip, tree)?.is_empty()) {
             return Ok(None);
         }
-        Ok(self.commits(&[(tree, &files, message)])?.pop().map(|commit| (commit, files)))
+        let message = Rules::of(context, &self.git).edited(&message::chore(context, subject))?;
+        Ok(self.commits(&[(tree, &files, &message)])?.pop().map(|commit| (commit, files)))
     }
 
     /// Whether a task has been added, blocked, freed or closed since the tip.

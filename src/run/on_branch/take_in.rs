@@ -11,7 +11,7 @@ use crate::project::advance::{Move, advance};
 use crate::project::branch::{Branch, Refusal};
 use crate::project::merge::MergedMemory;
 use crate::run::context::Context;
-use crate::run::integrate::message;
+use crate::run::integrate::{Rules, message};
 use crate::run::merge::{self, Merge};
 use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
 use crate::text::{shell_word, some_paths};
@@ -137,7 +137,7 @@ fn merge(
 ) -> Result<Result<(), Failure>> {
     let OwnerCheckout { git, shared, .. } = &**owner;
     let from = git.commit_named(&branch.ref_name())?.unwrap_or_default();
-    let message = message::chore(context, subject).text();
+    let message = Rules::of(context, git).edited(&message::chore(context, subject))?;
     Worktree::open(owner, QUEUE, ours)?.enter(context, |context, worktree| {
         let mut tree =
             match merge::combine(context, worktree, [ours, theirs], &shared.with_documents(), &memory.files)? {

@@ -122,11 +122,7 @@ pub fn check_end(context: &Context, pool: &WorkerPool, task: Option<&TaskRun>) -
         let mut run_branch = pool.run_branch();
         run_branch.require_unmoved()?;
         if !run_branch.code_changes(run_branch.tip(), &tree)?.is_empty()
-            && let Some((commit, files)) = run_branch.next_commit(
-                &context.events,
-                &tree,
-                &message::chore(context, message::BYPRODUCTS).text(),
-            )?
+            && let Some((commit, files)) = run_branch.next_commit(context, &tree, message::BYPRODUCTS)?
         {
             if !pool
                 .remote()

@@ -24,7 +24,7 @@ const MOST_NEW_TESTS: usize = 500;
 pub fn start(context: &Context, pool: &WorkerPool, number: u32, id: &TaskId) -> Result<()> {
     pool.at_tip(number, context, |context, worktree| {
         let git = worktree.git().clone();
-        let rules = integrate::Rules { settings: context.settings, git: &git, run: context.run };
+        let rules = integrate::Rules::of(context, &git);
         if pool.is_first_start() && rules.try_pre_commit()? {
             let base = worktree.workspace.checkout.checkpoint().clone();
             worktree.load(context, &base)?;

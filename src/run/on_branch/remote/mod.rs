@@ -22,7 +22,6 @@ use crate::project::advance::Move;
 use crate::results::Results;
 use crate::run::context::Context;
 use crate::run::events::Events;
-use crate::run::integrate::message;
 use crate::run::policy::{Others, RunState};
 use crate::run::worktree::OwnerCheckout;
 use leases::{Leases, release};
@@ -299,8 +298,7 @@ impl RemoteSync {
         goes_alone: bool,
     ) -> Result<bool> {
         let tip = run_branch.tip().clone();
-        let commit = subject
-            .map(|subject| run_branch.next_commit(&context.events, &tip, &message::chore(context, subject).text()));
+        let commit = subject.map(|subject| run_branch.next_commit(context, &tip, subject));
         let commit = commit.transpose()?.flatten();
         if commit.is_none() && postings.is_empty() && !(goes_alone && self.untold().is_some()) {
             return Ok(true);
