@@ -1,6 +1,6 @@
 //! A branch that runs have made their own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,8 @@ use crate::store::file;
 use crate::store::site::SiteDir;
 
 const RECORD: &str = "branch.json";
+/// The trailer of the commit with which a branch gets ctx's own files as the owner has them, uncommitted.
+pub const COPY_TRAILER: &str = "Ctx-Copy: uncommitted";
 
 /// What outlasts each run on it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -85,4 +87,10 @@ impl Branch {
 /// branch out, move it or delete it.
 pub fn holder(site: &SiteDir) -> PathBuf {
     site.path.join("holder")
+}
+
+/// Whether the file is at `tip` what such a commit made it. Any version of the owner's is then a later one.
+pub fn has_only_a_copy(git: &Git, tip: &str, path: &Path) -> Result<bool> {
+    let log = git.call(&["--literal-pathspecs", "log", "-1", "--no-show-signature", "--format=%B", tip, "--"]);
+    Ok(log.with(|command| command.arg(path)).text()?.contains(COPY_TRAILER))
 }

@@ -66,20 +66,49 @@ impl HandEdits {
                 continue;
             }
             match text {
-                Some(text) => common.insert(path, text.into_bytes()),
-                None => common.remove(&path),
+                Some(text) if self.shared.contains(&path) => common.insert(path, text.into_bytes()),
+                _ => common.remove(&path),
             };
         }
         Ok(common)
     }
 
-    /// The branch, which is at `tip`, now has all that is in `lists`.
-    pub fn record(&self, [owners, tip]: [&str; 2], lists: &Files) -> Result<()> {
+    /// The branch, which is at `tip`, now has all that is in `lists`. What it has of other files stays on record.
+    pub fn record(&self, commits: [&str; 2], lists: &Files) -> Result<()> {
+        let mut files = lists.clone();
+        let earlier = file::read_record::<TakenIn>(&self.record)?.into_iter().flat_map(|taken_in| taken_in.files);
+        let others = earlier.filter(|(path, _)| !self.shared.is_list(path));
+        files.extend(others.filter_map(|(path, text)| Some((path, text?.into_bytes()))));
+        self.record_some(commits, &files, |path| self.shared.is_list(path) || files.contains_key(path))
+    }
+
+    /// The same for all of the memory, and the documents.
+    pub fn record_all(&self, commits: [&str; 2], files: &Files) -> Result<()> {
+        self.record_some(commits, files, |_| true)
+    }
+
+    fn record_some(
+        &self,
+        [owners, tip]: [&str; 2],
+        files: &Files,
+        is_meant: impl Fn(&PathBuf) -> bool,
+    ) -> Result<()> {
         let merge_bases = self.git.merge_bases(owners, tip)?;
-        let common = self.lists_in(self.shared.at_merge_bases(&self.git, &merge_bases)?);
-        let text = |path: &PathBuf| lists.get(path).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        let files = changed_paths(&common, lists).into_iter().map(|path| (path.clone(), text(path))).collect();
+        let common = self.shared.at_merge_bases(&self.git, &merge_bases)?;
+        let text = |path: &PathBuf| files.get(path).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let changed = changed_paths(&common, files).into_iter().filter(|path| is_meant(path));
+        let files = changed.map(|path| (path.clone(), text(path))).collect();
         file::write_record(&self.record, &TakenIn { merge_bases, files })
+    }
+
+    /// Returns what puts the record back as it is now, for a start that has to move the branch back.
+    pub fn undoer(&self) -> Result<impl Fn() -> Result<()>> {
+        let earlier = file::read_record::<TakenIn>(&self.record)?;
+        Ok(move || {
+            earlier
+                .as_ref()
+                .map_or_else(|| file::remove(&self.record), |earlier| file::write_record(&self.record, earlier))
+        })
     }
 
     /// Only tasks and entries are taken in.

@@ -10,6 +10,7 @@ use super::worktree::Worktree;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Index, TreeId};
 use crate::journal::{Failure, FailureKind, VerifierKind};
+use crate::project::branch::has_only_a_copy;
 use crate::project::memory::{Files, Shared, changed_paths};
 use crate::text::some_paths;
 
@@ -53,6 +54,14 @@ pub fn combine(
     }
     index.take_from(ours, &as_ours)?;
     index.take_from(theirs, &as_theirs)?;
+    for path in index.conflicts()? {
+        let [is_ours_a_copy, is_theirs_a_copy] = [ours, theirs].map(|side| has_only_a_copy(&git, side, &path));
+        if is_ours_a_copy? {
+            index.take_from(theirs, &[path])?;
+        } else if is_theirs_a_copy? {
+            index.take_from(ours, &[path])?;
+        }
+    }
     let conflicts = index.conflicts()?;
     if conflicts.is_empty() {
         worktree.export(&index).map(Merge::Tree)

@@ -49,6 +49,11 @@ impl Message {
         Message { subjects, body, trailers }
     }
 
+    pub fn with_trailer(mut self, trailer: &str) -> Message {
+        self.trailers.push_str(&format!("\n{trailer}"));
+        self
+    }
+
     /// Like that of a task's closing commit.
     pub fn sample(settings: &Settings, run: &str, (id, title): (&str, &str)) -> Message {
         Message {

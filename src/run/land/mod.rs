@@ -13,7 +13,7 @@ use crate::document::task::{State, Task};
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, Status, TreeId, diff};
 use crate::journal::{Failure, RunDir};
-use crate::project::branch::Branch;
+use crate::project::branch::{Branch, has_only_a_copy};
 use crate::run::context::Context;
 use crate::run::integrate::Rules;
 use crate::run::integrate::message::Message;
@@ -87,8 +87,7 @@ struct Lander<'a> {
 impl Lander<'_> {
     fn land(&self, context: &Context) -> Result<Landed> {
         let owner = self.owner;
-        let uncommitted = self.uncommitted_memory()?;
-        let ours = self.with(&uncommitted)?;
+        let (ours, uncommitted) = self.ours()?;
         owner.remove_worktrees()?;
         let mut worktree = Worktree::open(owner, QUEUE, &self.tip)?;
         let (passed, mut landed) =
@@ -158,26 +157,33 @@ impl Lander<'_> {
             .hint(format!("to merge it by hand: git merge {}", shell_word(name)))
     }
 
-    /// The files of the memory that the owner has changed, and that the branch changes too. They are merged as well.
-    fn uncommitted_memory(&self) -> Result<Vec<PathBuf>> {
+    /// HEAD with those of the owner's uncommitted files that the landing commits, and their paths. Those of the memory
+    /// are merged as they are on disk. Of another file that the branch only has a copy of, that copy lands, and any edit
+    /// since stays on disk.
+    fn ours(&self) -> Result<(CommitId, Vec<PathBuf>)> {
         let git = &self.owner.git;
+        let shared = self.owner.shared.with_documents();
         let mut theirs = HashSet::new();
         for base in git.merge_bases(&self.head, &self.tip)? {
             theirs.extend(diff::between_trees(git, &base, &self.tip)?.into_keys());
         }
-        let changed = Status::read(git)?.changes.into_keys();
-        Ok(changed.filter(|path| self.owner.shared.contains(path) && theirs.contains(path)).collect())
-    }
-
-    /// HEAD, with these files as they are on disk.
-    fn with(&self, paths: &[PathBuf]) -> Result<CommitId> {
-        if paths.is_empty() {
-            return Ok(self.head.clone());
+        let mut memory = Vec::new();
+        let mut copies = Vec::new();
+        for path in Status::read(git)?.changes.into_keys().filter(|path| theirs.contains(path)) {
+            if shared.contains(&path) {
+                memory.push(path);
+            } else if has_only_a_copy(git, &self.tip, &path)? {
+                copies.push(path);
+            }
         }
-        let git = &self.owner.git;
+        if memory.is_empty() && copies.is_empty() {
+            return Ok((self.head.clone(), Vec::new()));
+        }
         let index = Index::from_tree(git, &self.head)?;
-        index.update(paths)?;
-        git.scratch_commit(&index.write_tree()?, &[&self.head], "The owner's memory")
+        index.update(&memory)?;
+        index.take_from(&self.tip, &copies)?;
+        let commit = git.scratch_commit(&index.write_tree()?, &[&self.head], "The owner's memory")?;
+        Ok((commit, [memory, copies].concat()))
     }
 
     fn commit(&self, context: &Context, tree: &TreeId, tasks: &[Task]) -> Result<CommitId> {

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::close;
 use super::pool::WorkerPool;
 use super::remote::RemoteSync;
 use super::run_branch::RunBranch;
-use super::{close, take_in};
+use super::take_in::{self, Owners};
 use crate::clock;
 use crate::document::plan::Plan;
 use crate::document::queue::Queue;
@@ -39,7 +40,7 @@ use crate::text::some_paths;
 
 /// What the run may take from the owner's checkout as it starts.
 pub enum Basis {
-    /// All of it, once ctx's own files are committed. With the checkout's lock.
+    /// Its commits, and ctx's own files as they are. With the checkout's lock.
     Checkout(File),
     /// Only what is committed.
     Commits,
@@ -127,7 +128,7 @@ fn begin(
         }
         let owners = owners_commit(context, owner, branch, basis, is_resumed)?;
         if git.commit_named(&branch.ref_name())?.is_none() {
-            owner.adopt(branch, &CommitId::default(), &owners)?;
+            owner.adopt(branch, &CommitId::default(), &owners.commit)?;
         }
         branch.save(&site)?;
         owner.hold(branch)?;
@@ -136,7 +137,7 @@ fn begin(
             None => take_in::owners(context, owner, branch, &owners)?,
         }
         settings_change::require_none_since_fork(owner, &branch.name, &branch.ref_name())?;
-        Ok(owners)
+        Ok(owners.commit)
     })?;
     branch.save(&site)?;
     let mut run_branch = RunBranch::create(owner, branch)?;
@@ -171,7 +172,7 @@ fn reach_remote(recorder: &mut Recorder, owner: &OwnerCheckout, branch: &Branch)
     Ok(Some(remote))
 }
 
-/// What the branch is to take in. That is HEAD, after the usual first commit of ctx's own files, unless the branch
+/// What the branch is to take in. That is HEAD and ctx's own files, unless the branch
 /// belongs with another of the owner's, or with none.
 fn owners_commit(
     context: &Context,
@@ -179,7 +180,7 @@ fn owners_commit(
     branch: &mut Branch,
     basis: Basis,
     is_resumed: bool,
-) -> Result<CommitId> {
+) -> Result<Owners> {
     let git = &owner.git;
     let current = git.current_branch()?.unwrap_or("HEAD".into());
     if let Some(tip) = git.commit_named(&branch.ref_name())?
@@ -188,7 +189,7 @@ fn owners_commit(
         let base = branch.base_tip(git)?;
         // A timer stays with its branch, wherever the owner has gone.
         if !owner.settings.is_first_round {
-            return Ok(base.unwrap_or(tip));
+            return Ok(Owners::at(base.unwrap_or(tip)));
         }
         let is_free = match &base {
             Some(base) => {
@@ -201,31 +202,48 @@ fn owners_commit(
             context
                 .events
                 .info(format!("{} was not made from {current}, so it takes in nothing from there", branch.name));
-            return Ok(base.unwrap_or(tip));
+            return Ok(Owners::at(base.unwrap_or(tip)));
         }
     }
     branch.base = Some(current);
-    match basis {
-        Basis::Checkout(_lock) => commit_own_files(context, owner)?,
-        Basis::Commits => {}
-        Basis::Checkpoint(commit) => return Ok(commit),
-    }
-    git.commit_named("HEAD")?.ok_or(Error::environment("the branch has no commit").hint("make one"))
+    let own_files = match basis {
+        Basis::Checkout(_lock) => uncommitted_own_files(context, owner)?,
+        Basis::Commits => Vec::new(),
+        Basis::Checkpoint(commit) => return Ok(Owners::at(commit)),
+    };
+    let commit =
+        git.commit_named("HEAD")?.ok_or(Error::environment("the branch has no commit").hint("make one"))?;
+    Ok(Owners { commit, own_files })
 }
 
-fn commit_own_files(context: &Context, owner: &OwnerCheckout) -> Result<()> {
-    let mut files = Scanner::new(&owner.settings, owner.git.clone())?;
+/// Returns those of ctx's own files that are not committed. With `--commit-dirty`, all is committed first.
+fn uncommitted_own_files(context: &Context, owner: &OwnerCheckout) -> Result<Vec<PathBuf>> {
+    let git = &owner.git;
+    let mut files = Scanner::new(&owner.settings, git.clone())?;
     let snapshot = files.scan()?;
-    let is_taken = |path: &PathBuf| owner.settings.commit_dirty || files.roles.is_own(path);
-    let (taken, left): (Vec<PathBuf>, Vec<PathBuf>) = files.committable(&snapshot).into_iter().partition(is_taken);
+    let changed = files.committable(&snapshot);
+    if owner.settings.commit_dirty && !changed.is_empty() {
+        git.require_no_operation()?;
+        commit_only(context, owner, &changed, snapshot.status.head.as_ref())?;
+        return Ok(Vec::new());
+    }
+    if snapshot.status.head.is_none() {
+        // A branch can only begin at a commit, and only land on one.
+        let empty = git.call(&["hash-object", "-w", "-t", "tree", "--stdin"]).text()?;
+        let message = Rules::of(context, git).edited(&message::chore(context, "begin the history"))?;
+        advance(
+            git,
+            &owner.shared,
+            "HEAD",
+            [&CommitId::default(), &git.commit_tree(&empty, &[], &message)?],
+            Move::Adopt,
+        )?;
+    }
+    let (own, left): (Vec<PathBuf>, Vec<PathBuf>) = changed.into_iter().partition(|path| files.roles.is_own(path));
     if !left.is_empty() {
-        context.events.info(format!("the branch does not get your uncommitted changes: {}", some_paths(&left, 5)));
+        context.events.info(format!("the run does not see your uncommitted changes: {}", some_paths(&left, 5)));
     }
-    if taken.is_empty() {
-        return Ok(());
-    }
-    owner.git.require_no_operation()?;
-    commit_only(context, owner, &taken, snapshot.status.head.as_ref())
+    Ok(own)
 }
 
 /// Otherwise the run would end as finished, with tasks that the owner sees left open.

@@ -1,23 +1,76 @@
 //! Bringing the branch up to date as a run starts: with the owner's commits, and with the remote's.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::remote::RemoteSync;
 use crate::error::{Error, Result};
-use crate::git::CommitId;
+use crate::git::{CommitId, Index, diff};
 use crate::journal::Failure;
 use crate::journal::board::{BASE, Board};
 use crate::project::advance::{Move, advance};
-use crate::project::branch::{Branch, Refusal};
+use crate::project::branch::{Branch, COPY_TRAILER, Refusal};
+use crate::project::memory;
 use crate::project::merge::MergedMemory;
 use crate::run::context::Context;
 use crate::run::integrate::{Rules, message};
 use crate::run::merge::{self, Merge};
 use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
+use crate::store::file;
 use crate::text::{shell_word, some_paths};
 
+/// What the branch is to have of the owner's.
+pub struct Owners {
+    pub commit: CommitId,
+    /// Those of ctx's own files that are not committed, such as the plan and the prompt.
+    pub own_files: Vec<PathBuf>,
+}
+
+impl Owners {
+    pub fn at(commit: CommitId) -> Owners {
+        Owners { commit, own_files: Vec::new() }
+    }
+}
+
+pub fn owners(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &Owners) -> Result<()> {
+    commits(context, owner, branch, &owners.commit)?;
+    own_files(context, owner, branch, owners)
+}
+
+/// They are committed on the run's branch, and come to the owner's with its landing.
+fn own_files(context: &Context, owner: &OwnerCheckout, branch: &Branch, owners: &Owners) -> Result<()> {
+    if owners.own_files.is_empty() {
+        return Ok(());
+    }
+    let git = &owner.git;
+    let shared = owner.shared.with_documents();
+    let tip = git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    let (memory_paths, others): (Vec<_>, Vec<_>) =
+        owners.own_files.iter().cloned().partition(|path| shared.contains(path));
+    let mut files = shared.at(git, &owners.commit)?;
+    for path in memory_paths {
+        match file::read_bytes(&git.top.join(&path))? {
+            Some(content) => files.insert(path, content),
+            None => files.remove(&path),
+        };
+    }
+    let edits = owner.hand_edits(branch);
+    let theirs = shared.at(git, &tip)?;
+    let merged = shared.merge(&edits.common([&owners.commit, &tip], &files)?, &files, &theirs);
+    let index = Index::from_tree(git, &tip)?;
+    memory::stage(&index, &theirs, &merged.files)?;
+    index.update(&others)?;
+    let tree = index.write_tree()?;
+    if !diff::between_trees(git, &tip, &tree)?.is_empty() {
+        let message = message::chore(context, message::FIRST_CHECKPOINT).with_trailer(COPY_TRAILER);
+        let commit = git.commit_tree(&tree, &[&tip], &Rules::of(context, git).edited(&message)?)?;
+        owner.adopt(branch, &tip, &commit)?;
+    }
+    edits.record_all([&owners.commit, &tip], &files)
+}
+
 /// Brings the branch up to `owners`. A later round of a timer goes on without what it cannot take in.
-pub fn owners(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
+fn commits(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
     let git = &owner.git;
     let tip = git.commit_named(&branch.ref_name())?.unwrap_or_default();
     let refused = branch.not_taken_in.take();
@@ -78,25 +131,28 @@ pub fn adopt(owner: &OwnerCheckout, branch: &mut Branch, board: &Board) -> Resul
     }
 }
 
-/// Leaves the branch the same here and on the remote, with all that either had, and with `owners_commit`.
+/// Leaves the branch the same here and on the remote, with all that either had, and with what is `wanted`.
 pub fn shared(
     context: &Context,
     owner: &Arc<OwnerCheckout>,
     branch: &mut Branch,
-    owners_commit: &CommitId,
+    wanted: &Owners,
     remote: &mut RemoteSync,
 ) -> Result<()> {
     let name = branch.ref_name();
     let tip = || owner.git.commit_named(&name).map(Option::unwrap_or_default);
     let own = tip()?;
+    let edits = owner.hand_edits(branch);
+    let undo_record = edits.undoer()?;
     loop {
         with_remote(context, owner, branch, remote.board())?;
-        owners(context, owner, branch, owners_commit)?;
+        owners(context, owner, branch, wanted)?;
         if remote.offer(&context.events, &tip()?, branch.base.as_ref())? {
             return Ok(());
         }
         // Another machine came first, so the merges are made again on top of its work.
         owner.adopt(branch, &tip()?, &own)?;
+        undo_record()?;
     }
 }
 
