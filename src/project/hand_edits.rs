@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::branch::Branch;
 use super::memory::{Files, Shared, changed_paths};
+use super::private::PrivateMemory;
 use super::runs::Run;
 use crate::document::lines::refuse_conflicts;
 use crate::document::task::{State, Task};
@@ -35,16 +36,19 @@ pub struct HandEdits {
     shared: Shared,
     base: Option<String>,
     record: PathBuf,
+    private: PrivateMemory,
 }
 
 impl HandEdits {
     pub fn new(checkout: &Store, git: &Git, shared: &Shared, branch: &Branch) -> HandEdits {
+        let site = SiteDir::of_branch(&checkout.common_dir(), &branch.name);
         HandEdits {
             checkout: checkout.clone(),
             git: git.clone(),
             shared: shared.clone(),
             base: branch.base.clone(),
-            record: SiteDir::of_branch(&checkout.common_dir(), &branch.name).path.join("taken-in.json"),
+            record: site.path.join("taken-in.json"),
+            private: PrivateMemory::of(&site),
         }
     }
 
@@ -53,7 +57,14 @@ impl HandEdits {
     }
 
     /// The memory that the owner and the branch last had in common. `own` is the owner's now.
-    pub fn common(&self, [owners, tip]: [&str; 2], own: &Files) -> Result<Files> {
+    pub fn common(&self, commits: [&str; 2], own: &Files) -> Result<Files> {
+        let mut common = self.common_in_commits(commits, own)?;
+        common.extend(self.private.common.read()?);
+        Ok(common)
+    }
+
+    /// The same without the private memory.
+    pub fn common_in_commits(&self, [owners, tip]: [&str; 2], own: &Files) -> Result<Files> {
         let merge_bases = self.git.merge_bases(owners, tip)?;
         let mut common = self.shared.at_merge_bases(&self.git, &merge_bases)?;
         let Some(taken_in) = file::read_record::<TakenIn>(&self.record)? else { return Ok(common) };
@@ -75,7 +86,12 @@ impl HandEdits {
 
     /// The branch, which is at `tip`, now has all that is in `lists`. What it has of other files stays on record.
     pub fn record(&self, commits: [&str; 2], lists: &Files) -> Result<()> {
-        let mut files = lists.clone();
+        let (mut files, private) = self.shared.split(lists);
+        if !private.is_empty() {
+            let mut common = self.private.common.read()?;
+            common.retain(|path, _| !self.shared.is_list(path));
+            self.private.common.write(common.into_iter().chain(private).collect())?;
+        }
         let earlier = file::read_record::<TakenIn>(&self.record)?.into_iter().flat_map(|taken_in| taken_in.files);
         let others = earlier.filter(|(path, _)| !self.shared.is_list(path));
         files.extend(others.filter_map(|(path, text)| Some((path, text?.into_bytes()))));
@@ -129,7 +145,7 @@ impl HandEdits {
             return Ok(None);
         }
         let mut lists = self.lists_in(self.shared.read(&self.git.top)?);
-        for path in ignore::ignored(&self.git, &Vec::from_iter(lists.keys().cloned()))? {
+        for path in ignore::ignored(&self.git, &Vec::from_iter(self.shared.split(&lists).0.into_keys()))? {
             if !self.git.has_file("HEAD", &path)? {
                 lists.remove(&path);
             }

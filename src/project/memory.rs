@@ -8,7 +8,7 @@ use crate::document::dialect::Dialect;
 use crate::document::plan::Plan;
 use crate::error::{During, Error, Result};
 use crate::git::{Git, Index, diff, ignore};
-use crate::store::{LEARNINGS, MEMORY, SESSIONS, STATUS, Store, file};
+use crate::store::{CONFIG, CONSTITUTION, LEARNINGS, MEMORY, SESSIONS, STATUS, Store, file};
 use crate::text::{hash, some_paths};
 
 /// By their paths from the top of the work tree.
@@ -20,19 +20,38 @@ pub struct Shared {
     pub plan: PathBuf,
     dialect: Dialect,
     has_documents: bool,
+    /// The files and folders of it that git ignores, or that are links.
+    private: Vec<PathBuf>,
 }
 
 impl Shared {
     pub fn of(store: &Store, git: &Git) -> Result<Shared> {
         let inside = |path: &Path| {
-            git.relative(path).ok_or_else(|| unfit(format!("{} is outside the repository", path.display())))
+            git.relative(path).ok_or_else(|| {
+                Error::environment(format!(
+                    "{} is outside the repository, so no workspace can have it",
+                    path.display()
+                ))
+                .hint("move it into the repository, or pass --in-place")
+            })
         };
-        Ok(Shared {
-            dir: inside(&store.dir)?,
-            plan: inside(&store.plan)?,
-            dialect: store.dialect_of(&store.plan),
-            has_documents: false,
-        })
+        let dir = inside(&store.dir)?;
+        let plan = inside(&store.plan)?;
+        let documents = file::markdown_below(&store.dir).into_iter().filter_map(|path| git.relative(&path));
+        let mut private: Vec<PathBuf> =
+            documents.filter(|path| is_memory(&dir, path)).chain([dir.clone(), plan.clone()]).collect();
+        private.retain(|path| git.top.join(path).is_symlink());
+        let samples = [(&dir, dir.join(LEARNINGS)), (&plan, plan.clone())];
+        let samples: Vec<_> =
+            samples.iter().filter(|(_, sample)| !private.iter().any(|link| sample.starts_with(link))).collect();
+        let ignored = ignore::ignored(git, &samples.iter().map(|(_, sample)| sample.clone()).collect::<Vec<_>>())?;
+        for (root, _) in samples.into_iter().filter(|(_, sample)| ignored.contains(sample)) {
+            let tracked = git.call(&["--literal-pathspecs", "ls-files", "--"]).with(|command| command.arg(root));
+            if tracked.text()?.is_empty() {
+                private.push(root.to_path_buf());
+            }
+        }
+        Ok(Shared { dir, plan, dialect: store.dialect_of(&store.plan), has_documents: false, private })
     }
 
     /// With the other Markdown in the context folder, which lands with the work that it describes.
@@ -40,25 +59,50 @@ impl Shared {
         Shared { has_documents: true, ..self.clone() }
     }
 
-    /// Fails unless a branch can hold the memory that is in `git`'s work tree.
-    pub fn require_committable(&self, git: &Git) -> Result<()> {
-        let paths =
-            file::markdown_below(&git.top.join(&self.dir)).into_iter().filter_map(|path| git.relative(&path));
-        let paths = paths.filter(|path| self.contains(path)).chain([self.dir.clone(), self.plan.clone()]);
-        let links = some_paths(paths.filter(|path| git.top.join(path).is_symlink()), 5);
-        if !links.is_empty() {
-            return Err(unfit(format!("these are symbolic links: {links}")));
+    /// For a branch that other machines share.
+    pub fn require_committable(&self) -> Result<()> {
+        if self.private.is_empty() {
+            return Ok(());
         }
-        let ignored = ignore::ignored(git, &[self.plan.clone(), self.dir.join(LEARNINGS)])?;
-        if ignored.is_empty() { Ok(()) } else { Err(unfit(format!("git ignores {}", some_paths(&ignored, 2)))) }
+        let names = some_paths(&self.private, 5);
+        Err(Error::environment(format!(
+            "machines share the memory through commits, but these are links or ignored: {names}"
+        ))
+        .hint("commit them as plain files, or leave out --remote"))
+    }
+
+    /// Whether it stays out of the commits on a branch.
+    pub fn is_private(&self, path: &Path) -> bool {
+        self.private.iter().any(|root| path.starts_with(root))
+    }
+
+    /// Those of `files` that commits hold, and the others.
+    pub fn split(&self, files: &Files) -> (Files, Files) {
+        files.clone().into_iter().partition(|(path, _)| !self.is_private(path))
+    }
+
+    /// What an agent needs beside the memory, and no commit has. They are as in the work tree at `top`.
+    pub fn private_rules(&self, top: &Path) -> Result<Files> {
+        let mut files = Files::new();
+        for path in
+            [CONSTITUTION, CONFIG].map(|name| self.dir.join(name)).into_iter().filter(|path| self.is_private(path))
+        {
+            files.extend(file::read_bytes(&top.join(&path))?.map(|content| (path, content)));
+        }
+        Ok(files)
     }
 
     pub fn contains(&self, path: &Path) -> bool {
         let Ok(inside) = path.strip_prefix(&self.dir) else { return path == self.plan };
         let is_markdown = inside.extension().is_some_and(|extension| extension == "md")
             && inside.iter().all(|part| !part.as_encoded_bytes().starts_with(b"."));
-        let is_memory = MEMORY.iter().any(|name| inside.starts_with(name));
-        path == self.plan || (is_markdown && (is_memory || self.has_documents))
+        // A private document cannot land with the code.
+        let is_document = if self.is_private(path) { inside != CONSTITUTION } else { self.has_documents };
+        path == self.plan || (is_markdown && (is_memory(&self.dir, path) || is_document))
+    }
+
+    pub fn is_code(&self, path: &Path) -> bool {
+        !self.contains(path) && !self.is_private(path)
     }
 
     /// Whether it holds tasks or entries, and is no document and no record of a session.
@@ -70,7 +114,7 @@ impl Shared {
 
     /// The paths outside the memory at which two trees differ.
     pub fn code_changes(&self, git: &Git, old: &str, new: &str) -> Result<Vec<PathBuf>> {
-        Ok(diff::between_trees(git, old, new)?.into_keys().filter(|path| !self.contains(path)).collect())
+        Ok(diff::between_trees(git, old, new)?.into_keys().filter(|path| self.is_code(path)).collect())
     }
 
     /// Empty if `files` has no task file.
@@ -101,7 +145,10 @@ impl Shared {
         let index = Index::from_tree(git, commit)?;
         let paths: Vec<PathBuf> = index.paths()?.into_iter().filter(|path| self.contains(path)).collect();
         file::create_dir(&top.join(&self.dir))?;
-        index.export(&paths, top)
+        index.export(&paths, top)?;
+        // What a link leads to is not the commit's.
+        let mut links = paths.iter().map(|path| top.join(path)).filter(|path| path.is_symlink());
+        links.try_for_each(|link| file::remove(&link))
     }
 
     pub fn at(&self, git: &Git, commit: &str) -> Result<Files> {
@@ -110,9 +157,8 @@ impl Shared {
     }
 }
 
-fn unfit(problem: String) -> Error {
-    Error::environment(format!("a run on a branch keeps the tasks and the memory there, but {problem}"))
-        .hint("commit them as plain files, or run without --branch and --jobs")
+fn is_memory(dir: &Path, path: &Path) -> bool {
+    MEMORY.iter().any(|name| path.starts_with(dir.join(name)))
 }
 
 pub fn changed_paths<'a>(old: &'a Files, new: &'a Files) -> BTreeSet<&'a PathBuf> {

@@ -10,6 +10,7 @@ pub mod hand_edits;
 pub mod memory;
 pub mod merge;
 mod migrate;
+pub mod private;
 pub mod prune;
 mod runs;
 pub mod taken;

@@ -8,6 +8,7 @@ use super::advance::{Move, advance};
 use super::branch::Branch;
 use super::hand_edits::HandEdits;
 use super::memory::{self, Files, Shared};
+use super::private::PrivateMemory;
 use super::runs::Run;
 use super::unverified;
 use crate::error::{Error, Result};
@@ -66,6 +67,7 @@ impl Unlanded {
         };
         let Some(tip) = tip else { return Ok(None) };
         if let (Some(branch), None) = (&run.branch, &on_disk)
+            && !PrivateMemory::of(&run.site).is_unlanded()
             && has_landed(git, branch, &tip)?
         {
             return Ok(None);
@@ -103,7 +105,10 @@ impl Unlanded {
     }
 
     fn files(&self) -> Result<Files> {
-        let Some(store) = &self.on_disk else { return self.shared.at(&self.git, &self.tip) };
+        let Some(store) = &self.on_disk else {
+            let private = PrivateMemory::of(&self.run.site).on_branch.read()?;
+            return Ok(self.shared.at(&self.git, &self.tip)?.into_iter().chain(private).collect());
+        };
         let mut files = self.shared.read(&store.top())?;
         let store = store.with_plan(store.absolute(&self.run.record.plan));
         if let Some(plan) = unverified::without_claims(&store, &self.run)? {
@@ -145,6 +150,12 @@ impl Unlanded {
         let result = edit(&mut draft)?;
         let mut after = before.clone();
         after.extend(draft.changes().map(|(path, text)| (store.portable(path), text.into())));
+        if after == before {
+            return Ok(result);
+        }
+        let (before, _) = self.shared.split(&before);
+        let (after, private) = self.shared.split(&after);
+        PrivateMemory::of(&self.run.site).on_branch.write(private)?;
         if after == before {
             return Ok(result);
         }

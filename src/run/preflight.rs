@@ -95,7 +95,10 @@ pub(super) fn require_branch(settings: &Settings, name: &str, git: &Git) -> Resu
         ))
         .hint("switch to another branch there, or name another --branch"));
     }
-    Shared::of(&settings.store, git)?.require_committable(git)?;
+    let shared = Shared::of(&settings.store, git)?;
+    if settings.remote.is_some() {
+        shared.require_committable()?;
+    }
     // An ignored program, such as one in `.venv`, may well be run from the owner's checkout.
     let commands = [("--gate", &settings.gate), ("--until", &settings.until)];
     for (flag, line) in commands.into_iter().filter_map(|(flag, line)| Some((flag, line.as_ref()?))) {

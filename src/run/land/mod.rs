@@ -14,6 +14,7 @@ use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, Status, TreeId, diff};
 use crate::journal::{Failure, RunDir};
 use crate::project::branch::{Branch, has_only_a_copy};
+use crate::project::private::PrivateMemory;
 use crate::run::context::Context;
 use crate::run::integrate::Rules;
 use crate::run::integrate::message::Message;
@@ -24,6 +25,7 @@ use crate::run::reporter::Reporter;
 use crate::run::settings_change;
 use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
 use crate::settings::Settings;
+use crate::store::site::SiteDir;
 use crate::text::{count, hash, shell_word};
 use switch::Switch;
 
@@ -58,6 +60,8 @@ pub fn land(
             .hint("switch to the branch that is to get its work"));
     }
     if branch.is_merged(git, &tip, &head)? {
+        let _lock = settings.store.lock()?;
+        switch::land_private_memory(&settings.store, git, name)?;
         return Ok(Landed::default());
     }
     if settings.gate.is_none() && git.trailers("Ctx-Verified-By", &format!("{head}..{tip}"))?.contains("gate") {
@@ -110,10 +114,10 @@ impl Lander<'_> {
     fn merge(&self, context: &Context, worktree: &mut Worktree, ours: &CommitId) -> Result<(TreeId, Landed)> {
         let OwnerCheckout { git, settings, .. } = &**self.owner;
         let shared = self.owner.shared.with_documents();
-        let our_files = shared.at(git, ours)?;
-        let base = self.owner.hand_edits(self.branch).common([ours, &self.tip], &our_files)?;
+        let mut our_files = shared.at(git, ours)?;
+        let base = self.owner.hand_edits(self.branch).common_in_commits([ours, &self.tip], &our_files)?;
         let their_files = shared.at(git, &self.tip)?;
-        let memory = shared.merge(&base, &our_files, &their_files);
+        let mut memory = shared.merge(&base, &our_files, &their_files);
         let tree = self.require(merge::combine(context, worktree, [ours, &self.tip], &shared, &memory.files)?)?;
         if !memory.conflicts.is_empty() {
             let hint = format!(
@@ -121,6 +125,13 @@ impl Lander<'_> {
                 shell_word(&self.branch.name)
             );
             return Err(self.refusal(&merge::conflict(&memory.conflicts)).hint(hint));
+        }
+        let private = PrivateMemory::of(&SiteDir::of_branch(&settings.store.common_dir(), &self.branch.name));
+        if private.is_unlanded() {
+            let (own, merged) = private.merged(&self.owner.shared, &git.top)?;
+            our_files.extend(own);
+            memory.files.extend(merged.files);
+            memory.reopened.extend(merged.reopened);
         }
         let plan = shared.plan_in(&memory.files)?;
         let mut tasks = newly_closed(&shared.plan_in(&our_files)?, &plan);
@@ -170,7 +181,7 @@ impl Lander<'_> {
         let mut memory = Vec::new();
         let mut copies = Vec::new();
         for path in Status::read(git)?.changes.into_keys().filter(|path| theirs.contains(path)) {
-            if shared.contains(&path) {
+            if shared.contains(&path) && !shared.is_private(&path) {
                 memory.push(path);
             } else if has_only_a_copy(git, &self.tip, &path)? {
                 copies.push(path);

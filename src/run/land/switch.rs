@@ -14,6 +14,7 @@ use crate::project::Run;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::{Branch, Squash};
 use crate::project::memory::{Shared, changed_paths};
+use crate::project::private::PrivateMemory;
 use crate::run::reporter::Reporter;
 use crate::run::worktree::OwnerCheckout;
 use crate::store::site::SiteDir;
@@ -55,7 +56,7 @@ pub fn settle(store: &Store, git: &Git, reporter: &mut dyn Reporter) -> Result<(
         reporter.notice(&format!("a landing of {} was cut short, so your files were put back", switch.branch));
         return file::remove(&store.site().landing());
     }
-    switch.finish(store)
+    switch.finish(store, git)
 }
 
 impl Switch {
@@ -69,7 +70,7 @@ impl Switch {
         let switched = self
             .move_files(git, uncommitted)
             .and_then(|()| advance(git, &owner.shared, "HEAD", [&self.head, &self.commit], Move::Work(passed)));
-        let Err(error) = switched else { return self.finish(store) };
+        let Err(error) = switched else { return self.finish(store, git) };
         let problem = format!("the merge passed, but it could not be checked out: {}", error.message);
         if self.undo(git, Others::HalfWritten).is_err() {
             return Err(Error::environment(problem).hint("mend that; the same command then finishes the landing"));
@@ -149,12 +150,10 @@ impl Switch {
 
     /// A file that the owner has edited since is left alone, but the branch's ticks must not stay in it without their work.
     fn undo_in_edited_memory(&self, store: &Store, git: &Git) -> Result<()> {
-        let run = Run::on(&SiteDir::of_branch(&store.common_dir(), &self.branch))?;
-        let store = run.map_or_else(|| Ok(store.clone()), |run| store.of_run(&run.record))?;
-        let shared = Shared::of(&store, git)?;
+        let shared = memory_of(store, git, &self.branch)?;
         let landed = shared.at(git, &self.commit)?;
         let before = shared.at(git, &self.ours)?;
-        let now = shared.read(&git.top)?;
+        let (now, _) = shared.split(&shared.read(&git.top)?);
         let undone = shared.merge(&landed, &now, &before).files;
         for path in &changed_paths(&now, &undone) & &changed_paths(&now, &landed) {
             let (Some(content), true) = (undone.get(path), now.contains_key(path)) else { continue };
@@ -163,7 +162,10 @@ impl Switch {
         Ok(())
     }
 
-    fn finish(&self, store: &Store) -> Result<()> {
+    fn finish(&self, store: &Store, git: &Git) -> Result<()> {
+        if git.commit_named(&self.commit)?.is_some() && git.is_ancestor(&self.commit, "HEAD")? {
+            land_private_memory(store, git, &self.branch)?;
+        }
         if let Some(tip) = self.squashed_tip.clone() {
             let site = SiteDir::of_branch(&store.common_dir(), &self.branch);
             let branch = Branch::read(&site)?.unwrap_or_else(|| Branch::new(&self.branch));
@@ -171,6 +173,20 @@ impl Switch {
         }
         file::remove(&store.site().landing())
     }
+}
+
+/// That of the runs on `branch`, which may have had another plan than the caller.
+fn memory_of(store: &Store, git: &Git, branch: &str) -> Result<Shared> {
+    match Run::on(&SiteDir::of_branch(&store.common_dir(), branch))? {
+        Some(run) => Shared::of(&store.of_run(&run.record)?, git),
+        None => Shared::of(store, git),
+    }
+}
+
+/// The caller has the store's lock.
+pub fn land_private_memory(store: &Store, git: &Git, branch: &str) -> Result<()> {
+    let private = PrivateMemory::of(&SiteDir::of_branch(&store.common_dir(), branch));
+    if private.is_unlanded() { private.land(&memory_of(store, git, branch)?, &git.top) } else { Ok(()) }
 }
 
 /// Not a folder, and not reached through a link that has taken a folder's place.

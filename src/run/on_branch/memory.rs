@@ -8,6 +8,7 @@ use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::error::Result;
 use crate::project::memory::{self, Files, Shared};
+use crate::project::private::PrivateMemory;
 use crate::run::events::Events;
 use crate::run::tasks::TaskList;
 use crate::run::worktree::OwnerCheckout;
@@ -27,6 +28,9 @@ impl RunMemory {
         let folder = store.top();
         file::remove(&folder)?;
         owner.shared.extract(&owner.git, commit, &folder)?;
+        for (path, content) in PrivateMemory::of(&owner.settings.site()).on_branch.read()? {
+            file::write_state(&folder.join(path), &content)?;
+        }
         owner.shared.read(&folder)?.keys().try_for_each(|path| file::sync(&folder.join(path)))?;
         Ok(RunMemory { tasks: TaskList::open(&store, &owner.run)?, store, folder, shared: owner.shared.clone() })
     }

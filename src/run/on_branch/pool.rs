@@ -19,6 +19,7 @@ pub struct WorkerPool {
     remote: Option<Mutex<RemoteSync>>,
     /// By number. Each is filled when it is first needed.
     worktrees: Vec<Mutex<Option<Worktree>>>,
+    /// What each worktree is first filled with.
     first_tip: CommitId,
     has_started: AtomicBool,
 }
@@ -30,11 +31,12 @@ impl WorkerPool {
         run_branch: RunBranch,
         remote: Option<RemoteSync>,
         worktrees: Vec<Option<Worktree>>,
+        first_tip: CommitId,
     ) -> WorkerPool {
         WorkerPool {
             owner,
             has_started: AtomicBool::new(false),
-            first_tip: run_branch.tip().clone(),
+            first_tip,
             run_branch: Mutex::new(run_branch),
             remote: remote.map(Mutex::new),
             worktrees: worktrees.into_iter().map(Mutex::new).collect(),

@@ -11,6 +11,7 @@ use crate::git::{CommitId, Git, Index, ignore};
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::memory::{self, Files, Shared};
+use crate::project::private::{PrivateMemory, Record};
 use crate::run::context::Context;
 use crate::run::events::Events;
 use crate::run::integrate::{Rules, message};
@@ -25,8 +26,11 @@ pub struct RunBranch {
     shared: Shared,
     branch: Branch,
     tip: CommitId,
-    /// The memory that `tip` has.
+    /// The memory that `tip` has, with the `private` one that goes with it.
     committed: Files,
+    private: Record,
+    /// What a workspace needs beside that, and `tip` lacks.
+    private_rules: Files,
     /// The last answer of `snapshot`.
     snapshot: Option<(Files, CommitId)>,
     /// Lists where the run may have left the branch, for the run that follows a crash.
@@ -47,8 +51,11 @@ impl RunBranch {
         let last = known.last().ok_or_else(|| file::damaged(&tips, "it is empty"))?;
         let now = git.commit_named(&branch.ref_name())?;
         let tip = now.filter(|now| known.contains(now)).ok_or_else(|| moved(branch, last))?;
+        let private = PrivateMemory::of(&owner.settings.site()).on_branch;
         Ok(RunBranch {
-            committed: owner.shared.at(&git, &tip)?,
+            committed: owner.shared.at(&git, &tip)?.into_iter().chain(private.read()?).collect(),
+            private,
+            private_rules: owner.shared.private_rules(&git.top)?,
             hand_edits: HandEditWatcher::new(owner.hand_edits(branch)),
             shared: owner.shared.clone(),
             branch: branch.clone(),
@@ -73,7 +80,7 @@ impl RunBranch {
     }
 
     pub fn is_shared(&self, path: &Path) -> bool {
-        self.shared.contains(path)
+        !self.shared.is_code(path)
     }
 
     pub fn require_unmoved(&self) -> Result<()> {
@@ -95,7 +102,11 @@ impl RunBranch {
     }
 
     fn ignored(&self, files: &Files) -> Result<Vec<PathBuf>> {
-        let new: Vec<PathBuf> = files.keys().filter(|path| !self.committed.contains_key(*path)).cloned().collect();
+        let new: Vec<PathBuf> = files
+            .keys()
+            .filter(|path| !self.committed.contains_key(*path) && !self.shared.is_private(path))
+            .cloned()
+            .collect();
         Ok(if new.is_empty() { new } else { ignore::ignored(&self.git, &new)?.into_iter().collect() })
     }
 
@@ -105,14 +116,21 @@ impl RunBranch {
         self.with_memory(&files)
     }
 
+    /// The tip itself, unless some of its memory is private.
+    pub fn with_committed_memory(&mut self) -> Result<CommitId> {
+        self.with_memory(&self.committed.clone())
+    }
+
     pub fn with_memory(&mut self, files: &Files) -> Result<CommitId> {
+        let (at_tip, _) = self.shared.split(&self.committed);
         match &self.snapshot {
-            _ if *files == self.committed => return Ok(self.tip.clone()),
+            _ if *files == at_tip => return Ok(self.tip.clone()),
             Some((known, commit)) if known == files => return Ok(commit.clone()),
             _ => {}
         }
         let index = Index::from_tree(&self.git, &self.tip)?;
-        memory::stage(&index, &self.committed, files)?;
+        memory::stage(&index, &at_tip, files)?;
+        memory::stage(&index, &Files::new(), &self.private_rules)?;
         let commit = self.git.scratch_commit(&index.write_tree()?, &[&self.tip], "The memory of a run")?;
         Ok(self.snapshot.insert((files.clone(), commit)).1.clone())
     }
@@ -129,7 +147,7 @@ impl RunBranch {
         for (tree, files, message) in parts {
             let parent = commits.last().unwrap_or(&self.tip);
             index.take_from(tree, &self.code_changes(parent, tree)?)?;
-            memory::stage(&index, before, files)?;
+            memory::stage(&index, &self.shared.split(before).0, &self.shared.split(files).0)?;
             commits.push(self.git.commit_tree(&index.write_tree()?, &[parent], message)?);
             before = files;
         }
@@ -148,13 +166,14 @@ impl RunBranch {
             self.require_unmoved()?;
             return Err(error);
         }
+        self.private.write(self.shared.split(&files).1)?;
         self.tip = commit;
         self.committed = files;
         self.snapshot = None;
         write_tips(&self.tips, &[&self.tip])
     }
 
-    /// A commit for `advance`, of the memory with the code of `tree`. `None` if it would change nothing.
+    /// A commit for `advance`, of the memory with the code of `tree`. `None` if none is needed.
     pub fn next_commit(
         &mut self,
         context: &Context,
@@ -162,7 +181,12 @@ impl RunBranch {
         subject: &str,
     ) -> Result<Option<(CommitId, Files)>> {
         let files = self.memory_to_commit(&context.events)?;
-        if files == self.committed && (*tree == *self.tip || self.code_changes(&self.tip, tree)?.is_empty()) {
+        let (public, private) = self.shared.split(&files);
+        if public == self.shared.split(&self.committed).0
+            && (*tree == *self.tip || self.code_changes(&self.tip, tree)?.is_empty())
+        {
+            self.private.write(private)?;
+            self.committed = files;
             return Ok(None);
         }
         let message = Rules::of(context, &self.git).edited(&message::chore(context, subject))?;

@@ -21,6 +21,7 @@ use crate::journal::{RunDir, Start};
 use crate::project::Run;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
+use crate::project::private::PrivateMemory;
 use crate::run::checkout::{ProtectedPaths, Scanner};
 use crate::run::context::Context;
 use crate::run::integrate::git_commit::{Contents, git_commit};
@@ -84,6 +85,9 @@ pub fn start<'a>(
     if !is_resumed {
         branch.runs.push(run.id.clone());
     }
+    if !exists {
+        PrivateMemory::of(&site).forget()?;
+    }
     let mut recorder = Recorder::open(settings, run.clone(), reporter)?;
     site.save(&RunRecord {
         branch: Some(name.to_owned()),
@@ -145,7 +149,8 @@ fn begin(
         recorder.supervise(None, |context| remote.settle_in(context, &run_branch, &branch.runs, &owners))?;
     }
     preflight::require_tasks(settings, &run_branch.memory.store)?;
-    let queue_worktree = Worktree::open(owner, QUEUE, run_branch.tip())?;
+    let first = run_branch.with_committed_memory()?;
+    let queue_worktree = Worktree::open(owner, QUEUE, &first)?;
     let queue = run_branch.memory.tasks.queue()?;
     let remarks = preflight::remarks(settings, &queue, &ProtectedPaths::of(settings, git)?);
     recorder.start(Start {
@@ -156,7 +161,7 @@ fn begin(
     })?;
     remarks.into_iter().for_each(|event| recorder.emit(None, event));
     let worktrees = [Some(queue_worktree)].into_iter().chain((0..workers).map(|_| None)).collect();
-    Ok(WorkerPool::new(owner.clone(), run_branch, remote, worktrees))
+    Ok(WorkerPool::new(owner.clone(), run_branch, remote, worktrees, first))
 }
 
 /// `None` if the run has no remote.

@@ -12,6 +12,7 @@ use crate::project::advance::{Move, advance};
 use crate::project::branch::{Branch, COPY_TRAILER, Refusal};
 use crate::project::memory;
 use crate::project::merge::MergedMemory;
+use crate::project::private::PrivateMemory;
 use crate::run::context::Context;
 use crate::run::integrate::{Rules, message};
 use crate::run::merge::{self, Merge};
@@ -34,7 +35,8 @@ impl Owners {
 
 pub fn owners(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &Owners) -> Result<()> {
     commits(context, owner, branch, &owners.commit)?;
-    own_files(context, owner, branch, owners)
+    own_files(context, owner, branch, owners)?;
+    PrivateMemory::of(&owner.settings.site()).take_in(&owner.shared, &owner.git.top)
 }
 
 /// They are committed on the run's branch, and come to the owner's with its landing.
@@ -45,8 +47,12 @@ fn own_files(context: &Context, owner: &OwnerCheckout, branch: &Branch, owners: 
     let git = &owner.git;
     let shared = owner.shared.with_documents();
     let tip = git.commit_named(&branch.ref_name())?.unwrap_or_default();
-    let (memory_paths, others): (Vec<_>, Vec<_>) =
-        owners.own_files.iter().cloned().partition(|path| shared.contains(path));
+    let (memory_paths, others): (Vec<_>, Vec<_>) = owners
+        .own_files
+        .iter()
+        .filter(|path| !shared.is_private(path))
+        .cloned()
+        .partition(|path| shared.contains(path));
     let mut files = shared.at(git, &owners.commit)?;
     for path in memory_paths {
         match file::read_bytes(&git.top.join(&path))? {
@@ -56,7 +62,7 @@ fn own_files(context: &Context, owner: &OwnerCheckout, branch: &Branch, owners: 
     }
     let edits = owner.hand_edits(branch);
     let theirs = shared.at(git, &tip)?;
-    let merged = shared.merge(&edits.common([&owners.commit, &tip], &files)?, &files, &theirs);
+    let merged = shared.merge(&edits.common_in_commits([&owners.commit, &tip], &files)?, &files, &theirs);
     let index = Index::from_tree(git, &tip)?;
     memory::stage(&index, &theirs, &merged.files)?;
     index.update(&others)?;
@@ -95,14 +101,14 @@ fn commits(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, o
     }
     // The owner's side includes what they have typed and not committed, since the branch may have some of that.
     let edits = owner.hand_edits(branch);
-    let typed = edits.read().ok().flatten();
+    let typed = edits.read().ok().flatten().map(|lists| owner.shared.split(&lists).0);
     let shared = owner.shared.with_documents();
     let mut files = shared.at(git, owners)?;
     if let Some(lists) = &typed {
         files.retain(|path, _| !shared.is_list(path));
         files.extend(lists.clone());
     }
-    let memory = shared.merge(&edits.common([owners, &tip], &files)?, &files, &shared.at(git, &tip)?);
+    let memory = shared.merge(&edits.common_in_commits([owners, &tip], &files)?, &files, &shared.at(git, &tip)?);
     let Err(failure) = merge(context, owner, branch, [&tip, owners], &memory, "take in the owner's commits")?
     else {
         context.events.info(format!("{} has taken in what you have committed since", branch.name));

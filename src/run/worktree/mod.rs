@@ -240,7 +240,7 @@ impl Worktree {
     pub fn has_edits_to_context(&mut self, context: &Context) -> Result<bool> {
         let checkout = &mut self.workspace.checkout;
         let changes = checkout.current(context)?.changes_since(checkout.git(), checkout.checkpoint())?;
-        Ok(changes.keys().any(|path| checkout.files.roles.is_context(path) && !self.owner.shared.contains(path)))
+        Ok(changes.keys().any(|path| checkout.files.roles.is_context(path) && self.owner.shared.is_code(path)))
     }
 
     pub fn memory(&self) -> Result<Files> {
@@ -332,7 +332,7 @@ impl Worktree {
     pub fn code_of(&self, old: &str, new: &str, work: &BTreeSet<PathBuf>) -> Result<TreeId> {
         let byproducts = &self.workspace.checkout.files.byproducts;
         let is_left_out = |path: &PathBuf| {
-            self.owner.shared.contains(path) || (byproducts.is_output(path) && !work.contains(path))
+            !self.owner.shared.is_code(path) || (byproducts.is_output(path) && !work.contains(path))
         };
         let left_out: Vec<PathBuf> =
             diff::between_trees(self.git(), old, new)?.into_keys().filter(is_left_out).collect();
