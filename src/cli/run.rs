@@ -75,7 +75,7 @@ pub struct Run {
     #[arg(long, value_name = "TIME", value_parser = parse_span)]
     every: Option<Duration>,
 
-    /// Work in your checkout, even if the settings or the run before had a branch
+    /// Work in your checkout, for a project that builds in only one folder
     #[arg(long, conflicts_with_all = ["branch", "jobs", "remote"])]
     in_place: bool,
 
@@ -307,7 +307,8 @@ impl Run {
             remarks.iter().for_each(|remark| out::warning(without_tags(remark)));
         }
         resume::lay_over(&flags, &mut store.config);
-        let settings = Settings { command: command_line(), flags, ..self.agent.settings(store, context)? };
+        let mut settings = Settings { command: command_line(), flags, ..self.agent.settings(store, context)? };
+        settings.choose_site()?;
         if dry_run {
             return show_preview(&settings, json);
         }

@@ -6,8 +6,8 @@ use std::io::IsTerminal;
 use super::footer::Footer;
 use super::out;
 use super::run_lines::{Line, describe, line, worker_mark};
+use crate::journal::Record;
 use crate::journal::summary::Summary;
-use crate::journal::{Event, Record};
 use crate::run::Reporter;
 use crate::text::without_tags;
 
@@ -86,11 +86,7 @@ impl Reporter for View {
 pub struct Notes;
 
 impl Reporter for Notes {
-    fn event(&mut self, record: &Record, _: &Summary) {
-        if let Event::Warning { message } = &record.event {
-            out::warning(without_tags(message));
-        }
-    }
+    fn event(&mut self, _: &Record, _: &Summary) {}
 
     fn notice(&mut self, message: &str) {
         out::diagnostic(out::FAINT, "ctx: ", without_tags(message));

@@ -40,6 +40,9 @@ pub struct Start {
     /// The number of workers, if the branch is the run's own and they work in worktrees.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jobs: Option<u32>,
+    /// It lands its work at its end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lands: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
     #[serde(skip_serializing_if = "SandboxOptions::is_off")]
@@ -198,4 +201,7 @@ pub struct Finish {
     /// It could not put the task file and the branch in order, so the run that resumes it does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
+    /// The owner's branch, if the run has landed its work there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landed_on: Option<String>,
 }

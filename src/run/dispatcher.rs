@@ -6,7 +6,7 @@ use super::recorder::Recorder;
 use super::rivals::Rivals;
 use super::site::Site;
 use super::tasks::says_no_change;
-use super::{integrate, on_stop};
+use super::{integrate, land, on_stop};
 use crate::clock::Time;
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::State;
@@ -111,6 +111,7 @@ impl<'a> Dispatcher<'a> {
             left: Vec::new(),
             uncommitted: Vec::new(),
             incomplete: false,
+            landed_on: None,
         };
         self.site.finish(recorder, &mut finish);
         for task in &mut finish.left {
@@ -120,6 +121,7 @@ impl<'a> Dispatcher<'a> {
                 finish.reason = "what is left needs a person, or is another run's".into();
             }
         }
+        land::at_end::land(settings, &mut finish, recorder.reporter());
         let steering = return_steering(recorder, finish.resumable);
         warn_if_failed(recorder, steering);
 

@@ -207,6 +207,7 @@ pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &Protected
         protected: protected.description.clone(),
         branch: settings.branch.clone(),
         jobs: settings.branch.as_ref().map(|_| settings.jobs.unwrap_or(1)),
+        lands: settings.lands,
         sandbox: settings.sandbox_options(),
         remote: settings.remote.clone(),
         setup: settings.setup.clone().filter(|_| settings.branch.is_some()),
@@ -267,11 +268,7 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
         infos
             .push("edits made during an iteration count as the agent's; `ctx pause` first to make your own".into());
         warnings.extend(
-            settings
-                .flags
-                .setup
-                .as_ref()
-                .map(|_| "--setup is for worktrees, so it has no effect without --branch".into()),
+            settings.flags.setup.as_ref().map(|_| "--setup is for workspaces, so it has no effect in place".into()),
         );
     }
     infos

@@ -152,6 +152,11 @@ impl<'a> Recorder<'a> {
         &self.control
     }
 
+    /// For what is shown, and is no part of the run's journal.
+    pub fn reporter(&mut self) -> &mut dyn Reporter {
+        self.reporter
+    }
+
     pub fn notice(&mut self, message: &str) {
         self.reporter.notice(message);
     }

@@ -71,3 +71,18 @@ impl Reporter for StartFirst<'_> {
         self.reporter.notice(message);
     }
 }
+
+/// For work that belongs to no run, whose events are not shown as a run's.
+pub struct NoticesOnly<'a>(pub &'a mut dyn Reporter);
+
+impl Reporter for NoticesOnly<'_> {
+    fn event(&mut self, record: &Record, _: &Summary) {
+        if let Event::Warning { message } = &record.event {
+            self.0.notice(message);
+        }
+    }
+
+    fn notice(&mut self, message: &str) {
+        self.0.notice(message);
+    }
+}

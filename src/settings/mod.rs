@@ -23,8 +23,9 @@ use crate::git::Git;
 use crate::journal::{Limits, SavedSettings};
 use crate::process::sandbox::Sandbox;
 use crate::process::shell;
+use crate::project::Runs;
 use crate::store::config::Config;
-use crate::store::site::SiteDir;
+use crate::store::site::{SiteDir, Stage};
 use crate::store::{Store, file};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -51,6 +52,8 @@ pub struct Settings {
     /// The command line, for the report to repeat.
     pub command: String,
     pub flags: SavedSettings,
+    /// Nobody named its branch, so at its end it lands its work on the owner's.
+    pub lands: bool,
     /// These three also follow the repository, which is looked at as the run starts.
     pub subject: subject::Style,
     pub is_signed: bool,
@@ -130,6 +133,24 @@ impl Settings {
         Ok(settings)
     }
 
+    /// For `ctx run`. With no branch it gets one of its own, unless it is to go on with a run in the checkout.
+    pub fn choose_site(&mut self) -> Result<()> {
+        if self.branch.is_some() || self.in_place {
+            return Ok(());
+        }
+        let runs = Runs::of(&self.store)?;
+        if runs
+            .on(&self.store.site())
+            .is_some_and(|run| run.record.stage == Stage::Open && self.store.has_plan_of(&run.record))
+        {
+            return Ok(());
+        }
+        let base = Git::open(&self.store.root)?.current_branch()?.unwrap_or("HEAD".into());
+        self.store.config.branch = Some(format!("ctx-for-{}", base.replace('/', "-")));
+        self.lands = true;
+        Ok(())
+    }
+
     /// Where the run works.
     pub fn site(&self) -> SiteDir {
         match &self.branch {
@@ -156,6 +177,7 @@ impl Settings {
             deadline: None,
             command: String::new(),
             flags: SavedSettings::default(),
+            lands: false,
             subject: Default::default(),
             is_signed: false,
             sign_off: String::new(),

@@ -39,7 +39,7 @@ pub fn keep_guards(flags: &mut SavedSettings, dropped: Dropped, store: &Store) -
     let lacking = lacking(&earlier, config);
     let mut old = earlier.flags;
     // `--jobs` alone implies a branch, which no flag then names.
-    let keeps_branch = earlier.jobs.is_some() && config.branch.is_none() && !dropped.branch;
+    let keeps_branch = earlier.jobs.is_some() && !earlier.lands && config.branch.is_none() && !dropped.branch;
     old.branch = if keeps_branch { earlier.branch } else { None };
     old.require_proof &= !dropped.require_proof;
     if dropped.sandbox {

@@ -29,7 +29,7 @@ pub fn in_repository(path: &str) -> PathBuf {
 
 pub type Project = ProjectOn<false>;
 
-/// With `BRANCH`, its runs work on the branch `work`.
+/// With `BRANCH`, its runs work as by default: on a branch that they land. Without, they work in place.
 pub struct ProjectOn<const BRANCH: bool> {
     _scratch: TempDir,
     /// Outside the project, for what tests and their agents keep; `$OUT` in scripts.
@@ -347,16 +347,7 @@ impl<const BRANCH: bool> ProjectOn<BRANCH> {
     }
 
     pub fn run(&self, flags: &str) -> Ran {
-        self.finish(self.start_run(flags))
-    }
-
-    /// Waits for the run, and lands what it did on a branch if that can be landed.
-    pub fn finish(&self, run: Running) -> Ran {
-        let ran = run.wait();
-        if BRANCH && self.sh("git rev-parse -q --verify work").code == 0 {
-            self.ctx("land work");
-        }
-        ran
+        self.start_run(flags).wait()
     }
 
     pub fn is_on_branch(&self) -> bool {
@@ -364,7 +355,9 @@ impl<const BRANCH: bool> ProjectOn<BRANCH> {
     }
 
     pub fn start_run(&self, flags: &str) -> Running {
-        let site = if BRANCH { "--branch work" } else { "" };
+        let has_site =
+            ["--branch", "--jobs", "--remote", "--sandbox", "--in-place"].iter().any(|flag| flags.contains(flag));
+        let site = if BRANCH || has_site { "" } else { "--in-place" };
         self.spawn(&format!("run --agent-cmd agent {site} {flags}"))
     }
 
@@ -381,7 +374,7 @@ impl<const BRANCH: bool> ProjectOn<BRANCH> {
 
     pub fn release(&self, run: Running) -> Ran {
         self.write("../go", "");
-        self.finish(run)
+        run.wait()
     }
 
     /// Whether a command passes on a fresh checkout of `commit`.

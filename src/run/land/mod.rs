@@ -1,5 +1,6 @@
 //! `ctx land`: merging a run's branch into the owner's, once the result has passed.
 
+pub mod at_end;
 mod switch;
 
 use std::collections::HashSet;
@@ -21,7 +22,7 @@ use crate::run::integrate::message::Message;
 use crate::run::merge::{self, Merge};
 use crate::run::policy::TaskRun;
 use crate::run::recorder::Recorder;
-use crate::run::reporter::Reporter;
+use crate::run::reporter::{NoticesOnly, Reporter};
 use crate::run::settings_change;
 use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
 use crate::settings::Settings;
@@ -39,6 +40,7 @@ pub struct Landed {
     pub reopened: Vec<String>,
 }
 
+/// The caller has the locks of the branch and of the checkout.
 pub fn land(
     settings: &Settings,
     git: &Git,
@@ -74,7 +76,8 @@ pub fn land(
     let run = RunDir { id, path: scratch.path().into(), worker: None };
     let owner = Arc::new(OwnerCheckout::new(settings, git, &run, Some(OwnerCheckout::home(git)?.join(&run.id)))?);
     let lander = Lander { owner: &owner, branch, head, tip, onto, is_squashed };
-    let landed = Recorder::open(settings, run, reporter)?.supervise(None, |context| lander.land(context));
+    let mut notices = NoticesOnly(reporter);
+    let landed = Recorder::open(settings, run, &mut notices)?.supervise(None, |context| lander.land(context));
     owner.remove_worktrees()?;
     landed
 }

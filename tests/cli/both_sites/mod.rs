@@ -1,4 +1,4 @@
-//! Each of these tests runs twice: in the owner's checkout, and on a branch that is landed after each run.
+//! Each of these tests runs twice: in the owner's checkout, and as by default, on a branch that the run lands.
 
 #[path = "."]
 mod in_place {
