@@ -9,10 +9,11 @@ use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::queue::Queue;
 use crate::document::task::State;
-use crate::document::{convention, secret, tracked};
+use crate::document::{convention, tracked};
 use crate::import;
 use crate::protocol::{Item, Scanner};
 use crate::results::{LineReader, junit};
+use crate::secret;
 use crate::store::update::Update;
 
 /// Context files hold no NUL, so it can part several texts in one input.

@@ -25,6 +25,7 @@ mod report;
 mod results;
 mod run;
 mod sandbox;
+mod secret;
 mod settings;
 mod setup;
 mod store;

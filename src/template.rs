@@ -4,8 +4,10 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::secret;
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
@@ -47,6 +49,11 @@ const TEMPLATES: &[(&str, &str)] = &embed![
 /// A template as it is written.
 pub fn source(name: &str) -> Option<&'static str> {
     TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, source)| *source)
+}
+
+/// For a page that is committed or passed on.
+pub fn render_redacted(name: &str, values: Value) -> Result<String> {
+    render(name, secret::in_json(values, secret::redact))
 }
 
 /// Values are escaped in a template whose name ends in `.html`.

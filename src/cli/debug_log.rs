@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use super::context::variable;
-use crate::document::secret::redact;
 use crate::error::{During, Result};
+use crate::secret::redact;
 use crate::text::{printable, without_tags};
 
 struct DebugLog {

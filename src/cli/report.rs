@@ -9,10 +9,10 @@ use super::context::{Context, JsonArg};
 use super::out;
 use super::remote::RemoteArgs;
 use crate::error::{Exit, Result};
-use crate::journal::RunDir;
-use crate::journal::is_report_page;
+use crate::journal::{RunDir, Start, is_report_page};
 use crate::project::Project;
 use crate::report::{html, pull_request, run};
+use crate::secret;
 use crate::store::file;
 use crate::text::without_tags;
 
@@ -54,6 +54,12 @@ impl Report {
         }
         let run = run?;
         let summary = summary?;
+        let Start { gate, until, setup, agent, .. } = &summary.start;
+        [gate, until, setup]
+            .into_iter()
+            .flatten()
+            .chain([agent])
+            .for_each(|line| secret::known::learn_command(line));
         if self.markdown {
             out::line(pull_request::describe(&run, &project)?.trim_end());
             return Ok(Exit::Success);
@@ -69,7 +75,7 @@ impl Report {
         if self.json.json {
             let mut report = json!(report);
             fleet.inspect(|fleet| report["fleet"] = json!(fleet));
-            out::json(&report)
+            out::json(&secret::in_json(report, secret::redact))
         } else {
             out::line(without_tags(report.text(&summary)?.trim_end()));
             if let Some(fleet) = fleet {

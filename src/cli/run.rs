@@ -123,6 +123,9 @@ pub struct Run {
     /// JUnit XML files that the gate or a check writes (repeatable)
     #[arg(long, value_name = "GLOB")]
     test_report: Vec<String>,
+    /// Let files that match hold what looks like a secret (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    allow_secrets: Vec<String>,
     /// For a task that changes what a test expects [default: review]
     #[arg(long, value_name = "POLICY")]
     test_changes: Option<TestChanges>,
@@ -273,6 +276,7 @@ impl Run {
             config.fallback = self.fallback;
         }
         config.limit_pattern.extend(self.limit_pattern);
+        config.allow_secrets.extend(self.allow_secrets);
         config.signoff |= self.signoff;
         config.commit_dirty |= self.commit_dirty;
         let json = self.json || config.json;

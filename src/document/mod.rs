@@ -22,7 +22,6 @@ pub mod query;
 pub mod queue;
 pub mod record;
 pub mod revision;
-pub mod secret;
 pub mod splice;
 pub mod task;
 pub mod task_edit;

@@ -5,7 +5,8 @@ use super::entry_edit::{self, NewEntry};
 use super::plan::Plan;
 use super::plan_edit::{NewTask, Place};
 use super::task::State;
-use super::{convention, escape, secret};
+use super::{convention, escape};
+use crate::secret;
 use crate::testing::{seeded, text_of};
 use crate::text::one_line;
 

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::document::secret;
 use crate::error::Error;
+use crate::secret;
 
 /// The names are the Go tool's, where it has the same check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -17,12 +17,13 @@ pub use issue::{Issue, Kind};
 
 use crate::clock::Time;
 use crate::document::entry::EntryKind;
+use crate::document::index;
 use crate::document::lines::{Lines, refuse_conflicts, unclosed};
 use crate::document::queue::Queue;
 use crate::document::task::State;
-use crate::document::{index, secret};
 use crate::git::history::History;
 use crate::recall::terms::gist;
+use crate::secret;
 use crate::store::{ARCHIVE, CONFIG, Store, file};
 use project::Project;
 

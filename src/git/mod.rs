@@ -9,6 +9,7 @@ pub mod hooks;
 mod id;
 pub mod ignore;
 mod index;
+pub mod leaks;
 pub mod reflog;
 pub mod remote;
 mod status;
@@ -252,6 +253,11 @@ impl Git {
     /// Tracked files, and untracked ones that are not ignored.
     pub fn files(&self) -> Result<Vec<PathBuf>> {
         self.call(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).paths()
+    }
+
+    /// Ignored or not. A folder with no tracked file stands for all that is in it.
+    pub fn untracked(&self) -> Result<Vec<PathBuf>> {
+        self.call(&["ls-files", "-z", "--others", "--directory"]).paths()
     }
 
     pub fn has_file(&self, commit: &str, path: &Path) -> Result<bool> {

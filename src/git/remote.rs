@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::{CommitId, Git};
-use crate::document::secret::redact;
 use crate::error::{Error, Result};
 use crate::process::capture::Capture;
 use crate::process::{Cleanup, Ending, Flow, Job, ProcessEvent, Program};
+use crate::secret::redact;
 use crate::text::{excerpt, shell_word};
 
 /// What git and servers say when trying again cannot help.

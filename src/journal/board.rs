@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::TaskId;
 use crate::error::Result;
 use crate::git::remote::{Condition, RefUpdate, Remote, RemoteError};
 use crate::git::{CommitId, Git};
+use crate::secret;
 use crate::text::hash;
 
 pub const LEASES: &str = "leases/";
@@ -48,6 +50,12 @@ pub struct GateNote {
     pub passed: bool,
 }
 
+impl GateNote {
+    pub fn is_of(&self, gate: Option<&String>) -> bool {
+        gate.is_some_and(|gate| secret::redact(gate) == secret::redact(&self.gate))
+    }
+}
+
 /// A commit, and the first line of its message.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Note {
@@ -79,8 +87,9 @@ impl Note {
     }
 
     pub fn write(git: &Git, subject: &impl Serialize, body: &impl Serialize) -> Result<Note> {
-        let subject = serde_json::to_string(subject).unwrap_or_default();
-        let message = format!("{subject}\n\n{}", serde_json::to_string(body).unwrap_or_default());
+        let [subject, body] =
+            [json!(subject), json!(body)].map(|part| secret::in_json(part, secret::known::redact).to_string());
+        let message = format!("{subject}\n\n{body}");
         Ok(Note { commit: git.scratch_commit(&git.call(&["mktree"]).text()?, &[], &message)?, subject })
     }
 

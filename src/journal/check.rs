@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::document::secret::redact;
 use crate::results::{Counts, Results};
+use crate::secret::redact;
 use crate::text::{code_span, excerpt, some_of};
 
 /// What can vouch for work. All but the judge are programs.

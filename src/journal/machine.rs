@@ -6,9 +6,9 @@ use super::RunOutcome;
 use super::spend::Spend;
 use super::summary::Summary;
 use super::task::TaskSummary;
-use crate::document::secret::redact;
 use crate::document::task::State;
 use crate::git::CommitId;
+use crate::secret::redact;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Machine {

@@ -7,19 +7,20 @@ use super::summary::Summary;
 use super::task::TaskSummary;
 use super::words_of;
 use crate::clock;
+use crate::document::escape;
 use crate::document::task::State;
-use crate::document::{escape, secret};
 use crate::error::Result;
+use crate::secret;
 use crate::template;
 use crate::text::{code_span, count, excerpt, without_tags};
 
 pub fn page(summary: &Summary) -> Result<String> {
-    template::render("run/summary.md", values(summary))
+    template::render_redacted("run/summary.md", values(summary))
 }
 
 /// Where we are, what is next, and what needs the owner.
 pub fn handoff(summary: &Summary) -> Result<String> {
-    template::render("run/handoff.md", values(summary))
+    template::render_redacted("run/handoff.md", values(summary))
 }
 
 /// Someone else's words, as part of one line of ours.

@@ -212,6 +212,8 @@ impl Writer {
     }
 
     fn open(&self, path: &Path) -> Result<File> {
+        // Transcripts hold whatever the agents have read.
+        file::create_private_dir(&self.run.path)?;
         file::create_dir(&self.run.path.join("iterations"))?;
         let mut file = File::options().create(true).append(true).read(true).open(path).during("open", path)?;
         end_last_line(&mut file, path).map(|()| file)

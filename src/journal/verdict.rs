@@ -175,10 +175,12 @@ pub struct Shelf {
     pub base: CommitId,
     /// The command that brings its edits back.
     pub restore: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_secret: bool,
 }
 
 impl Shelf {
     pub fn new(reference: String, base: CommitId) -> Shelf {
-        Shelf { restore: format!("git cherry-pick -n -m 1 {reference}"), reference, base }
+        Shelf { restore: format!("git cherry-pick -n -m 1 {reference}"), reference, base, holds_secret: false }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use crate::secret;
 use crate::text::printable;
 
 pub struct Capture {
@@ -38,7 +39,8 @@ impl Capture {
         [&self.head, gap.as_bytes(), front, back].concat()
     }
 
+    /// Safe to show and to store.
     pub fn text(&self) -> String {
-        printable(String::from_utf8_lossy(&self.bytes()).trim()).into_owned()
+        secret::redact(&printable(String::from_utf8_lossy(&self.bytes()).trim()))
     }
 }

@@ -3,24 +3,8 @@
 use std::ffi::OsString;
 use std::process::Command;
 
-use crate::document::secret;
+use crate::secret;
 
-/// A name is a secret's if one of its words ends with one of these.
-const WORDS: [&str; 12] = [
-    "TOKEN",
-    "SECRET",
-    "SECRETS",
-    "PASSWORD",
-    "PASSWD",
-    "PASSPHRASE",
-    "KEY",
-    "CREDENTIAL",
-    "CREDENTIALS",
-    "AUTH",
-    "COOKIE",
-    "DSN",
-];
-const WHOLE_WORDS: [&str; 3] = ["PASS", "PAT", "PWD"];
 /// They lead to programs outside, which act with the owner's rights.
 const SERVICES: [&str; 11] = [
     "SSH_AGENT_PID",
@@ -58,11 +42,10 @@ pub fn withhold(command: &mut Command, allowed: &[String]) {
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
-    let is_word =
-        |word: &str| WORDS.iter().any(|end| word.ends_with(end)) || (WHOLE_WORDS.contains(&word) && word != name);
-    let is_named = !name.starts_with("GIT_CONFIG_") && name.split(['_', '-']).any(is_word);
     // Without its proxy, a job has no network.
-    is_named || SERVICES.contains(&name) || (!name.ends_with("_PROXY") && holds_login(value))
+    secret::known::is_secret_name(name)
+        || SERVICES.contains(&name)
+        || (!name.ends_with("_PROXY") && holds_login(value))
 }
 
 /// A token, an HTTP header with one, or a URL with a password.

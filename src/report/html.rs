@@ -38,8 +38,10 @@ pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<Strin
             json!({ "lines": classify(&text), "note": note })
         };
         let committed = diff(if task.files.is_empty() { &[] } else { &task.spans }, &task.files);
-        let shelved =
-            task.shelves.iter().map(|shelf| diff(&[(shelf.base.clone(), CommitId::new(&shelf.reference))], &[]));
+        let shelved = task.shelves.iter().map(|shelf| match shelf.holds_secret {
+            true => json!({ "lines": [], "note": "It holds a secret, so it is not shown." }),
+            false => diff(&[(shelf.base.clone(), CommitId::new(&shelf.reference))], &[]),
+        });
         json!({ "committed": committed, "shelved": shelved.collect::<Vec<_>>(), "reason": task.reason.as_deref().map(markdown) })
     };
     let values = json!({
@@ -49,7 +51,7 @@ pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<Strin
         "questions": summary.tasks.iter().filter_map(|task| Some((task.id.clone(), markdown(task.reason.as_deref()?).into()))).collect::<serde_json::Map<_, _>>(),
         "chart": chart(summary),
     });
-    Ok(printable(&template::render("report/report.html", values)?).into_owned())
+    Ok(printable(&template::render_redacted("report/report.html", values)?).into_owned())
 }
 
 /// Of `files`, or else of all; and what to say if that is not all of it.

@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use crate::clock;
+use crate::document::escape;
 use crate::document::task::State;
-use crate::document::{escape, secret};
 use crate::error::Result;
 use crate::journal::spend::Spend;
 use crate::journal::summary::{Recorded, Summary};
 use crate::journal::task::TaskSummary;
 use crate::journal::{Proof, RunDir, words_of};
 use crate::project::Project;
+use crate::secret;
 use crate::template;
 use crate::text::{clip, code_span, count, excerpt, fenced, printable, without_tags};
 
@@ -72,7 +73,7 @@ pub fn describe(run: &RunDir, project: &Project) -> Result<String> {
         "duration": clock::span(runs.iter().map(Summary::duration).sum()),
         "cost": runs.iter().fold(Spend::default(), |sum, run| sum.plus(run.spend)).cost(),
     });
-    Ok(clip(&without_tags(&template::render("report/pull-request.md", values)?), LONGEST).into_owned())
+    Ok(clip(&without_tags(&template::render_redacted("report/pull-request.md", values)?), LONGEST).into_owned())
 }
 
 /// `state` is today's, which the owner may have changed since the run.

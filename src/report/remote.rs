@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::document::escape;
 use crate::document::plan::Plan;
 use crate::document::queue::Counts;
 use crate::document::task::{State, Task};
-use crate::document::{escape, secret};
 use crate::error::{Error, Result};
 use crate::git::remote::{Remote, RemoteError};
 use crate::git::{CommitId, Git};
@@ -17,6 +17,7 @@ use crate::journal::board::{Board, RUNS};
 use crate::journal::machine::Machine;
 use crate::journal::spend::Spend;
 use crate::journal::{RunOutcome, words_of};
+use crate::secret;
 use crate::store::Store;
 use crate::template;
 use crate::text::{clip, count, excerpt, some_of, without_tags};
@@ -168,7 +169,7 @@ impl RemoteStatus {
             ("Done", in_state(&[State::Done])),
         ];
         let lines: Vec<String> = self.lines().iter().map(|line| words(line)).collect();
-        let text = template::render("report/fleet.md", json!({ "lines": lines, "lists": lists }))?;
+        let text = template::render_redacted("report/fleet.md", json!({ "lines": lines, "lists": lists }))?;
         Ok(clip(&without_tags(&text), super::pull_request::LONGEST).into_owned())
     }
 }

@@ -218,7 +218,7 @@ impl<'a> Report<'a> {
     }
 
     pub fn text(&self, summary: &Summary) -> Result<String> {
-        template::render("report/report.txt", json!({ "report": self, "labels": self.labels(summary) }))
+        template::render_redacted("report/report.txt", json!({ "report": self, "labels": self.labels(summary) }))
     }
 }
 

@@ -11,6 +11,7 @@ mod handoff;
 mod in_place;
 mod integrate;
 mod land;
+mod leaks;
 pub mod lock;
 mod merge;
 mod on_branch;
@@ -62,6 +63,7 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
     let _awake = Awake::hold();
     interrupt::listen()?;
     integrate::learn(&mut settings, &git)?;
+    leaks::learn_secrets(&settings, &git)?;
     loop {
         let began = Time::now();
         let mut start_first = StartFirst::new(reporter);
@@ -96,6 +98,7 @@ pub fn land(settings: &Settings, name: &str, is_squashed: bool, reporter: &mut d
     let _checkout = lock::require(&settings.store.site(), None, reporter)?;
     settings.site().control().reset();
     interrupt::listen()?;
+    leaks::learn_secrets(settings, &git)?;
     on_branch::recover_all(settings, &git, &site, reporter)?;
     land::settle(&settings.store, &git, reporter)?;
     in_place::settle(settings, &git, reporter)?;

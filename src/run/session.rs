@@ -10,11 +10,11 @@ use crate::agent::event::Usage;
 use crate::agent::outcome::{AgentOutcome, SessionEvent};
 use crate::agent::session::Session;
 use crate::clock;
-use crate::document::secret;
 use crate::error::Result;
 use crate::journal::{Event, Phase, Role};
 use crate::process::Flow;
 use crate::protocol::Item;
+use crate::secret;
 use crate::store::file;
 use crate::text::{excerpt, printable};
 
@@ -74,7 +74,7 @@ pub fn run_agent(
             SessionEvent::Started(roots) => events.emit(Event::Process(roots)),
             SessionEvent::Said(item) => on_item(item),
             SessionEvent::Text(bytes) => events.text(bytes),
-            SessionEvent::Action(text, usage) => action = Some((text.to_owned(), usage)),
+            SessionEvent::Action(text, usage) => action = Some((secret::redact(text), usage)),
             SessionEvent::Tick => {
                 if let Some((action, usage)) =
                     action.take_if(|_| recorded_at.is_none_or(|at| at.elapsed() >= ACTION_INTERVAL))
@@ -96,7 +96,7 @@ pub fn run_agent(
         ending,
         usage,
         duration_ms,
-        denials: outcome.denials.clone(),
+        denials: outcome.denials.iter().map(|call| secret::redact(call)).collect(),
         last_words: last_words(&outcome),
     });
     Ok(outcome)
@@ -106,7 +106,7 @@ pub fn last_words(outcome: &AgentOutcome) -> String {
     let lines =
         outcome.said.lines().rev().filter(|line| !line.trim().is_empty() && !line.contains("context-update"));
     let words = lines.take(3).fold(String::new(), |later, line| format!("{} {later}", excerpt(line, 300)));
-    secret::redact(words.trim()).to_string()
+    secret::redact(words.trim())
 }
 
 /// The end of what it said, without its tags and signals.

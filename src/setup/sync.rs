@@ -33,10 +33,7 @@ pub fn sync(home: &Home, remote: Option<&str>) -> Result<String> {
         tries += 1;
         match over_network(&git, &["push", "--quiet", "origin", &format!("HEAD:refs/heads/{BRANCH}")]).run() {
             Ok(()) => {
-                return Ok(format!(
-                    "the personal store is in sync with {}",
-                    crate::document::secret::redact(&remote)
-                ));
+                return Ok(format!("the personal store is in sync with {}", crate::secret::redact(&remote)));
             }
             Err(error)
                 if tries < MAX_TRIES

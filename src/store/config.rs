@@ -139,6 +139,8 @@ pub struct Config {
     pub test_report: Vec<String>,
     #[serde(alias = "test-changes")]
     pub test_changes: Option<TestChanges>,
+    #[serde(alias = "allow-secrets", deserialize_with = "one_or_many")]
+    pub allow_secrets: Vec<String>,
     #[serde(alias = "require-proof")]
     pub require_proof: bool,
     #[serde(alias = "added-tasks")]

@@ -10,7 +10,6 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use crate::error::{During, Error, Result};
-use std::os::unix::fs::DirBuilderExt;
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Files that are still being written. One is left behind only by a kill, and swept up by the next write.
@@ -192,10 +191,10 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// For what may hold secrets. A new one can be entered by its owner alone.
+/// Only its owner can look into it, even if it was there before.
 pub fn create_private_dir(folder: &Path) -> Result<()> {
-    folder.parent().map_or(Ok(()), create_dir)?;
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).during("create", folder)
+    create_dir(folder)?;
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700)).during("create", folder)
 }
 
 /// Replaces a file of ctx's own that can be rebuilt. It is whole after a kill, and is not synced.

@@ -4,13 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;
+use crate::document::escape;
 use crate::document::inline::CONSENT_TAG;
 use crate::document::plan_edit::NewTask;
 use crate::document::revision::Revision;
 use crate::document::task::State;
-use crate::document::{escape, secret};
 use crate::error::{Error, Result};
 use crate::protocol::{MAX_TAG_BYTES, Tag};
+use crate::secret;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -7,9 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::agent::OWN_FILE_PREFIX;
-use crate::document::secret::holds_private_key;
 use crate::git::Change;
 use crate::journal::{self, REPORT_HEAD_BYTES};
+use crate::secret::holds_private_key;
+use crate::secret::known::is_env_file;
 use crate::store::file;
 
 /// A new one is excluded, unless the agent adds it to git.
@@ -77,11 +78,9 @@ fn holds_dependencies(folder: &Path) -> bool {
 fn is_secret(path: &Path) -> bool {
     const LARGEST_KEY: u64 = 32 << 10;
     let name = file::file_name(path);
-    let is_sample =
-        ["example", "sample", "template", "dist", "defaults"].iter().any(|ending| name.ends_with(ending));
     let starts_as_key =
         |text: String| holds_private_key(&text) && text.lines().any(|line| line.starts_with("-----BEGIN "));
-    ((name == ".env" || name.starts_with(".env.")) && !is_sample)
+    is_env_file(path)
         || ["id_rsa", "id_ed25519", "id_ecdsa", "id_dsa"].contains(&&*name)
         || (path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= LARGEST_KEY)
             && String::from_utf8(start_of(path, LARGEST_KEY)).is_ok_and(starts_as_key))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::path_class::{is_log, is_within};
 use super::{Checkout, Snapshot, Takeover, Writer, memory_guard};
 use crate::error::{Error, Result};
-use crate::git::{Change, CommitId, Git, Index, ignore};
+use crate::git::{Change, CommitId, Git, Index, ignore, leaks};
 use crate::journal::Shelf;
 use crate::run::context::Context;
 use crate::store::file;
@@ -67,7 +67,10 @@ pub fn shelve(context: &Context, checkout: &mut Checkout, name: &str) -> Result<
             .reversals(old.and_then(|old| memory_guard::put_back_entries(store, &git.top.join(name), &old)));
     }
     leave_what_surfaced(context, checkout)?;
-    Ok(reference.map(|reference| Shelf::new(reference, checkpoint)))
+    let Some(reference) = reference else { return Ok(None) };
+    let holds_secret =
+        leaks::in_tree(git.keeper(), &context.settings.allow_secrets, &checkpoint, &reference)?.is_some();
+    Ok(Some(Shelf { holds_secret, ..Shelf::new(reference, checkpoint) }))
 }
 
 /// Saves the attempt, if there is one, and changes no file. The owner has taken the work tree over.

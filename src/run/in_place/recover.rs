@@ -17,6 +17,7 @@ use crate::run::checkout::{
 use crate::run::context::Context;
 use crate::run::env;
 use crate::run::integrate::message;
+use crate::run::leaks;
 use crate::run::policy::{RunState, Stage, TaskRun};
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
@@ -189,6 +190,7 @@ fn put_in_order(context: &Context, checkout: &mut Checkout, state: &RunState) ->
     AgentTrace::of(context.run).clear();
     if task.is_some_and(TaskRun::is_in_iteration) {
         memory_guard::restore_ignored(context, &BTreeSet::new())?;
+        leaks::mask_in_memory(context, checkout)?;
         other_plan::reconcile(context)?;
     }
     if store.dir.exists() || store.plan.exists() {

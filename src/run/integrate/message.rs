@@ -1,11 +1,11 @@
 //! The messages of a run's commits, and reading a closing one back.
 
-use crate::document::secret::redact;
 use crate::document::task::State;
 use crate::journal::{Review, TaskEnd, VerifierKind, name_of};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::verify::Attempt;
+use crate::secret::redact;
 use crate::settings::Settings;
 use crate::text::{code_span, count, excerpt, without_tags, wrap};
 
@@ -34,7 +34,7 @@ impl Message {
     pub fn forms(&self) -> impl Iterator<Item = String> {
         let bodies = [Some(&*self.body), (!self.body.is_empty()).then_some("")].into_iter().flatten();
         bodies.flat_map(move |body| {
-            self.subjects.iter().map(move |subject| format!("{subject}{body}{}", self.trailers))
+            self.subjects.iter().map(move |subject| redact(&format!("{subject}{body}")) + &self.trailers)
         })
     }
 
@@ -69,7 +69,7 @@ pub fn closing(context: &Context, end: &TaskEnd, attempt: &Attempt) -> Message {
     let evidence = if evidence.is_empty() { "nothing".into() } else { evidence.join(", ") };
     let provisional = if end.provisional { format!("\n{PROVISIONAL}") } else { String::new() };
     let proof = end.proof.map(|proof| format!("{PROOF}{}", name_of(&proof))).unwrap_or_default();
-    let review = end.reason.as_ref().map(|why| format!("{REVIEW}{why}")).unwrap_or_default();
+    let review = end.reason.as_ref().map(|why| format!("{REVIEW}{}", redact(why))).unwrap_or_default();
     Message {
         subjects: context.settings.subject.subjects(&end.id, &end.title),
         body: body(end, attempt),
@@ -101,7 +101,7 @@ fn body(end: &TaskEnd, attempt: &Attempt) -> String {
 
 /// For a closing `message` whose task is to be reviewed after all.
 pub fn with_review(message: &str, why: &str) -> String {
-    format!("{message}{REVIEW}{why}")
+    format!("{message}{REVIEW}{}", redact(why))
 }
 
 pub fn progress(context: &Context, task: &TaskRun) -> Message {

@@ -1,7 +1,6 @@
 //! How a task leaves the run without being done: parked for the owner, or put back in the queue.
 
 use super::memory::commit_memory;
-use crate::document::secret::redact;
 use crate::document::task::{BLOCKED_NOTE, State, or_no_reason};
 use crate::error::{Error, Result};
 use crate::journal::{Event, Failure, FailureKind, SETTLED_BY_OWNER, Shelf, TaskEnd, TaskId};
@@ -10,6 +9,7 @@ use crate::run::context::Context;
 use crate::run::policy::{Park, TaskRun};
 use crate::run::tasks::{TaskList, terms_mark};
 use crate::run::workspace::Workspace;
+use crate::secret::redact;
 use crate::store::{Store, answer_command};
 use crate::text::{code_span, excerpt, shell_word, slug, some_paths};
 

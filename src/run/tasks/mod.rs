@@ -21,6 +21,7 @@ use crate::document::task_edit::Edit;
 use crate::document::work::{Terms, Work};
 use crate::error::Result;
 use crate::journal::{RunDir, TaskEnd};
+use crate::secret;
 use crate::store::config::AddedTasks;
 use crate::store::site::{Inbox, Message};
 use crate::store::update::{Change, Origin, Update};
@@ -216,6 +217,7 @@ impl TaskList {
         notes: &[String],
     ) -> Result<bool> {
         let stamp = Time::now().stamp();
+        let notes: Vec<String> = notes.iter().map(|note| secret::redact(note)).collect();
         let mut is_made = false;
         self.change(events, Some(id), Effect::Now, |plan, edit| {
             let task = plan.get(id).filter(|task| task.state == from);

@@ -12,6 +12,7 @@ use crate::process::{Ending, Flow, Job, ProcessEvent};
 use crate::results::{LineReader, Results, junit};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
+use crate::secret;
 use crate::text::shell_word;
 
 /// What runners print when they are not there, or have nothing to run.
@@ -117,7 +118,7 @@ pub fn run_reading_results(
         );
     }
     if !check.passed
-        && let Some(failures) = results.describe_failures()
+        && let Some(failures) = results.describe_failures().as_deref().map(secret::redact)
     {
         check.output =
             if results.explains_failures() { failures } else { format!("{failures}\n\n{}", check.output) };

@@ -24,6 +24,7 @@ pub use trial::Trials;
 
 use super::checkout::Checkout;
 use super::context::Context;
+use super::leaks;
 use super::policy::{Gate, TaskRun};
 use super::workspace::Workspace;
 use crate::document::task::{UNRUNNABLE_CHECK, read_check, read_note};
@@ -215,6 +216,9 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     attempt.checks = checks;
     let snapshot = workspace.checkout.current(context)?;
     seen.failure = unfit_for_commit(context, workspace, &snapshot, own_check.as_deref())?.or(seen.failure.take());
+    if let Some(verified) = &attempt.verified {
+        seen.failure = seen.failure.take().or(leaks::in_tree(context, &workspace.checkout, verified.tree())?);
+    }
     if task.saved.is_some() {
         seen.failure = conflict_marks(&workspace.checkout, &snapshot)?.or(seen.failure.take());
     }
@@ -281,7 +285,9 @@ pub fn final_checks(
     Ok(match finding {
         Finding::Halted => None,
         Finding::Ran(checks) => checks.last().and_then(Check::failure).map(Err),
-        Finding::Accepted(_, verified) => Some(Ok(verified)),
+        Finding::Accepted(_, verified) => {
+            Some(leaks::in_tree(context, checkout, verified.tree())?.map_or(Ok(verified), Err))
+        }
         Finding::Unsettled(failure) => Some(Err(failure)),
     })
 }

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use super::checkout::{AgentTrace, Checkout, Snapshot, memory_guard};
 use super::context::Context;
+use super::leaks;
 use super::policy::{Assignment, TaskRun};
 use super::session::{closing_text, last_words, run_agent};
 use super::tasks::other_plan;
@@ -98,6 +99,8 @@ pub fn attempt(
     memory_guard::restore_ignored(context, &guards.protected.files)?;
     let tampered = guards.backup.tampering(store);
     file::create_dir(&store.dir)?;
+    leaks::undo_interim_commits(context, checkout)?;
+    leaks::mask_in_memory(context, checkout)?;
     other_plan::reconcile(context)?;
     moved_plan::notice(context, checkout, queue, &assignment.task)?;
     let synced = tasks.sync(&context.events, Some(&assignment.task.id))?;

@@ -7,6 +7,7 @@ use crate::protocol::{Item, Signal, Tag};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::tasks::{TaskList, refused_claim};
+use crate::secret;
 use crate::store::update::{Change, Origin, Secrets, Update};
 use crate::text::comparable;
 
@@ -47,7 +48,7 @@ impl<'a> OutputReader<'a> {
     pub fn take(&mut self, item: Item) {
         let problem = match item {
             Item::Signal(Signal::Converged) => return self.report.claimed = true,
-            Item::Signal(Signal::Blocked(reason)) => return self.report.blocked = Some(reason),
+            Item::Signal(Signal::Blocked(reason)) => return self.report.blocked = Some(secret::redact(&reason)),
             Item::Signal(Signal::BootstrapComplete) | Item::Marker(_) => return,
             Item::Problem(problem) => problem,
             Item::Tag(tag) => match self.take_tag(tag) {
@@ -57,13 +58,13 @@ impl<'a> OutputReader<'a> {
         };
         self.warnings += 1;
         if self.warnings <= MOST_WARNINGS {
-            self.context.events.warn(problem);
+            self.context.events.warn(secret::redact(&problem));
         }
     }
 
     fn take_tag(&mut self, mut tag: Tag) -> Result<()> {
         if tag.attribute("type").is_some_and(|kind| kind.eq_ignore_ascii_case("test-change")) {
-            self.report.test_change = Some(tag.body.trim().to_owned()).filter(|reason| !reason.is_empty());
+            self.report.test_change = Some(secret::redact(tag.body.trim())).filter(|reason| !reason.is_empty());
             return Ok(());
         }
         let is_about_own_task =
@@ -122,7 +123,7 @@ impl<'a> OutputReader<'a> {
                 self.unclaimed.retain(|id| id != query);
                 self.report.claimed |= self.unclaimed.is_empty();
             }
-            (Change::Block(reason), _) if is_step => self.report.blocked = Some(reason.clone()),
+            (Change::Block(reason), _) if is_step => self.report.blocked = Some(secret::redact(reason)),
             (Change::Complete, Ok(Found::InPlan(task))) if !task.state.is_finished() && self.tags < MOST_TAGS => {
                 self.tags += 1;
                 self.context.events.reversals([refused_claim(Some(task), query)]);

@@ -18,6 +18,7 @@ use crate::project::memory::{self, Files};
 use crate::run::checkout::memory_guard::{self, MemoryGuard};
 use crate::run::checkout::{Checkout, Head, Scanner, swap};
 use crate::run::context::Context;
+use crate::run::leaks;
 use crate::run::policy::{Gate, TaskRun};
 use crate::run::tasks::{TaskList, other_plan};
 use crate::run::verify::{self, SetUp};
@@ -277,6 +278,7 @@ impl Worktree {
     /// For after a crash: undoes what the agent must not do to the tasks, which the step had no time for.
     pub fn reconcile(&mut self, context: &Context) -> Result<()> {
         let task = self.task().cloned();
+        leaks::mask_in_memory(context, &mut self.workspace.checkout)?;
         other_plan::reconcile(context)?;
         self.workspace.sync(context, task.as_deref()).map(drop)
     }

@@ -24,6 +24,7 @@ use crate::run::context::Context;
 use crate::run::events::Events;
 use crate::run::policy::{Others, RunState};
 use crate::run::worktree::OwnerCheckout;
+use crate::secret;
 use leases::{Leases, release};
 use link::Link;
 
@@ -167,8 +168,8 @@ impl RemoteSync {
     ) -> Result<()> {
         let board = &self.link.board;
         pull::require_a_gate(context, board)?;
-        let theirs = board.gate().map(|note| note.gate);
-        if let Some(gate) = theirs.filter(|gate| context.settings.gate.as_ref() != Some(gate)) {
+        if let Some(GateNote { gate, .. }) = board.gate().filter(|note| !note.is_of(context.settings.gate.as_ref()))
+        {
             context.events.warn(format!("the last work on {} had another gate: {gate}", board.branch));
         }
         self.leases.abandon(board, runs);
@@ -273,7 +274,9 @@ impl RemoteSync {
                 self.leases.take(board, task, &lease.title)?
             });
         }
-        if let Some((GateRun { passed, results }, gate)) = gate.zip(context.settings.gate.clone()) {
+        if let Some((GateRun { passed, results }, gate)) =
+            gate.zip(context.settings.gate.as_deref().map(secret::redact))
+        {
             let note = Note::write(run_branch.git(), &GateNote { commit: commit.clone(), gate, passed }, &results)?;
             postings.push(Posting { name: GATE.into(), note: Some(note), condition: Condition::Always });
         }

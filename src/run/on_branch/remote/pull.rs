@@ -72,7 +72,7 @@ fn take_gate(context: &Context, board: &Board, run_branch: &RunBranch) -> Result
     };
     let is_of_tip = about.commit == *run_branch.tip()
         || run_branch.code_changes(&about.commit, run_branch.tip()).is_ok_and(|paths| paths.is_empty());
-    if !is_of_tip || context.settings.gate.as_ref() != Some(&about.gate) {
+    if !is_of_tip || !about.is_of(context.settings.gate.as_ref()) {
         return Ok(None);
     }
     let results: Option<Results> = note.body(run_branch.git())?;
