@@ -65,6 +65,8 @@ pub struct Settings {
     pub follows_pause: bool,
     /// In a worktree of the run's own: the top of the owner's checkout, and of that worktree.
     pub work_trees: Option<(PathBuf, PathBuf)>,
+    /// The folder through which the checks of all the repository's runs take turns.
+    pub turns: PathBuf,
     /// In such a worktree, under `--sandbox`: what its checks run in.
     pub confinement: Option<Sandbox>,
 }
@@ -166,6 +168,7 @@ impl Settings {
     /// Enough to run checks.
     pub fn without_agent(store: Store) -> Settings {
         Settings {
+            turns: store.common_dir().join("turns"),
             store,
             global: None,
             token_budget: 0,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::command::Stakes;
 use super::flakes::run_with_rechecks;
 use crate::document::work::Terms;
 use crate::error::{Error, Result};
@@ -110,7 +111,7 @@ impl<'a> Checks<'a> {
                     if changed.is_empty() { "you used git".into() } else { some_paths(&changed, 5) + " changed" };
                 self.context.events.info(format!("{what} while the checks ran, so they run again"));
             }
-            let round = match self.run_round(checkout, number + 1)? {
+            let round = match self.run_round(checkout, number + 1, Stakes::Blame)? {
                 Ok(round) => round,
                 Err(failure) => return Ok(Finding::Unsettled(failure)),
             };
@@ -147,9 +148,12 @@ impl<'a> Checks<'a> {
 
     /// Before the work. A failure there makes later checks more lenient, so it must not be the owner's doing.
     pub fn baseline(&self, checkout: &mut Checkout) -> Result<Option<Check>> {
+        let stakes =
+            if matches!(self.commands, [(VerifierKind::Check, _)]) { Stakes::Expected } else { Stakes::Blame };
         let mut check = None;
         for _ in 0..MAX_ROUNDS {
-            let round = self.run_round(checkout, 1)?.map_err(|failure| Error::environment(failure.summary))?;
+            let round =
+                self.run_round(checkout, 1, stakes)?.map_err(|failure| Error::environment(failure.summary))?;
             check = round.checks.and_then(|mut checks| checks.pop());
             if check.as_ref().is_none_or(|check| check.passed) || !round.was_disturbed {
                 break;
@@ -159,7 +163,7 @@ impl<'a> Checks<'a> {
     }
 
     /// `number` counts the runs on the same work. The inner error is git's refusal to take in a file.
-    fn run_round(&self, checkout: &mut Checkout, number: usize) -> Result<Result<Round, Failure>> {
+    fn run_round(&self, checkout: &mut Checkout, number: usize, stakes: Stakes) -> Result<Result<Round, Failure>> {
         let events = &self.context.events;
         let before = checkout.current(self.context)?;
         let index = match checkout.files.capture(&before) {
@@ -178,7 +182,7 @@ impl<'a> Checks<'a> {
         round.tree = index.write_tree()?;
         events.record(Event::Captured { tree: round.tree.clone() })?;
         let mut flakes = Vec::new();
-        round.checks = self.run_each(&mut flakes)?;
+        round.checks = self.run_each(stakes, &mut flakes)?;
         checkout.note_tree(&round.tree);
         if let Some(gate) = round.checks.iter().flatten().find(|check| check.kind == VerifierKind::Gate) {
             checkout.gate_passed_on = gate.passed.then(|| round.tree.clone());
@@ -219,7 +223,7 @@ impl<'a> Checks<'a> {
         Ok(Ok(round))
     }
 
-    fn run_each(&self, flakes: &mut Vec<Flake>) -> Result<Option<Vec<Check>>> {
+    fn run_each(&self, stakes: Stakes, flakes: &mut Vec<Flake>) -> Result<Option<Vec<Check>>> {
         let events = &self.context.events;
         let mut checks = Vec::new();
         let others = self.others.iter().map(|(task, command)| (VerifierKind::Check, &**command, Some(task)));
@@ -232,7 +236,7 @@ impl<'a> Checks<'a> {
                 _ => Phase::Check,
             };
             events.phase(phase, None)?;
-            let Some((check, flake)) = run_with_rechecks(self.context, kind, command, task)? else {
+            let Some((check, flake)) = run_with_rechecks(self.context, (kind, command), task, stakes)? else {
                 return Ok(None);
             };
             flakes.extend(flake);

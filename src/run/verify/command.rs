@@ -3,6 +3,7 @@
 use std::time::{Instant, SystemTime};
 
 use super::python_probe::Probe;
+use super::turns::{self, Company, Turn};
 use crate::clock;
 use crate::error::{During, Result};
 use crate::git::Git;
@@ -59,6 +60,36 @@ pub fn run_check(
         tests: None,
         results: results.or_none(),
     }))
+}
+
+/// What a failure of a check would mean.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stakes {
+    /// It is to fail, since the work is not there yet.
+    Expected,
+    /// Somebody would be blamed, so it must not be the doing of a check that ran at the same time.
+    Blame,
+}
+
+/// `None` if the run was stopped first.
+pub fn run_in_turn(
+    context: &Context,
+    (kind, command): (VerifierKind, &str),
+    task: Option<&TaskRun>,
+    stakes: Stakes,
+) -> Result<Option<Check>> {
+    let Some(turn) = Turn::take(context, Company::Any)? else { return Ok(None) };
+    let check = run_reading_results(context, kind, command, task)?;
+    if stakes == Stakes::Expected || check.as_ref().is_none_or(|check| check.passed) || !turn.had_company() {
+        return Ok(check);
+    }
+    drop(turn);
+    let Some(_turn) = Turn::take(context, Company::Alone)? else { return Ok(None) };
+    let check = run_reading_results(context, kind, command, task)?;
+    if check.as_ref().is_some_and(|check| check.passed) {
+        turns::stop_overlapping(context)?;
+    }
+    Ok(check)
 }
 
 /// Runs a check of a run, and also takes in the JUnit reports that it writes.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::attempt::{Attempt, Evidence};
-use super::command::run_reading_results;
+use super::command::{Stakes, run_in_turn};
 use super::earlier_tests::{self, Bend, Examiner, Present, Ruling};
 use super::test_side::{Split, TestSide};
 use super::trial::Trials;
@@ -75,7 +75,9 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
         let is_edited =
             |path: &PathBuf| is_named(path) && (side.is_awaited(path) || git.has_file(&old, path) == Ok(true));
         if kind == VerifierKind::Until || split.changes_runner || split.changed.iter().any(is_edited) {
-            let Some(check) = run_reading_results(context, kind, command, Some(about))? else { return Ok(None) };
+            let Some(check) = run_in_turn(context, (kind, command), Some(about), Stakes::Blame)? else {
+                return Ok(None);
+            };
             checkout.forget();
             checks.extend(check.passed.then_some((check, about)));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::command::run_reading_results;
+use super::command::{Stakes, run_in_turn};
 use crate::error::Result;
 use crate::journal::{Check, Flake, VerifierKind};
 use crate::run::context::Context;
@@ -15,14 +15,14 @@ const EXTRA_RECHECKS: u32 = 2;
 /// The last run, and what differed from the earlier ones. Only a run that passes by itself makes the check pass.
 pub fn run_with_rechecks(
     context: &Context,
-    kind: VerifierKind,
-    command: &str,
+    (kind, command): (VerifierKind, &str),
     task: Option<&TaskRun>,
+    stakes: Stakes,
 ) -> Result<Option<(Check, Option<Flake>)>> {
     let rechecks = context.settings.rechecks.unwrap_or(DEFAULT_RECHECKS);
     let mut earlier: Vec<BTreeSet<String>> = Vec::new();
     loop {
-        let Some(mut check) = run_reading_results(context, kind, command, task)? else { return Ok(None) };
+        let Some(mut check) = run_in_turn(context, (kind, command), task, stakes)? else { return Ok(None) };
         let failing: BTreeSet<String> =
             check.results.iter().flat_map(|results| results.failing()).map(|test| test.full_name()).collect();
         let always = earlier.iter().fold(failing.clone(), |always, failed| &always & failed);

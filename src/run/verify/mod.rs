@@ -13,6 +13,7 @@ mod python_probe;
 mod setup;
 mod test_side;
 mod trial;
+mod turns;
 
 pub use attempt::Attempt;
 pub use checks::{Checks, Finding, Verified};

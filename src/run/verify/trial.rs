@@ -1,6 +1,6 @@
 //! Running checks on a tree other than the one in the checkout.
 
-use super::command::run_reading_results;
+use super::command::{Stakes, run_in_turn};
 use super::flakes::run_with_rechecks;
 use crate::error::Result;
 use crate::git::{Index, TreeId};
@@ -24,7 +24,7 @@ pub struct Trials<'a> {
 impl Trials<'_> {
     /// `what` describes `tree` for the journal. `None` if the run was stopped first.
     pub fn run(&mut self, tree: &str, what: &str, check: (VerifierKind, &str)) -> Result<Option<Check>> {
-        self.try_on(tree, what, check, false)
+        self.try_on(tree, what, check, Stakes::Expected)
     }
 
     /// The same, where a failure would be held against the work.
@@ -34,7 +34,7 @@ impl Trials<'_> {
         what: &str,
         check: (VerifierKind, &str),
     ) -> Result<Option<Check>> {
-        self.try_on(tree, what, check, true)
+        self.try_on(tree, what, check, Stakes::Blame)
     }
 
     fn try_on(
@@ -42,7 +42,7 @@ impl Trials<'_> {
         tree: &str,
         what: &str,
         (kind, command): (VerifierKind, &str),
-        rechecks: bool,
+        stakes: Stakes,
     ) -> Result<Option<Check>> {
         let context = self.context;
         let checkout = &mut *self.checkout;
@@ -53,11 +53,12 @@ impl Trials<'_> {
         let shown = Index::from_tree(&git, tree)?.write_tree()?;
         checkout.files.byproducts.watch();
         checkout.forget();
-        let check =
-            swap::show(&git, &shown, &paths.into_keys().collect::<Vec<_>>()).and_then(|()| match rechecks {
-                true => run_with_rechecks(context, kind, command, self.task),
-                false => Ok(run_reading_results(context, kind, command, self.task)?.map(|check| (check, None))),
-            });
+        let check = swap::show(&git, &shown, &paths.into_keys().collect::<Vec<_>>()).and_then(|()| match stakes {
+            Stakes::Blame => run_with_rechecks(context, (kind, command), self.task, stakes),
+            Stakes::Expected => {
+                Ok(run_in_turn(context, (kind, command), self.task, stakes)?.map(|check| (check, None)))
+            }
+        });
         let aside = context.aside().join("trial");
         let kept = swap::restore(&git, &aside)?;
         if !kept.is_empty() {
