@@ -82,6 +82,9 @@ pub struct Run {
     /// Share the branch and its plan with other machines through this git remote; nothing else makes a run push
     #[arg(long, value_name = "NAME", help_heading = "Many machines")]
     remote: Option<String>,
+    /// Let it push your own commits that the remote does not have yet
+    #[arg(long, requires = "remote", help_heading = "Many machines")]
+    push_my_commits: bool,
     /// How long a machine may be silent before another takes over its tasks [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Many machines")]
     lease: Option<Duration>,
@@ -277,6 +280,7 @@ impl Run {
         }
         config.limit_pattern.extend(self.limit_pattern);
         config.allow_secrets.extend(self.allow_secrets);
+        config.push_my_commits = self.push_my_commits;
         config.signoff |= self.signoff;
         config.commit_dirty |= self.commit_dirty;
         let json = self.json || config.json;
@@ -331,9 +335,10 @@ impl Run {
     }
 }
 
-/// Without `--commit-dirty`, which was consent for the changes of that moment only.
+/// Without the flags that were consent for the changes of that moment only.
 fn command_line() -> String {
-    let words = std::env::args_os().skip(1).filter(|word| word != "--commit-dirty" && word != detach::INNER_FLAG);
+    let left_out = ["--commit-dirty", "--push-my-commits", detach::INNER_FLAG];
+    let words = std::env::args_os().skip(1).filter(|word| left_out.iter().all(|flag| word != flag));
     words.fold("ctx".into(), |line, word| format!("{line} {}", shell_word(&word.to_string_lossy())))
 }
 

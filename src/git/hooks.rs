@@ -1,6 +1,6 @@
 //! The owner's hooks: files in a folder and, from git 2.54, commands in the config.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Git, fields};
 use crate::error::{During, Result};
@@ -42,11 +42,17 @@ impl Hooks {
 
     /// What runs the hooks of this event; `None` if it has none.
     pub fn program(&self, event: &str, arguments: &[&str]) -> Option<Program> {
+        self.program_reading(event, arguments, "/dev/null".as_ref())
+    }
+
+    /// The same, for a job that has `input` as its stdin.
+    pub fn program_reading(&self, event: &str, arguments: &[&str], input: &Path) -> Option<Program> {
         let words = |start: &[&str]| {
             Program::Arguments([start, arguments].concat().into_iter().map(str::to_owned).collect())
         };
         if self.configured.iter().any(|(_, known)| known == event) {
-            return Some(words(&["git", "hook", "run", "--ignore-missing", event, "--"]));
+            let input = format!("--to-stdin={}", input.display());
+            return Some(words(&["git", "hook", "run", "--ignore-missing", &input, event, "--"]));
         }
         let file = shell::find_program(&self.folder.join(event).to_string_lossy(), &self.folder)?;
         // Through sh, which runs a hook that has no `#!` line, as git does.

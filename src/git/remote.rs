@@ -42,7 +42,6 @@ pub struct RefUpdate {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Condition {
-    FastForward,
     /// With `None`, it must not exist.
     Is(Option<CommitId>),
     Always,
@@ -72,6 +71,19 @@ impl Remote {
         self.call(flags, Vec::new(), refspecs.to_vec(), is_stopping)
     }
 
+    /// What Git LFS does in its pre-push hook.
+    pub fn upload_large_files(
+        &self,
+        commits: Vec<String>,
+        is_stopping: &dyn Fn() -> bool,
+    ) -> Result<(), RemoteError> {
+        if commits.is_empty() || !self.git.common_dir().join("lfs/objects").is_dir() {
+            return Ok(());
+        }
+        // Without its progress, a long upload would be taken for silence.
+        self.call("-c lfs.forceprogress=true lfs push", Vec::new(), commits, is_stopping)
+    }
+
     /// Makes all of the updates, or none.
     pub fn push(&self, updates: &[RefUpdate], is_stopping: &dyn Fn() -> bool) -> Result<(), RemoteError> {
         let expectation = |update: &RefUpdate| match &update.condition {
@@ -84,7 +96,7 @@ impl Remote {
             let force = if update.condition == Condition::Always { "+" } else { "" };
             format!("{force}{}:{}", update.to.as_deref().unwrap_or_default(), update.name)
         };
-        // A pre-push hook would check the owner's checkout, which is not what is pushed.
+        // Here a pre-push hook would check the owner's checkout, so the caller runs it on what is pushed.
         let flags = "push --progress --atomic --no-verify --no-follow-tags --recurse-submodules=no";
         self.call(
             flags,
@@ -133,7 +145,7 @@ impl Remote {
             Ending::Exited(_) => Err(error_in(&output.text())),
             other => Err(RemoteError::Unreachable(format!(
                 "git {} {}",
-                flags.split(' ').next().unwrap_or_default(),
+                if flags.starts_with("fetch") { "fetch" } else { "push" },
                 other.describe(&job)
             ))),
         }

@@ -164,13 +164,17 @@ impl Board {
         let branch = tip.map(|tip| RefUpdate {
             name: format!("refs/heads/{}", self.branch),
             to: Some(tip.clone()),
-            condition: Condition::FastForward,
+            // Not any fast-forward: that would put back a commit which someone has just taken off.
+            condition: Condition::Is(self.tip.clone()),
         });
         let others = postings.iter().map(|posting| RefUpdate {
-            name: format!("{FLEET}{}/{}", self.branch, posting.name),
+            name: self.ref_name(&posting.name),
             to: posting.note.as_ref().map(|note| note.commit.clone()),
             condition: posting.condition.clone(),
         });
+        let shelves = postings.iter().filter(|posting| posting.name.starts_with(SHELVES));
+        let with_files = shelves.filter_map(|posting| Some(&posting.note.as_ref()?.commit)).chain(tip);
+        self.remote.upload_large_files(with_files.map(|commit| commit.to_string()).collect(), is_stopping)?;
         self.remote.push(&branch.into_iter().chain(others).collect::<Vec<_>>(), is_stopping)?;
         self.tip = tip.cloned().or(self.tip.take());
         for Posting { name, note, .. } in postings {
@@ -180,6 +184,11 @@ impl Board {
             };
         }
         Ok(())
+    }
+
+    /// On the remote.
+    pub fn ref_name(&self, name: &str) -> String {
+        format!("{FLEET}{}/{name}", self.branch)
     }
 
     pub fn note(&self, name: &str) -> Option<&Note> {

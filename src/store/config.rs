@@ -99,6 +99,9 @@ pub struct Config {
     /// Only a flag, so that no file can make a run push.
     #[serde(skip)]
     pub remote: Option<String>,
+    /// Likewise.
+    #[serde(skip)]
+    pub push_my_commits: bool,
     #[serde(deserialize_with = "span")]
     pub lease: Option<Duration>,
     pub sandbox: bool,

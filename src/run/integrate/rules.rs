@@ -94,7 +94,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    pub(super) fn job(&self, arguments: &[&str]) -> Job {
+    pub fn job(&self, arguments: &[&str]) -> Job {
         // gpg would ask for a passphrase on the terminal that is named here, and git's messages are read in English.
         let mark = reflog::by_ctx(&self.run.id);
         let own = [(reflog::VARIABLE, &*mark), ("GPG_TTY", ""), ("LANGUAGE", "en")]

@@ -10,7 +10,9 @@ use crate::document::work::{Terms, Work};
 use crate::error::Result;
 use crate::git::TreeId;
 use crate::git::diff::Commits;
-use crate::journal::{Assessment, Candidate, Event, Landing, Review, SETTLED_BY_OWNER, TaskEnd, TaskId, Verdict};
+use crate::journal::{
+    Assessment, Candidate, Event, Failure, Landing, Review, SETTLED_BY_OWNER, TaskEnd, TaskId, Verdict,
+};
 use crate::project::advance::Move;
 use crate::project::memory::Files;
 use crate::run::context::Context;
@@ -83,6 +85,12 @@ pub fn advance_batch(
         });
     }
     let Some(tip) = landings.last().map(|last| last.commit.clone()) else { return Ok(()) };
+    let objection = pool.remote().map(|mut remote| remote.objection(context, &tip)).transpose()?.flatten();
+    if let Some(failure) = objection {
+        events.record(Event::BatchFailed { tasks: batch.iter().map(|passed| passed.task.id.clone()).collect() })?;
+        let [culprit] = batch else { return Ok(()) };
+        return send_back(context, (culprit.task, culprit.candidate), Verdict::Clashed, Some(failure));
+    }
     events.record(Event::BatchPassed { landings: landings.clone() })?;
     let leases: Vec<_> = landings.iter().map(|landing| (&landing.task, landing.end.is_some())).collect();
     if !pool
@@ -159,4 +167,14 @@ pub fn close_tasks(context: &Context, run_branch: &mut RunBranch, landings: &[La
         }
     }
     Ok(())
+}
+
+pub fn send_back(
+    context: &Context,
+    (task, candidate): (&TaskRun, &Candidate),
+    verdict: Verdict,
+    failure: Option<Failure>,
+) -> Result<()> {
+    let assessment = Assessment { verdict, failure, unverified: true, ..candidate.assessment.clone() };
+    context.events.about(&task.id).record(Event::IterationEnded(Box::new(assessment)))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::batch::{self, Passed};
+use super::batch::{self, Passed, send_back};
 use super::pool::WorkerPool;
 use super::remote::GateRun;
 use crate::document::close::{Closing, close};
@@ -10,7 +10,7 @@ use crate::document::task::State;
 use crate::document::work::{Terms, Work};
 use crate::error::Result;
 use crate::git::{CommitId, Index, TreeId};
-use crate::journal::{Assessment, Candidate, Event, Failure, FailureKind, TaskId, Verdict, VerifierKind};
+use crate::journal::{Candidate, Event, Failure, FailureKind, TaskId, Verdict, VerifierKind};
 use crate::project::memory::{self, Files};
 use crate::run::context::Context;
 use crate::run::policy::{Assignment, Gate, TaskRun};
@@ -175,14 +175,4 @@ fn fault(attempt: &Attempt, batch: &[Passed]) -> Option<Failure> {
         .into_iter()
         .flatten()
         .next()
-}
-
-fn send_back(
-    context: &Context,
-    (task, candidate): (&TaskRun, &Candidate),
-    verdict: Verdict,
-    failure: Option<Failure>,
-) -> Result<()> {
-    let assessment = Assessment { verdict, failure, unverified: true, ..candidate.assessment.clone() };
-    context.events.about(&task.id).record(Event::IterationEnded(Box::new(assessment)))
 }

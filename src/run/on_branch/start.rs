@@ -37,7 +37,7 @@ use crate::run::worktree::QUEUE;
 use crate::run::worktree::Worktree;
 use crate::settings::Settings;
 use crate::store::site::{RunRecord, SiteKind, Stage, not_followed};
-use crate::text::some_paths;
+use crate::text::{excerpt, some_paths};
 
 /// What the run may take from the owner's checkout as it starts.
 pub enum Basis {
@@ -130,7 +130,12 @@ fn begin(
         if let Some(remote) = &mut remote {
             take_in::adopt(owner, branch, remote.board())?;
         }
-        let owners = owners_commit(context, owner, branch, basis, is_resumed)?;
+        let mut owners = owners_commit(context, owner, branch, basis, is_resumed)?;
+        if let Some(remote) = &remote
+            && let Some(unpushed) = remote.review_history(context, owner, branch, &owners.commit)?
+        {
+            owners = without_unpushed(context, owner, branch, &unpushed)?;
+        }
         if git.commit_named(&branch.ref_name())?.is_none() {
             owner.adopt(branch, &CommitId::default(), &owners.commit)?;
         }
@@ -164,8 +169,25 @@ fn begin(
     Ok(WorkerPool::new(owner.clone(), run_branch, remote, worktrees, first))
 }
 
+/// A timer goes on with the branch as it is. Any other run does not start.
+fn without_unpushed(context: &Context, owner: &OwnerCheckout, branch: &Branch, unpushed: &str) -> Result<Owners> {
+    let problem =
+        format!("the run would push a commit of yours that the remote does not have: {}", excerpt(unpushed, 100));
+    if !owner.settings.is_first_round
+        && let Some(tip) = owner.git.commit_named(&branch.ref_name())?
+    {
+        context.events.warn(format!("{problem}; so it goes on without your latest commits"));
+        return Ok(Owners::at(tip));
+    }
+    Err(Error::environment(problem).hint("push it yourself first, or pass --push-my-commits"))
+}
+
 /// `None` if the run has no remote.
-fn reach_remote(recorder: &mut Recorder, owner: &OwnerCheckout, branch: &Branch) -> Result<Option<RemoteSync>> {
+fn reach_remote(
+    recorder: &mut Recorder,
+    owner: &Arc<OwnerCheckout>,
+    branch: &Branch,
+) -> Result<Option<RemoteSync>> {
     let Some(name) = &owner.settings.remote else { return Ok(None) };
     let mut remote = RemoteSync::open(owner, name, &branch.name)?;
     // A warning would be held back until the run has started.

@@ -153,7 +153,7 @@ pub fn shared(
     loop {
         with_remote(context, owner, branch, remote.board())?;
         owners(context, owner, branch, wanted)?;
-        if remote.offer(&context.events, &tip()?, branch.base.as_ref())? {
+        if remote.offer(context, &tip()?, branch.base.as_ref())? {
             return Ok(());
         }
         // Another machine came first, so the merges are made again on top of its work.

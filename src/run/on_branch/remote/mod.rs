@@ -1,32 +1,38 @@
 //! A run that shares its branch with other machines. The remote decides: the branch moves here only after it has
 //! moved there, and a task is worked on only under a lease.
 
+mod history;
 mod leases;
 mod link;
+mod outgoing;
 mod pull;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::run_branch::RunBranch;
 use crate::clock::random;
 use crate::document::task::State;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::CommitId;
 use crate::git::remote::{Condition, Remote};
 use crate::journal::board::{BASE, Board, GATE, GateNote, LEASES, Note, Posting, RUNS, SHELVES};
 use crate::journal::machine::Machine;
 use crate::journal::summary::Summary;
-use crate::journal::{SETTLED_ELSEWHERE, Shelf, TaskId};
+use crate::journal::{Failure, SETTLED_ELSEWHERE, Shelf, TaskId};
 use crate::project::advance::Move;
+use crate::project::branch::Branch;
 use crate::results::Results;
 use crate::run::context::Context;
 use crate::run::events::Events;
 use crate::run::policy::{Others, RunState};
 use crate::run::worktree::OwnerCheckout;
 use crate::secret;
+use history::LastShared;
 use leases::{Leases, release};
 use link::Link;
+use outgoing::Outgoing;
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(600);
 /// The remote is asked this often while things happen there, and ever more seldom while nothing does.
@@ -36,6 +42,8 @@ const LONGEST_POLL: Duration = Duration::from_secs(30);
 pub struct RemoteSync {
     link: Link,
     leases: Leases,
+    outgoing: Outgoing,
+    last_shared: LastShared,
     longest_poll: Duration,
     fetched: Instant,
     /// When the branch was last seen to move.
@@ -84,13 +92,15 @@ impl News {
 
 impl RemoteSync {
     /// It calls nobody yet.
-    pub fn open(owner: &OwnerCheckout, remote: &str, branch: &str) -> Result<RemoteSync> {
+    pub fn open(owner: &Arc<OwnerCheckout>, remote: &str, branch: &str) -> Result<RemoteSync> {
         let settings = &owner.settings;
         let span = settings.lease.unwrap_or(DEFAULT_LEASE);
         let patience = (span / 2).clamp(Duration::from_secs(5), Duration::from_secs(120));
-        let board = Board::new(Remote::open(&owner.git, remote, patience)?, branch, "run");
+        let mut board = Board::new(Remote::open(&owner.git, remote, patience)?, branch, "run");
         let longest_poll = LONGEST_POLL.min(span / 4);
         Ok(RemoteSync {
+            outgoing: Outgoing::new(owner)?,
+            last_shared: LastShared::read(owner, &mut board)?,
             link: Link::new(board, settings.site().control(), settings.outage_wait(), longest_poll),
             leases: Leases::new(&Machine::own_name(), &owner.run.id, span),
             longest_poll,
@@ -132,11 +142,35 @@ impl RemoteSync {
         if board.tip.as_ref() != Some(run_branch.tip()) {
             self.moved = Instant::now();
         }
-        pull::branch(context, board, run_branch)
+        pull::branch(context, board, run_branch)?;
+        self.last_shared.note(board)
+    }
+
+    /// As a run starts, before the branch takes in `owners`. Returns a commit of the owner's that would be pushed
+    /// without their consent.
+    pub fn review_history(
+        &self,
+        context: &Context,
+        owner: &OwnerCheckout,
+        branch: &Branch,
+        owners: &CommitId,
+    ) -> Result<Option<String>> {
+        let board = &self.link.board;
+        self.last_shared.follow_rewrite(context, owner, (branch, board), owners)?;
+        if owner.settings.push_my_commits {
+            return Ok(None);
+        }
+        let own = owner.git.commit_named(&branch.ref_name())?;
+        history::unpushed_code(owner, board, &own.iter().chain([owners]).collect::<Vec<_>>())
+    }
+
+    /// Why the pre-push hook refuses `tip`.
+    pub fn objection(&mut self, context: &Context, tip: &CommitId) -> Result<Option<Failure>> {
+        self.outgoing.objection(context, &self.link.board, tip)
     }
 
     /// Puts the branch on the remote as a run starts, made from `base` if it is new there. False if that has moved.
-    pub fn offer(&mut self, events: &Events, tip: &CommitId, base: Option<&String>) -> Result<bool> {
+    pub fn offer(&mut self, context: &Context, tip: &CommitId, base: Option<&String>) -> Result<bool> {
         let board = &self.link.board;
         let mut postings = Vec::new();
         if board.tip.is_none() {
@@ -144,18 +178,12 @@ impl RemoteSync {
             let old = board.notes_under(RUNS).chain(board.notes_under(LEASES));
             let old = old.chain(board.notes_under(GATE));
             postings.extend(old.map(|(name, _)| board.swap(name.clone(), None)));
-            if !postings.is_empty() {
-                events.warn(format!(
-                    "{} was deleted on {}, and is pushed anew. If it was merged, stop, and pull that first",
-                    board.branch, board.remote.name
-                ));
-            }
         }
         if board.tip.is_none() || board.note(BASE).is_none() {
             postings.push(board.swap(BASE.into(), Some(Note::write(&board.remote.git, &base, &())?)));
         }
         let tip = Some(tip).filter(|tip| board.tip.as_ref() != Some(tip));
-        if tip.is_none() && postings.is_empty() { Ok(true) } else { self.push(events, tip, postings) }
+        if tip.is_none() && postings.is_empty() { Ok(true) } else { self.push(context, tip, postings) }
     }
 
     /// For once the branch is at the board's tip. `runs` are those of this work tree, and `owners` its own commit.
@@ -173,6 +201,7 @@ impl RemoteSync {
             context.events.warn(format!("the last work on {} had another gate: {gate}", board.branch));
         }
         self.leases.abandon(board, runs);
+        self.last_shared.note(board)?;
         pull::record(context, board, run_branch, owners)
     }
 
@@ -236,14 +265,14 @@ impl RemoteSync {
             return Ok(false);
         }
         let lease = self.leases.take(&self.link.board, task, title)?;
-        let is_leased = self.push(&context.events, None, vec![lease])?;
+        let is_leased = self.push(context, None, vec![lease])?;
         if is_leased {
             // The lease of a task that has just landed is gone too, so only the branch can say that it is still open.
             self.fetch(&context.events)?;
         }
         self.pull(context, run_branch)?;
         if self.holds(task) && !is_open(run_branch) {
-            self.push(&context.events, None, vec![release(&self.link.board, task)])?;
+            self.push(context, None, vec![release(&self.link.board, task)])?;
         }
         let is_held = self.holds(task) && is_open(run_branch);
         self.lost_races = if is_held { 0 } else { self.lost_races + 1 };
@@ -281,7 +310,7 @@ impl RemoteSync {
             postings.push(Posting { name: GATE.into(), note: Some(note), condition: Condition::Always });
         }
         self.moved = Instant::now();
-        self.push(&context.events, Some(commit), postings)
+        self.push(context, Some(commit), postings)
     }
 
     /// Pushes the last commit of the memory, and gives up all leases. False if there is something to pull first.
@@ -309,7 +338,7 @@ impl RemoteSync {
         if commit.is_some() && self.link.board.tip != Some(tip) {
             return Ok(false);
         }
-        let is_pushed = self.push(&context.events, commit.as_ref().map(|(commit, _)| commit), postings)?;
+        let is_pushed = self.push(context, commit.as_ref().map(|(commit, _)| commit), postings)?;
         if is_pushed && let Some((commit, files)) = commit {
             run_branch.advance(commit, files, Move::Memory)?;
         }
@@ -321,7 +350,13 @@ impl RemoteSync {
     }
 
     /// The news goes along with every push.
-    fn push(&mut self, events: &Events, tip: Option<&CommitId>, mut postings: Vec<Posting>) -> Result<bool> {
+    fn push(&mut self, context: &Context, tip: Option<&CommitId>, mut postings: Vec<Posting>) -> Result<bool> {
+        if let Some(tip) = tip
+            && let Some(refusal) = self.objection(context, tip)?
+        {
+            return Err(Error::environment(format!("{tip:.12} was not pushed: {}", refusal.with_last_words()))
+                .hint("nothing is lost; mend that, then run again"));
+        }
         let board = &self.link.board;
         let untold = self.untold().cloned();
         let (git, always) =
@@ -331,11 +366,17 @@ impl RemoteSync {
         }
         for reference in self.news.iter().flat_map(|news| &news.shelves) {
             let name = reference.replacen("refs/ctx/", SHELVES, 1);
-            if board.note(&name).is_none() {
-                postings.extend(git.commit_named(reference)?.map(|commit| always(name, Note::of_shelf(commit))));
+            if board.note(&name).is_none()
+                && let Some(commit) = git.commit_named(reference)?
+                && self.outgoing.may_share(context, board, &board.ref_name(&name), &commit)?
+            {
+                postings.push(always(name, Note::of_shelf(commit)));
             }
         }
-        let is_pushed = self.link.push(events, tip, &postings)?;
+        let is_pushed = self.link.push(&context.events, tip, &postings)?;
+        if is_pushed && tip.is_some() {
+            self.last_shared.note(&self.link.board)?;
+        }
         self.leases.observe(&self.link);
         self.told = untold.filter(|_| is_pushed).or(self.told.take());
         Ok(is_pushed)

@@ -21,8 +21,9 @@ pub fn branch(context: &Context, board: &Board, run_branch: &mut RunBranch) -> R
     }
     let Some(tip) = board.tip.as_ref().filter(|tip| run_branch.git().is_ancestor(&old, tip) == Ok(true)) else {
         let problem = format!("the branch {} was deleted or rewritten on {}", board.branch, board.remote.name);
-        return Err(Error::environment(problem)
-            .hint("yours is whole, and the same command pushes it again; or name another --branch"));
+        return Err(
+            Error::environment(problem).hint("yours is whole; the same command goes on from what is there now")
+        );
     };
     run_branch.pull(&context.events, tip)?;
     record(context, board, run_branch, &old)?;
