@@ -15,6 +15,7 @@ use crate::error::{Error, Exit, Result};
 use crate::git::Git;
 use crate::process::capture::Capture;
 use crate::process::{Ending, Flow, Job, ProcessEvent, Program, shell};
+use crate::settings::commands::{self, Place};
 use crate::settings::{check_problems, command_problems};
 use crate::store::Store;
 use crate::text::{count, excerpt};
@@ -115,7 +116,7 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
         let works = crate::sandbox::require(&options, &store.root).map(|()| "`ctx run --sandbox` works".into());
         findings.note("sandbox", if options.is_on() { Health::Problem } else { Health::Warning }, works);
     }
-    for problem in command_problems(store) {
+    for problem in command_problems(store, store.config.setup.is_some()) {
         findings.note(
             "checks",
             Health::Problem,
@@ -150,6 +151,7 @@ fn examine(store: &Store, context: &Context, findings: &mut Findings) {
     }
     let config = &store.config;
     let is_verified = config.gate.is_some()
+        || (!config.wants_no_gate && commands::suggest(&store.root, Place::Checkout).test.is_some())
         || config.until.is_some()
         || queue.pieces_of_work().all(|task| queue.plan.work(task).command().is_some());
     let unverified = Error::refused("nothing verifies some of the tasks")

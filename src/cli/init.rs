@@ -10,6 +10,7 @@ use super::out;
 use super::setup::other_block;
 use crate::document::marked;
 use crate::error::{Exit, Result};
+use crate::settings::commands::{self, Place};
 use crate::setup;
 use crate::setup::loop_script::Script;
 use crate::store::scaffold::{IfPresent, Written};
@@ -84,22 +85,13 @@ impl Init {
         let has_tasks = store.read_plan().is_ok_and(|plan| !plan.tasks.is_empty());
         let first = if has_tasks { "ctx status" } else { "ctx add task \"Describe the first piece of work\"" };
         let config = &store.config;
-        let suggested = setup::commands::suggest(&store.root);
-        let mut run = String::from("ctx run");
-        if !self.ralph && config.branch.is_none() {
-            run += " --branch work";
-        }
-        if config.gate.is_none() {
-            run += &format!(" --gate \"{}\"", suggested.as_ref().map_or("YOUR TEST COMMAND", |found| &found.test));
-        }
-        if !self.ralph
-            && config.setup.is_none()
-            && let Some(setup) = suggested.and_then(|found| found.setup)
-        {
-            run += &format!(" --setup \"{setup}\"");
-        }
+        let run = match commands::suggest(&store.root, Place::Workspace).test {
+            _ if config.gate.is_some() => "ctx run".to_owned(),
+            Some(test) => format!("ctx run   # each task must pass `{test}`"),
+            None => "ctx run --gate \"YOUR TEST COMMAND\"".into(),
+        };
         if self.ralph {
-            return vec![first.into(), format!("{run}   # or ./loop.sh, which verifies nothing")];
+            return vec![first.into(), run, "./loop.sh   # a plain loop, in place of ctx run".into()];
         }
         vec![
             first.into(),

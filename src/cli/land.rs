@@ -10,6 +10,7 @@ use crate::error::{Error, Exit, Result};
 use crate::journal::SavedSettings;
 use crate::project::Runs;
 use crate::run;
+use crate::settings::commands::{self, Place};
 use crate::settings::{Settings, resume};
 use crate::store::config::SandboxOptions;
 use crate::store::review_commands;
@@ -51,7 +52,8 @@ impl Land {
         let given =
             SavedSettings { gate: self.gate, setup: self.setup, sandbox: self.sandbox, ..Default::default() };
         let last = runs.on(&SiteDir::of_branch(&own.common_dir(), &name));
-        let settings = Settings::without_agent(resume::for_landing(given, &own, last)?);
+        let mut settings = Settings::without_agent(resume::for_landing(given, &own, last)?);
+        settings.usual_setup = commands::suggest(&settings.store.root, Place::Workspace).setup;
         let gate = &settings.gate;
         let plan_flag = settings.store.plan_flag();
         let merged = run::land(&settings, &name, self.squash, &mut run_view::Notes)?;

@@ -18,6 +18,7 @@ use crate::planner::{Draft, Planner, Reply};
 use crate::process::{interrupt, shell};
 use crate::project::{About, Project};
 use crate::recall::packet::Subject;
+use crate::sandbox;
 use crate::store::Transaction;
 use crate::store::update::{Secrets, Update};
 use crate::text::{count, excerpt};
@@ -43,6 +44,9 @@ pub struct Plan {
     /// Write the draft without asking
     #[arg(short, long)]
     yes: bool,
+    /// Run the agent outside the sandbox
+    #[arg(long)]
+    no_sandbox: bool,
     #[command(flatten)]
     plan: PlanArg,
     #[command(flatten)]
@@ -51,8 +55,13 @@ pub struct Plan {
 
 impl Plan {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let settings = self.agent.settings(context.view(&self.plan)?, context)?;
+        let mut settings = self.agent.settings(context.view(&self.plan)?, context)?;
         settings.require_agent()?;
+        if self.no_sandbox {
+            settings.store.config.drop_sandbox();
+        }
+        sandbox::use_if_possible(&mut settings);
+        sandbox::require_if_on(&settings)?;
         let store = &settings.store;
         let queue = self.split.as_ref().map(|_| store.queue(None)).transpose()?;
         let parent =

@@ -29,19 +29,19 @@ const MOST_USED: &str = "Most used";
 /// passes; 10 blocked, 11 at a limit, 12 stalled, 13 a protected file changed, 14 the agent cannot run.
 #[derive(Debug, Args)]
 #[command(after_help = "Examples:
-  ctx run --gate \"npm test\" --max-cost 20
-  ctx run --branch night --jobs 4 --gate \"npm test\" --setup \"npm ci\"
+  ctx run --max-cost 20
+  ctx run --branch night --jobs 4 --gate \"npm run check\"
   ctx run --goal \"Mend the flaky test\" --until ./soak.sh")]
 #[command(mut_arg("gate", |arg| arg.help_heading(MOST_USED).display_order(0)))]
 #[command(mut_arg("tool", |arg| arg.help_heading(MOST_USED).display_order(5)))]
 pub struct Run {
-    /// Work in worktrees, and put finished tasks on this branch; your checkout is left alone
+    /// Leave the finished tasks on this branch, and do not land them
     #[arg(long, value_name = "NAME", help_heading = MOST_USED, display_order = 1)]
     branch: Option<String>,
     /// How many agents work at once; above 1, the branch is ctx-run unless named [default: 1]
     #[arg(short, long, value_name = "N", help_heading = MOST_USED, display_order = 2)]
     jobs: Option<u32>,
-    /// Install the dependencies in each worktree with this, first and whenever a lock file changes
+    /// Prepare each workspace with this, first and whenever a lock file changes [default: a copy of your dependencies]
     #[arg(long, value_name = "CMD", help_heading = MOST_USED, display_order = 3)]
     setup: Option<String>,
     /// Stop the run after this long, as in 8h
@@ -91,7 +91,7 @@ pub struct Run {
 
     #[command(flatten, next_help_heading = "Sandbox")]
     sandbox: SandboxOptions,
-    /// Use none, even if the settings or the run before had one
+    /// Use none [default: one for the built-in agents, where bubblewrap works]
     #[arg(long, conflicts_with = "sandbox")]
     no_sandbox: bool,
 
@@ -210,7 +210,7 @@ pub struct AgentArgs {
 
 #[derive(Debug, Args)]
 pub struct CheckArgs {
-    /// A command that must pass after every task, such as your tests
+    /// A command that must pass after every task [default: the project's tests]
     #[arg(long, value_name = "CMD")]
     gate: Option<String>,
     /// A command that must pass at the end
@@ -255,6 +255,7 @@ impl AgentArgs {
 impl CheckArgs {
     pub fn lay_over(self, store: &mut Store) {
         overlay!(self => store.config; gate, until, timeout);
+        store.config.drop_empty_commands();
     }
 }
 
@@ -317,6 +318,10 @@ impl Run {
         resume::lay_over(&flags, &mut store.config);
         let mut settings = Settings { command: command_line(), flags, ..self.agent.settings(store, context)? };
         settings.choose_site()?;
+        settings.choose_commands()?;
+        if settings.branch.is_some() {
+            crate::sandbox::use_if_possible(&mut settings);
+        }
         if dry_run {
             return show_preview(&settings, json);
         }

@@ -9,9 +9,13 @@ use super::run::CheckArgs;
 use super::task::{Scope, find};
 use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
-use crate::journal::{VerifierKind, name_of};
+use crate::journal::{RunDir, VerifierKind, name_of};
+use crate::process::sandbox::Access;
 use crate::process::{Flow, interrupt};
+use crate::project::Run;
 use crate::run::{env, run_check};
+use crate::sandbox;
+use crate::settings::commands::{self, Place};
 
 /// Run the checks by hand
 ///
@@ -23,14 +27,29 @@ pub struct Verify {
     task: Option<String>,
     #[command(flatten)]
     checks: CheckArgs,
+    /// Run them outside the sandbox of the settings or of the last run
+    #[arg(long)]
+    no_sandbox: bool,
     #[command(flatten)]
     scope: Scope,
 }
 
 impl Verify {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let mut store = shown(context.project_of(context.with(&self.scope.plan).open_or_new()?)?.view()?);
+        let project = context.project_of(context.with(&self.scope.plan).open_or_new()?)?;
+        let mut store = shown(project.view()?);
         self.checks.lay_over(&mut store);
+        if store.config.gate.is_none() && !store.config.wants_no_gate {
+            store.config.gate = commands::suggest(&store.root, Place::Checkout).test;
+        }
+        // What a run has started is as confined as it is to be.
+        if self.no_sandbox || env::is_inside_run() {
+            store.config.drop_sandbox();
+        } else if store.config.sandbox.is_none()
+            && let Some(last) = project.runs.iter().map(Run::dir).find(RunDir::has_journal)
+        {
+            last.summary()?.start.sandbox.lay_over(&mut store.config);
+        }
         let queue = store.queue(self.scope.milestone.as_deref())?;
         let tasks = match &self.task {
             Some(query) => vec![find(&store, &queue, query)?],
@@ -71,11 +90,13 @@ impl Verify {
             return Err(Error::refused("there is nothing to run, so nothing is verified")
                 .hint("give --gate or --until, or add a check to a task"));
         }
+        let confinement = sandbox::of_checkout(&store, Access::Write)?;
         interrupt::listen()?;
         let mut results = Vec::new();
         let mut exit = Exit::Success;
         for (kind, command, task) in checks {
             let mut job = env::in_project(&store, "verify", command);
+            job.sandbox = confinement.clone();
             job.environment
                 .extend(task.map_or(env::of_task("", "", 1), |task| env::of_task(&task.id, &task.title, 1)));
             let Some(check) = run_check(kind, &job, &mut |_| Flow::Continue)? else {

@@ -3,6 +3,7 @@
 
 mod call;
 mod config;
+pub mod copy;
 pub mod diff;
 pub mod history;
 pub mod hooks;

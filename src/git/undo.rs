@@ -29,6 +29,10 @@ impl Before {
         Ok(Before { tree: index.write_tree()?, head: status.head })
     }
 
+    pub fn tree(&self) -> &TreeId {
+        &self.tree
+    }
+
     /// `None` if no file differs. The ref gets `name`, or one like it.
     pub fn restore(&self, git: &Git, is_left_out: &dyn Fn(&PathBuf) -> bool, name: &str) -> Result<Option<Undone>> {
         let now = Before::take(git, is_left_out)?;

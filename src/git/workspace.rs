@@ -11,6 +11,8 @@ use walkdir::WalkDir;
 use super::{Git, config, hooks, to_path};
 use crate::error::{During, Result};
 
+/// For what would be built in a folder that others use too. git ignores it.
+pub const BUILD_FOLDER: &str = ".ctx-build";
 const ALTERNATES: &str = ".git/objects/info/alternates";
 /// In the workspace: a commit whose history the owner has.
 const BASE: &str = "refs/ctx/base";
@@ -34,6 +36,9 @@ pub fn create(owner: &Git, path: &Path, branch: &str) -> Result<Git> {
     for name in COPIED {
         owner.dirs.iter().try_for_each(|from| copy_missing(&from.join(name), &dir.join(name)).map(drop))?;
     }
+    let exclude = dir.join("info/exclude");
+    let owners = fs::read(&exclude).unwrap_or_default();
+    write(&exclude, &[&owners, format!("\n/{BUILD_FOLDER}\n").as_bytes()].concat())?;
     let mut settings = config::only_in(owner, &git)?;
     let hooks = hooks::folder(owner)?;
     if owner.dirs.iter().any(|dir| hooks.starts_with(dir)) {

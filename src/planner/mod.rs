@@ -1,7 +1,7 @@
 //! `ctx plan`: a read-only agent drafts tasks. Nothing is written until the caller accepts the draft.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
 
@@ -15,9 +15,12 @@ use crate::document::task::{Priority, Task, read_check};
 use crate::error::{During, Error, Kind, Result};
 use crate::git::Git;
 use crate::git::undo::{Before, Undone};
+use crate::journal::Role;
+use crate::process::sandbox::Access;
 use crate::process::{Flow, interrupt};
 use crate::recall::packet::{Material, Subject};
-use crate::run::env;
+use crate::run::{ReadingCopy, env};
+use crate::sandbox;
 use crate::settings::Settings;
 use crate::store::Transaction;
 use crate::store::update::{Change, Origin, Secrets, Update};
@@ -56,11 +59,18 @@ impl Planner<'_> {
         let transcript = scratch.path().join("transcript.log");
         file::append(&prompt, &template::render("run/planner.md", values)?)?;
 
+        let copy = Git::open(&settings.store.root).ok().map(|git| ReadingCopy::of(settings, &git)).transpose()?;
+        let settings = copy.as_ref().map_or(settings, |copy| &copy.settings);
+        let agent = &settings.own.agent;
         let mut job = env::in_project(&settings.store, "plan", "");
+        job.sandbox = match &copy {
+            Some(_) => settings.confinement.clone(),
+            None => sandbox::of_checkout(&settings.store, Access::Read)?,
+        };
+        job.sandbox.iter_mut().for_each(|inside| sandbox::admit_agent(inside, settings, agent, Role::Judge));
         job.environment.extend(env::of_planner());
         job.stdin = Some(prompt);
         job.idle_timeout = Some(settings.idle_timeout());
-        let agent = &settings.own.agent;
         let request = settings.read_only_request(&settings.own);
         let session = Session {
             agent,
@@ -70,20 +80,14 @@ impl Planner<'_> {
             max_tokens: settings.max_tokens,
             limit_patterns: &settings.limit_patterns,
         };
-        let git = Git::open(&settings.store.root).ok();
-        // A log of this very command may be growing.
-        let is_log = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "log");
-        // A run's agent, or the middle of a merge, changes files or keeps git from listing them.
-        let before = if settings.store.site().is_live() { None } else { git.as_ref() };
-        let before = before.and_then(|git| Some((git, Before::take(git, &is_log).ok()?)));
+        let before = copy.as_ref().map(|copy| Before::take(&copy.git, &|_| false)).transpose()?;
         let outcome = session.run(&mut |_| Flow::Continue)?;
         let name = format!("refs/ctx/planner/{}", Time::now().stamp());
-        if let Some(Undone { paths, reference }) =
-            before.map(|(git, files)| files.restore(git, &is_log, &name)).transpose()?.flatten()
+        if let Some((copy, before)) = copy.as_ref().zip(before)
+            && let Some(Undone { paths, reference }) = before.restore(&copy.git, &|_| false, &name)?
         {
             warn(format!(
-                "the planner is to read only, so what changed while it ran is undone: {}. If some of that was yours, \
-                 `git show {reference} | git apply` brings it back",
+                "the planner is to read only, so its changes to {} are not in your files; they are saved on {reference}",
                 some_paths(&paths, 12)
             ));
         }

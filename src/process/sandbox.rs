@@ -9,6 +9,9 @@ use std::sync::Arc;
 use super::secrets;
 use crate::error::Result;
 
+/// Each entry of an overlaid folder is a mount. They slow every start, and bubblewrap takes only 9,000 arguments.
+const MOST_OVERLAID: usize = 250;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Access {
     Read,
@@ -65,12 +68,16 @@ impl Sandbox {
         }
     }
 
-    /// Lets the job create `path`, or its own version of a file beside it, anywhere below `top`.
+    /// Lets the job create `path`, or its own version of a file beside it, anywhere below `top`. A crowded folder stays
+    /// read-only.
     pub fn overlay_down_to(&mut self, top: &Path, path: &Path) {
         for folder in path.ancestors().skip(1).take_while(|folder| folder.starts_with(top)) {
-            if let Some(folder) = folder.canonicalize().ok().filter(|folder| folder.parent().is_some()) {
-                self.paths.entry(folder).or_insert(Access::Overlaid);
+            let Ok(folder) = folder.canonicalize() else { continue };
+            if folder.parent().is_none() || self.paths.contains_key(&folder) {
+                continue;
             }
+            let is_crowded = folder.read_dir().is_ok_and(|mut entries| entries.nth(MOST_OVERLAID).is_some());
+            self.paths.insert(folder, if is_crowded { Access::Read } else { Access::Overlaid });
         }
     }
 
@@ -107,6 +114,11 @@ impl Sandbox {
                 Access::Read => add("--ro-bind-try", &[path, path]),
                 Access::Write => add("--bind-try", &[path, path]),
                 Access::ReadFrom(source) => add("--ro-bind", &[source, path]),
+                Access::Copied
+                    if path.parent().and_then(|folder| self.paths.get(folder)) == Some(&Access::Read) =>
+                {
+                    add("--bind-data", &["9".as_ref(), path])
+                }
                 Access::Copied => add("--file", &["9".as_ref(), path]),
                 Access::Hidden if path.is_dir() => add("--tmpfs", &[path]),
                 Access::Hidden if path.exists() => add("--dev-bind", &["/dev/null".as_ref(), path]),

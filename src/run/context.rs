@@ -24,6 +24,7 @@ impl Context<'_> {
             task.map_or(env::of_task("", "", 1), |task| env::of_task(&task.id, &task.title, task.attempts + 1));
         job.environment
             .extend(about.into_iter().chain(env::of_work(&self.run.id)).chain(env::of_worker(self.run.worker)));
+        job.environment.extend(env::of_workspace(self.settings));
         Job { sandbox: self.settings.confinement.clone(), ..job }
     }
 

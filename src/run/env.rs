@@ -1,10 +1,13 @@
 //! The variables that a run gives to what it starts.
 
+use std::path::{Path, PathBuf};
+
 use crate::agent::PASSED_PREFIX;
+use crate::git::workspace::BUILD_FOLDER;
 use crate::git::{Git, reflog};
 use crate::journal::{Role, RunOutcome, name_of};
 use crate::process::{Job, Program, tree};
-use crate::settings::DEFAULT_TIMEOUT;
+use crate::settings::{DEFAULT_TIMEOUT, Settings};
 use crate::store::Store;
 use crate::text::{clip, excerpt};
 
@@ -52,6 +55,42 @@ pub fn of_work(run: &str) -> Variables {
 /// For ports, databases and the like, of which each worktree needs its own.
 pub fn of_worker(worker: Option<u32>) -> Variables {
     worker.map(|number| variables([("CTX_WORKER", &number.to_string())])).unwrap_or_default()
+}
+
+/// In a workspace: what would lead a tool to the owner's checkout, or to a build folder that others use, leads to its own.
+pub fn of_workspace(settings: &Settings) -> Variables {
+    let Some((owners, own)) = &settings.work_trees else { return Vec::new() };
+    let moved = |path: PathBuf| {
+        let copy = path.strip_prefix(owners).ok().map(|inside| own.join(inside));
+        copy.filter(|copy| copy.exists()).unwrap_or(path)
+    };
+    let mut all = variables([("POETRY_VIRTUALENVS_IN_PROJECT", "true")]);
+    for name in ["PATH", "VIRTUAL_ENV", "NODE_PATH"] {
+        let Some(old) = std::env::var_os(name) else { continue };
+        let new = std::env::join_paths(std::env::split_paths(&old).map(moved)).unwrap_or_else(|_| old.clone());
+        all.extend((new != old).then(|| (name.to_owned(), new.to_string_lossy().into_owned())));
+    }
+    let is_set = |name: &str| std::env::var_os(name).is_some_and(|path| Path::new(&path).is_absolute());
+    if is_set("UV_PROJECT_ENVIRONMENT") {
+        all.extend(variables([("UV_PROJECT_ENVIRONMENT", ".venv")]));
+    }
+    let home =
+        std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo")));
+    let places = home.into_iter().chain([own.join(".cargo")]).map(|folder| folder.join("config.toml"));
+    let config: String = places.filter_map(|path| std::fs::read_to_string(path).ok()).collect();
+    let build = own.join(BUILD_FOLDER).to_string_lossy().into_owned();
+    let is_configured = |key: &str| {
+        config
+            .lines()
+            .any(|line| line.contains(key) && (line.contains("\"/") || line.contains("..") || line.contains('{')))
+    };
+    if is_set("CARGO_TARGET_DIR") || is_set("CARGO_BUILD_TARGET_DIR") || is_configured("target-dir") {
+        all.extend(variables([("CARGO_TARGET_DIR", &build)]));
+    }
+    if is_set("CARGO_BUILD_BUILD_DIR") || is_configured("build-dir") {
+        all.extend(variables([("CARGO_BUILD_BUILD_DIR", &build)]));
+    }
+    all
 }
 
 pub fn of_role(role: Role) -> Variables {

@@ -31,6 +31,7 @@ mod worker;
 mod workspace;
 mod worktree;
 
+pub use checkout::ReadingCopy;
 pub use reporter::Reporter;
 pub use verify::run_check;
 

@@ -102,6 +102,17 @@ pub(super) fn require_branch(settings: &Settings, name: &str, git: &Git) -> Resu
     // An ignored program, such as one in `.venv`, may well be run from the owner's checkout.
     let commands = [("--gate", &settings.gate), ("--until", &settings.until)];
     for (flag, line) in commands.into_iter().filter_map(|(flag, line)| Some((flag, line.as_ref()?))) {
+        let is_shared = ["CARGO_TARGET_DIR=", "--target-dir=", "--target-dir "].iter().any(|start| {
+            line.split_once(start).is_some_and(|(_, rest)| {
+                rest.trim_start_matches('"').starts_with(['/', '~']) || rest.starts_with("$HOME")
+            })
+        });
+        if is_shared && !line.contains("CTX_WORKER") {
+            return Err(Error::usage(format!(
+                "{flag} has cargo build in a folder that all workspaces share, so it may test another's code"
+            ))
+            .hint("leave that out; each workspace gets its own"));
+        }
         let words = line.split(|c: char| c.is_whitespace() || "\"'=:;&|()".contains(c));
         for path in words.filter_map(|word| git.relative(word.as_ref())) {
             if path.as_os_str().is_empty() || ignore::ignored(git, std::slice::from_ref(&path))?.is_empty() {
@@ -117,7 +128,7 @@ pub(super) fn require_branch(settings: &Settings, name: &str, git: &Git) -> Resu
 }
 
 pub fn require_commands(settings: &Settings) -> Result<()> {
-    command_problems(&settings.store).pop().map_or(Ok(()), |problem| {
+    command_problems(&settings.store, settings.has_setup()).pop().map_or(Ok(()), |problem| {
         Err(Error::environment(problem).hint("commands run with sh, in the project's folder"))
     })
 }
@@ -217,7 +228,7 @@ pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &Protected
 }
 
 pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedPaths) -> Vec<Event> {
-    let mut infos = Vec::new();
+    let mut infos = settings.remarks.clone();
     let mut warnings = [settings.store.plan_warnings(queue), protected.warnings.clone()].concat();
     let own = settings.own.agent.tool();
     let guessed = if settings.is_agent_guessed { own } else { None };
@@ -244,7 +255,7 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
         set.map(|name| format!("{name} is set, so the agent may bill that account and not a subscription")),
     );
     // In a worktree, the set-up may install it.
-    if settings.branch.is_none() || settings.setup.is_none() {
+    if !settings.has_setup() {
         warnings.extend(check_problems(&settings.store, queue).take(5));
     }
     let optional = queue.tasks().filter(|task| !task.state.is_finished() && !queue.is_wanted(task)).count();

@@ -50,7 +50,8 @@ pub fn run_agent(
     job.environment.extend(env::of_role(role));
     job.environment
         .extend(AgentTrace::of(context.run).variables().into_iter().filter(|_| settings.confinement.is_none()));
-    if agent.tool().is_some_and(|tool| tool.name == crate::agent::HIDES_VARIABLES) && job.sandbox.is_none() {
+    if agent.tool().is_some_and(|tool| tool.name == crate::agent::HIDES_VARIABLES) && settings.work_trees.is_none()
+    {
         job.environment.extend(path_with_marking_git(context.run)?);
     }
     job.sandbox.iter_mut().for_each(|sandbox| crate::sandbox::admit_agent(sandbox, context.settings, agent, role));

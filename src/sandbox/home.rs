@@ -18,7 +18,12 @@ const LOGINS: &str = ".ssh .gnupg .netrc .git-credentials .config/git/credential
 const CACHES: &str = ".npm/_cacache .cache/yarn .yarn/berry/cache .cache/pnpm .local/share/pnpm/store .bun/install/cache \
     .cache/node .cache/node-gyp .cache/deno .cache/pip .cache/uv .cache/pypoetry .cargo/registry .cargo/git \
     .cargo/.package-cache .cargo/.package-cache-mutate .cargo/.global-cache .cache/sccache .cache/ccache go/pkg \
-    .cache/go-build .m2/repository .gradle/caches .nuget/packages .cache/composer";
+    .cache/go-build .m2/repository .m2/wrapper .gradle/caches .gradle/wrapper .gradle/jdks .bundle/cache \
+    .nuget/packages .cache/composer";
+
+/// What tools must be able to write, and can make anew. Each job has its own, so that it reaches no daemon outside.
+const SCRATCH: &str = ".gradle/native .gradle/daemon .gradle/workers .gradle/.tmp .gradle/notifications \
+    .gradle/kotlin-profile .kotlin .npm/_logs .npm/_npx .local/state/pnpm .cache/golangci-lint";
 
 /// The variables that move a folder out of HOME.
 const MOVED: [(&str, &str); 7] = [
@@ -57,6 +62,10 @@ pub fn confine(sandbox: &mut Sandbox) {
     for (path, top) in places(CACHES) {
         sandbox.overlay_down_to(&top, &path);
         sandbox.set(path, Access::Write);
+    }
+    for (path, top) in places(SCRATCH) {
+        sandbox.overlay_down_to(&top, &path);
+        sandbox.set(path, Access::Hidden);
     }
     let of_agents =
         Tool::ALL.iter().flat_map(|tool| folders_of(&tool.home).chain(places(tool.home.mixed.unwrap_or_default())));

@@ -19,11 +19,28 @@ use crate::process::sandbox::{Access, Sandbox};
 use crate::process::{Ending, Flow, Job, ProcessEvent, Program, shell};
 use crate::settings::Settings;
 use crate::store::config::SandboxOptions;
-use crate::store::{SAVED, file};
+use crate::store::{SAVED, Store, file};
 use crate::text::excerpt;
 
 /// Each is a mount. Any further ones are guarded as they are without a sandbox.
 const MOST_PROTECTED: usize = 300;
+
+/// The default, unless the owner has said yes or no.
+pub fn use_if_possible(settings: &mut Settings) {
+    let options = settings.sandbox_options();
+    if options.is_on() || settings.sandbox == Some(false) {
+        return;
+    }
+    let why = if !settings.has_only_known_agents() {
+        "ctx cannot know what your agent's command needs; --sandbox gives it one"
+    } else if require(&options, &settings.store.root).is_err() {
+        "bubblewrap does not work here; `ctx doctor` says why"
+    } else {
+        settings.store.config.sandbox = Some(true);
+        return;
+    };
+    settings.remarks.push(format!("there is no sandbox, since {why}"));
+}
 
 pub fn require_if_on(settings: &Settings) -> Result<()> {
     let options = settings.sandbox_options();
@@ -88,6 +105,32 @@ fn base(options: &SandboxOptions) -> Sandbox {
     sandbox
 }
 
+/// With what the owner lets in, by paths from `root`.
+fn of_project(options: &SandboxOptions, root: &Path) -> Sandbox {
+    let mut sandbox = base(options);
+    for (paths, access) in [(&options.sandbox_read, Access::Read), (&options.sandbox_write, Access::Write)] {
+        paths.iter().for_each(|path| sandbox.set(home::resolve(path, root), access.clone()));
+    }
+    sandbox
+}
+
+/// For a job in the owner's own folder, which gets this `access` to it, and none to write to git or the memory.
+pub fn of_checkout(store: &Store, access: Access) -> Result<Option<Sandbox>> {
+    let options = store.config.sandbox_options();
+    if options.is_off() {
+        return Ok(None);
+    }
+    require(&options, &store.root)?;
+    let mut sandbox = of_project(&options, &store.root);
+    let git = Git::open(&store.root).ok();
+    let top = git.as_ref().map_or(&store.root, |git| &git.top);
+    sandbox.set(top, access);
+    for path in git.iter().flat_map(|git| &git.dirs).chain([&top.join(".git"), &store.dir]) {
+        sandbox.set(path, Access::Read);
+    }
+    Ok(Some(sandbox))
+}
+
 /// For the checks in a worktree. `settings` are the worktree's, and `owners` is the checkout that the run started in.
 pub fn of_worktree<'a>(
     settings: &Settings,
@@ -99,12 +142,8 @@ pub fn of_worktree<'a>(
     if options.is_off() {
         return Ok(None);
     }
-    let mut sandbox = base(&options);
+    let mut sandbox = of_project(&options, &settings.store.moved(&git.top, &owners.top).root);
     sandbox.reveal(&owners.top);
-    let root = settings.store.moved(&git.top, &owners.top).root;
-    for (paths, access) in [(&options.sandbox_read, Access::Read), (&options.sandbox_write, Access::Write)] {
-        paths.iter().for_each(|path| sandbox.set(home::resolve(path, &root), access.clone()));
-    }
     sandbox.set(&git.top, Access::Write);
     protected.take(MOST_PROTECTED).for_each(|path| sandbox.set(path, Access::Read));
     confine_git(&mut sandbox, git, owners)?;

@@ -1,6 +1,7 @@
 //! Flags, config and defaults, resolved once into a value that the rest of the run trusts.
 
 mod agents;
+pub mod commands;
 mod own_prompt;
 pub mod resume;
 pub mod subject;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use regex::Regex;
 
 pub use agents::Choice;
+use commands::Place;
 
 use crate::agent::adapter::Request;
 use crate::agent::tool::Tool;
@@ -54,6 +56,10 @@ pub struct Settings {
     pub flags: SavedSettings,
     /// Nobody named its branch, so at its end it lands its work on the owner's.
     pub lands: bool,
+    /// What the project's files suggest, where no set-up is given. A copy of the owner's dependencies may make it needless.
+    pub usual_setup: Option<String>,
+    /// What ctx has chosen for the owner, to be said as the run starts.
+    pub remarks: Vec<String>,
     /// These three also follow the repository, which is looked at as the run starts.
     pub subject: subject::Style,
     pub is_signed: bool,
@@ -153,6 +159,36 @@ impl Settings {
         Ok(())
     }
 
+    /// Takes the project's own commands where the owner has given none. For after `choose_site`.
+    pub fn choose_commands(&mut self) -> Result<()> {
+        let place = if self.branch.is_some() { Place::Workspace } else { Place::Checkout };
+        let usual = commands::suggest(&self.store.root, place);
+        if place == Place::Workspace && self.setup.is_none() {
+            self.usual_setup = usual.setup;
+            self.remarks.extend(self.usual_setup.iter().map(|setup| {
+                format!("a workspace that cannot have a copy of your dependencies gets them with `{setup}`; --setup changes that")
+            }));
+        }
+        if self.gate.is_some() || self.wants_no_gate {
+            return Ok(());
+        }
+        let Some(test) = usual.test else { return Ok(()) };
+        let is_installed_later = self.has_setup() && test.starts_with('.');
+        if !is_installed_later && let Some(problem) = shell::problem(&test, &self.store.root) {
+            return Err(Error::environment(format!("the project's test command `{test}` cannot run: {problem}"))
+                .hint("install that, or give another with --gate, or none with --gate \"\""));
+        }
+        self.remarks.push(format!("the gate is the project's own test command, `{test}`; --gate changes that"));
+        self.store.config.gate = Some(test);
+        Ok(())
+    }
+
+    /// Whether a workspace may have programs that the checkout lacks.
+    pub fn has_setup(&self) -> bool {
+        self.branch.is_some()
+            && self.setup.as_ref().or(self.usual_setup.as_ref()).is_some_and(|line| !line.is_empty())
+    }
+
     /// Where the run works.
     pub fn site(&self) -> SiteDir {
         match &self.branch {
@@ -181,6 +217,8 @@ impl Settings {
             command: String::new(),
             flags: SavedSettings::default(),
             lands: false,
+            usual_setup: None,
+            remarks: Vec::new(),
             subject: Default::default(),
             is_signed: false,
             sign_off: String::new(),
@@ -239,6 +277,11 @@ impl Settings {
         [&self.own].into_iter().chain(&self.fallbacks).chain(&self.for_retries)
     }
 
+    /// Whether ctx knows all the agents, and so what they need.
+    pub fn has_only_known_agents(&self) -> bool {
+        self.judge_cmd.is_none() && self.choices().all(|choice| choice.agent.tool().is_some())
+    }
+
     /// Each once.
     pub fn tools(&self) -> impl Iterator<Item = Tool> {
         Tool::ALL.into_iter().filter(|tool| {
@@ -285,7 +328,7 @@ impl Settings {
 }
 
 /// Each command in the settings that cannot work, and why.
-pub fn command_problems(store: &Store) -> Vec<String> {
+pub fn command_problems(store: &Store, has_setup: bool) -> Vec<String> {
     let config = &store.config;
     let commands = [
         ("--gate", &config.gate),
@@ -294,10 +337,13 @@ pub fn command_problems(store: &Store) -> Vec<String> {
         ("--on-stop", &config.on_stop),
     ];
     let problem = |(flag, line): (&str, &Option<String>)| {
-        Some(format!("{flag} cannot run: {}", shell::problem(line.as_ref()?, &store.root)?))
+        Some(format!(
+            "{flag} cannot run: {}",
+            shell::problem(line.as_ref().filter(|line| !line.is_empty())?, &store.root)?
+        ))
     };
     // The set-up may be what installs their programs.
-    let skipped = if config.branch.is_some() && config.setup.is_some() { 2 } else { 0 };
+    let skipped = if has_setup { 2 } else { 0 };
     commands.into_iter().skip(skipped).filter_map(problem).collect()
 }
 

@@ -159,6 +159,7 @@ pub fn for_landing(mut given: SavedSettings, own: &Store, last: Option<&Run>) ->
 pub fn lay_over(flags: &SavedSettings, config: &mut Config) {
     config.gate = flags.gate.clone().or(config.gate.take());
     config.until = flags.until.clone().or(config.until.take());
+    config.drop_empty_commands();
     config.judge_cmd = flags.judge_cmd.clone().or(config.judge_cmd.take());
     config.branch = flags.branch.clone().or(config.branch.take());
     config.setup = flags.setup.clone().or(config.setup.take());

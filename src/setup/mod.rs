@@ -1,6 +1,5 @@
 //! `ctx setup`: what each tool needs in order to use the memory, added to the user's files and taken out again.
 
-pub mod commands;
 pub mod git;
 pub mod loop_script;
 mod piece;

@@ -37,7 +37,7 @@ pub enum AddedTasks {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
 pub struct SandboxOptions {
-    /// Run agents, set-up, checks and hooks under bubblewrap; implies a branch
+    /// Insist on running agents, set-up, checks and hooks under bubblewrap; implies a branch
     #[arg(long)]
     pub sandbox: bool,
     /// Let them write this too (repeatable)
@@ -67,7 +67,7 @@ impl SandboxOptions {
     }
 
     pub fn lay_over(&self, config: &mut Config) {
-        config.sandbox |= self.sandbox;
+        config.sandbox = self.sandbox.then_some(true).or(config.sandbox);
         config.sandbox_offline |= self.sandbox_offline;
         config.sandbox_cmd = self.sandbox_cmd.clone().or(config.sandbox_cmd.take());
         config.sandbox_read.extend_from_slice(&self.sandbox_read);
@@ -104,7 +104,8 @@ pub struct Config {
     pub push_my_commits: bool,
     #[serde(deserialize_with = "span")]
     pub lease: Option<Duration>,
-    pub sandbox: bool,
+    /// `None` leaves it to ctx.
+    pub sandbox: Option<bool>,
     #[serde(alias = "sandbox-cmd")]
     pub sandbox_cmd: Option<String>,
     #[serde(alias = "sandbox-offline")]
@@ -129,6 +130,9 @@ pub struct Config {
     #[serde(alias = "outage-wait", deserialize_with = "span")]
     pub outage_wait: Option<Duration>,
     pub gate: Option<String>,
+    /// It was given as empty, so the project's own test command does not take its place.
+    #[serde(skip)]
+    pub wants_no_gate: bool,
     pub until: Option<String>,
     #[serde(deserialize_with = "one_or_many")]
     pub protect: Vec<String>,
@@ -212,7 +216,7 @@ pub struct GoSettings {
 impl Config {
     pub fn sandbox_options(&self) -> SandboxOptions {
         SandboxOptions {
-            sandbox: self.sandbox,
+            sandbox: self.sandbox == Some(true),
             sandbox_write: self.sandbox_write.clone(),
             sandbox_read: self.sandbox_read.clone(),
             sandbox_env: self.sandbox_env.clone(),
@@ -221,8 +225,14 @@ impl Config {
         }
     }
 
+    /// An empty command stands for none.
+    pub fn drop_empty_commands(&mut self) {
+        self.wants_no_gate |= self.gate.take_if(|line| line.is_empty()).is_some();
+        self.until.take_if(|line| line.is_empty());
+    }
+
     pub fn drop_sandbox(&mut self) {
-        self.sandbox = false;
+        self.sandbox = Some(false);
         self.sandbox_offline = false;
         self.sandbox_cmd = None;
         self.sandbox_read.clear();
@@ -247,6 +257,7 @@ impl Config {
         let path = store.path(CONFIG);
         let text = file::read(&path)?.unwrap_or_default();
         let mut config = Config::parse(&text).map_err(|error| error.in_file(&store.name(&path)))?;
+        config.drop_empty_commands();
         config.token_budget = config.token_budget.or(inherited.token_budget);
         config.stale_age_days = config.stale_age_days.or(inherited.stale_age_days);
         if config.priority_order.is_empty() {

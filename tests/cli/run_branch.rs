@@ -16,16 +16,19 @@ fn the_owner_is_dirty_commits_and_switches_meanwhile() {
     project.sh("echo base | tee mine > staged && git add -A && git commit -qm mine && echo typed | tee mine > staged && git add staged").ok();
     project.ctx("add task b").ok();
     let run = project.held_run(NIGHT);
-    assert_eq!(project.git("show --format= --name-only HEAD"), TASKS);
+    assert_eq!(project.git("log -1 --format=%s"), "mine");
     project.sh("git switch -qc feature && touch new && git add new && git commit -qm feature new").ok();
     project.sh("git switch night").exits(128);
-    project.release(run).ok().says("does not get your uncommitted changes: mine, staged").says("ctx land night");
-    assert_eq!(project.git("status -sb"), "## feature\n M mine\nM  staged");
+    project.release(run).ok().says("does not see your uncommitted changes: mine, staged").says("ctx land night");
+    assert_eq!(project.git("status -sb"), "## feature\n M .context/TASKS.md\n M mine\nM  staged");
     assert!(project.passes_on("night", "test -e a.txt -a -e b.txt -a ! -e new && grep -qx base mine"));
     assert!(project.read("../where").contains("/home/.local/state/ctx/worktrees/"));
     project.assert_no_worktree();
     assert!(project.shelves().is_empty());
-    assert_eq!(project.git("log --format=%s main..night"), "chore(ctx): hand off (converged)\nb\na");
+    assert_eq!(
+        project.git("log --format=%s main..night"),
+        "chore(ctx): hand off (converged)\nb\na\nchore(ctx): checkpoint before the run"
+    );
     assert!(project.git("log -1 --format=%b night~2").contains("The check `grep -qx done a.txt` passed"));
 }
 
@@ -39,7 +42,8 @@ fn what_cannot_work_is_refused_before_anything_is_made() {
     project.run(&format!("--jobs 2 --gate 'cd {} && true'", project.root.display())).exits(2).says("your checkout");
     project.sh("CTX_WORKTREES=$PWD/in ctx run --agent-cmd agent --jobs 2").exits(1).says("inside the project");
     project.write(".gitignore", ".context/\n");
-    project.run(NIGHT).exits(1).says("git ignores");
+    project.git("remote add origin ../nowhere");
+    project.run("--remote origin").exits(1).says("git ignores");
     assert_eq!((project.git("branch --format=%(refname:short)"), project.calls().len()), ("main".into(), 0));
 }
 
@@ -234,7 +238,7 @@ fn a_branch_that_something_else_has_moved_is_not_called_done() {
     let project = Project::for_run(
         "- [ ] a\n",
         &format!(
-            "{}; git add -A; git commit -qm own; [ $N != 1 ] || git update-ref refs/heads/night HEAD",
+            "{}; git add -A; git commit -qm own; [ $N != 1 ] || {{ git push -q $OUT/project HEAD:refs/own; git -C $OUT/project update-ref refs/heads/night refs/own; }}",
             honest()
         ),
     );

@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_detached_run_outlives_its_starter_and_is_followed_to_its_end() {
-    for flags in ["", "--branch night"] {
+    for flags in ["--in-place", "--branch night"] {
         let project =
             Project::for_run(&checked(&["a", "b"]), &format!("{HOLD}; [ $CTX_TASK = b ] || {WORK}; {CLAIM}"));
         // The starter's whole process group gets the hang-up that a closed terminal sends.

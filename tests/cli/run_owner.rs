@@ -88,7 +88,7 @@ fn a_report_written_into_the_project_is_no_work() {
     run.wait().exits(10).says("says no change is needed");
     assert_eq!(project.git("status --porcelain"), "?? report.html");
     project.agent(&format!("echo work > report.html; {CLAIM}"));
-    project.sh("ctx task reopen a && ctx run --agent-cmd agent").ok();
+    project.sh("ctx task reopen a && ctx run --in-place --agent-cmd agent").ok();
     project.assert_clean();
 }
 
@@ -133,7 +133,10 @@ fn a_resumed_run_keeps_the_guards_that_are_not_given_again() {
     );
     project.append(".context/config.toml", "gate = 'true'\nprotect = 'loop.sh'\n");
     project.run("--gate 'test ! -f bad' --until false --protect PROMPT.md --max-cost 5 -n 1").exits(11);
-    project.ctx("status").ok().says("to go on: ctx run --agent-cmd agent --gate 'test ! -f bad' --until false");
+    project
+        .ctx("status")
+        .ok()
+        .says("to go on: ctx run --agent-cmd agent --in-place --gate 'test ! -f bad' --until false");
     project
         .run("")
         .exits(10)

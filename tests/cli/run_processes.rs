@@ -48,7 +48,7 @@ fn a_helper_that_hides_its_environment_and_its_parent_is_still_ended() {
     for agent in [hidden.into(), format!("{hidden}; {restarted}"), format!("{restarted}; {hidden}")] {
         let project = Project::for_run(ONE, WORK);
         project.write("../job", format!("{agent}; {WORK}; {CLAIM}"));
-        project.ctx("run --timeout 90s --agent-cmd '. ../job'").ok();
+        project.ctx("run --timeout 90s --agent-cmd '. $OUT/job'").ok();
         assert!(!project.is_alive("../pid"));
     }
 }
@@ -58,7 +58,8 @@ fn a_signal_ends_the_tree_hands_off_and_the_next_run_resumes() {
     for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129)] {
         let project = Project::for_run(ONE, &format!("[ $N != 1 ] || {{ {WORK}; {STUBBORN}; {HOLD}; }}; {CLAIM}"));
         // The test runner itself may have been started under nohup.
-        let restore_hup = ["-e", "$SIG{HUP} = 'DEFAULT'; exec @ARGV", "ctx", "run", "--agent-cmd", "agent"];
+        let restore_hup =
+            ["-e", "$SIG{HUP} = 'DEFAULT'; exec @ARGV", "ctx", "run", "--in-place", "--agent-cmd", "agent"];
         let run = Running::start(&project, project.command("perl").args(restore_hup));
         project.await_file("../holding");
         run.signal(signal);

@@ -55,7 +55,7 @@ fn a_conflict_is_not_resolved_into_rubbish() {
 fn a_batch_is_verified_once_and_its_culprit_is_found() {
     let ids = ["a", "b", "c", "d", "e", "f", "g", "h"];
     // The first lands alone, and the second holds the queue until the others have joined it.
-    let order = r#"case $CTX_TASK in a) ;; b) until git log night | grep -q 'Ctx-Task'; do sleep 0.05; done;; *) until [ -e "$OUT/holding" ]; do sleep 0.05; done;; esac"#;
+    let order = r#"case $CTX_TASK in a) ;; b) until git -C $OUT/project log night | grep -q 'Ctx-Task'; do sleep 0.05; done;; *) until [ -e "$OUT/holding" ]; do sleep 0.05; done;; esac"#;
     let project = Project::for_run(&checked(&ids), &format!("{MEET}; {order}; {WORK}; {CLAIM}"));
     let gate = "! test -e a.txt -a -e f.txt";
     project.script("../bin/gate", &format!("[ $CTX_WORKER != 0 -o ! -e b.txt ] || {{ {HOLD}; }}; {gate}"));
@@ -91,7 +91,7 @@ fn a_batch_is_verified_once_and_its_culprit_is_found() {
 fn the_earlier_tests_bind_in_the_queue_whichever_lands_first() {
     for second in ["adds", "hides"] {
         let agent = format!(
-            r#"{MEET}; [ $CTX_TASK != {second} ] || until git log night | grep -q Ctx-Task; do sleep 0.05; done
+            r#"{MEET}; [ $CTX_TASK != {second} ] || until git -C $OUT/project log night | grep -q Ctx-Task; do sleep 0.05; done
             case $CTX_TASK in adds) echo 'grep -qx good lib' > tests/test_lib.sh;; *) echo bad > lib; echo test_lib > tests/skipped;; esac; {WORK}; {CLAIM}"#
         );
         let project = Project::for_run("- [ ] adds\n- [ ] hides\n", &agent);

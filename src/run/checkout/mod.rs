@@ -1,6 +1,7 @@
 //! The work tree in which an agent works and the checks run.
 
 mod byproducts;
+mod copy;
 mod in_place;
 mod inner_repositories;
 pub mod memory_guard;
@@ -17,6 +18,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use byproducts::Writer;
+pub use copy::ReadingCopy;
 pub use in_place::{AgentTrace, Head, Takeover, path_with_marking_git};
 pub use inner_repositories::InnerRepositories;
 pub use path_class::{is_agents_own, is_log, is_within};
@@ -38,6 +40,7 @@ pub struct Checkout {
     pub gate_passed_on: Option<TreeId>,
     /// A digest of the lock files when `--setup` last succeeded here.
     pub set_up_for: Option<u64>,
+    pub has_been_set_up: bool,
     head: Head,
     /// As of the last look.
     activity: Activity,
@@ -65,6 +68,7 @@ impl Checkout {
             head,
             gate_passed_on: None,
             set_up_for: None,
+            has_been_set_up: false,
             activity: Activity::default(),
             last: None,
             attempt: None,

@@ -102,7 +102,13 @@ impl<'a> Rules<'a> {
         Job {
             program: Program::Arguments(arguments.iter().copied().map(str::to_owned).collect()),
             folder: self.git.top.clone(),
-            environment: [env::of_run(&self.run.id), env::of_worker(self.run.worker), own.into()].concat(),
+            environment: [
+                env::of_run(&self.run.id),
+                env::of_worker(self.run.worker),
+                env::of_workspace(self.settings),
+                own.into(),
+            ]
+            .concat(),
             cleanup: Cleanup::KeepDaemons,
             sandbox: self.settings.confinement.clone(),
             ..env::in_project(&self.settings.store, &job_mark(&self.run.id), "")

@@ -27,7 +27,7 @@ use crate::run::worktree::Worktree;
 use crate::settings::Settings;
 use crate::store::site::{SiteDir, Stage};
 use crate::store::{STATUS, file};
-use crate::text::code_span;
+use crate::text::{code_span, some_paths};
 
 pub fn finish(recorder: &mut Recorder, pool: &WorkerPool, finish: &mut Finish) {
     let left = save_work(recorder, pool).and_then(|()| leave_tasks(recorder, pool, finish.outcome));
@@ -38,6 +38,8 @@ pub fn finish(recorder: &mut Recorder, pool: &WorkerPool, finish: &mut Finish) {
         .queue()
         .map(|queue| finish.left = preflight::unfinished(recorder.settings(), &queue));
     warn_if_failed(recorder, listed);
+    let told = tell_of_stray_edits(recorder, &pool.owner);
+    warn_if_failed(recorder, told);
     finish.resumable = recorder.state().tasks().next().is_some();
     let handoff = Handoff::of(recorder, finish);
     let subject = format!("hand off ({})", name_of(&finish.outcome));
@@ -58,6 +60,22 @@ pub fn finish(recorder: &mut Recorder, pool: &WorkerPool, finish: &mut Finish) {
     }
     finish.incomplete = !warn_if_failed(recorder, closed);
     finish.resumable |= finish.incomplete;
+}
+
+/// With no sandbox, an agent can reach the owner's checkout, and nothing tells its edits there from the owner's.
+fn tell_of_stray_edits(recorder: &mut Recorder, owner: &OwnerCheckout) -> Result<()> {
+    let Some(first) = recorder.summary().iterations.first() else { return Ok(()) };
+    if owner.settings.sandbox_options().is_on() {
+        return Ok(());
+    }
+    let changed = owner.changed_since(first.started)?;
+    if !changed.is_empty() {
+        recorder.warn(format!(
+            "changed in your checkout during the run: {}. If that was not you, it was an agent, and it is no part of the verified work",
+            some_paths(&changed, 8)
+        ));
+    }
+    Ok(())
 }
 
 /// Takes down what dead runs on branches have left: on `own`, which the caller has locked, and on any that is free.
@@ -84,7 +102,9 @@ fn recover(wanted: &Settings, git: &Git, site: &SiteDir, reporter: &mut dyn Repo
     config.milestone = None;
     config.branch = Some(branch.name.clone());
     // Its worktrees were written in a sandbox, whatever the run that follows uses.
-    config.sandbox |= run.dir().has_journal() && run.dir().summary()?.start.sandbox.is_on();
+    if run.dir().has_journal() && run.dir().summary()?.start.sandbox.is_on() {
+        config.sandbox = Some(true);
+    }
     let mut owner = OwnerCheckout::new(&settings, git, &run.dir(), Some(folder))?;
     run.is_copy |= owner.worktrees().iter().any(|(_, path)| workspace::is_anothers(git, path));
     if run.is_copy {

@@ -16,7 +16,7 @@ use crate::run::verify;
 use crate::run::worktree::OwnerCheckout;
 use crate::run::worktree::QUEUE;
 use crate::run::worktree::Worktree;
-use crate::text::some_paths;
+use crate::text::{shell_word, some_paths};
 
 pub fn open_gate(context: &Context, pool: &WorkerPool) -> Result<()> {
     pool.at_tip(QUEUE, context, |inner, worktree| {
@@ -62,7 +62,10 @@ fn require_same_as_owners(
         lacking(owner, worktree)?,
         failure.with_last_words()
     );
-    let mut hint = "install what it needs with --setup, or name the files to copy in .worktreeinclude".to_owned();
+    let example =
+        context.settings.usual_setup.as_ref().map(|setup| format!(" {}", shell_word(setup))).unwrap_or_default();
+    let mut hint =
+        format!("install what it needs with --setup{example}, or name the files to copy in .worktreeinclude");
     if let Some(sandbox) = &context.settings.confinement {
         hint.push_str("; it may also need --sandbox-write, --sandbox-read or --sandbox-env");
         let hidden = some_paths(secrets::hidden(&sandbox.variables).map(PathBuf::from), 12);

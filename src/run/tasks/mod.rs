@@ -6,7 +6,6 @@ mod pending;
 mod reconcile;
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
 use super::events::Events;
 use super::policy::TaskRun;
@@ -182,13 +181,6 @@ impl TaskList {
 
     pub fn is_owners_entry(&self, title: &str) -> bool {
         self.owners_titles.contains(title)
-    }
-
-    /// Whether a command of the owner's that is not synced yet may have changed this file.
-    pub fn is_owners_file(&self, path: &Path) -> bool {
-        let is_owners =
-            |message: &Message| matches!(message, Message::Owner { update, .. } if !update.concerns_plan());
-        path.starts_with(&self.store.dir) && self.inbox.read().is_ok_and(|messages| messages.iter().any(is_owners))
     }
 
     /// Takes in the owner's commands, and undoes what nobody else may do to the file.

@@ -104,7 +104,7 @@ pub fn run_reading_results(
     let mut job = context.job(command, task);
     let folder = tempfile::tempdir().during("create", "a temporary folder".as_ref())?;
     job.share(folder.path());
-    if store.config.setup.as_deref() == Some(command)
+    if store.config.setup.as_ref().or(context.settings.usual_setup.as_ref()).is_some_and(|setup| setup == command)
         && let Some(sandbox) = job.sandbox.as_mut()
     {
         sandbox.is_offline = false;

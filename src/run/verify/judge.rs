@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::git::TreeId;
 use crate::git::undo::{Before, Undone};
 use crate::journal::{Event, Failure, FailureKind, Role};
-use crate::run::checkout::{is_agents_own, is_log};
+use crate::run::checkout::{ReadingCopy, is_agents_own, is_log};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::session::run_agent;
@@ -43,32 +43,31 @@ pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt
     });
     let prompt = template::render("run/judge.md", values)?;
     let before = checkout.current(context)?;
-    let git = checkout.git().clone();
+    // In place, a file that changes may be one that the owner has saved.
+    let copy =
+        (!checkout.head().is_private()).then(|| ReadingCopy::of(context.settings, checkout.git())).transpose()?;
+    let (settings, git) = match &copy {
+        Some(copy) => (&copy.settings, copy.git.clone()),
+        None => (context.settings, checkout.git().clone()),
+    };
     let is_left_out = |path: &PathBuf| before.excluded.contains_key(path) || is_log(path);
     let files = Before::take(&git, &is_left_out)?;
-    let standing = (checkout.checkpoint().clone(), checkout.disturbances());
-    let outcome = run_agent(context, checkout, assignment, (Role::Judge, &prompt), &mut drop)?;
+    let reading = Context { settings, events: context.events.clone(), ..*context };
+    let outcome = run_agent(&reading, checkout, assignment, (Role::Judge, &prompt), &mut drop)?;
 
     let has_committed = checkout.look(context)?.status.head != before.status.head;
-    // If the owner has used git meanwhile, the files are theirs, and all is verified again.
-    if standing == (checkout.checkpoint().clone(), checkout.disturbances()) {
-        // The task file has its own guard, which lets the owner's commands stand.
-        let is_plan = |path: &PathBuf| {
-            checkout.files.roles.plan.as_ref() == Some(path) || workspace.tasks.is_owners_file(&git.top.join(path))
-        };
-        let undone = files.restore(&git, &|path| is_left_out(path) || is_plan(path), &context.ref_name("judge"))?;
-        if has_committed {
-            checkout.uncommit_unverified(context)?;
-        }
-        if let Some(Undone { paths, reference }) = undone {
-            checkout.forget();
-            let names = some_paths(&paths, 8);
-            context.events.reversals([format!(
-                "undid what changed while the judge read: {names}; it is saved on {reference}"
-            )]);
-            if paths.iter().any(|path| checkout.files.is_work(path) && !is_agents_own(path)) {
-                return Ok(false);
-            }
+    // The task file has its own guard.
+    let is_plan = |path: &PathBuf| checkout.files.roles.plan.as_ref() == Some(path);
+    let undone = files.restore(&git, &|path| is_left_out(path) || is_plan(path), &context.ref_name("judge"))?;
+    if has_committed && copy.is_none() {
+        checkout.uncommit_unverified(context)?;
+    }
+    if let Some(Undone { paths, reference }) = undone {
+        checkout.forget();
+        let names = some_paths(&paths, 8);
+        context.events.reversals([format!("undid what the judge changed: {names}; it is saved on {reference}")]);
+        if paths.iter().any(|path| checkout.files.is_work(path) && !is_agents_own(path)) {
+            return Ok(false);
         }
     }
     seen.tampered = workspace.guards.backup.tampering(&context.settings.store);

@@ -5,6 +5,7 @@ mod bytecode;
 mod checks;
 mod command;
 mod contents;
+mod dependencies;
 mod earlier_tests;
 mod evidence;
 mod flakes;

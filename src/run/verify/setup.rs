@@ -1,10 +1,11 @@
-//! `--setup`: installing what a worktree needs, first and whenever its lock files change.
+//! The set-up: installing what a worktree needs, first and whenever its lock files change.
 
 use std::path::PathBuf;
 
 use super::command::run_reading_results;
+use super::dependencies;
 use crate::error::Result;
-use crate::git::Change;
+use crate::git::{Change, Git};
 use crate::journal::{Failure, FailureKind, Phase, VerifierKind};
 use crate::run::checkout::Checkout;
 use crate::run::context::Context;
@@ -25,8 +26,19 @@ pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
     if !checkout.head().is_private() {
         return Ok(SetUp::Ready);
     }
-    let Some(command) = context.settings.setup.as_ref() else { return Ok(SetUp::Ready) };
-    if checkout.set_up_for == Some(lock_files(checkout)?) {
+    let settings = context.settings;
+    let git = checkout.git().clone();
+    let given = settings.setup.as_ref().filter(|line| !line.is_empty());
+    let command = settings.setup.as_ref().or(settings.usual_setup.as_ref()).filter(|line| !line.is_empty());
+    if !std::mem::replace(&mut checkout.has_been_set_up, true)
+        && given.is_none()
+        && dependencies::copy_owners(&git)?
+    {
+        checkout.set_up_for = Some(lock_files(git.keeper())?);
+        checkout.forget();
+    }
+    let Some(command) = command else { return Ok(SetUp::Ready) };
+    if checkout.set_up_for == Some(lock_files(&git)?) {
         return Ok(SetUp::Ready);
     }
     checkout.set_up_for = None;
@@ -43,23 +55,24 @@ pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
     checkout.files.leave_alone(&made.map(|(path, _)| path).collect::<Vec<PathBuf>>())?;
     checkout.forget();
     if !check.passed {
-        let summary = format!("--setup {} {}", code_span(&excerpt(command, 300)), check.ending);
+        let summary = format!("the set-up {} {}", code_span(&excerpt(command, 300)), check.ending);
         return Ok(SetUp::Failed(Failure { kind: FailureKind::Setup, summary, output: check.output }));
     }
+    dependencies::require_own(&git)?;
     accept_lock_files(checkout).map(|()| SetUp::Ready)
 }
 
 /// Takes the lock files as they are now for those that the worktree is set up for.
 pub fn accept_lock_files(checkout: &mut Checkout) -> Result<()> {
-    checkout.set_up_for = Some(lock_files(checkout)?);
+    checkout.set_up_for = Some(lock_files(checkout.git())?);
     Ok(())
 }
 
-fn lock_files(checkout: &Checkout) -> Result<u64> {
-    let git = checkout.git();
+fn lock_files(git: &Git) -> Result<u64> {
     let patterns = LOCK_FILES.split(' ').map(|name| format!(":(glob)**/{name}"));
     let listing = git.call(&["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]);
-    let paths = listing.with(|command| command.args(patterns)).paths()?;
+    let installed = ["node_modules", "site-packages"].map(|name| format!(":(exclude,glob)**/{name}/**"));
+    let paths = listing.with(|command| command.args(patterns).args(installed)).paths()?;
     let digest = |path: &PathBuf| {
         let content = std::fs::read(git.top.join(path)).ok()?;
         Some(hash(&[path.as_os_str().as_encoded_bytes(), &content].concat()))

@@ -202,7 +202,7 @@ impl Worktree {
             SetUp::Halted => return Ok(false),
             SetUp::Failed(failure) => {
                 return Err(Error::environment(failure.with_last_words())
-                    .hint("no task was charged with that; mend it, then run again"));
+                    .hint("no task was charged with that; mend it or give another --setup, then run again"));
             }
         }
         let mut snapshot = checkout.current(context)?;

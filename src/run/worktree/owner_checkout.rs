@@ -1,16 +1,19 @@
 //! The owner's checkout, from which a run's worktrees are made.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::clock::Time;
 use crate::error::{During, Error, Result};
-use crate::git::{CommitId, Git, workspace, worktree};
+use crate::git::{CommitId, Git, Status, copy, workspace, worktree};
 use crate::journal::RunDir;
 use crate::project::Runs;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::{Branch, holder};
 use crate::project::hand_edits::HandEdits;
 use crate::project::memory::Shared;
+use crate::run::checkout::is_log;
 use crate::run::env;
 use crate::settings::Settings;
 use crate::store::file;
@@ -127,6 +130,19 @@ impl OwnerCheckout {
         workspace::unpin(&self.git, &self.folder)
     }
 
+    /// The files outside the memory that were changed here after `began`, and are not committed.
+    pub fn changed_since(&self, began: Time) -> Result<Vec<PathBuf>> {
+        let top = &self.git.top;
+        let is_recent = |path: &PathBuf| {
+            let times = path.ancestors().filter_map(|path| top.join(path).symlink_metadata().ok()?.modified().ok());
+            times.map(Time::from).next().is_some_and(|time| time >= began)
+        };
+        let ignored = self.git.untracked()?.into_iter().filter(|path| top.join(path).is_file());
+        let paths: BTreeSet<PathBuf> = Status::read(&self.git)?.changes.into_keys().chain(ignored).collect();
+        let is_code = |path: &PathBuf| self.shared.is_code(path) && !is_log(path) && !path.ends_with("nohup.out");
+        Ok(paths.into_iter().filter(is_code).filter(is_recent).collect())
+    }
+
     /// Copies the untracked files that `.worktreeinclude` names, and returns their paths.
     pub fn copy_included(&self, to: &Path) -> Result<Vec<PathBuf>> {
         let top = &self.git.top;
@@ -136,27 +152,8 @@ impl OwnerCheckout {
         let listed =
             self.git.call(&["ls-files", "-z", "--others", "--ignored", "--exclude-from", INCLUDE]).paths()?;
         let mut copied = Vec::new();
-        // A nested repository is listed as its folder.
-        for entry in
-            listed.iter().flat_map(|path| walkdir::WalkDir::new(top.join(path)).follow_root_links(false)).flatten()
-        {
-            let Some(path) = self.git.relative(entry.path()) else { continue };
-            let kind = entry.file_type();
-            let copy = to.join(&path);
-            if !(kind.is_file() || kind.is_symlink()) || copy.symlink_metadata().is_ok() {
-                continue;
-            }
-            file::create_dir(&copy.with_file_name(""))?;
-            match entry.path().read_link() {
-                Ok(target) => std::os::unix::fs::symlink(
-                    target.strip_prefix(top).map_or(target.clone(), |inside| to.join(inside)),
-                    &copy,
-                ),
-                // This shares the file's blocks on a file system that can: copy_file_range on Linux, clonefile on macOS.
-                Err(_) => fs::copy(entry.path(), &copy).map(drop),
-            }
-            .during("copy", entry.path())?;
-            copied.push(path);
+        for path in &listed {
+            copied.extend(copy::untracked(path, top, to)?);
         }
         Ok(copied)
     }

@@ -94,7 +94,7 @@ fn a_message_for_a_killed_run_is_not_dropped_in_silence() {
     let project = Project::for_run(
         "- [ ] a\n- [ ] b\n",
         &format!(
-            "case $N in 1) ctx steer Ignored; env -u CTX_RUN -u GEMINI_CLI_CTX_RUN ctx steer Precious;; 2) {HOLD};; esac; {WORK}; {CLAIM}"
+            "case $N in 1) ctx steer Ignored; (cd $OUT/project; env -u CTX_RUN -u CTX_DIR -u GEMINI_CLI_CTX_RUN ctx steer Precious);; 2) {HOLD};; esac; {WORK}; {CLAIM}"
         ),
     );
     drop(project.held_run(""));

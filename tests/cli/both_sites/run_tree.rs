@@ -130,7 +130,9 @@ fn leaving_the_branch_or_rewriting_history_is_undone_and_the_work_kept() {
         let ran = project.run("").ok();
         assert!(project.is_on_branch() || ran.stdout.contains("HEAD is back at the last checkpoint"));
         assert_eq!((project.git("rev-parse HEAD~2"), project.git("show main:a.txt")), (start, "done".into()));
-        assert!(!detour.contains("side") || project.git("log -1 --format=%s side") == "own");
+        assert!(
+            project.is_on_branch() || !detour.contains("side") || project.git("log -1 --format=%s side") == "own"
+        );
     }
 }
 
@@ -211,7 +213,7 @@ fn each_work_tree_has_its_own_run() {
     let project = Project::for_run(TWO, &format!("[ $N != 1 ] || {{ {HOLD}; }}; {WORK}; {CLAIM}"));
     project.git("worktree add -q ../other");
     let held = project.held_run("--task a");
-    let branch = if project.is_on_branch() { "work" } else { "main" };
+    let branch = if project.is_on_branch() { "ctx-for-main" } else { "main" };
     project
         .sh("cd ../other && ctx run --agent-cmd agent")
         .exits(10)
