@@ -31,12 +31,12 @@ jobs:
           npm ci
           git config user.name "ctx run"
           git config user.email "ctx@example.com"
-          ctx run --tool claude --gate "npm test" --max-cost 20 --max-time 4h
-      - name: Push what was verified, and the shelved attempts
+          ctx run --tool claude --branch work --max-cost 20 --max-time 4h
+      - name: Push what was verified
         if: always()
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
           ctx report >> "$GITHUB_STEP_SUMMARY"
           gh auth setup-git
-          git push origin "HEAD:refs/heads/ctx/$GITHUB_RUN_ID" 'refs/ctx/*:refs/ctx/*'
+          git push origin "work:refs/heads/ctx/$GITHUB_RUN_ID"

@@ -88,9 +88,9 @@ def tag(kind: str, text: str) -> str:
     return f'<context-update type="{kind}">{text}</context-update>\n'
 
 
-def with_tasks(project: Project, tasks: int, agent: str) -> tuple[str, ...]:
+def with_tasks(project: Project, tasks: int, agent: str, site: tuple[str, ...] = ("--in-place",)) -> tuple[str, ...]:
     """Commits a plan and an agent. Returns the command that runs them."""
     project.write(".context/TASKS.md", "".join(f"- [ ] t{n}\n" for n in range(tasks)))
     project.write("agent.sh", agent)
     project.commit()
-    return (CTX, "run", "--agent-cmd", "sh agent.sh")
+    return (CTX, "run", "--agent-cmd", "sh agent.sh", *site)

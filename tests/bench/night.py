@@ -45,7 +45,8 @@ def night(binary: str, seed: int) -> tuple[bool, int, int]:
             project.write(f"../{name}", text)
         project.write(".context/TASKS.md", "".join(f"- [ ] t{n}\n" for n in range(TASKS)))
         project.commit()
-        run = shlex.join([binary, "run", "--agent-cmd", "sh ../agent.sh", "--gate", ". ../happens.sh; ! happens flake"])
+        run = shlex.join([binary, "run", "--in-place", "--agent-cmd", "sh ../agent.sh",
+                          "--gate", ". ../happens.sh; ! happens flake"])
         ran = project.run("sh", "-c", f"({HOLDER}) & {run}; code=$?; touch ../over; wait; exit $code", check=False)
         is_done = ran.returncode == 0 and project.run("git", "ls-tree", "HEAD").stdout.count(b".txt") == TASKS
         calls, drops = (len((project.root.parent / name).read_text()) for name in ("drop.calls", "dropped"))

@@ -55,7 +55,7 @@ class Replay:
             (project.root.parent / "change.patch").write_bytes(patch)
             project.write("../agent.sh", AGENT)
             gate = f"echo >> ../gates; {self.gate}"
-            project.run(self.ctx, "run", "--agent-cmd", "sh ../agent.sh", "--gate", gate, check=False)
+            project.run(self.ctx, "run", "--in-place", "--agent-cmd", "sh ../agent.sh", "--gate", gate, check=False)
             task = json.loads(project.run(self.ctx, "report", "--json").stdout)["tasks"][0]
             names = {("done", 1): "closed", ("review", 1): "review", ("review", 2): "needed a reason"}
             # The first run is the one before any work.

@@ -250,7 +250,7 @@ def pss(pid: int) -> int:
 def workers() -> None:
     for tasks, jobs, agent, gate, target in ((12, 4, 3, 0, "1.2x"), (48, 8, 3, 1, "1.33x"), (320, 32, 10, 0, "1.5x, 200 MB")):
         with scratch() as project:
-            command = (*with_tasks(project, tasks, f"sleep {agent}; {HONEST}"), "--jobs", str(jobs))
+            command = with_tasks(project, tasks, f"sleep {agent}; {HONEST}", ("--jobs", str(jobs)))
             gate_runs = project.root.parent / "gate-runs"
             command += ("--gate", f"echo >> {gate_runs}; sleep {gate}")
             start, peak = time.perf_counter(), 0.0

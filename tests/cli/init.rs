@@ -122,24 +122,15 @@ fn memory_only_writes_nothing_outside_the_folder_and_a_run_needs_no_more() {
 }
 
 #[test]
-fn init_suggests_the_projects_own_commands() {
-    let node = ("package.json", "\u{feff}{\"scripts\": {\"test\": \"tape\"}}");
-    let no_tests = ("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#);
-    let cases: [(&[(&str, &str)], &str); 7] = [
-        (&[node, ("package-lock.json", "")], r#"--gate "npm test" --setup "npm ci""#),
-        (&[node, ("pnpm-lock.yaml", "")], r#"--gate "pnpm test" --setup "pnpm install --frozen-lockfile""#),
-        (&[no_tests, ("go.mod", "")], r#"--gate "go test ./...""#),
-        (
-            &[("pyproject.toml", "[tool.pytest]"), ("uv.lock", "")],
-            r#"--gate "uv run python -m pytest" --setup "uv sync --all-extras""#,
-        ),
-        (&[("Makefile", "all:\r\ntest: all\r\n")], r#"--gate "make test""#),
-        (&[("package.json", "{")], r#"--gate "YOUR TEST COMMAND""#),
-        (&[("Cargo.toml", ""), (".context/config.toml", "gate = 'just check'")], "--branch work"),
+fn init_names_the_gate_that_a_run_would_take() {
+    let cases = [
+        ("go.mod", "", "ctx run   # each task must pass `go test ./...`"),
+        ("package.json", "{", r#"ctx run --gate "YOUR TEST COMMAND""#),
+        (".context/config.toml", "gate = 'just check'", "ctx run"),
     ];
-    for (files, flags) in cases {
+    for (name, text, next) in cases {
         let project = Project::empty();
-        files.iter().for_each(|(name, text)| project.write(name, text));
-        project.ctx("init --memory-only").ok().says(&format!("{flags}\n"));
+        project.write(name, text);
+        project.ctx("init --memory-only").ok().says(&format!("  {next}\n"));
     }
 }

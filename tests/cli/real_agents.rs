@@ -117,7 +117,7 @@ fn two_tasks_through_run_and_loop(tool: &str) {
         session(tool, "b.txt", "", "right", "second"),
     ];
     let gate = format!("test ! -f a.txt || grep -q right {}", retry.0);
-    isolated(&project, &script(sessions), &format!("ctx run --tool {tool} {model} --gate '{gate}'"))
+    isolated(&project, &script(sessions), &format!("ctx run --in-place --tool {tool} {model} --gate '{gate}'"))
         .ok()
         .says("rejected")
         .says("2 attempts");
@@ -162,7 +162,7 @@ fn judges_without_writing(tool: &str) {
     let verdict =
         json!({"text": "1. yes: it does\n\njudged\n```\n<<<<<<< SEARCH\n=======\nx\n>>>>>>> REPLACE\n```\n"});
     let steps = [session(tool, "a.txt", "", "work", "first"), attempt, vec![verdict]].concat();
-    let script = format!("ctx run --tool {tool} {model} --judge 'Does it work?' --retries 0");
+    let script = format!("ctx run --no-sandbox --tool {tool} {model} --judge 'Does it work?' --retries 0");
     isolated(&project, &json!({"steps": steps, "toolless": tool == "aider"}), &script)
         .ok()
         .says("verified by model");
@@ -445,17 +445,20 @@ fn finishes_in_the_sandbox(tool: &str) {
     let project = Project::with_tasks("- [ ] first\n  check: `grep -q one a.txt`\n");
     let mut steps = session(tool, "a.txt", "", "one", "first");
     steps.insert(0, json!({"shell": "sh stray.sh"}));
-    project.write("stray.sh", "echo stray >> ~/.gitconfig; env > seen.txt\n");
+    project.write("stray.sh", "echo stray >> ~/.gitconfig; env | cut -d= -f1 > seen.txt\n");
     project.commit();
     steps.insert(steps.len() - 1, json!({"shell": "cp a.txt.log commit.txt"}));
     // The agents would be out of sight if this repository were in `/tmp`.
-    let flags = format!("{} --sandbox-read '{}'", model_flag(tool), in_repository("target/tools").display());
-    let script = format!("ctx run --tool {tool} {flags} --branch night && ! grep stray ~/.gitconfig");
-    isolated(&project, &json!({ "steps": steps }), &script).ok();
-    assert_eq!(project.states_on("night"), ["first=done"]);
-    assert!(project.git("show night:commit.txt").starts_with("20"), "its commit failed");
+    let tools = in_repository("target/tools");
+    let sight =
+        if tools.starts_with("/tmp") { format!("--sandbox-read '{}'", tools.display()) } else { String::new() };
+    let script =
+        format!("ctx run --tool {tool} {} {sight} && ctx land && ! grep stray ~/.gitconfig", model_flag(tool));
+    isolated(&project, &json!({ "steps": steps }), &script).ok().says("all runs in a sandbox");
+    assert_eq!(project.closed().len(), 1);
+    assert!(project.read("commit.txt").starts_with("20"), "its commit failed");
     let others_key = if tool == "gemini" { "ANTHROPIC_API_KEY" } else { "GEMINI_API_KEY" };
-    assert!(!project.git("show night:seen.txt").contains(others_key) || tool == "opencode");
+    assert!(!project.read("seen.txt").contains(others_key) || tool == "opencode");
 }
 
 #[test]

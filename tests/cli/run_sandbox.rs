@@ -251,3 +251,37 @@ fn a_wrapper_gets_every_job_and_no_secret() {
     );
     assert!(!project.git("show ctx-run:seen").contains("GH_TOKEN"));
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_built_in_agent_and_the_planner_are_inside_by_default_in_a_crowded_home() {
+    let project = confined(&checked(&["a"]), "");
+    let reply = r#"printf '{"type":"result","subtype":"success","is_error":false,"result":"%s"}\n' "$1""#;
+    let agent = format!(
+        r#"cat > /dev/null; reply() {{ {reply}; }}; rm -f $OUT/project/mine; echo changed >> ~/.claude.json || exit
+        [ $CTX_ROLE = worker ] || {{ reply "- [ ] saw-${{MY_TOKEN:+it}}"; exit; }}; {WORK}; reply SYSTEM_CONVERGED"#
+    );
+    project.script("../bin/claude", &agent);
+    project.write("mine", "");
+    project.sh("cd ~ && mkdir -p .gradle/native .gradle/caches && touch .claude.json {1..4000}").ok();
+    project.ctx("run --gate 'touch ~/.gradle/native/lock && test -e ~/4000'").ok().says("landed");
+    project.ctx("verify --gate 'touch ~/stray'").exits(1).says("Read-only");
+    project.sh("MY_TOKEN=1 ctx plan --yes More").ok().says("saw-").never_says("saw-it");
+    assert!(project.exists("mine") && project.read("../home/.claude.json").is_empty());
+    project.ctx("run --no-sandbox --gate true").ok();
+    assert!(!project.exists("mine"));
+}
+
+#[test]
+#[ignore = "needs bubblewrap, and git 2.54 in target/tools/git"]
+fn newer_git_runs_no_hook_from_its_config_outside() {
+    let project = confined(&checked(&["a"]), "echo 'touch $OUT/marker; true' >> hook");
+    project.script("hook", "true");
+    project.commit();
+    let git = in_repository("target/tools/git");
+    project.sh(&format!("ln -sf '{}/bin/git' ../bin/git", git.display())).ok();
+    project.sh("git config hook.own.event post-index-change && git config hook.own.command ./hook").ok();
+    project.sh(&format!("{RUN} --gate true --sandbox-read '{}'", git.display())).ok();
+    assert!(!project.exists("../marker"));
+    project.sh("git checkout -q night && test -e ../marker").ok();
+}

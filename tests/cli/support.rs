@@ -72,6 +72,14 @@ impl<const BRANCH: bool> ProjectOn<BRANCH> {
         }
     }
 
+    /// Puts these programs of the machine on its PATH.
+    pub fn allow(&self, programs: &str) {
+        for name in programs.split(' ') {
+            let path = find_program(name).unwrap_or_else(|| panic!("{name} is not installed"));
+            symlink(path, self.path("../bin").join(name)).unwrap();
+        }
+    }
+
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(self.outside.join("bin").join(program));
         command.current_dir(&self.root).env_clear().stdin(Stdio::null());

@@ -131,7 +131,10 @@ pub fn learn(settings: &mut Settings, git: &Git) -> Result<()> {
 /// By a hook's output.
 pub(super) fn lacks_program(output: &str) -> bool {
     let is_sign = |line: &str| {
-        line.ends_with(": not found") || line.ends_with(": command not found") || line.contains("` not found")
+        line.ends_with(": not found")
+            || line.ends_with(": command not found")
+            || line.contains("` not found")
+            || line.starts_with("bwrap: ")
     };
     output.lines().any(is_sign)
 }
