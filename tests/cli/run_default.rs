@@ -115,7 +115,8 @@ fn memory_that_is_ignored_or_a_link_works_and_stays_out_of_commits() {
                 "git init -q; ctx init --memory-only; {hide}; ctx add task a; git add -A; git commit -qm start"
             ))
             .ok();
-        project.run("").ok();
+        project.run("--gate true").ok();
+        project.assert_clean();
         assert_eq!(project.states(), ["a=done"]);
         assert!(project.read(LEARNINGS).contains("Private") && project.exists("a.txt"));
         assert!(!project.git("log -p --all").contains("Private"), "{hide}");

@@ -74,7 +74,7 @@ impl Worktree {
         let included = [owner.copy_included(&git.top)?, workspace::copy_untracked_hooks(&git)?].concat();
         let settings = owner.settings.in_work_tree(&owner.git, &git);
         let run = owner.run.of_worker(number);
-        file::create_dir(&settings.store.dir)?;
+        create_memory_folder(&settings.store)?;
         share_saved_copies(&owner.settings.store, &settings.store)?;
         _ = std::fs::remove_dir_all(run.own(""));
         let site = settings.store.site();
@@ -175,6 +175,10 @@ impl Worktree {
         for (path, _) in checkout.look(context)?.status.changes.iter().filter(|(_, change)| change.is_new()) {
             file::remove(&git.top.join(path))?;
             file::remove_with_empty_folders(&git.top, path)?;
+            checkout.forget();
+        }
+        if context.settings.store.dir.is_symlink() {
+            create_memory_folder(&context.settings.store)?;
             checkout.forget();
         }
         // What git shows as changed in a fresh checkout, such as line ends that it would mend, is nobody's work.
@@ -365,4 +369,12 @@ fn share_saved_copies(owners: &Store, worktrees: &Store) -> Result<()> {
     file::create_dir(&worktrees.state_dir())?;
     _ = std::fs::remove_file(&link);
     std::os::unix::fs::symlink(owners.state_dir().join(SAVED), &link).during("create", &link)
+}
+
+/// A link that is committed in its place leads nowhere from here, or to the owner's own.
+fn create_memory_folder(store: &Store) -> Result<()> {
+    if store.dir.is_symlink() {
+        file::remove(&store.dir)?;
+    }
+    file::create_dir(&store.dir)
 }
