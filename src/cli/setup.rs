@@ -60,7 +60,7 @@ impl Setup {
                 .iter()
                 .any(|(outcome, _)| !matches!(outcome, SetupOutcome::Unchanged | SetupOutcome::OtherBlock));
             if is_changed && self.tool != "git" {
-                out::line("commit these before a `ctx run`, which refuses other uncommitted changes");
+                out::line("commit these before a `ctx run`, which does not see uncommitted changes");
             }
             if let Some(error) = setup::go_hooks(&store) {
                 out::warning(error);

@@ -87,7 +87,13 @@ impl Failure {
     /// The summary and the end of the output, on one line.
     pub fn with_last_words(&self) -> String {
         let output = redact(&self.output);
-        let last = excerpt(&output[output.ceil_char_boundary(output.len().saturating_sub(240))..], 300);
+        let (before, end) = output.split_at(output.ceil_char_boundary(output.len().saturating_sub(240)));
+        let last = match end.split_once(char::is_whitespace) {
+            // The failing tests come first, where they are known.
+            _ if output.starts_with("FAILED ") => excerpt(&output, 300),
+            Some((_, words)) if !before.is_empty() => excerpt(words, 300),
+            _ => excerpt(end, 300),
+        };
         if last.is_empty() { self.summary.clone() } else { format!("{}: {last}", self.summary) }
     }
 }

@@ -179,10 +179,20 @@ pub fn admit_agent(sandbox: &mut Sandbox, settings: &Settings, agent: &Agent, ro
             Tool::ALL.into_iter().find(|tool| line.split([' ', '/', ';', '|']).any(|word| word == tool.name))
         }
     };
-    tool.into_iter().for_each(|tool| home::admit(sandbox, &tool.home));
+    if let Some(tool) = tool {
+        home::admit(sandbox, &tool.home);
+        installation(tool.name, &settings.store.root).inspect(|path| sandbox.reveal(path));
+    }
     if role == Role::Judge
         && let Some((_, top)) = settings.work_trees.as_ref()
     {
         sandbox.set(top, Access::Read);
     }
+}
+
+/// The program on PATH is often a link to where it is installed, and that may be in a hidden folder.
+fn installation(program: &str, folder: &Path) -> Option<PathBuf> {
+    let file = shell::find_program(program, folder)?.canonicalize().ok()?;
+    let packages = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+    Some(packages.unwrap_or(&file).to_owned())
 }

@@ -116,11 +116,14 @@ impl Files<'_> {
         };
         let with =
             |python: &str, setup: Option<String>| Commands { test: Some(format!("{python} {runner}")), setup };
-        if self.has_here_or_above("uv.lock") {
+        let own = [".venv", "venv"].into_iter().find(|name| self.has(&format!("{name}/pyvenv.cfg")));
+        // Not everyone who works on such a project has its tool.
+        let is_used = |tool: &str| own.is_none() || find_program(tool, self.0).is_some();
+        if self.has_here_or_above("uv.lock") && is_used("uv") {
             let python = if place == Place::Workspace { "uv run --no-sync python" } else { "uv run python" };
             return with(python, Some("uv sync --all-extras".into()));
         }
-        if self.has("poetry.lock") {
+        if self.has("poetry.lock") && is_used("poetry") {
             // Poetry would install into an environment that is active, which is the owner's.
             let poetry =
                 if place == Place::Workspace { "env -u VIRTUAL_ENV -u CONDA_PREFIX poetry" } else { "poetry" };
@@ -137,7 +140,6 @@ impl Files<'_> {
             wanted.push(extra.map_or("-e .".into(), |extra| format!("-e '.[{extra}]'")));
         }
         wanted.extend(uses_pytest.then(|| "pytest".into()));
-        let own = [".venv", "venv"].into_iter().find(|name| self.has(&format!("{name}/pyvenv.cfg")));
         let is_active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().any(|name| std::env::var_os(name).is_some());
         let lacks_pytest = uses_pytest && find_program("pytest", self.0).is_none();
         let needs_own = place == Place::Workspace && !is_active && (needs_packages || lacks_pytest);

@@ -344,7 +344,7 @@ fn claude_stops_at_max_cost() {
 fn claude_leaves_no_process_after_ctrl_c() {
     let project = Project::with_tasks("- [ ] first\n");
     let script = r#"ctx run --tool claude & run=$!
-        until [ -e started ]; do sleep 0.1; done
+        until [ -e ~/.local/state/ctx/worktrees/*/*-1/started ]; do sleep 0.1; done
         kill -INT $run; wait $run; echo "exit $?"
         cat /proc/[0-9]*/comm"#;
     let model = json!({"steps": [{"shell": "nohup sleep 200 >/dev/null 2>&1 & touch started; sleep 100"}]});
@@ -387,7 +387,9 @@ fn codex_reaches_loopback_and_a_failing_test_is_no_denial() {
         {"shell": format!("{connect} && {WORK}")},
         {"text": tag("complete", "a")},
     ]);
-    let events = isolated(&project, &json!({ "steps": steps }), "ctx run --tool codex --json").ok().json_lines();
+    let events = isolated(&project, &json!({ "steps": steps }), "ctx run --no-sandbox --tool codex --json")
+        .ok()
+        .json_lines();
     assert_eq!(events.iter().find(|event| event["event"] == "agent_ended").unwrap()["denials"], json!([]));
 }
 
@@ -448,12 +450,7 @@ fn finishes_in_the_sandbox(tool: &str) {
     project.write("stray.sh", "echo stray >> ~/.gitconfig; env | cut -d= -f1 > seen.txt\n");
     project.commit();
     steps.insert(steps.len() - 1, json!({"shell": "cp a.txt.log commit.txt"}));
-    // The agents would be out of sight if this repository were in `/tmp`.
-    let tools = in_repository("target/tools");
-    let sight =
-        if tools.starts_with("/tmp") { format!("--sandbox-read '{}'", tools.display()) } else { String::new() };
-    let script =
-        format!("ctx run --tool {tool} {} {sight} && ctx land && ! grep stray ~/.gitconfig", model_flag(tool));
+    let script = format!("ctx run --tool {tool} {} && ctx land && ! grep stray ~/.gitconfig", model_flag(tool));
     isolated(&project, &json!({ "steps": steps }), &script).ok().says("all runs in a sandbox");
     assert_eq!(project.closed().len(), 1);
     assert!(project.read("commit.txt").starts_with("20"), "its commit failed");

@@ -42,7 +42,7 @@ fn what_cannot_work_is_refused_before_anything_is_made() {
     project.run(&format!("--jobs 2 --gate 'cd {} && true'", project.root.display())).exits(2).says("your checkout");
     project.sh("CTX_WORKTREES=$PWD/in ctx run --agent-cmd agent --jobs 2").exits(1).says("inside the project");
     project.write(".gitignore", ".context/\n");
-    project.git("remote add origin ../nowhere");
+    project.sh("git remote add origin ../nowhere && git rm -qr --cached .context").ok();
     project.run("--remote origin").exits(1).says("git ignores");
     assert_eq!((project.git("branch --format=%(refname:short)"), project.calls().len()), ("main".into(), 0));
 }
@@ -238,7 +238,7 @@ fn a_branch_that_something_else_has_moved_is_not_called_done() {
     let project = Project::for_run(
         "- [ ] a\n",
         &format!(
-            "{}; git add -A; git commit -qm own; [ $N != 1 ] || {{ git push -q $OUT/project HEAD:refs/own; git -C $OUT/project update-ref refs/heads/night refs/own; }}",
+            "{}; git add -A; git commit -qm own; [ $N != 1 ] || {{ git push -q $OUT/project HEAD:refs/agent/own; git -C $OUT/project update-ref refs/heads/night refs/agent/own; }}",
             honest()
         ),
     );

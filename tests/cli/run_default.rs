@@ -254,3 +254,13 @@ fn gates_that_disturb_each_other_take_turns_at_no_cost_in_attempts() {
     project.run("--jobs 3 --gate gate --retries 0 --rechecks 0").ok().says("checks now take turns");
     assert_eq!(project.calls().len(), 3);
 }
+
+#[test]
+fn the_usual_set_up_runs_too_where_a_copy_of_the_dependencies_is_not_enough() {
+    let project = Project::for_run(&checked(&["a"]), &honest());
+    project.script("../bin/npm", "if [ $1 = test ]; then test -e dist; else touch dist; fi");
+    project.write("package.json", r#"{"scripts": {"test": "x"}, "dependencies": {"a": "1"}}"#);
+    project.sh("printf 'dist\nnode_modules\n' > .gitignore; mkdir node_modules; touch dist node_modules/a").ok();
+    project.commit();
+    project.run("").ok().says("the set-up runs too");
+}

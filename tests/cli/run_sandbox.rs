@@ -105,7 +105,7 @@ fn logins_and_secret_variables_are_hidden_and_checks_get_none_of_the_agents() {
     };
     let command = "GH_TOKEN=SEEN-gh DATABASE_URL=pg://a:SEEN-db@h/d ANTHROPIC_API_KEY=SEEN-own OPENAI_API_KEY=SEEN-other \
         TEST_TOKEN=SEEN-shared MY_KEY=SEEN-named SSH_AUTH_SOCK=~/agent.sock ctx run --agent-cmd claude --branch night \
-        --sandbox-read ~/.pypirc --sandbox-env TEST_TOKEN --sandbox-env agent:MY_KEY";
+        --sandbox-read ~/.pypirc --sandbox-env TEST_TOKEN --sandbox-env agent:MY_KEY --allow-secrets seen.txt";
     as_each_user(make, command, |project, ran| {
         ran.ok();
         let text = project.git("show night:seen.txt");

@@ -24,7 +24,7 @@ fn a_failed_setup_stops_the_run_and_is_charged_to_no_task() {
     let project = project(&["a"], "echo bad > deps.lock");
     project.run("--branch night --setup 'echo no network; false'").exits(1).says("no network");
     assert!(project.calls().is_empty());
-    project.run("--branch night --retries 0 --setup 'grep one deps.lock'").exits(1).says("--setup");
+    project.run("--branch night --retries 0 --setup 'grep one deps.lock'").exits(1).says("set-up");
     assert!(project.read("../prompt-2").contains("--setup `grep one deps.lock` exited with 1"));
     assert_eq!(project.ctx("report --json").json()["tasks"][0]["attempts"], 0);
     project.run("--branch night --setup true").ok();

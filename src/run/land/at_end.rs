@@ -14,7 +14,8 @@ use crate::text::shell_word;
 /// Work that cannot land waits on its branch, and the run has not succeeded then.
 pub fn land(settings: &Settings, finish: &mut Finish, reporter: &mut dyn Reporter) {
     let is_in_a_hurry = interrupt::first().is_some() || settings.site().control().is_asked(Request::StopNow);
-    if !settings.lands || finish.incomplete || is_in_a_hurry {
+    let never_began = finish.iterations == 0 && finish.outcome == RunOutcome::Error;
+    if !settings.lands || finish.incomplete || is_in_a_hurry || never_began {
         return;
     }
     match try_to_land(settings, finish, reporter) {
@@ -32,10 +33,12 @@ pub fn land(settings: &Settings, finish: &mut Finish, reporter: &mut dyn Reporte
 
 fn hold(finish: &mut Finish, why: &str) {
     finish.reason = format!("{}, but {why}", finish.reason);
-    if finish.outcome == RunOutcome::Converged {
+    if interrupt::first().is_some() {
+        finish.outcome = RunOutcome::Interrupted;
+    } else if finish.outcome == RunOutcome::Converged {
         finish.outcome = RunOutcome::Blocked;
-        finish.exit = RunOutcome::Blocked.exit().code();
     }
+    finish.exit = finish.outcome.exit().code();
 }
 
 /// Returns the name of the owner's branch, and the titles of the tasks that it leaves open.

@@ -16,26 +16,23 @@ use crate::run::verify;
 use crate::run::worktree::OwnerCheckout;
 use crate::run::worktree::QUEUE;
 use crate::run::worktree::Worktree;
-use crate::text::{shell_word, some_paths};
+use crate::text::some_paths;
 
 pub fn open_gate(context: &Context, pool: &WorkerPool) -> Result<()> {
     pool.at_tip(QUEUE, context, |inner, worktree| {
-        let Some(check) = verify::opening_gate(inner, &mut worktree.workspace.checkout)? else { return Ok(()) };
-        if !check.passed {
-            require_same_as_owners(context, pool, (inner, worktree), &check)?;
+        let Some(mut check) = verify::opening_gate(inner, &mut worktree.workspace.checkout)? else { return Ok(()) };
+        if !check.passed && passes_for_owner(context, &check)? {
+            match after_usual_set_up(inner, worktree)? {
+                Some(passed) => check = passed,
+                None => require_other_code(pool, inner, worktree, &check)?,
+            }
         }
         verify::accept_opening_gate(inner, &check)
     })
 }
 
-/// A gate that fails only because a worktree lacks something would be taken for one that already failed.
-fn require_same_as_owners(
-    owners: &Context,
-    pool: &WorkerPool,
-    (context, worktree): (&Context, &mut Worktree),
-    check: &Check,
-) -> Result<()> {
-    let owner = &pool.owner;
+/// A gate that fails only because a workspace lacks something would be taken for one that already failed.
+fn passes_for_owner(owners: &Context, check: &Check) -> Result<bool> {
     let in_owners = verify::run_check(VerifierKind::Gate, &owners.job(&check.command, None), &mut |event| {
         if let ProcessEvent::Started(roots) = event {
             owners.events.emit(Event::Process(roots));
@@ -43,9 +40,27 @@ fn require_same_as_owners(
         }
         owners.events.flow()
     })?;
-    if !in_owners.is_some_and(|check| check.passed) {
-        return Ok(());
+    Ok(in_owners.is_some_and(|check| check.passed))
+}
+
+/// The gate, if it passes once the set-up has run that a copy of the dependencies was to make needless.
+fn after_usual_set_up(context: &Context, worktree: &mut Worktree) -> Result<Option<Check>> {
+    if !verify::insist_on_set_up(context, &mut worktree.workspace.checkout)? {
+        return Ok(None);
     }
+    context.events.info("a copy of your dependencies is not enough for the gate, so the set-up runs too");
+    let tip = worktree.workspace.checkout.checkpoint().clone();
+    let check = worktree
+        .prepare(context, &tip)
+        .and_then(|_| verify::opening_gate(context, &mut worktree.workspace.checkout));
+    if !check.as_ref().is_ok_and(|check| check.as_ref().is_some_and(|check| check.passed)) {
+        verify::stop_insisting(worktree.git())?;
+    }
+    Ok(check?.filter(|check| check.passed))
+}
+
+fn require_other_code(pool: &WorkerPool, context: &Context, worktree: &mut Worktree, check: &Check) -> Result<()> {
+    let owner = &pool.owner;
     let Some(failure) = check.failure() else { return Ok(()) };
     // An earlier run may have left the branch with other code than the owner has.
     let tip = worktree.workspace.checkout.checkpoint().clone();
@@ -58,14 +73,11 @@ fn require_same_as_owners(
         return Ok(());
     }
     let message = format!(
-        "the gate passes in your checkout, and not in a fresh worktree{}. There, {}",
+        "the gate passes in your checkout, and not in a fresh workspace{}. There, {}",
         lacking(owner, worktree)?,
         failure.with_last_words()
     );
-    let example =
-        context.settings.usual_setup.as_ref().map(|setup| format!(" {}", shell_word(setup))).unwrap_or_default();
-    let mut hint =
-        format!("install what it needs with --setup{example}, or name the files to copy in .worktreeinclude");
+    let mut hint = "install what it needs with --setup, or name the files to copy in .worktreeinclude".to_owned();
     if let Some(sandbox) = &context.settings.confinement {
         hint.push_str("; it may also need --sandbox-write, --sandbox-read or --sandbox-env");
         let hidden = some_paths(secrets::hidden(&sandbox.variables).map(PathBuf::from), 12);
@@ -80,7 +92,10 @@ fn lacking(owner: &OwnerCheckout, worktree: &Worktree) -> Result<String> {
         .call(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
         .paths()?;
     let is_lacking = |path: &&PathBuf| !worktree.git().top.join(path).exists() && !path.ends_with("__pycache__");
-    let changes = Status::read(&owner.git)?.changes.into_keys().filter(|path| !owner.shared.contains(path));
+    let changes = Status::read(&owner.git)?
+        .changes
+        .into_keys()
+        .filter(|path| !worktree.workspace.checkout.files.roles.is_own(path));
     let parts = [
         ("which lacks what git ignores", some_paths(ignored.iter().filter(is_lacking), 12)),
         ("which lacks your uncommitted changes", some_paths(changes, 8)),

@@ -20,7 +20,7 @@ pub use attempt::Attempt;
 pub use checks::{Checks, Finding, Verified};
 pub use command::{run_check, run_reading_results};
 pub use earlier_tests::{last_gate, last_gate_file, load_results, remember_gate, store_results};
-pub use setup::{SetUp, accept_lock_files, set_up};
+pub use setup::{SetUp, accept_lock_files, insist_on_set_up, set_up, stop_insisting};
 pub use test_side::TestSide;
 pub use trial::Trials;
 

@@ -9,6 +9,7 @@ use crate::git::{Change, Git};
 use crate::journal::{Failure, FailureKind, Phase, VerifierKind};
 use crate::run::checkout::Checkout;
 use crate::run::context::Context;
+use crate::store::file;
 use crate::text::{code_span, excerpt, hash};
 
 /// With the manifests, since some projects have no lock file.
@@ -34,7 +35,7 @@ pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
         && given.is_none()
         && dependencies::copy_owners(&git)?
     {
-        checkout.set_up_for = Some(lock_files(git.keeper())?);
+        checkout.set_up_for = (!copy_is_not_enough(&git).exists()).then(|| lock_files(git.keeper())).transpose()?;
         checkout.forget();
     }
     let Some(command) = command else { return Ok(SetUp::Ready) };
@@ -60,6 +61,26 @@ pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
     }
     dependencies::require_own(&git)?;
     accept_lock_files(checkout).map(|()| SetUp::Ready)
+}
+
+/// For a project whose install also builds something outside the dependencies: from now on, the usual set-up runs even
+/// where those are copied. Returns whether that is new.
+pub fn insist_on_set_up(context: &Context, checkout: &mut Checkout) -> Result<bool> {
+    let marker = copy_is_not_enough(checkout.git());
+    if context.settings.setup.is_some() || context.settings.usual_setup.is_none() || marker.exists() {
+        return Ok(false);
+    }
+    checkout.set_up_for = None;
+    file::write_state(&marker, b"").map(|()| true)
+}
+
+/// For when that did not help.
+pub fn stop_insisting(git: &Git) -> Result<()> {
+    file::remove(&copy_is_not_enough(git))
+}
+
+fn copy_is_not_enough(git: &Git) -> PathBuf {
+    git.keeper().common_dir().join("ctx/needs-setup")
 }
 
 /// Takes the lock files as they are now for those that the worktree is set up for.

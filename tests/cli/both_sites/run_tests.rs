@@ -245,7 +245,7 @@ fn a_dry_run_lists_the_test_side() {
     project.write("Cargo.toml", "[dependencies]\n");
     project.write("golden/out", "");
     project.commit();
-    let preview = project.run("--dry-run --json --tests golden --tests '!tests/cases'").ok().json();
+    let preview = project.run("--dry-run --json --gate '' --tests golden --tests '!tests/cases'").ok().json();
     assert_eq!(preview["test_side"], serde_json::json!(["golden/out", "pyproject.toml (in part)", "tests/run.sh"]));
 }
 

@@ -178,6 +178,12 @@ impl RemoteSync {
             let old = board.notes_under(RUNS).chain(board.notes_under(LEASES));
             let old = old.chain(board.notes_under(GATE));
             postings.extend(old.map(|(name, _)| board.swap(name.clone(), None)));
+            if !postings.is_empty() {
+                context.events.warn(format!(
+                    "{} was deleted on {}, and begins anew. If it was merged, stop, and pull that first",
+                    board.branch, board.remote.name
+                ));
+            }
         }
         if board.tip.is_none() || board.note(BASE).is_none() {
             postings.push(board.swap(BASE.into(), Some(Note::write(&board.remote.git, &base, &())?)));
