@@ -55,7 +55,7 @@ fn terminal_footer_survives_cjk_a_resize_and_ctrl_c() {
         let agent =
             format!("echo $N > $N.txt; [ $N = 1 ] || {{ echo 'editing 日本語のファイル'; {HOLD}; }}; {CLAIM}");
         let project = Project::for_run(&format!("- [ ] first\n- [ ] {title}\n"), &agent);
-        let terminal = Terminal::open(&project, columns, "ctx run --agent-cmd agent --gate true");
+        let terminal = Terminal::open(&project, columns, "ctx run --in-place --agent-cmd agent --gate true");
         let live = terminal.await_text("ago: editing");
         println!("{}", live.trim_end());
         assert!(live.contains("1/2") && live.contains("attempt 1: 移行する") && live.contains("done      first"));

@@ -367,6 +367,8 @@ impl Worktree {
 fn share_saved_copies(owners: &Store, worktrees: &Store) -> Result<()> {
     let link = worktrees.state_dir().join(SAVED);
     file::create_dir(&worktrees.state_dir())?;
+    // Tools that walk the whole folder, such as `node --test`, fail on a link that leads nowhere.
+    file::create_dir(&owners.state_dir().join(SAVED))?;
     _ = std::fs::remove_file(&link);
     std::os::unix::fs::symlink(owners.state_dir().join(SAVED), &link).during("create", &link)
 }
