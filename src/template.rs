@@ -38,10 +38,13 @@ const TEMPLATES: &[(&str, &str)] = &embed![
     "skills/wrap-up.md",
     "demo/agent.sh",
     "demo/test.sh",
+    "run/ctx_results.py",
     "run/handoff.md",
     "run/judge.md",
     "run/planner.md",
     "run/prompt.md",
+    "run/results.cjs",
+    "run/results.rb",
     "run/sitecustomize.py",
     "run/summary.md",
 ];

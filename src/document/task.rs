@@ -213,7 +213,9 @@ pub fn read_check(body: &str) -> Option<CheckLine<'_>> {
 /// A line like ``check: `npm test` ``, with this name for "check".
 pub fn read_command<'a>(name: &str, body: &'a str) -> Option<CheckLine<'a>> {
     let label = list_item(body).unwrap_or(body).trim_start_matches('*');
-    let rest = strip_prefix_ignoring_case(label, name)?.trim_start_matches('*').strip_prefix(':')?;
+    let rest = strip_prefix_ignoring_case(label, name)?
+        .trim_start_matches(['*', ' ', '\t', '\u{a0}'])
+        .strip_prefix([':', '：'])?;
     let code = rest.trim_start_matches('*').trim_start();
     let (inside, end) = if code.starts_with('`') { inline::code_span(code.as_bytes(), 0) } else { (None, 0) };
     let command = inside.map(|inside| code[inside].trim()).filter(|command| !command.is_empty());

@@ -108,7 +108,7 @@ impl Edit<'_> {
     /// Turns the task's check lines into plain text.
     pub fn disarm_checks(&mut self, task: &Task) -> &mut Self {
         for line in Lines::new(self.plan.own_text(task)).filter(|line| read_check(line.body).is_some()) {
-            let colon = line.body_start + line.body.find(':').unwrap_or_default();
+            let colon = line.body_start + line.body.find([':', '：']).unwrap_or_default();
             self.splices.insert(task.layout.block.start + colon, "\\");
         }
         self

@@ -31,6 +31,9 @@ pub struct Check {
     /// `None` if its output names no tests, so that only its exit code counts.
     #[serde(default)]
     pub tests: Option<Counts>,
+    /// A build tool has said that it had nothing to do.
+    #[serde(skip)]
+    pub is_up_to_date: bool,
     #[serde(skip)]
     pub results: Option<Results>,
 }

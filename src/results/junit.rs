@@ -8,7 +8,7 @@ use super::{Results, Status, Test};
 /// `None` for a file that is no such report, or was cut off.
 pub fn read(xml: &str) -> Option<Results> {
     let mut reader = Reader::from_str(xml);
-    let mut results = Results::default();
+    let mut results = Results { has_runner: true, ..Results::default() };
     let mut test: Option<Test> = None;
     let mut depth = 0_usize;
     let mut is_report = false;
@@ -22,7 +22,11 @@ pub fn read(xml: &str) -> Option<Results> {
                 ("testcase", _) => {
                     let name = attribute(element, "name");
                     let suite = attribute(element, "classname");
-                    test = Some(Test { name, suite, status: Status::Passed, message: String::new() });
+                    // GoogleTest marks a disabled test so.
+                    let has_run =
+                        attribute(element, "status") != "notrun" && attribute(element, "result") != "suppressed";
+                    let status = if has_run { Status::Passed } else { Status::Skipped };
+                    test = Some(Test { name, suite, status, message: String::new() });
                 }
                 ("skipped", Some(test)) => test.status = Status::Skipped,
                 ("failure" | "error", Some(test)) => {

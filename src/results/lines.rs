@@ -1,5 +1,5 @@
-//! What runners print: `cargo test`, `go test` and TAP test by test; the failures and totals of unittest, jest,
-//! vitest, mocha and `node --test`.
+//! What runners print: `cargo test`, nextest, `go test`, bun, `node --test`, tape and other TAP test by test; and the
+//! failures and totals of unittest, jest, vitest and mocha, for when they could not be asked for more.
 
 use std::collections::VecDeque;
 
@@ -38,6 +38,16 @@ pub struct LineReader {
     /// TAP is believed only once its version or its plan has been seen.
     is_tap: bool,
     tap: Vec<usize>,
+    /// From a TAP version line until the plan. tape names a test in a comment there, and numbers its assertions.
+    may_be_tape: bool,
+    tape_name: Option<String>,
+    tape_test: Option<usize>,
+    /// A test of `cargo test` whose own output has come between its name and its result.
+    cargo_test: Option<String>,
+    /// From here on a runner repeats its failures.
+    is_in_summary: bool,
+    /// Where the tests of the present Go package start.
+    go_package: usize,
 }
 
 impl LineReader {
@@ -70,7 +80,7 @@ impl LineReader {
         let line = text.trim_end();
         let read =
             self.cargo(line).or_else(|| self.go(line)).or_else(|| self.tap(line)).or_else(|| self.unittest(line));
-        if read.or_else(|| self.javascript(line)).is_none() {
+        if read.or_else(|| self.marked(line)).or_else(|| self.javascript(line)).is_none() {
             self.add_to_message(line);
         }
     }
@@ -145,13 +155,35 @@ impl LineReader {
             self.expect(found.map_or(Message::None, |back| Message::Cargo(self.results.tests.len() - 1 - back)));
             return Some(());
         }
-        let (path, outcome) = line.strip_prefix("test ")?.split_once(" ... ")?;
-        let status = match outcome.split([',', ' ']).next()? {
-            "ok" => Status::Passed,
-            "FAILED" => Status::Failed,
-            "ignored" => Status::Skipped,
+        if let Some(totals) = line.strip_prefix("test result: ") {
+            self.results.has_runner = true;
+            self.cargo_test = None;
+            // With --quiet, it names no test that passed.
+            let passed = totals.split(' ').nth(1).and_then(|number| number.parse().ok()).unwrap_or(0);
+            if passed > 0 && self.results.tests.iter().all(|test| test.status != Status::Passed) {
+                self.results.count(Counts { passed, ..Counts::default() });
+            }
+            return Some(());
+        }
+        if let Some((name, _)) =
+            line.strip_prefix("error: could not compile `").and_then(|rest| rest.split_once('`'))
+        {
+            self.add("", name, Status::Unloadable);
+            return Some(());
+        }
+        let begun = line.strip_prefix("test ").and_then(|rest| rest.split_once(" ..."));
+        if let Some((path, _)) = begun {
+            self.cargo_test = Some(path.to_owned());
+        }
+        let outcome = begun.map_or(line, |(_, outcome)| outcome.trim_start());
+        let status = match outcome {
+            _ if self.cargo_test.is_none() => return None,
+            _ if outcome.starts_with("ignored") && begun.is_some() => Status::Skipped,
+            _ if outcome.ends_with("FAILED") => Status::Failed,
+            _ if outcome.ends_with("ok") || outcome.starts_with("ok <") => Status::Passed,
             _ => return None,
         };
+        let path = &self.cargo_test.take()?;
         // One that is now expected to panic is no longer the test that it was.
         let (suite, name) = split(path);
         self.add(
@@ -164,12 +196,28 @@ impl LineReader {
 
     /// `--- PASS: TestName (0.00s)`. Without `-v`, only failures are printed.
     fn go(&mut self, line: &str) -> Option<()> {
+        if let Some(rest) = line.strip_prefix("FAIL\t").or(line.strip_prefix("ok  \t")) {
+            let package = rest.split([' ', '\t']).next()?;
+            let start = std::mem::replace(&mut self.go_package, self.results.tests.len());
+            let tests = self.results.tests.get_mut(start..)?;
+            tests.iter_mut().filter(|test| test.suite.is_empty()).for_each(|test| test.suite = package.into());
+            self.results.has_runner |= rest.ends_with("[no tests to run]");
+            if rest.ends_with(" failed]") {
+                self.add("", package, Status::Unloadable);
+            }
+            return Some(());
+        }
+        if line.starts_with("{\"Time\":") {
+            let event: serde_json::Value = serde_json::from_str(line).ok()?;
+            return self.go(event["Output"].as_str()?.trim_end());
+        }
         if line.starts_with("=== RUN ") {
             self.go_log = Some(VecDeque::new());
             return Some(());
         }
-        let (outcome, rest) = line.trim_start().strip_prefix("--- ")?.split_once(": ")?;
-        let name = rest.rsplit_once(" (")?.0;
+        // What the test printed may come first, if that had no line end.
+        let (outcome, rest) = line.rsplit_once("--- ")?.1.split_once(": ")?;
+        let name = rest.strip_suffix("s)")?.rsplit_once(" (")?.0;
         let status = [("PASS", Status::Passed), ("FAIL", Status::Failed), ("SKIP", Status::Skipped)]
             .into_iter()
             .find(|(word, _)| *word == outcome)?
@@ -194,11 +242,23 @@ impl LineReader {
 
     /// `not ok 2 - name # SKIP why`, at any depth.
     fn tap(&mut self, line: &str) -> Option<()> {
+        if self.may_be_tape
+            && let Some(name) = line.strip_prefix("# ")
+        {
+            if let Some(skipped) = name.strip_prefix("SKIP ") {
+                self.add("", skipped, Status::Skipped);
+            }
+            self.tape_name = Some(name.to_owned());
+            self.tape_test = None;
+            return Some(());
+        }
         let line = line.trim_start();
         if line.starts_with("TAP version ")
             || line.strip_prefix("1..").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
         {
             self.is_tap = true;
+            self.may_be_tape = line.starts_with("TAP");
+            self.tape_name = None;
             return Some(());
         }
         let (is_ok, rest) = line
@@ -207,11 +267,10 @@ impl LineReader {
             .or(line.strip_prefix("not ok ").map(|rest| (false, rest)))?;
         let text = rest.trim_start_matches(|c: char| c.is_ascii_digit());
         let text = Some(text).filter(|text| text.len() < rest.len() || text.starts_with("- "))?;
+        let tape_name = self.tape_name.clone().filter(|_| !text.starts_with(" - "));
         let (name, directive) = text.split_once(" # ").unwrap_or((text, ""));
         let name = name.trim_start_matches([' ', '-']);
-        // `node --test` reports a file that has no tests, or that cannot be loaded, as a test.
-        let is_file = [".js", ".mjs", ".cjs", ".ts"].iter().any(|ending| name.ends_with(ending))
-            && (name.contains('/') || !name.contains(' '));
+        let is_file = is_file(name);
         let status = match is_ok {
             _ if ["skip", "todo"].iter().any(|word| directive.to_lowercase().starts_with(word)) => Status::Skipped,
             true if is_file => return Some(()),
@@ -219,11 +278,94 @@ impl LineReader {
             false if is_file => Status::Unloadable,
             false => Status::Failed,
         };
-        let at = self.add("", name, status);
+        let at = match tape_name {
+            Some(test) => self.add_assertion(&test, name, status),
+            None => self.add("", name, status),
+        };
         if self.tap.last() != Some(&at) {
             self.tap.push(at);
         }
         self.expect(if is_ok { Message::None } else { Message::Indented(at) });
+        Some(())
+    }
+
+    /// A test of tape has passed only if all of its assertions have.
+    fn add_assertion(&mut self, test: &str, assertion: &str, status: Status) -> usize {
+        let at = self.tape_test.unwrap_or_else(|| self.add("", test, status));
+        self.tape_test = Some(at);
+        if let Some(test) = self.results.tests.get_mut(at)
+            && status != Status::Passed
+            && test.status != Status::Failed
+        {
+            test.status = status;
+            test.message = format!("{assertion}\n");
+        }
+        at
+    }
+
+    /// A mark and a name: `PASS [0.1s] crate name` of nextest, `(pass) name [1ms]` of bun, `✔ name (0.1ms)` of node.
+    fn marked(&mut self, line: &str) -> Option<()> {
+        let text = line.trim_start();
+        let is_bun_summary = [" tests failed:", " test failed:", " tests skipped:", " tests todo:"]
+            .iter()
+            .any(|end| text.ends_with(end));
+        if text.starts_with("Summary [") || text == "✖ failing tests:" || is_bun_summary {
+            self.is_in_summary = true;
+            self.results.has_runner = true;
+            return Some(());
+        }
+        self.is_in_summary &= !["Starting ", "bun test ", "✔ "].iter().any(|start| text.starts_with(start));
+        let (mark, rest) = text.split_once(' ')?;
+        let (suite, name, status) = match mark {
+            "(pass)" | "(fail)" | "(skip)" | "(todo)" => {
+                let title = rest
+                    .strip_suffix("ms]")
+                    .and_then(|rest| rest.rsplit_once(" ["))
+                    .map_or(rest, |(title, _)| title);
+                let (suite, name) = title.rsplit_once(" > ").unwrap_or(("", title));
+                let status = [("(pass)", Status::Passed), ("(fail)", Status::Failed)]
+                    .into_iter()
+                    .find(|(known, _)| *known == mark);
+                (suite, name, status.map_or(Status::Skipped, |(_, status)| status))
+            }
+            "✔" | "✖" | "﹣" | "⚠" => {
+                let (title, directive) = rest
+                    .split_once("ms) # ")
+                    .map_or((rest.strip_suffix("ms)"), false), |(title, _)| (Some(title), true));
+                // mocha has the same mark, and whole milliseconds.
+                let (name, _) = title?.rsplit_once(" (").filter(|(_, time)| time.contains('.'))?;
+                let status = match mark {
+                    _ if directive => Status::Skipped,
+                    "✔" if is_file(name) => return Some(()),
+                    "✔" => Status::Passed,
+                    "✖" if is_file(name) => Status::Unloadable,
+                    "✖" => Status::Failed,
+                    _ => Status::Skipped,
+                };
+                ("", name, status)
+            }
+            _ => {
+                let (marks, rest) = text.split_once(" [")?;
+                let status = match marks.rsplit(' ').next()? {
+                    "PASS" | "LEAK" => Status::Passed,
+                    "FAIL" | "TIMEOUT" | "SIGABRT" | "SIGSEGV" | "ABORT" if !marks.starts_with("TRY") => {
+                        Status::Failed
+                    }
+                    "SKIP" => Status::Skipped,
+                    _ => return None,
+                };
+                let (time, names) = rest.split_once("] ")?;
+                if !time.starts_with(' ') && !time.ends_with('s') {
+                    return None;
+                }
+                let path = names.rsplit(' ').next()?;
+                let (suite, name) = path.rsplit_once("::").unwrap_or(("", path));
+                (suite, name, status)
+            }
+        };
+        if !self.is_in_summary {
+            self.add(suite, name, status);
+        }
         Some(())
     }
 
@@ -290,8 +432,6 @@ impl LineReader {
             [number, word @ "passing", _] | [number, word @ ("pending" | "failing")] if line.starts_with("  ") => {
                 vec![(number, word)]
             }
-            // `node --test`: `ℹ pass 2`.
-            ["ℹ", word @ ("pass" | "fail" | "skipped" | "todo"), number] => vec![(number, word)],
             _ => return None,
         };
         let mut counts = None::<Counts>;
@@ -306,4 +446,10 @@ impl LineReader {
         self.message = Message::None;
         counts.map(|counts| self.results.count(counts))
     }
+}
+
+/// `node --test` reports a file that has no tests, or that cannot be loaded, as a test.
+fn is_file(name: &str) -> bool {
+    [".js", ".mjs", ".cjs", ".ts"].iter().any(|ending| name.ends_with(ending))
+        && (name.contains('/') || !name.contains(' '))
 }

@@ -2,6 +2,8 @@
 //!
 //! Some runners name every test. Others name only those that fail, and count the rest.
 
+mod edits;
+pub mod json;
 pub mod junit;
 mod lines;
 #[cfg(test)]
@@ -9,6 +11,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use edits::Edits;
 pub use lines::LineReader;
 use serde::{Deserialize, Serialize};
 
@@ -78,6 +81,9 @@ pub struct Results {
     /// Of that second kind of runner.
     counted: Option<Counts>,
     messages: usize,
+    /// A runner has spoken, even if it had no test to run.
+    #[serde(default)]
+    has_runner: bool,
 }
 
 impl Results {
@@ -86,7 +92,15 @@ impl Results {
         Some(self).filter(|results| *results != Results::default())
     }
 
+    /// Takes in a runner's own report, which has by name what that runner's output only counts.
+    pub fn add_report(&mut self, report: Results) {
+        self.failures.clear();
+        self.counted = None;
+        self.merge(report);
+    }
+
     pub fn merge(&mut self, other: Results) {
+        self.has_runner |= other.has_runner;
         other.tests.into_iter().for_each(|test| self.push(test));
         other.failures.into_iter().for_each(|test| self.push_failure(test));
         other.counted.into_iter().for_each(|counts| self.count(counts));
@@ -139,6 +153,26 @@ impl Results {
         self.tests.iter().filter(|test| test.status == Status::Passed).map(|test| &*test.name).collect()
     }
 
+    /// Whether a test is known by its name to have run.
+    pub fn names_tests(&self) -> bool {
+        self.tests.iter().any(Test::has_run)
+    }
+
+    /// The full names of what failed, and did not pass on another try.
+    pub fn failed_for_good(&self) -> BTreeSet<String> {
+        let mut last = BTreeMap::new();
+        for test in self.tests.iter().chain(&self.failures) {
+            last.insert(test.full_name(), matches!(test.status, Status::Failed | Status::Unloadable));
+        }
+        let mut names: BTreeSet<String> =
+            last.into_iter().filter(|(_, has_failed)| *has_failed).map(|(name, _)| name).collect();
+        let counted = self.counted.unwrap_or_default().failed;
+        if names.is_empty() && counted > 0 {
+            names.insert(count(counted as usize, "test"));
+        }
+        names
+    }
+
     /// The tests that failed, and the files that could not be loaded.
     pub fn failing(&self) -> impl Iterator<Item = &Test> {
         self.tests
@@ -176,8 +210,17 @@ impl Results {
     pub fn new_failures(&self, now: Option<&Results>) -> Vec<String> {
         let Some(now) = now else { return vec!["no test ran at all".into()] };
         let mut known = tally(self.failing());
-        let new = now.failing().filter(|test| !take_one(&mut known, &test.name)).map(Test::full_name);
-        let mut new: Vec<String> = new.collect();
+        let mut new: Vec<&Test> = now.failing().filter(|test| !take_one(&mut known, &test.name)).collect();
+        // A runner that stops at its first failure gets further once that is mended.
+        let passing = now.passing();
+        let is_mended = |test: &Test| {
+            known.get(&*test.name) > Some(&0) && (test.status == Status::Unloadable || passing.contains(&*test.name))
+        };
+        if self.counted.is_none() && self.failing().any(is_mended) {
+            let reached = tally(self.tests.iter());
+            new.retain(|test| test.status == Status::Unloadable || reached.contains_key(&*test.name));
+        }
+        let mut new: Vec<String> = new.into_iter().map(Test::full_name).collect();
         let more = now.counts().failed.saturating_sub(self.counts().failed);
         if new.is_empty() && more > 0 && now.failing().next().is_none() {
             new.push(format!("{} more", count(more as usize, "test")));
@@ -186,8 +229,8 @@ impl Results {
     }
 
     /// The tests that ran here, and are skipped or gone in `now`. One that passed counts as renamed if a new one has
-    /// come for it.
-    pub fn lost_in(&self, now: Option<&Results>) -> Vec<String> {
+    /// come for it, unless the `edits` show that it was deleted.
+    pub fn lost_in(&self, now: Option<&Results>, edits: &Edits) -> Vec<String> {
         let nothing = Results::default();
         let now = now.unwrap_or(&nothing);
         let mut running = tally(now.tests.iter().filter(|test| test.has_run()));
@@ -203,10 +246,11 @@ impl Results {
         let function = |name: &str| name.split_once('[').map(|(function, _)| function.to_owned());
         let has_new_cases: BTreeSet<String> =
             running.iter().filter(|(_, new)| **new > 0).filter_map(|(name, _)| function(name)).collect();
+        let new: Vec<&str> = running.iter().filter(|(_, new)| **new > 0).map(|(name, _)| *name).collect();
         let is_renamable = |test: &&Test| {
-            (test.status == Status::Passed
-                || function(&test.name).is_some_and(|name| has_new_cases.contains(&name)))
-                && !skipped.contains(&*test.name)
+            let is_new_case = function(&test.name).is_some_and(|name| has_new_cases.contains(&name));
+            !skipped.contains(&*test.name)
+                && (is_new_case || (test.status == Status::Passed && !edits.deletes(&test.name, &new)))
         };
         let (renamable, mut lost): (Vec<&Test>, Vec<&Test>) = missing.into_iter().partition(is_renamable);
         if renamable.len() > running.values().sum() {

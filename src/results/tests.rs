@@ -29,7 +29,11 @@ fn each_runners_output_gives_its_counts_and_its_failures() {
     for totals in [
         "      Tests  1 failed | 1 passed | 1 skipped (3)",
         "  1 passing (3ms)\n  1 pending\n  1 failing",
-        "ℹ pass 1\nℹ fail 1\nℹ skipped 1",
+        "✔ a (0.5ms)\n✖ b (1.25ms)\n﹣ c (0.1ms) # SKIP\n✖ failing tests:\n✖ b (1.25ms)",
+        "(pass) m > a [0.1ms]\n(fail) b\n(skip) c\n\n1 tests failed:\n(fail) b",
+        "  PASS [   0.1s] (1/2) x m::a\n  FAIL [   0.1s] x b\n  SKIP [       ] x c\n Summary [ 1s] 2 run\n  FAIL [   0.1s] x b",
+        "TAP version 13\n# a\nok 1 equal\nok 2 equal\n# b\nnot ok 3 equal\nok 4 equal\n# SKIP c\n1..4\n# tests 4",
+        "test a ... Name: \nok\ntest b ... loud\nFAILED\ntest c ... ignored",
     ] {
         assert_eq!(counts(&read(totals)), (1, 1, 1), "{totals}");
     }
@@ -55,9 +59,19 @@ fn a_report_is_read_whole_or_not_at_all() {
 #[test]
 fn a_move_or_a_new_name_loses_no_test_and_a_skip_or_a_deletion_does() {
     let before = read("test m::a ... ok\ntest m::b ... ok\ntest m::c ... FAILED\n");
-    let lost = |now: &str| before.lost_in(read(now).or_none().as_ref());
+    let lost = |now: &str| before.lost_in(read(now).or_none().as_ref(), &Edits::default());
     assert!(lost("test n::a ... ok\ntest m::renamed ... ok\ntest m::c ... ok\n").is_empty());
     assert_eq!(lost("test m::a ... ignored\ntest m::b ... ok\ntest m::c ... ok\ntest m::new ... ok\n"), ["m::a"]);
     assert_eq!(lost("test m::a ... ok\ntest m::b ... ok\ntest m::new ... ok\n"), ["m::c"]);
     assert_eq!(lost("all is well").len(), 3);
+}
+
+#[test]
+fn the_diff_tells_a_rename_from_a_deletion_beside_a_new_test() {
+    let before = read("test a ... ok\n");
+    let lost = |diff: &str| before.lost_in(Some(&read("test b ... ok\n")), &Edits::read(diff));
+    assert!(lost("@@\n-fn a() {\n+fn b() {\n").is_empty());
+    assert!(lost("@@\n-fn a() {\n-  one()\n@@\n+  fn b() {\n+    one()\n").is_empty());
+    assert_eq!(lost("@@\n-fn a() {\n-  one()\n+fn b() {\n+  two()\n"), ["a"]);
+    assert_eq!(lost("@@\n-fn a() { one() }\n+fn b() { two() }\n"), ["a"]);
 }

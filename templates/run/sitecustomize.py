@@ -53,6 +53,7 @@ def report() -> None:
 
 
 atexit.register(report)
+importlib.import_module("ctx_results")
 
 # The system's or the project's own file of this name is loaded as it would have been.
 sys.path[:] = [folder for folder in sys.path if folder != HERE]

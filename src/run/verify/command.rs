@@ -1,20 +1,18 @@
 //! Running one shell line as a check.
 
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
-use super::python_probe::Probe;
+use super::listeners::Listeners;
 use super::turns::{self, Company, Turn};
 use crate::clock;
-use crate::error::{During, Result};
-use crate::git::Git;
+use crate::error::Result;
 use crate::journal::{Check, Event, VerifierKind};
 use crate::process::capture::Capture;
 use crate::process::{Ending, Flow, Job, ProcessEvent};
-use crate::results::{LineReader, Results, junit};
+use crate::results::{LineReader, Results};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::secret;
-use crate::text::shell_word;
 
 /// What runners print when they are not there, or have nothing to run.
 const MISSING_RUNNER: [&str; 5] = [
@@ -43,7 +41,9 @@ pub fn run_check(
         other => observe(other),
     })?;
     let passed = ending == Ending::Exited(0);
-    let output = if passed { String::new() } else { output.text() };
+    let output = output.text();
+    let is_up_to_date = passed && output.to_lowercase().replace('-', " ").contains("up to date");
+    let output = if passed { String::new() } else { output };
     let mut results = Results::default();
     readers.into_iter().for_each(|reader| results.merge(reader.finish()));
     let is_missing = MISSING_RUNNER.iter().any(|sign| output.contains(sign));
@@ -58,6 +58,7 @@ pub fn run_check(
             || matches!(ending, Ending::Exited(126 | 127))
             || !matches!(ending, Ending::Exited(_)),
         tests: None,
+        is_up_to_date,
         results: results.or_none(),
     }))
 }
@@ -102,26 +103,12 @@ pub fn run_reading_results(
     let events = &context.events;
     let store = &context.settings.store;
     let mut job = context.job(command, task);
-    let folder = tempfile::tempdir().during("create", "a temporary folder".as_ref())?;
-    job.share(folder.path());
     if store.config.setup.as_ref().or(context.settings.usual_setup.as_ref()).is_some_and(|setup| setup == command)
         && let Some(sandbox) = job.sandbox.as_mut()
     {
         sandbox.is_offline = false;
     }
-    let mut reports = vec![folder.path().join("pytest.xml")];
-    if store.config.test_report.is_empty() {
-        let ask = shell_word(&format!("--junitxml={}", reports[0].display())).to_string();
-        job.environment.push((
-            "PYTEST_ADDOPTS".into(),
-            format!("{} {ask}", std::env::var("PYTEST_ADDOPTS").unwrap_or_default()),
-        ));
-    }
-    let probe = Probe::new(context, folder.path())?;
-    job.sandbox.iter_mut().for_each(|sandbox| sandbox.reveal(&context.run.own("python")));
-    job.environment.extend(probe.iter().flat_map(|probe| probe.variables.clone()));
-    // By the file system's clock, which is coarser than the program's.
-    let started = folder.path().metadata().and_then(|folder| folder.modified()).unwrap_or(SystemTime::now());
+    let listeners = Listeners::attach(context, &mut job)?;
     let check = run_check(kind, &job, &mut |event| match event {
         ProcessEvent::Started(roots) => {
             events.emit(Event::Process(roots));
@@ -130,24 +117,9 @@ pub fn run_reading_results(
         _ => events.flow(),
     })?;
     let Some(mut check) = check else { return Ok(None) };
-    probe.map_or(Ok(()), |probe| probe.require_own_code(command))?;
-    for glob in &store.config.test_report {
-        let found = Git::at(&store.root)
-            .without_hooks()?
-            .call(&["ls-files", "-z", "--cached", "--others", "--", &format!(":(glob){glob}")])
-            .text()?;
-        reports.extend(found.split_terminator('\0').map(|name| store.root.join(name)));
-    }
+    listeners.require_own_code(command)?;
     let mut results = check.results.take().unwrap_or_default();
-    for report in reports
-        .iter()
-        .filter(|report| report.metadata().and_then(|file| file.modified()).is_ok_and(|time| time >= started))
-    {
-        results.merge(
-            junit::read(&String::from_utf8_lossy(&std::fs::read(report).during("read", report)?))
-                .unwrap_or_default(),
-        );
-    }
+    listeners.collect(context, &mut results, kind == VerifierKind::Gate && check.is_up_to_date)?;
     if !check.passed
         && let Some(failures) = results.describe_failures().as_deref().map(secret::redact)
     {

@@ -6,7 +6,7 @@ use super::test_side::Split;
 use super::trial::Trials;
 use crate::error::Result;
 use crate::journal::{Check, RunDir, VerifierKind};
-use crate::results::{Results, Status};
+use crate::results::{Edits, Results, Status};
 use crate::run::policy::TaskRun;
 use crate::store::file;
 
@@ -62,7 +62,9 @@ impl<'a> Examiner<'a> {
 
     /// The stored results may be older than a commit of the owner's, so they only raise the suspicion.
     fn compare_with_last_gate(&mut self, now: &Check) -> Result<Option<()>> {
-        let lost = |before: &Results| before.lost_in(now.results.as_ref());
+        let unedited = Edits::default();
+        let edits = self.split.map_or(&unedited, |split| &split.edits);
+        let lost = |before: &Results| before.lost_in(now.results.as_ref(), edits);
         let failing =
             |before: &Results| if now.passed { Vec::new() } else { before.new_failures(now.results.as_ref()) };
         let stored = if now.kind == VerifierKind::Gate { last_gate(self.trials.context.run)? } else { None };
@@ -99,7 +101,7 @@ impl<'a> Examiner<'a> {
         };
         let results = earlier.results.clone().unwrap_or_default();
         let lost = if results.counts().passed > 0 || results.has_failed_test() {
-            results.lost_in(now.results.as_ref())
+            results.lost_in(now.results.as_ref(), &split.edits)
         } else {
             Vec::new()
         };

@@ -10,7 +10,7 @@ mod earlier_tests;
 mod evidence;
 mod flakes;
 mod judge;
-mod python_probe;
+mod listeners;
 mod setup;
 mod test_side;
 mod trial;

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::rust;
+
 const PACKAGE_KEYS: [&str; 8] = ["jest", "mocha", "vitest", "ava", "tap", "nyc", "c8", "jasmine"];
 const PYPROJECT_KEYS: [&str; 3] = ["/tool/pytest", "/tool/coverage", "/tool/tox"];
 const CARGO_KEYS: [&str; 7] = [
@@ -58,7 +60,7 @@ impl Mixed {
             }
             Mixed::SetupCfg => with_part(split_sections(tests), split_sections(code)),
             Mixed::Build => lines_about_tests(tests).ne(lines_about_tests(code)).then(|| tests.to_owned()),
-            Mixed::Rust => with_part(split_items(tests), split_items(code)),
+            Mixed::Rust => rust::combine(tests, code),
         }
     }
 }
@@ -119,26 +121,5 @@ fn split_sections(text: &str) -> Parts {
         }
         parts.push(line, is_test);
     }
-    parts
-}
-
-/// Takes out the top-level items that are marked as tests, as rustfmt lays them out. A test module in another file
-/// is declared by code. Whatever this misses still shows in the results.
-fn split_items(text: &str) -> Parts {
-    let mut parts = Parts::default();
-    let mut attributes = String::new();
-    let mut is_in_test = false;
-    for line in text.split_inclusive('\n') {
-        if !is_in_test && (line.starts_with("#[") || line.starts_with("///")) && !line.contains('{') {
-            attributes.push_str(line);
-            continue;
-        }
-        let is_marked = |text: &str| ["#[cfg(test)]", "#[test]", "::test]"].iter().any(|mark| text.contains(mark));
-        let begins = !is_in_test && (is_marked(&attributes) || (line.starts_with("#[") && is_marked(line)));
-        is_in_test |= begins;
-        parts.push(&(std::mem::take(&mut attributes) + line), is_in_test);
-        is_in_test &= !(line.starts_with('}') || (begins && line.trim_end().ends_with([';', '}'])));
-    }
-    parts.push(&attributes, false);
     parts
 }

@@ -1,6 +1,7 @@
 //! The test side of a project: what defines or configures its checks.
 
 mod mixed;
+mod rust;
 mod scripts;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::error::{Error, Result};
 use crate::git::{Git, Index, TreeId};
+use crate::results::Edits;
 use crate::run::checkout::Scanner;
 use crate::settings::Settings;
 use crate::store::file;
@@ -46,6 +48,7 @@ pub struct Split {
     pub changed: BTreeSet<PathBuf>,
     /// A script or a setting is among them.
     pub changes_runner: bool,
+    pub edits: Edits,
     pub only_moves: bool,
     pub only_adds_files: bool,
 }
@@ -131,8 +134,12 @@ impl TestSide {
         };
         let changes_runner = whole.iter().any(|path| self.is_runner(path))
             || parts.values().any(|(mixed, ..)| *mixed != Mixed::Rust);
+        let earlier_tests = earlier_tests.write_tree()?;
+        let diff =
+            git.call(&["diff-tree", "-r", "-p", "-U0", "--no-renames", &earlier_tests, new]).clipped(4 << 20)?;
         Ok(Some(Split {
-            earlier_tests: earlier_tests.write_tree()?,
+            edits: Edits::read(&diff),
+            earlier_tests,
             old_code: old_code.write_tree()?,
             only_moves: parts.is_empty()
                 && !changes_runner
