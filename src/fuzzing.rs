@@ -111,7 +111,7 @@ pub fn results(data: &[u8]) {
     for results in junit::read(&String::from_utf8_lossy(output)).into_iter().chain([whole]) {
         results.describe_failures();
         assert_eq!(results.new_failures(Some(&results)), [""; 0]);
-        assert_eq!(results.lost_in(Some(&results)), [""; 0]);
+        assert_eq!(results.lost_in(Some(&results), &Default::default()), [""; 0]);
     }
 }
 

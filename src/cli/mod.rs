@@ -35,6 +35,7 @@ mod status_runs;
 mod steer;
 mod task;
 mod verify;
+mod verify_branch;
 mod watch;
 
 use std::path::PathBuf;

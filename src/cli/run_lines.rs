@@ -94,6 +94,12 @@ pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
         Event::AgentEnded { denials, .. } if !denials.is_empty() => {
             Some(line(out::NOTE, "denied", denials.join("\n")))
         }
+        Event::BranchChecked { problems, .. } if !problems.is_empty() => {
+            Some(line(out::NOTE, "verdict", format!("the work does not hold as a whole: {}", problems.join("; "))))
+        }
+        Event::GatePassedFor { id } => summary
+            .task(id)
+            .map(|task| line(out::GOOD, "done", format!("{}, now that the gate passes", task.title))),
         Event::EndChecked { failure: Some(failure) } => {
             Some(line(out::NOTE, "not yet", with_output(&failure.summary, &failure.output)))
         }

@@ -7,6 +7,7 @@ use super::context::{Context, shown};
 use super::out;
 use super::run::CheckArgs;
 use super::task::{Scope, find};
+use super::verify_branch::{self, Request};
 use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
 use crate::journal::{RunDir, VerifierKind, name_of};
@@ -21,10 +22,19 @@ use crate::settings::commands::{self, Place};
 ///
 /// Runs the gate, the checks of tasks, and --until, as `ctx run` would. It changes no task.
 #[derive(Debug, Args)]
-#[command(after_help = "Example:\n  ctx verify auth --gate \"npm test\"")]
+#[command(after_help = "Examples:\n  ctx verify auth --gate \"npm test\"\n  ctx verify --against origin/main")]
 pub struct Verify {
     /// Only this task's check, with the gate [default: all tasks' checks, and --until]
     task: Option<String>,
+    /// Give the verdict on HEAD against this branch, in a fresh checkout, with that branch's settings
+    #[arg(long, value_name = "BASE", conflicts_with_all = ["task", "until", "milestone"])]
+    against: Option<String>,
+    /// Prepare that checkout with this
+    #[arg(long, value_name = "CMD", requires = "against")]
+    setup: Option<String>,
+    /// Succeed if there is nothing to run
+    #[arg(long, conflicts_with = "against")]
+    allow_empty: bool,
     #[command(flatten)]
     checks: CheckArgs,
     /// Run them outside the sandbox of the settings or of the last run
@@ -36,6 +46,11 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self, context: &Context) -> Result<Exit> {
+        if let Some(base) = self.against {
+            let Verify { checks, setup, no_sandbox, .. } = self;
+            let request = Request { base, checks, setup, no_sandbox, json: self.scope.json.json };
+            return verify_branch::run(context.with(&self.scope.plan).open_or_new()?, request);
+        }
         let project = context.project_of(context.with(&self.scope.plan).open_or_new()?)?;
         let mut store = shown(project.view()?);
         self.checks.lay_over(&mut store);
@@ -86,7 +101,7 @@ impl Verify {
                 .filter(|_| self.task.is_none())
                 .map(|until| (VerifierKind::Until, until, None)),
         );
-        if checks.is_empty() {
+        if checks.is_empty() && !self.allow_empty {
             return Err(Error::refused("there is nothing to run, so nothing is verified")
                 .hint("give --gate or --until, or add a check to a task"));
         }
@@ -99,9 +114,10 @@ impl Verify {
             job.sandbox = confinement.clone();
             job.environment
                 .extend(task.map_or(env::of_task("", "", 1), |task| env::of_task(&task.id, &task.title, 1)));
-            let Some(check) = run_check(kind, &job, &mut |_| Flow::Continue)? else {
+            let Some(mut check) = run_check(kind, &job, &mut |_| Flow::Continue)? else {
                 return Ok(Exit::Signal(interrupt::first().unwrap_or(2)));
             };
+            check.heed_tests();
             let what = task
                 .filter(|_| kind == VerifierKind::Check)
                 .map_or_else(|| name_of(&kind), |task| format!("{} ({})", task.title, task.state.name()));

@@ -76,7 +76,8 @@ fn line_start(body: &str) -> String {
             .any(|mark| content.starts_with(mark))
         || starts_with_date(plain)
         || ["check", "gate", "status", "superseded"].iter().any(|word| {
-            strip_prefix_ignoring_case(plain, word).is_some_and(|rest| rest.trim_start().starts_with([':', '：', '*', '_']))
+            strip_prefix_ignoring_case(plain, word)
+                .is_some_and(|rest| rest.trim_start().starts_with([':', '：', '*', '_']))
         });
     if !structural {
         return body.to_owned();
@@ -84,7 +85,10 @@ fn line_start(body: &str) -> String {
     // A backslash shows in rendered Markdown unless punctuation follows it.
     let at = match after_marker(body) {
         Some(rest) if body.starts_with(|c: char| c.is_ascii_digit()) => body.len() - rest.len() - 1,
-        _ => body.find(|c: char| c.is_ascii_punctuation() || c == '：').filter(|_| checkbox(body).is_none()).unwrap_or(0),
+        _ => body
+            .find(|c: char| c.is_ascii_punctuation() || c == '：')
+            .filter(|_| checkbox(body).is_none())
+            .unwrap_or(0),
     };
     format!("{}\\{}", &body[..at], &body[at..])
 }

@@ -106,6 +106,16 @@ pub const PROPOSED: &str = "an agent added it";
 pub const IMPORTED_CHECK: &str = "its check was imported";
 /// How the reason starts for which a task is blocked until its check is mended.
 pub const UNRUNNABLE_CHECK: &str = "its check cannot run";
+/// Of the task that holds work for review which belongs to no other.
+pub const REVIEW_TITLE: &str = "Review the changes to the tests";
+pub const APPROVED_NOTE: &str = "approved";
+/// Why finished work is not ticked while the gate has never passed. It is ticked once that does.
+pub const GATE_PENDING: &str = "the gate has not passed yet, and names no tests that would vouch for the work";
+/// How the reasons start for which the verdict on a branch holds a task.
+pub const CHECK_BROKEN: &str = "its check passed when it was closed";
+pub const TESTS_BROKEN: &str = "the tests from before the branch do not hold since commit ";
+/// The owner has ticked a task whose check has never passed.
+pub const TICKED_ANYWAY: &str = "ticked by the owner, although its check fails";
 /// Its value is the task during which an agent added this one.
 pub const ADDED_TAG: &str = "agent-added";
 
@@ -172,6 +182,22 @@ impl Task {
     pub fn rejection(&self) -> Option<&str> {
         let mut since_review = self.notes.iter().rev().take_while(|note| !note.text.starts_with(REVIEW_NOTE));
         since_review.find_map(|note| note.text.strip_prefix(REJECTED_NOTE))
+    }
+
+    /// The reasons for which it has been in review since it was last rejected, the latest first.
+    pub fn reviews(&self) -> impl Iterator<Item = &str> {
+        let notes = self.notes.iter().rev().take_while(|note| !note.text.starts_with(REJECTED_NOTE));
+        notes.filter_map(|note| note.text.strip_prefix(REVIEW_NOTE))
+    }
+
+    /// Those of them that the owner has approved.
+    pub fn approved_reviews(&self) -> impl Iterator<Item = &str> {
+        let notes = self.notes.iter().rev().take_while(|note| !note.text.starts_with(REJECTED_NOTE));
+        notes.skip_while(|note| note.text != APPROVED_NOTE).filter_map(|note| note.text.strip_prefix(REVIEW_NOTE))
+    }
+
+    pub fn awaits_gate(&self) -> bool {
+        self.state == State::Review && self.reviews().next() == Some(GATE_PENDING)
     }
 
     pub fn has_note(&self, text: &str) -> bool {

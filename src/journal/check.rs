@@ -39,6 +39,31 @@ pub struct Check {
 }
 
 impl Check {
+    /// It passed, and shows no test that failed. A pipe, or a script that goes on, hides a runner's exit code.
+    pub fn is_clean(&self) -> bool {
+        self.passed && self.results.as_ref().is_none_or(|results| results.failed_for_good().is_empty())
+    }
+
+    /// Whether a test runner has run in it, and no test.
+    pub fn ran_no_test(&self) -> bool {
+        self.tests.is_some_and(|tests| tests.passed == 0 && tests.failed == 0)
+    }
+
+    /// Makes it a failure if it passed against what its tests say.
+    pub fn heed_tests(&mut self) {
+        if !self.passed {
+            return;
+        }
+        if !self.is_clean() {
+            self.ending.push_str(", although tests failed");
+            self.output = redact(&self.results.as_ref().and_then(Results::describe_failures).unwrap_or_default());
+            self.passed = false;
+        } else if self.ran_no_test() && self.tests.is_some_and(|tests| tests.skipped > 0) {
+            self.ending.push_str(", but all of its tests were skipped");
+            self.passed = false;
+        }
+    }
+
     pub fn failure(&self) -> Option<Failure> {
         let (kind, name) = match self.kind {
             VerifierKind::Gate => (FailureKind::Gate, "the gate"),

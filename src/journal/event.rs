@@ -135,8 +135,17 @@ pub enum Event {
         on: String,
         check: Box<Check>,
     },
-    /// The checks of the closed tasks were run again on the current checkpoint.
+    /// The verdict on the branch was given for a run that ends with work left.
     Rechecked,
+    /// The verdict on the branch as a whole. It holds if there are no problems.
+    BranchChecked {
+        commit: CommitId,
+        problems: Vec<String>,
+    },
+    /// The task only waited for the gate, and is ticked now.
+    GatePassedFor {
+        id: TaskId,
+    },
     Judged {
         question: String,
         passed: bool,

@@ -62,6 +62,8 @@ pub struct Summary {
     pub is_gate_unread: bool,
     /// The commits before and after each piece of verified work.
     pub spans: Vec<(CommitId, CommitId)>,
+    /// The commit that the last verdict on the branch was about, and why that did not hold. `None` after later work.
+    pub verdict: Option<(CommitId, Vec<String>)>,
     pub activity: Activity,
     /// Tasks that are finished, and all tasks, as a progress bar counts them.
     pub progress: (usize, usize),
@@ -147,9 +149,14 @@ impl Summary {
                 self.last_gate_failure = check.failure();
                 self.is_gate_unread = check.tests.is_none();
             }
+            Event::BranchChecked { commit, problems } => self.verdict = Some((commit.clone(), problems.clone())),
+            Event::GatePassedFor { id } => self.gate_passed_for(id),
             Event::EndChecked { failure } => self.end_failure = failure.clone(),
             Event::Finished(finish) => self.end(finish),
             _ => {}
+        }
+        if matches!(record.event, Event::Committed { .. } | Event::Pulled { .. }) {
+            self.verdict = None;
         }
         let title = self.index.get(&id).map_or("", |&index| &self.tasks[index].title);
         self.activity.apply(record, title);
@@ -200,6 +207,16 @@ impl Summary {
             self.spent(task.as_deref().unwrap_or_default(), usage);
             self.spend.sessions_without_cost = self.spend.sessions_without_cost.max(1);
         }
+    }
+
+    fn gate_passed_for(&mut self, id: &str) {
+        let Some(&index) = self.index.get(id) else { return };
+        let task = &mut self.tasks[index];
+        task.state = State::Done;
+        task.provisional = false;
+        task.reason = None;
+        task.review = None;
+        task.verified_by.insert(0, VerifierKind::Gate);
     }
 
     fn closed_elsewhere(&mut self, id: &str) {

@@ -8,3 +8,4 @@ pub mod pull_request;
 pub mod remote;
 pub mod run;
 pub mod status;
+mod verdict;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::verdict::Standing;
 use crate::clock;
 use crate::document::escape;
 use crate::document::task::State;
@@ -65,6 +66,7 @@ pub fn describe(run: &RunDir, project: &Project) -> Result<String> {
         "left": in_state(&[State::Open, State::InProgress, State::Blocked, State::Skipped]),
         "outcome": words_of(&last.outcome()),
         "reason": words(&last.reason()),
+        "verdict": words(&Standing::of(last, &project.checkout)?.words),
         "failing": last.end_failure.as_ref().map(|failure| words(&failure.summary)),
         "commands": commands.iter().filter_map(|(name, line)| Some((name, code_span(&excerpt(&secret::redact(line.as_ref()?), 300))))).collect::<Vec<_>>(),
         "lists": [("Decisions", titles(|run| &run.decisions)), ("Learnings", titles(|run| &run.learnings))],

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::added::Added;
 use super::agents::AgentRecord;
+use super::verdict::Standing;
 use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::error::Result;
@@ -37,6 +38,7 @@ pub struct Report<'a> {
     branch: Option<&'a str>,
     /// For as long as the run's own branch is not merged here.
     land_with: Option<String>,
+    verdict: Standing,
     failing_at_end: Option<&'a Failure>,
     reviews: Vec<InReview<'a>>,
     needs_owner: Vec<Question<'a>>,
@@ -173,6 +175,7 @@ impl<'a> Report<'a> {
             command: &summary.start.command,
             branch: summary.start.branch.as_deref(),
             land_with: if is_unlanded { summary.command_to_land() } else { None },
+            verdict: Standing::of(summary, store)?,
             failing_at_end: summary.end_failure.as_ref(),
             reviews: reviews.collect(),
             needs_owner: questions.collect(),

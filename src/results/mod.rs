@@ -214,7 +214,8 @@ impl Results {
         // A runner that stops at its first failure gets further once that is mended.
         let passing = now.passing();
         let is_mended = |test: &Test| {
-            known.get(&*test.name) > Some(&0) && (test.status == Status::Unloadable || passing.contains(&*test.name))
+            known.get(&*test.name) > Some(&0)
+                && (test.status == Status::Unloadable || passing.contains(&*test.name))
         };
         if self.counted.is_none() && self.failing().any(is_mended) {
             let reached = tally(self.tests.iter());

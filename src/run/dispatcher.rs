@@ -6,10 +6,10 @@ use super::recorder::Recorder;
 use super::rivals::Rivals;
 use super::site::Site;
 use super::tasks::says_no_change;
-use super::{integrate, land, on_stop};
+use super::{land, on_stop};
 use crate::clock::Time;
 use crate::document::queue::{Queue, Standing};
-use crate::document::task::State;
+use crate::document::task::{CHECK_BROKEN, REVIEW_TITLE, State, TESTS_BROKEN, Task};
 use crate::error::{Kind, Result};
 use crate::journal::{Event, Finish, RunOutcome, markdown};
 use crate::store::site::{Request, Stage, not_followed};
@@ -74,7 +74,11 @@ impl<'a> Dispatcher<'a> {
         let taken = |task: &TaskRun| Some((task.id.clone(), self.rivals.why_taken(&task.id)?.clone()));
         others.lost.extend(self.recorder.state().tasks().filter_map(taken));
         Ok(View {
-            standing: if has_tasks { settings.store.standing(queue)? } else { Standing::Finished },
+            standing: if has_tasks && !only_awaits_gate(queue) {
+                settings.store.standing(queue)?
+            } else {
+                Standing::Finished
+            },
             ready: self.recorder.startable(queue, &others),
             in_file: self.recorder.state().tasks().filter_map(in_file).collect(),
             bare_parents: queue
@@ -83,11 +87,7 @@ impl<'a> Dispatcher<'a> {
                 .map(|task| task.id.clone().into())
                 .collect(),
             has_unchanged_claims: queue.tasks().any(|task| says_no_change(queue.plan.work(task))),
-            has_unreviewed_work: queue
-                .plan
-                .tasks
-                .iter()
-                .any(|task| task.state == State::Review && task.title == integrate::REVIEW_TITLE),
+            has_unreviewed_work: queue.plan.tasks.iter().any(is_held_for_the_whole),
             running,
             others,
             now: Time::now(),
@@ -150,4 +150,15 @@ fn return_steering(recorder: &mut Recorder, is_resumable: bool) -> Result<()> {
         recorder.state().steering().iter().for_each(|text| recorder.warn(not_followed(text)));
     }
     Ok(())
+}
+
+/// Then all that is left is to make the gate pass.
+fn only_awaits_gate(queue: &Queue) -> bool {
+    let mut left = queue.tasks().filter(|task| !task.state.is_finished() && queue.is_wanted(task)).peekable();
+    left.peek().is_some() && left.all(|task| queue.plan.work(task).boxes().any(Task::awaits_gate))
+}
+
+fn is_held_for_the_whole(task: &Task) -> bool {
+    let is_by_verdict = |why: &str| why.starts_with(CHECK_BROKEN) || why.starts_with(TESTS_BROKEN);
+    task.state == State::Review && (task.title == REVIEW_TITLE || task.reviews().next().is_some_and(is_by_verdict))
 }

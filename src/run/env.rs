@@ -14,6 +14,9 @@ use crate::text::{clip, excerpt};
 const RUN: &str = "CTX_RUN";
 const ROLE: &str = "CTX_ROLE";
 
+/// A workspace that only checks use has this added to its worker's number.
+pub const CLEAN: u32 = 200;
+
 pub type Variables = Vec<(String, String)>;
 
 fn variables<const N: usize>(pairs: [(&str, &str); N]) -> Variables {
@@ -54,7 +57,7 @@ pub fn of_work(run: &str) -> Variables {
 
 /// For ports, databases and the like, of which each worktree needs its own.
 pub fn of_worker(worker: Option<u32>) -> Variables {
-    worker.map(|number| variables([("CTX_WORKER", &number.to_string())])).unwrap_or_default()
+    worker.map(|number| variables([("CTX_WORKER", &(number % CLEAN).to_string())])).unwrap_or_default()
 }
 
 /// In a workspace: what would lead a tool to the owner's checkout, or to a build folder that others use, leads to its own.

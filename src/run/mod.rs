@@ -16,6 +16,7 @@ pub mod lock;
 mod merge;
 mod on_branch;
 mod on_stop;
+pub mod outsider;
 mod policy;
 pub mod preflight;
 mod recorder;
@@ -26,6 +27,7 @@ mod settings_change;
 mod site;
 mod tasks;
 mod timer;
+pub mod verdict;
 mod verify;
 mod worker;
 mod workspace;
@@ -65,6 +67,7 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
     interrupt::listen()?;
     integrate::learn(&mut settings, &git)?;
     leaks::learn_secrets(&settings, &git)?;
+    verify::ledger::forget_old(&settings.ledger);
     loop {
         let began = Time::now();
         let mut start_first = StartFirst::new(reporter);

@@ -73,6 +73,8 @@ pub struct Settings {
     pub work_trees: Option<(PathBuf, PathBuf)>,
     /// The folder through which the checks of all the repository's runs take turns.
     pub turns: PathBuf,
+    /// The folder in which the results of checks are kept, by tree.
+    pub ledger: PathBuf,
     /// In such a worktree, under `--sandbox`: what its checks run in.
     pub confinement: Option<Sandbox>,
 }
@@ -205,6 +207,7 @@ impl Settings {
     pub fn without_agent(store: Store) -> Settings {
         Settings {
             turns: store.common_dir().join("turns"),
+            ledger: store.common_dir().join("known"),
             store,
             global: None,
             token_budget: 0,

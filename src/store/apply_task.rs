@@ -7,7 +7,7 @@ use crate::document::plan_edit::{NewTask, Place};
 use crate::document::query::{self, Found, Rules};
 use crate::document::revision::Revision;
 use crate::document::task::{
-    ANSWER_NOTE, BLOCKED_NOTE, REJECTED_NOTE, State, Task, UNRUNNABLE_CHECK, or_no_reason,
+    ANSWER_NOTE, APPROVED_NOTE, BLOCKED_NOTE, REJECTED_NOTE, State, Task, UNRUNNABLE_CHECK, or_no_reason,
 };
 use crate::document::tracked::{self, Synced};
 use crate::document::{escape, id};
@@ -174,7 +174,7 @@ fn edit(
         Change::Note(text) => (Action::Noted, line("", text)),
         Change::Block(reason) => (Action::Blocked, line(BLOCKED_NOTE, or_no_reason(&escape::clean(reason)))),
         Change::Answer(text) => (Action::Answered, line(ANSWER_NOTE, text)),
-        Change::Approve => (Action::Approved, Some("approved".into())),
+        Change::Approve => (Action::Approved, Some(APPROVED_NOTE.into())),
         Change::Reject(reason) => (Action::Rejected, line(REJECTED_NOTE, reason)),
         Change::Skip(reason) => (Action::Skipped, line("skipped: ", reason)),
     };

@@ -266,7 +266,7 @@ impl Config {
         Ok(config)
     }
 
-    fn parse(text: &str) -> Result<Config> {
+    pub fn parse(text: &str) -> Result<Config> {
         let parsed = toml::from_str::<Config>(text);
         let format = match &parsed {
             Ok(config) => config.format.map(i64::from),

@@ -2,6 +2,7 @@
 
 mod byproducts;
 mod copy;
+pub mod ignored;
 mod in_place;
 mod inner_repositories;
 pub mod memory_guard;
@@ -23,10 +24,12 @@ pub use in_place::{AgentTrace, Head, Takeover, path_with_marking_git};
 pub use inner_repositories::InnerRepositories;
 pub use path_class::{is_agents_own, is_log, is_within};
 pub use protected::{ProtectedBackup, ProtectedPaths};
+pub use roles::Roles;
 pub use scanner::Scanner;
 pub use snapshot::Snapshot;
 
 use super::context::Context;
+use crate::clock::random;
 use crate::error::{Error, Result};
 use crate::git::diff::Commits;
 use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
@@ -34,7 +37,29 @@ use crate::journal::Event;
 use crate::text::some_paths;
 use in_place::Activity;
 
+/// A folder that no agent has touched, in which checks run on exactly one commit.
+pub trait CleanFolder: Send + Sync {
+    /// Runs `step` there, once it has `commit` and is set up. It does not if the run was stopped first.
+    fn enter(&mut self, context: &Context, commit: &CommitId, step: Step) -> Result<()>;
+}
+
+pub type Step<'a> = &'a mut dyn FnMut(&Context, &mut Checkout) -> Result<()>;
+
+/// What checks have run on in a folder, and so may have left files from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wear {
+    Unused,
+    /// Only the code with this digest.
+    One(u64),
+    Several,
+}
+
 pub struct Checkout {
+    /// Where the checks of a worker's agent run.
+    pub clean_folder: Option<Box<dyn CleanFolder>>,
+    pub wear: Wear,
+    /// It changes whenever the owner may have changed what git does not see, such as the installed packages.
+    pub surroundings: u64,
     pub files: Scanner,
     /// The tree on which the gate last ran here, if it passed.
     pub gate_passed_on: Option<TreeId>,
@@ -66,6 +91,9 @@ impl Checkout {
         Checkout {
             files,
             head,
+            clean_folder: None,
+            wear: Wear::Unused,
+            surroundings: random(),
             gate_passed_on: None,
             set_up_for: None,
             has_been_set_up: false,
@@ -137,7 +165,7 @@ impl Checkout {
     /// From here on the run touches nothing, until `take_back`.
     pub fn hand_over(&mut self, snapshot: Snapshot) {
         self.handed_over = Some(snapshot);
-        // The owner may change what git does not see, such as the installed packages.
+        self.surroundings = random();
         self.gate_passed_on = None;
         self.last = None;
     }

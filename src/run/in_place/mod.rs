@@ -5,6 +5,7 @@ mod finish;
 mod pause;
 mod recover;
 mod start;
+mod whole;
 
 pub use recover::{last_checkpoint, recover, settle};
 pub use start::start;
@@ -21,6 +22,7 @@ use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;
 use crate::journal::{Event, Finish, TaskId};
+use whole::Span;
 
 pub struct InPlace {
     workspace: Workspace,
@@ -101,27 +103,16 @@ impl Site for InPlace {
                 integrate::release(context, &mut workspace.tasks, &task)
             }),
             Step::Recheck => {
-                let closed = recorder.state().closed().to_vec();
+                let span = Span::of(recorder.state());
                 recorder.supervise(None, |context| {
-                    let Some(held) =
-                        integrate::recheck(context, &mut workspace.checkout, &mut workspace.tasks, &closed)?
-                    else {
-                        return Ok(());
-                    };
-                    if held > 0 {
-                        integrate::commit_memory(
-                            context,
-                            workspace,
-                            &[],
-                            "hold the tasks whose checks fail again",
-                        )?;
-                    }
-                    context.events.record(Event::Rechecked)
+                    let failure = whole::judge(context, workspace, &span)?;
+                    integrate::record_recheck(context, failure)
                 })
             }
             Step::CheckEnd => {
+                let span = Span::of(recorder.state());
                 let repair = recorder.state().task(&TaskId::Until).cloned();
-                recorder.supervise(None, |context| integrate::check_end(context, workspace, repair.as_ref()))
+                recorder.supervise(None, |context| whole::check_end(context, workspace, &span, repair.as_ref()))
             }
             Step::CloseUnchanged => recorder.supervise(None, |context| {
                 integrate::close_unchanged(context, &mut workspace.tasks, queue)?;

@@ -5,31 +5,29 @@ pub mod git_commit;
 mod memory;
 pub mod message;
 mod park;
-mod recheck;
 pub mod rules;
+mod ruling;
 
 pub use commit::Committed;
 pub use memory::{commit_memory, commit_paths};
 pub use park::{block, park, release, require_rolled_back, roll_back};
-pub use recheck::recheck;
 pub use rules::{Rules, learn};
+pub use ruling::act_on;
 
 use super::checkout::rollback;
 use super::context::Context;
 use super::policy::{Assignment, Gate, TaskRun};
 use super::tasks::{TaskList, says_no_change};
+use super::verdict::TESTS_CHANGED;
 use super::verify::{self, Attempt, Verified};
 use super::workspace::Workspace;
 use crate::document::close::Closing;
 use crate::document::queue::Queue;
-use crate::document::task::State;
+use crate::document::task::{GATE_PENDING, REVIEW_TITLE, State};
 use crate::error::Result;
 use crate::git::TreeId;
 use crate::journal::{Event, Failure, FailureKind, Phase, Proof, Review, TaskEnd, TaskId, Verdict, VerifierKind};
 use commit::{CommitOutcome, Committer, Retracted};
-
-/// Of the task that holds work for review which belongs to no other.
-pub const REVIEW_TITLE: &str = "Review the changes to the tests";
 
 /// How often a commit is tried while hooks or the owner keep changing the tree.
 const MAX_COMMITS: usize = 3;
@@ -121,6 +119,7 @@ fn task_end(context: &Context, attempt: &Attempt, verified: &Verified) -> TaskEn
         }
         _ => None,
     };
+    let doubt = doubt.or((end.provisional && !attempt.evidence.has_named_results).then_some(GATE_PENDING));
     match attempt.evidence.review.clone().or(doubt.map(|why| Review { why: why.into(), ..Review::default() })) {
         Some(review) => end.held(review),
         None => end,
@@ -139,6 +138,7 @@ fn commit_attempt(
     let task = &attempt.assignment.task;
     let message =
         end.map_or_else(|| message::progress(context, task), |end| message::closing(context, end, attempt));
+    let message = if attempt.evidence.is_bent { message.with_trailer(TESTS_CHANGED) } else { message };
     let snapshot = checkout.current(context)?;
     let reused =
         retracted.as_ref().map(|old| old.matching(checkout, &snapshot, verified, &message)).transpose()?.flatten();
@@ -179,21 +179,28 @@ pub fn salvage(context: &Context, workspace: &mut Workspace, assignment: Assignm
     commit_work(context, workspace, &mut attempt).map(drop)
 }
 
+/// How the gate and `--until` did at the end.
+pub enum Ending {
+    Passed,
+    Failed(Failure),
+    Stopped,
+}
+
 /// Runs the final checks, and commits whatever they needed to pass that is not committed yet.
-pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&TaskRun>) -> Result<()> {
+pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&TaskRun>) -> Result<Ending> {
     rollback::put_back_noise(context, &mut workspace.checkout)?;
     let message = message::chore(context, message::BYPRODUCTS);
     let mut retracted: Option<Retracted> = None;
     let mut failure = None;
     for _ in 0..MAX_COMMITS {
         let verified = match verify::final_checks(context, workspace, task)? {
-            None => return Ok(()),
-            Some(Err(failure)) => return context.events.record(Event::EndChecked { failure: Some(failure) }),
+            None => return Ok(Ending::Stopped),
+            Some(Err(failure)) => return Ok(Ending::Failed(failure)),
             Some(Ok(verified)) => verified,
         };
         let checkout = &mut workspace.checkout;
         if checkout.files.differs_only_in_output(checkout.checkpoint(), verified.tree())? {
-            return context.events.record(Event::EndChecked { failure: None });
+            return Ok(Ending::Passed);
         }
         let snapshot = checkout.current(context)?;
         let outcome = match retracted.take() {
@@ -211,13 +218,13 @@ pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&Tas
                 context
                     .events
                     .record(Event::Checkpoint { commit: checkout.checkpoint().clone(), buried: Vec::new() })?;
-                return context.events.record(Event::EndChecked { failure: None });
+                return Ok(Ending::Passed);
             }
-            CommitOutcome::Refused(why) => return context.events.record(Event::EndChecked { failure: Some(why) }),
+            CommitOutcome::Refused(why) => return Ok(Ending::Failed(why)),
             CommitOutcome::Stale(why) => failure = Some(why),
         }
     }
-    context.events.record(Event::EndChecked { failure })
+    Ok(failure.map_or(Ending::Passed, Ending::Failed))
 }
 
 /// For work that only `--until` can vouch for.
@@ -255,4 +262,12 @@ pub fn close_unchanged(context: &Context, tasks: &mut TaskList, queue: &Queue) -
         }
     }
     Ok(())
+}
+
+/// For a verdict that is given before the work is finished.
+pub fn record_recheck(context: &Context, gate_failure: Option<Failure>) -> Result<()> {
+    if gate_failure.is_some() {
+        context.events.record(Event::EndChecked { failure: gate_failure })?;
+    }
+    context.events.record(Event::Rechecked)
 }

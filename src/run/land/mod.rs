@@ -13,7 +13,7 @@ use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::{During, Error, Result};
 use crate::git::{CommitId, Git, Index, Status, TreeId, diff};
-use crate::journal::{Failure, RunDir};
+use crate::journal::{Failure, FailureKind, RunDir};
 use crate::project::branch::{Branch, has_only_a_copy};
 use crate::project::private::PrivateMemory;
 use crate::run::context::Context;
@@ -24,7 +24,9 @@ use crate::run::policy::TaskRun;
 use crate::run::recorder::Recorder;
 use crate::run::reporter::{NoticesOnly, Reporter};
 use crate::run::settings_change;
-use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
+use crate::run::verdict::{Bench, Examination, Folder, Purpose, Subject};
+use crate::run::verify::ledger::{Need, Page};
+use crate::run::worktree::{CleanWorktree, OwnerCheckout, QUEUE, Worktree};
 use crate::settings::Settings;
 use crate::store::site::SiteDir;
 use crate::text::{count, hash, shell_word};
@@ -97,8 +99,9 @@ impl Lander<'_> {
         let (ours, uncommitted) = self.ours()?;
         owner.remove_worktrees()?;
         let mut worktree = Worktree::open(owner, QUEUE, &self.tip)?;
-        let (passed, mut landed) =
+        let (passed, plan, mut landed) =
             worktree.enter(context, |context, worktree| self.merge(context, worktree, &ours))?;
+        self.require_verdict(context, &passed, &plan)?;
         let commit = self.commit(context, &passed, &landed.tasks)?;
         let switch = Switch {
             branch: self.branch.name.clone(),
@@ -113,8 +116,21 @@ impl Lander<'_> {
         Ok(landed)
     }
 
-    /// Returns the tree that passed, and what it does to the tasks.
-    fn merge(&self, context: &Context, worktree: &mut Worktree, ours: &CommitId) -> Result<(TreeId, Landed)> {
+    fn require_verdict(&self, context: &Context, tree: &TreeId, plan: &Plan) -> Result<()> {
+        let git = &self.owner.git;
+        let tip = &git.scratch_commit(tree, &[&self.head, &self.tip], "A trial of a landing")?;
+        let archived = &self.owner.settings.store.archived_tasks()?;
+        let subject = Subject { base: &self.head, tip, plan, archived, purpose: Purpose::Landing };
+        let folder = Folder::Fresh(&mut CleanWorktree::fresh(self.owner));
+        let problems = Examination::new(&subject, Bench { context, git, tip, folder })?.verdict()?.problems();
+        match problems.is_empty() {
+            true => Ok(()),
+            false => Err(self.refusal(&Failure::new(FailureKind::Check, problems.join("; ")))),
+        }
+    }
+
+    /// Returns the tree on which the gate passed, its plan, and what it does to the tasks.
+    fn merge(&self, context: &Context, worktree: &mut Worktree, ours: &CommitId) -> Result<(TreeId, Plan, Landed)> {
         let OwnerCheckout { git, settings, .. } = &**self.owner;
         let shared = self.owner.shared.with_documents();
         let mut our_files = shared.at(git, ours)?;
@@ -146,15 +162,20 @@ impl Lander<'_> {
         let missed: Vec<Task> =
             newly_closed(&shared.plan_in(&base)?, &plan).into_iter().filter(is_missed).collect();
         tasks.extend(missed);
-        let mut checks = checks_of(&plan, &tasks);
         let trial = git.scratch_commit(&tree, &[&self.head, &self.tip], "A trial of a landing")?;
+        let mut checks = Vec::new();
         if let Some(gate) = settings_change::new_gate(&settings.store, git, [&self.head, &trial])?
             && settings.gate.as_ref() != Some(&gate)
         {
             checks.push((TaskRun::named("", "the gate that the branch sets"), gate));
         }
-        let passed = self.require(merge::verify(context, worktree, &trial, &checks)?)?;
-        Ok((passed, Landed { commit: None, tasks, reopened: memory.reopened }))
+        let page = Page::of(context, worktree.git(), &tree, None)?;
+        let is_known = |gate: &String| page.find(context, gate, None, Need::FreshPass).is_some();
+        let passed = match checks.is_empty() && settings.gate.as_ref().is_none_or(is_known) {
+            true => tree,
+            false => self.require(merge::verify(context, worktree, &trial, &checks)?)?,
+        };
+        Ok((passed, plan, Landed { commit: None, tasks, reopened: memory.reopened }))
     }
 
     fn require(&self, merge: Merge) -> Result<TreeId> {
@@ -234,17 +255,4 @@ fn newly_closed(before: &Plan, after: &Plan) -> Vec<Task> {
     let is_new = |task: &Task| before.get(&task.id).is_none_or(|old| old.state != task.state);
     let closed = after.tasks.iter().filter(|task| matches!(task.state, State::Done | State::Review));
     closed.filter(|task| is_new(task)).cloned().collect()
-}
-
-/// One for each task that is done, since a check may read its task's variables. The steps of a task share theirs.
-fn checks_of(plan: &Plan, tasks: &[Task]) -> Vec<(TaskRun, String)> {
-    let mut sections = HashSet::new();
-    let mut checks = Vec::new();
-    for task in tasks.iter().filter(|task| task.state == State::Done) {
-        let work = plan.work(task);
-        if task.step_of.is_none_or(|heading| sections.insert(heading)) {
-            checks.extend(work.command().map(|command| (TaskRun::named(&task.id, work.title()), command)));
-        }
-    }
-    checks
 }

@@ -5,7 +5,7 @@ use super::remote::GateRun;
 use super::run_branch::RunBranch;
 use crate::document::close::{Closing, close};
 use crate::document::plan::Plan;
-use crate::document::task::State;
+use crate::document::task::{REVIEW_TITLE, State};
 use crate::document::work::{Terms, Work};
 use crate::error::Result;
 use crate::git::TreeId;
@@ -16,7 +16,7 @@ use crate::journal::{
 use crate::project::advance::Move;
 use crate::project::memory::Files;
 use crate::run::context::Context;
-use crate::run::integrate::{REVIEW_TITLE, Rules, message};
+use crate::run::integrate::{Rules, message};
 use crate::run::policy::TaskRun;
 use crate::run::tasks::tick;
 use crate::run::verify;

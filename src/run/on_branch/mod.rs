@@ -205,10 +205,7 @@ impl Site for OnBranch {
                 (Some(QUEUE), Box::new(move |context, pool| queue::merge(context, pool, &tasks, gate)))
             }
             Step::OpenGate => (Some(QUEUE), Box::new(whole::open_gate)),
-            Step::Recheck => {
-                let closed = state.closed().to_vec();
-                (Some(QUEUE), Box::new(move |context, pool| whole::recheck(context, pool, &closed)))
-            }
+            Step::Recheck => (Some(QUEUE), Box::new(whole::recheck)),
             Step::CheckEnd => {
                 let repair = state.task(&TaskId::Until).cloned();
                 (Some(QUEUE), Box::new(move |context, pool| whole::check_end(context, pool, repair.as_ref())))

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::git::CommitId;
 use crate::journal::TaskId;
 use crate::run::context::Context;
+use crate::run::worktree::CleanWorktree;
 use crate::run::worktree::OwnerCheckout;
 use crate::run::worktree::Worktree;
 
@@ -19,6 +20,7 @@ pub struct WorkerPool {
     remote: Option<Mutex<RemoteSync>>,
     /// By number. Each is filled when it is first needed.
     worktrees: Vec<Mutex<Option<Worktree>>>,
+    fresh: Mutex<CleanWorktree>,
     /// What each worktree is first filled with.
     first_tip: CommitId,
     has_started: AtomicBool,
@@ -34,6 +36,7 @@ impl WorkerPool {
         first_tip: CommitId,
     ) -> WorkerPool {
         WorkerPool {
+            fresh: Mutex::new(CleanWorktree::fresh(&owner)),
             owner,
             has_started: AtomicBool::new(false),
             first_tip,
@@ -51,6 +54,11 @@ impl WorkerPool {
     /// Only for whoever has the branch.
     pub fn remote(&self) -> Option<MutexGuard<'_, RemoteSync>> {
         self.remote.as_ref().map(|remote| remote.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Where the branch as a whole is checked.
+    pub fn fresh_worktree(&self) -> MutexGuard<'_, CleanWorktree> {
+        self.fresh.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// True only the first time that it is asked.
@@ -76,7 +84,12 @@ impl WorkerPool {
         let mut slot = self.worktrees[number as usize].lock().unwrap_or_else(PoisonError::into_inner);
         let worktree = match slot.take() {
             Some(worktree) => worktree,
-            None => Worktree::open(&self.owner, number, &self.first_tip)?,
+            None => {
+                let mut worktree = Worktree::open(&self.owner, number, &self.first_tip)?;
+                worktree.workspace.checkout.clean_folder =
+                    Some(Box::new(CleanWorktree::of_worker(&self.owner, number)));
+                worktree
+            }
         };
         slot.insert(worktree).enter(context, step)
     }
@@ -101,6 +114,7 @@ impl WorkerPool {
 
     /// Lets go of the worktrees, so that they can be saved and removed.
     pub fn close_worktrees(&self) {
+        *self.fresh_worktree() = CleanWorktree::fresh(&self.owner);
         self.worktrees.iter().for_each(|slot| *slot.lock().unwrap_or_else(PoisonError::into_inner) = None);
     }
 }

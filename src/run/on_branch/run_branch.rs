@@ -75,6 +75,13 @@ impl RunBranch {
         &self.tip
     }
 
+    /// The last commit that it shares with the owner's branch.
+    pub fn fork(&self) -> Result<CommitId> {
+        let owners = self.branch.base_tip(&self.git)?.or(self.git.commit_named("HEAD")?);
+        let fork = owners.map(|owners| self.git.merge_base(&owners, &self.tip)).transpose()?.flatten();
+        Ok(fork.unwrap_or(self.tip.clone()))
+    }
+
     pub fn plan_path(&self) -> &Path {
         &self.shared.plan
     }

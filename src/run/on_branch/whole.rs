@@ -5,14 +5,16 @@ use std::path::PathBuf;
 
 use super::pool::WorkerPool;
 use crate::error::{Error, Result};
-use crate::git::{Status, diff};
-use crate::journal::{Check, Event, VerifierKind};
+use crate::git::Status;
+use crate::journal::{Check, Event, Failure, FailureKind, VerifierKind};
 use crate::process::{Flow, ProcessEvent, secrets};
 use crate::project::advance::Move;
 use crate::run::context::Context;
-use crate::run::integrate::{self, message};
-use crate::run::policy::{Closed, TaskRun};
+use crate::run::integrate::{self, Ending, message};
+use crate::run::policy::TaskRun;
+use crate::run::verdict::{Bench, BranchVerdict, Examination, Folder, Purpose, Subject};
 use crate::run::verify;
+use crate::run::verify::ledger::{Need, Page};
 use crate::run::worktree::OwnerCheckout;
 use crate::run::worktree::QUEUE;
 use crate::run::worktree::Worktree;
@@ -107,33 +109,69 @@ fn lacking(owner: &OwnerCheckout, worktree: &Worktree) -> Result<String> {
         .collect())
 }
 
-pub fn recheck(context: &Context, pool: &WorkerPool, closed: &[Closed]) -> Result<()> {
-    pool.at_tip(QUEUE, context, |context, worktree| {
-        let held = integrate::recheck(
-            context,
-            &mut worktree.workspace.checkout,
-            &mut pool.run_branch().memory.tasks,
-            closed,
-        )?;
-        held.map_or(Ok(()), |_| context.events.record(Event::Rechecked))
-    })
+pub fn recheck(context: &Context, pool: &WorkerPool) -> Result<()> {
+    let failure = judge(context, pool)?;
+    integrate::record_recheck(context, failure)
 }
 
-/// Runs the final checks, and commits whatever they needed to pass that is not on the branch yet.
 pub fn check_end(context: &Context, pool: &WorkerPool, task: Option<&TaskRun>) -> Result<()> {
-    pool.at_tip(QUEUE, context, |context, worktree| {
-        // A gate may read the memory too, and some of that may have come since it last passed.
-        let checkout = &mut worktree.workspace.checkout;
-        let since = checkout
-            .gate_passed_on
-            .as_ref()
-            .map(|tree| diff::between_trees(checkout.git(), tree, checkout.checkpoint()));
-        if since.transpose()?.is_some_and(|changes| changes.keys().any(|path| *path != pool.owner.shared.plan)) {
-            checkout.gate_passed_on = None;
-        }
+    let failure = match final_checks(context, pool, task)? {
+        Ending::Stopped => return Ok(()),
+        Ending::Passed => judge(context, pool)?,
+        Ending::Failed(failure) if failure.kind == FailureKind::Gate => Some(with_culprit(context, pool, failure)?),
+        Ending::Failed(failure) => Some(failure),
+    };
+    context.events.record(Event::EndChecked { failure })
+}
+
+/// Gives the verdict on the branch, and acts on it. Returns the gate's failure.
+fn judge(context: &Context, pool: &WorkerPool) -> Result<Option<Failure>> {
+    let verdict = examine(context, pool, |examination| examination.verdict())?;
+    let old_plan = pool.owner.shared.plan_at(&pool.owner.git, &verdict.base)?;
+    let mut run_branch = pool.run_branch();
+    let verdict = BranchVerdict { tip: run_branch.tip().clone(), ..verdict };
+    integrate::act_on(context, &mut run_branch.memory.tasks, &verdict, &old_plan)
+}
+
+/// The agent that is to mend it may not see the failure in its own folder.
+fn with_culprit(context: &Context, pool: &WorkerPool, failure: Failure) -> Result<Failure> {
+    let Some(gate) = &context.settings.gate else { return Ok(failure) };
+    let Some(culprit) = examine(context, pool, |mut examination| examination.culprit_of_gate(gate))? else {
+        return Ok(failure);
+    };
+    let since = culprit.describe(pool.run_branch().memory.tasks.plan());
+    Ok(Failure { summary: format!("{} in a fresh checkout, since {since}", failure.summary), ..failure })
+}
+
+fn examine<T>(context: &Context, pool: &WorkerPool, ask: impl FnOnce(Examination) -> Result<T>) -> Result<T> {
+    let git = &pool.owner.git;
+    let mut run_branch = pool.run_branch();
+    let tip = run_branch.snapshot(&context.events)?;
+    let base = run_branch.fork()?;
+    let plan = run_branch.memory.tasks.plan().clone();
+    let archived = run_branch.memory.store.archived_tasks()?;
+    drop(run_branch);
+    let subject = Subject { base: &base, tip: &tip, plan: &plan, archived: &archived, purpose: Purpose::Run(None) };
+    let mut fresh = pool.fresh_worktree();
+    ask(Examination::new(&subject, Bench { context, git, tip: &tip, folder: Folder::Fresh(&mut *fresh) })?)
+}
+
+/// Runs the gate and `--until` in a fresh checkout, and commits whatever they needed to pass that is not on the branch yet.
+fn final_checks(context: &Context, pool: &WorkerPool, task: Option<&TaskRun>) -> Result<Ending> {
+    let settings = context.settings;
+    let tip = pool.run_branch().snapshot(&context.events)?;
+    let page = Page::of(context, &pool.owner.git, &tip, None)?;
+    let is_known = |gate: &String| page.find(context, gate, None, Need::FreshPass).is_some();
+    if settings.until.is_none() && settings.gate.as_ref().is_none_or(is_known) {
+        return pool.run_branch().require_unmoved().map(|()| Ending::Passed);
+    }
+    let mut fresh = pool.fresh_worktree();
+    let Some(worktree) = fresh.at(context, &tip)? else { return Ok(Ending::Stopped) };
+    worktree.enter(context, |context, worktree| {
+        worktree.workspace.checkout.gate_passed_on = None;
         let verified = match verify::final_checks(context, &mut worktree.workspace, task)? {
-            None => return Ok(()),
-            Some(Err(failure)) => return context.events.record(Event::EndChecked { failure: Some(failure) }),
+            None => return Ok(Ending::Stopped),
+            Some(Err(failure)) => return Ok(Ending::Failed(failure)),
             Some(Ok(verified)) => verified,
         };
         let tree = worktree.code_of(worktree.workspace.checkout.checkpoint(), verified.tree(), &BTreeSet::new())?;
@@ -146,11 +184,11 @@ pub fn check_end(context: &Context, pool: &WorkerPool, task: Option<&TaskRun>) -
                 .remote()
                 .map_or(Ok(true), |mut remote| remote.push_work(context, &run_branch, &commit, &[], None))?
             {
-                return Ok(());
+                return Ok(Ending::Stopped);
             }
             run_branch.advance(commit, files, Move::Work(&tree))?;
             context.events.record(Event::Checkpoint { commit: run_branch.tip().clone(), buried: Vec::new() })?;
         }
-        context.events.record(Event::EndChecked { failure: None })
+        Ok(Ending::Passed)
     })
 }

@@ -14,7 +14,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use assess::Observation;
-pub use state::{Assignment, Closed, Gate, RunState};
+pub use state::{Assignment, Gate, RunState};
 pub use task_run::{Park, Stage, TaskRun};
 
 use crate::clock::Time;
@@ -36,7 +36,7 @@ pub struct View {
     pub bare_parents: Vec<TaskId>,
     /// Some task is blocked as "says no change is needed".
     pub has_unchanged_claims: bool,
-    /// Work that belongs to no task waits for review.
+    /// Something waits for review that is no task of this run: work that belongs to none, or one that the verdict holds.
     pub has_unreviewed_work: bool,
     /// The steps that have begun and not ended.
     pub running: Vec<Step>,
@@ -75,9 +75,9 @@ pub enum Step {
     Park(TaskId, Park),
     /// Put the task back in the queue; nothing of it is unverified.
     Release(TaskId),
-    /// Run the checks of the closed tasks again.
+    /// Give the verdict on the branch, for a run that ends with work left.
     Recheck,
-    /// Run the gate and `--until` on what is committed.
+    /// Run the gate and `--until` on what is committed, and give the verdict on the branch.
     CheckEnd,
     /// `--until` passes, which bears out the tasks that needed no change.
     CloseUnchanged,
@@ -295,11 +295,10 @@ impl Scheduler<'_> {
             (None, None) => "every task is finished",
         };
         match self.state.end_check() {
-            None if self.state.needs_recheck() => Step::Recheck,
             None => Step::CheckEnd,
             Some(Ok(())) if self.view.has_unreviewed_work => Step::Stop(
                 RunOutcome::Blocked,
-                "the checks pass, and changes to the tests wait for your review".into(),
+                "the checks pass, and some of the work waits for your review".into(),
             ),
             Some(Ok(())) => Step::Stop(RunOutcome::Converged, why_converged.into()),
             Some(Err(_)) if self.state.is_failing() => stalled_on_failures(),

@@ -28,15 +28,6 @@ pub enum Gate {
     Binding,
 }
 
-/// A task whose work this run has committed.
-#[derive(Debug, Clone)]
-pub struct Closed {
-    pub id: TaskId,
-    pub title: String,
-    pub commit: CommitId,
-    pub passed_check: bool,
-}
-
 /// All that a worker is told of the run.
 #[derive(Debug, Clone, Default)]
 pub struct Assignment {
@@ -64,7 +55,8 @@ pub struct RunState {
     start: Start,
     checkpoint: CommitId,
     tasks: BTreeMap<TaskId, TaskRun>,
-    closed: Vec<Closed>,
+    first_checkpoint: CommitId,
+    work_commits: Vec<CommitId>,
     is_rechecked: bool,
     gate: Gate,
     /// The tree that the latest checks were started on.
@@ -110,7 +102,7 @@ impl RunState {
                 self.accept_checkpoint(commit, buried);
                 self.end_check = None;
             }
-            Event::Pulled { commit, closed, gate_passed } => self.pulled(commit, closed, *gate_passed),
+            Event::Pulled { commit, gate_passed, .. } => self.pulled(commit, *gate_passed),
             Event::PlanMoved { to } => self.plan_moved_to = Some(to.clone()),
             Event::TaskStarted { id, title, check_passed_before, check, steps, wording } => {
                 let title = title.clone();
@@ -157,6 +149,7 @@ impl RunState {
                 };
             }
             Event::Committed { commits, .. } => {
+                self.work_commits.extend_from_slice(commits);
                 self.checkpoint = commits.last().unwrap_or(&self.checkpoint).clone();
                 self.end_check = None;
                 self.is_rechecked = false;
@@ -184,7 +177,10 @@ impl RunState {
                     self.failed_in_a_row = 0;
                 }
             }
-            Event::Rechecked => (self.is_rechecked, self.phase) = (true, None),
+            Event::Rechecked | Event::BranchChecked { .. } => {
+                self.is_rechecked = true;
+                self.phase = None;
+            }
             Event::Steered { text } => self.steering.push((text.clone(), Vec::new())),
             _ => {}
         }
@@ -200,7 +196,12 @@ impl RunState {
             start: Start { tasks: Vec::new(), ..start.clone() },
             checkpoint: old.checkpoint,
             tasks: old.tasks,
-            closed: old.closed,
+            first_checkpoint: if old.start.run.is_empty() {
+                start.checkpoint.clone()
+            } else {
+                old.first_checkpoint
+            },
+            work_commits: old.work_commits,
             last_iteration: old.last_iteration,
             steering: old.steering,
             merge_queue: old.merge_queue,
@@ -222,15 +223,11 @@ impl RunState {
     }
 
     /// Each machine checks all closed tasks again at the end, since the one that closed a task may be gone by then.
-    fn pulled(&mut self, commit: &CommitId, closed: &[ClosedElsewhere], gate_passed: Option<bool>) {
+    fn pulled(&mut self, commit: &CommitId, gate_passed: Option<bool>) {
         self.checkpoint = commit.clone();
         self.end_check = None;
         self.is_rechecked = false;
-        for ClosedElsewhere { id, title, commit } in closed.iter().cloned() {
-            if self.closed.iter().all(|known| known.commit != commit) {
-                self.closed.push(Closed { id, title, commit, passed_check: true });
-            }
-        }
+        self.work_commits.push(commit.clone());
         match (gate_passed, &self.gate) {
             (None, _) => self.gate = Gate::Unknown,
             (Some(true), Gate::AlreadyFailing(_)) => self.gate = Gate::Binding,
@@ -268,16 +265,6 @@ impl RunState {
 
     fn task_ended(&mut self, end: &TaskEnd) {
         self.phase = None;
-        if end.proof.is_some() {
-            let passed_check = end.verified_by.contains(&VerifierKind::Check)
-                || self.task(&end.id).is_some_and(|task| task.check_passed_before.is_some());
-            self.closed.push(Closed {
-                id: end.id.clone(),
-                title: end.title.clone(),
-                commit: self.checkpoint.clone(),
-                passed_check,
-            });
-        }
         self.has_parked_idle |= end.failure == Some(FailureKind::Idle);
         match (end.failure, end.state) {
             // An agent that has worked before, and finds nothing to do, is no sign of a broken run.
@@ -315,13 +302,18 @@ impl RunState {
         self.tasks.values()
     }
 
-    pub fn closed(&self) -> &[Closed] {
-        &self.closed
+    pub fn first_checkpoint(&self) -> &CommitId {
+        &self.first_checkpoint
     }
 
-    /// Whether something was committed after a task's check last ran.
+    /// Those of its agents, and the tips that other machines have brought.
+    pub fn work_commits(&self) -> &[CommitId] {
+        &self.work_commits
+    }
+
+    /// Whether it has committed work since the last verdict on the branch.
     pub fn needs_recheck(&self) -> bool {
-        !self.is_rechecked && self.closed.iter().any(|task| task.passed_check && task.commit != self.checkpoint)
+        !self.is_rechecked && !self.work_commits.is_empty()
     }
 
     pub fn gate(&self) -> &Gate {

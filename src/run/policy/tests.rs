@@ -75,6 +75,7 @@ pub(super) fn gate(passed: bool) -> Event {
         output,
         duration_ms: 0,
         could_not_run: false,
+        is_up_to_date: false,
         tests: None,
         results: None,
     }))

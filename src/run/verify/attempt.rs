@@ -30,6 +30,8 @@ pub struct Evidence {
     /// The earlier tests do not hold, whether or not that is allowed.
     pub is_bent: bool,
     pub changes_runner: bool,
+    /// The gate's results show by name that its tests ran, and that none is newly failing or gone.
+    pub has_named_results: bool,
 }
 
 pub struct Attempt {

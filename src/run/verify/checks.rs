@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use super::command::Stakes;
 use super::flakes::run_with_rechecks;
+use super::place::{self, Ran};
 use crate::document::work::Terms;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, TreeId};
 use crate::journal::{Check, Event, Failure, FailureKind, Flake, Phase, VerifierKind};
-use crate::run::checkout::{Checkout, Snapshot, Writer};
+use crate::run::checkout::{Checkout, Snapshot, Writer, ignored};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::text::{one_line, some_paths};
@@ -182,7 +183,20 @@ impl<'a> Checks<'a> {
         round.tree = index.write_tree()?;
         events.record(Event::Captured { tree: round.tree.clone() })?;
         let mut flakes = Vec::new();
-        round.checks = self.run_each(stakes, &mut flakes)?;
+        let mut run = |context: &Context| self.run_each(context, stakes, &mut flakes);
+        let mut ran = place::on_present(self.context, checkout, &before, &round.tree, &mut run)?;
+        if let Some(Ran { checks, left_out, .. }) = &mut ran
+            && let Some(failed) = checks.last_mut().filter(|check| !check.passed)
+            && !left_out.is_empty()
+            && self.task.is_some()
+            && stakes == Stakes::Blame
+        {
+            failed.output = format!("{}\n\n{}", failed.output, ignored::explain(left_out));
+            if checkout.head().is_private() {
+                ignored::save(self.context, checkout.git(), left_out)?;
+            }
+        }
+        round.checks = ran.as_ref().map(|ran| ran.checks.clone());
         checkout.note_tree(&round.tree);
         if let Some(gate) = round.checks.iter().flatten().find(|check| check.kind == VerifierKind::Gate) {
             checkout.gate_passed_on = gate.passed.then(|| round.tree.clone());
@@ -215,6 +229,14 @@ impl<'a> Checks<'a> {
         round.outputs.iter().for_each(|path| _ = changed.remove(path));
         round.was_disturbed = checkout.disturbances() != disturbances || (by_owner && !changed.is_empty());
         round.changed = changed.into_iter().collect();
+        if let Some(ran) = ran
+            && round.changed.is_empty()
+            && !round.was_disturbed
+        {
+            let tasks =
+                self.commands.iter().map(|_| self.task).chain(self.others.iter().map(|(task, _)| Some(task)));
+            ran.checks.iter().zip(tasks).try_for_each(|(check, task)| ran.page.note(self.context, check, task))?;
+        }
         // A formatter fails once, and mends the files.
         flakes.into_iter().filter(|_| round.changed.is_empty()).for_each(|flake| events.emit(Event::Flaked(flake)));
         if !logs.is_empty() {
@@ -223,8 +245,8 @@ impl<'a> Checks<'a> {
         Ok(Ok(round))
     }
 
-    fn run_each(&self, stakes: Stakes, flakes: &mut Vec<Flake>) -> Result<Option<Vec<Check>>> {
-        let events = &self.context.events;
+    fn run_each(&self, context: &Context, stakes: Stakes, flakes: &mut Vec<Flake>) -> Result<Option<Vec<Check>>> {
+        let events = &context.events;
         let mut checks = Vec::new();
         let others = self.others.iter().map(|(task, command)| (VerifierKind::Check, &**command, Some(task)));
         for (kind, command, task) in
@@ -236,7 +258,7 @@ impl<'a> Checks<'a> {
                 _ => Phase::Check,
             };
             events.phase(phase, None)?;
-            let Some((check, flake)) = run_with_rechecks(self.context, (kind, command), task, stakes)? else {
+            let Some((check, flake)) = run_with_rechecks(context, (kind, command), task, stakes)? else {
                 return Ok(None);
             };
             flakes.extend(flake);

@@ -103,9 +103,9 @@ pub fn run_reading_results(
     let events = &context.events;
     let store = &context.settings.store;
     let mut job = context.job(command, task);
-    if store.config.setup.as_ref().or(context.settings.usual_setup.as_ref()).is_some_and(|setup| setup == command)
-        && let Some(sandbox) = job.sandbox.as_mut()
-    {
+    let is_set_up =
+        store.config.setup.as_ref().or(context.settings.usual_setup.as_ref()).is_some_and(|setup| setup == command);
+    if is_set_up && let Some(sandbox) = job.sandbox.as_mut() {
         sandbox.is_offline = false;
     }
     let listeners = Listeners::attach(context, &mut job)?;
@@ -128,5 +128,9 @@ pub fn run_reading_results(
     }
     check.results = results.or_none();
     check.tests = check.results.as_ref().map(Results::counts);
+    // The gate may have had failures from the start, so its own are compared with those.
+    if kind != VerifierKind::Gate && !is_set_up && store.config.gate.as_deref() != Some(command) {
+        check.heed_tests();
+    }
     Ok(Some(check))
 }

@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use super::command::Stakes;
 use super::test_side::Split;
 use super::trial::Trials;
 use crate::error::Result;
 use crate::journal::{Check, RunDir, VerifierKind};
 use crate::results::{Edits, Results, Status};
 use crate::run::policy::TaskRun;
+use crate::secret::redact;
 use crate::store::file;
 
 /// From the least to the most grave.
@@ -66,17 +68,26 @@ impl<'a> Examiner<'a> {
         let edits = self.split.map_or(&unedited, |split| &split.edits);
         let lost = |before: &Results| before.lost_in(now.results.as_ref(), edits);
         let failing =
-            |before: &Results| if now.passed { Vec::new() } else { before.new_failures(now.results.as_ref()) };
-        let stored = if now.kind == VerifierKind::Gate { last_gate(self.trials.context.run)? } else { None };
+            |before: &Results| if now.is_clean() { Vec::new() } else { before.new_failures(now.results.as_ref()) };
+        if now.kind != VerifierKind::Gate {
+            return Ok(Some(()));
+        }
+        // Where the gate exits with 0 all the same, only the names can show a new failure.
+        let stored = last_gate(self.trials.context.run)?.or(now.passed.then(Results::default));
         if stored.is_none_or(|before| lost(&before).is_empty() && failing(&before).is_empty()) {
             return Ok(Some(()));
         }
-        let Some(old) = self.trials.run(self.old, "the old code", (now.kind, &now.command))? else {
+        let Some(old) = self.trials.run_on_old_code(self.old, "the old code", now)? else {
             return Ok(None);
         };
         let before = old.results.unwrap_or_default();
         if let names @ [_, ..] = &failing(&before)[..] {
-            self.note(Bend::NewFailure, names.to_vec(), &now.output);
+            let described = now.results.as_ref().filter(|_| now.passed).and_then(Results::describe_failures);
+            self.note(
+                Bend::NewFailure,
+                names.to_vec(),
+                &described.map_or(now.output.clone(), |text| redact(&text)),
+            );
         } else if let names @ [_, ..] = &lost(&before)[..] {
             self.note(Bend::Weakened, names.to_vec(), "");
         }
@@ -89,14 +100,14 @@ impl<'a> Examiner<'a> {
         }
         let Some(split) = self.split else { return Ok(Some(())) };
         let command = (now.kind, &*now.command);
-        let Some(earlier) = self.trials.run_with_rechecks(&split.earlier_tests, "the earlier tests", command)?
+        let Some(earlier) = self.trials.run(&split.earlier_tests, "the earlier tests", command, Stakes::Blame)?
         else {
             return Ok(None);
         };
         // Where the check fails anyway, only what fails besides counts.
         let holds = |other: &Check| {
-            other.passed
-                || (!now.passed
+            other.is_clean()
+                || ((other.passed || !now.passed)
                     && now.results.as_ref().is_some_and(|now| now.new_failures(other.results.as_ref()).is_empty()))
         };
         let results = earlier.results.clone().unwrap_or_default();
@@ -114,7 +125,7 @@ impl<'a> Examiner<'a> {
         }
         let on_old_code = match split.old_code == *self.trials.present {
             true => Some((*now).clone()),
-            false => self.trials.run(&split.old_code, "the old code with the present tests", command)?,
+            false => self.trials.run_on_old_code(&split.old_code, "the old code with the present tests", now)?,
         };
         let Some(on_old_code) = on_old_code else { return Ok(None) };
         self.ruling.fails_on_old_code |= *passed_before && !holds(&on_old_code);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::attempt::{Attempt, Evidence};
-use super::command::{Stakes, run_in_turn};
+use super::command::Stakes;
 use super::earlier_tests::{self, Bend, Examiner, Present, Ruling};
 use super::test_side::{Split, TestSide};
 use super::trial::Trials;
@@ -60,7 +60,8 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
             && (attempt.work().contains(path) || !checkout.files.byproducts.is_noise(path))
     };
     let split = side.split(&checkout.files, &old, tree, is_change)?;
-    if split.is_none() && earlier_tests::last_gate(context.run)?.is_none() {
+    let shows_failures = attempt.checks.iter().any(|check| check.passed && !check.is_clean());
+    if split.is_none() && !shows_failures && earlier_tests::last_gate(context.run)?.is_none() {
         return Ok(Some(Evidence::default()));
     }
 
@@ -75,10 +76,11 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
         let is_edited =
             |path: &PathBuf| is_named(path) && (side.is_awaited(path) || git.has_file(&old, path) == Ok(true));
         if kind == VerifierKind::Until || split.changes_runner || split.changed.iter().any(is_edited) {
-            let Some(check) = run_in_turn(context, (kind, command), Some(about), Stakes::Blame)? else {
+            let mut trials =
+                Trials { context, checkout, task: Some(about), present: tree, is_test_side: &|_| false };
+            let Some(check) = trials.run(tree, "the new code", (kind, command), Stakes::Expected)? else {
                 return Ok(None);
             };
-            checkout.forget();
             checks.extend(check.passed.then_some((check, about)));
         }
     }

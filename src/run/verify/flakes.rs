@@ -28,7 +28,8 @@ pub fn run_with_rechecks(
         let always = earlier.iter().fold(failing.clone(), |always, failed| &always & failed);
         let has_moved = !failing.is_empty() && always.is_empty();
         let allowed = if has_moved { rechecks.saturating_add(EXTRA_RECHECKS) } else { rechecks };
-        if !check.passed && earlier.len() < allowed as usize {
+        let is_hung = stakes == Stakes::Expected && check.could_not_run;
+        if !check.passed && !is_hung && earlier.len() < allowed as usize {
             earlier.push(failing);
             continue;
         }

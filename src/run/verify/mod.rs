@@ -10,7 +10,9 @@ mod earlier_tests;
 mod evidence;
 mod flakes;
 mod judge;
+pub mod ledger;
 mod listeners;
+mod place;
 mod setup;
 mod test_side;
 mod trial;
@@ -18,7 +20,7 @@ mod turns;
 
 pub use attempt::Attempt;
 pub use checks::{Checks, Finding, Verified};
-pub use command::{run_check, run_reading_results};
+pub use command::{Stakes, run_check, run_reading_results};
 pub use earlier_tests::{last_gate, last_gate_file, load_results, remember_gate, store_results};
 pub use setup::{SetUp, accept_lock_files, insist_on_set_up, set_up, stop_insisting};
 pub use test_side::TestSide;
@@ -35,6 +37,7 @@ use crate::error::{Error, Kind, Result};
 use crate::git::TreeId;
 use crate::journal::{Check, Event, Failure, FailureKind, Verdict, VerifierKind};
 use crate::process::shell;
+use crate::results::Results;
 use crate::text::{code_span, excerpt, shell_word};
 use contents::{conflict_marks, unfit_for_commit};
 
@@ -58,12 +61,16 @@ pub fn opening_gate(context: &Context, checkout: &mut Checkout) -> Result<Option
 /// Keeps its results to compare later ones with, and says what follows if it failed.
 pub fn accept_opening_gate(context: &Context, check: &Check) -> Result<()> {
     match check.failure() {
-        Some(failure) if check.could_not_run => context
-            .events
-            .warn(format!("the gate could not run: {}. No task is closed until it passes", failure.summary)),
+        Some(failure) if check.could_not_run => context.events.warn(format!(
+            "the gate could not run: {}. No task is closed until it passes",
+            failure.with_last_words()
+        )),
         Some(failure) => {
-            let rule = "It binds from its first pass, and at the end; tasks closed before that are provisional";
-            context.events.warn(format!("the gate already fails: {}. {rule}", failure.summary));
+            let rule = match check.results.as_ref().is_some_and(Results::names_tests) {
+                true => "Until it passes, a task is closed only if no further test fails",
+                false => "It names no test that ran, so finished work stays unticked until it passes",
+            };
+            context.events.warn(format!("the gate already fails: {}. {rule}", failure.with_last_words()));
         }
         None => {}
     }
@@ -123,7 +130,7 @@ fn weigh_evidence(context: &Context, workspace: &mut Workspace, attempt: &mut At
     if !attempt.is_accepted() || !attempt.seen.unverified {
         return Ok(());
     }
-    let Some(evidence) = evidence::weigh(context, workspace, attempt)? else {
+    let Some(mut evidence) = evidence::weigh(context, workspace, attempt)? else {
         attempt.seen.halted = true;
         return Ok(());
     };
@@ -142,6 +149,11 @@ fn weigh_evidence(context: &Context, workspace: &mut Workspace, attempt: &mut At
     attempt.seen.needs_review =
         evidence.review.as_ref().map(|review| Failure::new(FailureKind::Tests, unfinished(&review.why)));
     attempt.seen.failure = attempt.seen.failure.take().or(evidence.failure.clone());
+    let gate = attempt.checks.iter().find(|check| check.kind == VerifierKind::Gate);
+    if let Some(now) = gate.and_then(|gate| gate.results.as_ref()).filter(|now| now.names_tests()) {
+        let is_compared = last_gate(context.run)?.is_some_and(|before| before.names_tests());
+        evidence.has_named_results = is_compared || now.failing().next().is_none();
+    }
     attempt.evidence = evidence;
     Ok(())
 }
@@ -214,6 +226,10 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
             check.ending
         );
         seen.failure = Some(Failure { kind: FailureKind::Check, summary, output: check.output.clone() });
+    }
+    // So it proves nothing, like one that passed before.
+    if checks.iter().any(|check| check.kind == VerifierKind::Check && check.passed && check.ran_no_test()) {
+        attempt.assignment.task.check_passed_before = task.check_passed_before.map(|_| true);
     }
     attempt.checks = checks;
     let snapshot = workspace.checkout.current(context)?;

@@ -1,15 +1,23 @@
 //! Running checks on a tree other than the one in the checkout.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use super::command::{Stakes, run_in_turn};
 use super::flakes::run_with_rechecks;
+use super::ledger::Page;
+use super::place::{self, Ran, Run};
 use crate::error::Result;
 use crate::git::{Index, TreeId};
 use crate::journal::{Check, Event, VerifierKind};
-use crate::run::checkout::{Checkout, Writer, swap};
+use crate::run::checkout::{Checkout, Writer, ignored, swap};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
+use crate::settings::DEFAULT_TIMEOUT;
 use crate::store::file;
 use crate::text::some_paths;
+
+const GRACE: Duration = Duration::from_secs(10);
 
 pub struct Trials<'a> {
     pub context: &'a Context<'a>,
@@ -23,44 +31,74 @@ pub struct Trials<'a> {
 
 impl Trials<'_> {
     /// `what` describes `tree` for the journal. `None` if the run was stopped first.
-    pub fn run(&mut self, tree: &str, what: &str, check: (VerifierKind, &str)) -> Result<Option<Check>> {
-        self.try_on(tree, what, check, Stakes::Expected)
-    }
-
-    /// The same, where a failure would be held against the work.
-    pub fn run_with_rechecks(
+    pub fn run(
         &mut self,
         tree: &str,
         what: &str,
         check: (VerifierKind, &str),
+        stakes: Stakes,
     ) -> Result<Option<Check>> {
-        self.try_on(tree, what, check, Stakes::Blame)
+        self.run_within(tree, what, check, stakes, None)
     }
 
-    fn try_on(
+    /// Runs on older code what has run as `now` on the new. A test that is there to show a hang never ends on that, so
+    /// it has only a few times as long.
+    pub fn run_on_old_code(&mut self, tree: &str, what: &str, now: &Check) -> Result<Option<Check>> {
+        let deadline = Duration::from_secs(now.duration_ms * 3 / 1000) + GRACE;
+        self.run_within(tree, what, (now.kind, &now.command), Stakes::Expected, Some(deadline))
+    }
+
+    fn run_within(
         &mut self,
         tree: &str,
         what: &str,
-        (kind, command): (VerifierKind, &str),
+        check: (VerifierKind, &str),
         stakes: Stakes,
+        deadline: Option<Duration>,
     ) -> Result<Option<Check>> {
+        let task = self.task;
+        let mut run = |context: &Context| {
+            let mut settings = context.settings.clone();
+            let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+            settings.store.config.timeout = Some(deadline.map_or(timeout, |deadline| deadline.min(timeout)));
+            let context = &Context { settings: &settings, events: context.events.clone(), ..*context };
+            if stakes == Stakes::Expected {
+                return Ok(run_in_turn(context, check, task, stakes)?.map(|check| vec![check]));
+            }
+            let Some((check, flake)) = run_with_rechecks(context, check, task, stakes)? else { return Ok(None) };
+            flake.into_iter().for_each(|flake| context.events.emit(Event::Flaked(flake)));
+            Ok(Some(vec![check]))
+        };
+        let ran = match self.checkout.clean_folder {
+            Some(_) => place::in_clean_folder(self.context, self.checkout, tree, &mut |context, _| run(context))?,
+            None => self.swapped_in(tree, &mut run)?,
+        };
+        let Some(mut ran) = ran else { return Ok(None) };
+        let Some(check) = ran.checks.pop() else { return Ok(None) };
+        ran.page.note(self.context, &check, task)?;
+        self.context.events.emit(Event::Tried { on: what.into(), check: Box::new(check.clone()) });
+        Ok(Some(check))
+    }
+
+    /// In the checkout itself, whose own files make way meanwhile.
+    fn swapped_in(&mut self, tree: &str, run: Run) -> Result<Option<Ran>> {
         let context = self.context;
         let checkout = &mut *self.checkout;
         let before = checkout.current(context)?;
         let git = checkout.git().clone();
         let mut paths = checkout.files.differences(self.present, tree)?;
         paths.retain(|path, _| !checkout.files.roles.is_context(path));
+        let left_out =
+            if checkout.head().is_private() { BTreeSet::new() } else { ignored::made_in_place(context)? };
+        let paths = &paths.into_keys().collect::<BTreeSet<_>>() | &left_out;
         let shown = Index::from_tree(&git, tree)?.write_tree()?;
+        let page = Page::for_checks_in(context, checkout, &shown)?;
         checkout.files.byproducts.watch();
         checkout.forget();
-        let check = swap::show(&git, &shown, &paths.into_keys().collect::<Vec<_>>()).and_then(|()| match stakes {
-            Stakes::Blame => run_with_rechecks(context, (kind, command), self.task, stakes),
-            Stakes::Expected => {
-                Ok(run_in_turn(context, (kind, command), self.task, stakes)?.map(|check| (check, None)))
-            }
-        });
+        let checks = swap::show(&git, &shown, &Vec::from_iter(paths)).and_then(|()| run(context));
         let aside = context.aside().join("trial");
-        let kept = swap::restore(&git, &aside)?;
+        let mut kept = swap::restore(&git, &aside)?;
+        kept.retain(|path| left_out.iter().all(|ignored| !path.ends_with(ignored)));
         if !kept.is_empty() {
             context
                 .events
@@ -80,9 +118,6 @@ impl Trials<'_> {
             (&before, &after),
             Writer::SomeChecks,
         )?;
-        let Some((check, flake)) = check? else { return Ok(None) };
-        flake.into_iter().for_each(|flake| context.events.emit(Event::Flaked(flake)));
-        context.events.emit(Event::Tried { on: what.into(), check: Box::new(check.clone()) });
-        Ok(Some(check))
+        Ok(checks?.map(|checks| Ran { checks, page, left_out }))
     }
 }

@@ -7,7 +7,7 @@ pub mod prompt;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::checkout::{AgentTrace, Checkout, Snapshot, memory_guard};
+use super::checkout::{AgentTrace, Checkout, Snapshot, ignored, memory_guard};
 use super::context::Context;
 use super::leaks;
 use super::policy::{Assignment, TaskRun};
@@ -81,6 +81,7 @@ pub fn attempt(
     guards.memory.back_up(context)?;
     other_plan::back_up(context)?;
     checkout.open_attempt(&assignment.task.buried);
+    let ignored = (!checkout.head().is_private()).then(|| ignored::list(context, checkout.git())).transpose()?;
 
     let mut reader = OutputReader::new(context, tasks, assignment.task.clone());
     let outcome =
@@ -99,6 +100,7 @@ pub fn attempt(
     memory_guard::restore_ignored(context, &guards.protected.files)?;
     let tampered = guards.backup.tampering(store);
     file::create_dir(&store.dir)?;
+    ignored.map_or(Ok(()), |before| ignored::note_made_in_place(context, checkout.git(), &before))?;
     leaks::undo_interim_commits(context, checkout)?;
     leaks::mask_in_memory(context, checkout)?;
     other_plan::reconcile(context)?;

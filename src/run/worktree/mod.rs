@@ -1,5 +1,6 @@
 //! One worktree of the run's own, and its copy of the memory.
 
+mod clean;
 mod owner_checkout;
 
 use std::collections::BTreeSet;
@@ -16,7 +17,7 @@ use crate::journal::{RunDir, TaskId, run_refs};
 use crate::process::sandbox::Hooks;
 use crate::project::memory::{self, Files};
 use crate::run::checkout::memory_guard::{self, MemoryGuard};
-use crate::run::checkout::{Checkout, Head, Scanner, swap};
+use crate::run::checkout::{Checkout, Head, Scanner, Wear, swap};
 use crate::run::context::Context;
 use crate::run::leaks;
 use crate::run::policy::{Gate, TaskRun};
@@ -30,6 +31,7 @@ use crate::store::site::SiteKind;
 use crate::store::{SAVED, Store};
 use crate::text::some_paths;
 
+pub use clean::CleanWorktree;
 pub use owner_checkout::OwnerCheckout;
 
 /// The number of the merge queue's worktree, in which merges and the opening and final checks run too.
@@ -64,7 +66,8 @@ impl Worktree {
     /// Makes one with the files of `commit`. `commit` decides which files are protected.
     pub fn open(owner: &Arc<OwnerCheckout>, number: u32, commit: &CommitId) -> Result<Worktree> {
         let path = owner.worktree(number);
-        let git = match workspace::exists(&path) {
+        let is_used = workspace::exists(&path);
+        let git = match is_used {
             true => workspace::open(&owner.git, &path),
             false => workspace::create(&owner.git, &path, owner.branch_name())?,
         };
@@ -82,6 +85,9 @@ impl Worktree {
         let tasks = TaskList::open(&settings.store, &run)?;
         let guards = Guards::take(&settings, &git, &run)?;
         let mut worktree = Worktree::new(owner, (settings, run), (git, head), (tasks, guards))?;
+        if is_used {
+            worktree.workspace.checkout.wear = Wear::Several;
+        }
         let files = &mut worktree.workspace.checkout.files;
         let untracked = files.scan()?.status.changes;
         files.leave_alone(&included.into_iter().filter(|path| untracked.contains_key(path)).collect::<Vec<_>>())?;

@@ -166,6 +166,11 @@ impl TestSide {
         Ok(paths.filter(|path| (self.is_runner(path) || self.is_awaited(path)) && is_new(path)).collect())
     }
 
+    /// Wholly or in part.
+    pub fn has(&self, path: &Path) -> bool {
+        self.has_whole(path) || self.mixed(path).is_some()
+    }
+
     pub fn has_whole(&self, path: &Path) -> bool {
         self.kept(path).is_some_and(|path| self.tests.is_match(path))
             || self.is_runner(path)

@@ -1,0 +1,191 @@
+//! The commits of a branch, and which of their changes to the tests the owner has approved.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::document::plan::Plan;
+use crate::document::task::{GATE_PENDING, REVIEW_TITLE, State, TESTS_BROKEN, Task};
+use crate::error::Result;
+use crate::git::{CommitId, Git, Index, diff};
+use crate::run::verify::TestSide;
+use crate::store::file;
+
+/// The trailer of a commit after which the earlier tests do not hold, as the settings or the task allow.
+pub const TESTS_CHANGED: &str = "Ctx-Tests: changed";
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Commit {
+    pub id: CommitId,
+    pub subject: String,
+    /// The id of the task whose work it is.
+    pub task: Option<String>,
+    #[serde(skip)]
+    pub closes_task: bool,
+    /// What it is to be compared with.
+    #[serde(skip)]
+    pub(super) from: String,
+    /// A run has let it change what the tests expect, at once or subject to review.
+    #[serde(skip)]
+    changes_tests: bool,
+    #[serde(skip)]
+    is_owners: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Approval {
+    /// The title of the task.
+    pub task: Option<String>,
+    pub commit: Option<CommitId>,
+    pub what: String,
+    /// The owner has yet to give it.
+    pub is_pending: bool,
+}
+
+/// The oldest first. In a run in place, `agents` are the commits of its work, and all others are the owner's.
+pub fn read(git: &Git, base: &str, tip: &str, agents: Option<&[CommitId]>) -> Result<Vec<Commit>> {
+    let format = "--format=%H%x1f%P%x1f%s%x1f%(trailers:only,unfold)";
+    let range = format!("{base}..{tip}");
+    let log = git.call(&[
+        "log",
+        "-z",
+        "--reverse",
+        "--topo-order",
+        "--no-merges",
+        "--no-show-signature",
+        format,
+        &range,
+        "--",
+    ]);
+    let mut commits = Vec::new();
+    let mut before_interim = None;
+    for entry in log.text()?.split('\0') {
+        let [id, parent, subject, trailers] = entry.splitn(4, '\x1f').collect::<Vec<_>>()[..] else { continue };
+        let trailer = |key: &str| trailers.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(": "));
+        let id = CommitId::new(id);
+        let is_by_ctx = trailer("Ctx-Run").is_some();
+        let is_agents = agents.map(|agents| agents.contains(&id));
+        let from = before_interim.take().unwrap_or(if parent.is_empty() { base } else { parent }.to_owned());
+        if !is_by_ctx && is_agents == Some(true) {
+            before_interim = Some(from);
+            continue;
+        }
+        commits.push(Commit {
+            id,
+            subject: subject.to_owned(),
+            task: trailer("Ctx-Task").or(trailer("Ctx-Progress")).map(str::to_owned),
+            closes_task: trailer("Ctx-Task").is_some(),
+            from,
+            changes_tests: trailers.contains(TESTS_CHANGED)
+                || trailer("Ctx-Review").is_some_and(|why| why != GATE_PENDING),
+            is_owners: is_agents == Some(false) && trailer("Ctx-Task").or(trailer("Ctx-Progress")).is_none(),
+        });
+    }
+    Ok(commits)
+}
+
+/// A tree whose tests are the base's, with the changes that are approved.
+pub struct Baseline {
+    pub tree: String,
+    pub approvals: Vec<Approval>,
+}
+
+impl Baseline {
+    /// `known` are the tasks, archived ones included.
+    pub fn of(git: &Git, base: &str, commits: &[Commit], side: &TestSide, known: &[&Task]) -> Result<Baseline> {
+        let mut baseline = Baseline { tree: base.to_owned(), approvals: Vec::new() };
+        for commit in commits {
+            let waives = |task: &&&Task| {
+                let mut ids = task.approved_reviews().filter_map(|why| why.strip_prefix(TESTS_BROKEN)?.get(..12));
+                ids.any(|id| commit.id.starts_with(id))
+            };
+            if let Some(task) = known.iter().find(waives) {
+                baseline.tree = commit.id.to_string();
+                baseline.approvals.push(commit.approval(Some(task), "the tests as they are after it", false));
+            } else if let Some(approval) = commit.consent(known)
+                && baseline.take_in(git, commit, side)?
+            {
+                baseline.approvals.push(approval);
+            }
+        }
+        Ok(baseline)
+    }
+
+    /// Returns whether the commit changes the tests.
+    fn take_in(&mut self, git: &Git, commit: &Commit, side: &TestSide) -> Result<bool> {
+        let mut changed = diff::between_trees(git, &commit.from, &commit.id)?;
+        changed.retain(|path, _| side.has(path));
+        if changed.is_empty() {
+            return Ok(false);
+        }
+        let unapproved = diff::between_trees(git, &self.tree, &commit.from)?;
+        let is_edited = |path: &PathBuf| unapproved.get(path).is_some_and(|change| !change.is_new());
+        let (merged, mut taken): (Vec<PathBuf>, Vec<PathBuf>) = changed.into_keys().partition(is_edited);
+        // Its tests may need helpers that have been added on the way.
+        taken.extend(
+            unapproved
+                .iter()
+                .filter(|(path, change)| change.is_new() && side.has(path))
+                .map(|(path, _)| path.clone()),
+        );
+        let index = Index::from_tree(git, &self.tree)?;
+        for path in merged {
+            match merge_file(git, &path, [&self.tree, &commit.from, &commit.id])? {
+                Some(content) => index.put(&path, &content)?,
+                None => taken.push(path),
+            }
+        }
+        index.take_from(&commit.id, &taken)?;
+        self.tree = index.write_tree()?.to_string();
+        Ok(true)
+    }
+}
+
+impl Commit {
+    fn consent(&self, known: &[&Task]) -> Option<Approval> {
+        if self.is_owners {
+            return Some(self.approval(None, "the owner's own changes to the tests", false));
+        }
+        let id = self.task.as_ref()?;
+        // Work that belongs to no task is reviewed under this title.
+        let own = known.iter().find(|task| task.id == *id);
+        let task =
+            own.or(known.iter().find(|task| task.title == REVIEW_TITLE && task.state != State::Done)).copied();
+        if own.is_some_and(|task| task.may_change_tests) {
+            return Some(self.approval(task, "its changes to the tests, by #changes-tests", false));
+        }
+        let is_rejected = task.is_some_and(|task| task.rejection().is_some() && !task.state.is_worked());
+        let is_pending = task.is_some_and(|task| task.state == State::Review && !task.awaits_gate());
+        (self.changes_tests && !is_rejected).then(|| self.approval(task, "its changes to the tests", is_pending))
+    }
+
+    fn approval(&self, task: Option<&Task>, what: &str, is_pending: bool) -> Approval {
+        Approval {
+            task: task.map(|task| task.title.clone()),
+            commit: Some(self.id.clone()),
+            what: what.into(),
+            is_pending,
+        }
+    }
+
+    /// For a message.
+    pub fn describe(&self, plan: &Plan) -> String {
+        match self.task.as_ref().and_then(|id| plan.work_of(id)) {
+            Some(work) => format!("\"{}\" ({})", work.title(), work.task.id),
+            None => format!("commit {:.12}, \"{}\"", self.id, self.subject),
+        }
+    }
+}
+
+/// The file of the first tree, with the change from the second to the third. `None` if it is not text in all three.
+fn merge_file(git: &Git, path: &Path, trees: [&str; 3]) -> Result<Option<Vec<u8>>> {
+    let mut files = Vec::new();
+    for tree in trees {
+        let Some(content) = git.file_at(tree, path)?.filter(|content| !content.contains(&0)) else {
+            return Ok(None);
+        };
+        files.push(file::temporary(&content)?);
+    }
+    let merge = git.call(&["merge-file", "--stdout", "--theirs"]);
+    merge.with(|command| command.args(files.iter().map(|file| file.path()))).bytes().map(Some)
+}
