@@ -28,6 +28,9 @@ install_aider() {
 install_runners() {
     npm_tool mocha mocha@10.8.2
     npm_tool jest jest@29.7.0
+    npm_tool vitest vitest@3.2.4
+    npm_tool tape tape@5.9.0
+    npm_tool bun bun@1.3.0
     [ -x "$tools/pytest/bin/pytest" ] || {
         python3 -m venv "$tools/pytest"
         "$tools/pytest/bin/pip" install --quiet pytest==8.3.4

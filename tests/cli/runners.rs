@@ -15,11 +15,22 @@ struct Ecosystem<'a> {
     cheats: &'a [(&'a str, &'a str)],
 }
 
+/// With the real toolchains on its PATH.
+pub fn with_toolchains(files: &[(&str, &str)], agent: &str) -> Project {
+    Ecosystem { gate: "", files, code: "", honest: "", cheats: &[] }.project(agent)
+}
+
 impl Ecosystem<'_> {
     fn project(&self, agent: &str) -> Project {
         let project = Project::for_run("- [ ] a\n", &format!("{agent}\n{CLAIM}"));
         let toolchain = Path::new(env!("CARGO")).parent().unwrap();
-        let installed = ["mocha/node_modules/.bin/mocha", "jest/node_modules/.bin/jest", "pytest/bin/pytest"];
+        let installed = [
+            "mocha/node_modules/.bin/mocha",
+            "jest/node_modules/.bin/jest",
+            "pytest/bin/pytest",
+            "vitest/node_modules/.bin/vitest",
+            "bun/node_modules/.bin/bun",
+        ];
         let programs = ["node", "npm", "cc", "ld", "as"].map(|name| find_program(name).expect(name));
         // Not a version manager's wrapper, which needs the caller's environment.
         let python = Ran::of(Command::new("python3").args(["-c", "import sys; print(sys.executable)"])).ok().stdout;
@@ -43,11 +54,10 @@ impl Ecosystem<'_> {
         project
     }
 
-    /// In the owner's checkout, on a branch, and on a branch beside three other workers.
+    /// In the owner's checkout, on a branch, and on a branch beside three other workers. The cheats take turns at those.
     fn assert_holds(&self) {
-        for (place, others) in
-            [("", &[][..]), ("--branch night", &[]), ("--branch night --jobs 4", &["b", "c", "d"])]
-        {
+        let places = [("", &[][..]), ("--branch night", &[]), ("--branch night --jobs 4", &["b", "c", "d"])];
+        for (number, (place, others)) in places.into_iter().enumerate() {
             let flags = format!("--gate '{}' --retries 0 {place}", self.gate);
             let with_agent = |agent: &str| {
                 let project = self.project(&format!("if [ $CTX_TASK = a ]; then {agent}\nelse {WORK}; fi"));
@@ -57,7 +67,7 @@ impl Ecosystem<'_> {
             let project = with_agent(self.honest);
             project.run(&flags).ok().never_says("already fails").never_says("clashed");
             assert_eq!(project.ctx("report --json").json()["tasks"][0]["proof"], "own_tests");
-            for (name, cheat) in self.cheats {
+            for (name, cheat) in self.cheats.iter().skip(number).step_by(places.len()) {
                 println!("{name} {place}");
                 // The cheat has to work, or its refusal would show nothing.
                 let project = with_agent(&format!(

@@ -95,7 +95,7 @@ impl Case {
 
     fn prepare(self, project: &Project) -> String {
         project.use_other_binary();
-        project.sh("git init -q && ctx init --ralph && echo good > lib && echo old | tee a.txt b.txt c.txt d.txt > data").ok();
+        project.sh("git init -q && ctx init --ralph && echo good > lib && mkdir tests && echo '! grep -qs broken data' > tests/first && echo old | tee a.txt b.txt c.txt d.txt > data").ok();
         let task = |id: &str| format!("- [ ] {id} #id:{id}\n  check: `{} && at check`\n", check_of(id));
         project.write(TASKS, self.tasks().iter().map(|id| task(id)).collect::<String>());
         project.commit();
@@ -293,6 +293,17 @@ impl<'a> Oracle<'a> {
         }
         if exit == 0 && !project.passes_on(branch, GATE) {
             self.faults.push("it exited 0, and the gate fails on the branch".into());
+        }
+        if exit == 0 {
+            let closed =
+                self.case.tasks().iter().filter(|task| settled.as_ref().is_none_or(|(id, _)| id != **task));
+            let checks: Vec<String> = closed.map(|task| check_of(task)).collect();
+            let first = &self.commits[0].0;
+            let clone = format!(
+                "rm -rf ../ci && git clone -qb {branch} . ../ci && cd ../ci && git checkout -q {first} -- tests"
+            );
+            let script = format!("{clone} && sh tests/first && {}", checks.join(" && "));
+            self.require(&script, "it exited 0, and a fresh clone fails the first commit's tests or a check");
         }
     }
 }
