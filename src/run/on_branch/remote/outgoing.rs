@@ -54,7 +54,7 @@ impl Outgoing {
             Some("it has not passed your pre-commit hook")
         } else if leaks::in_commits(git, &self.owner.settings.allow_secrets, tip, shelf)?.is_some() {
             Some("it seems to hold a secret")
-        } else if !git.trailers("Ctx-Run", &format!("{tip}..{shelf}"))?.trim().is_empty() {
+        } else if !git.trailers("Ctx-Run", &format!("{tip}..{shelf}^"))?.trim().is_empty() {
             Some("it rests on commits that are not on the shared branch")
         } else {
             self.pre_push(context, board, name, shelf, None)?.map(|_| "the pre-push hook refuses it")
