@@ -58,7 +58,8 @@ pub fn describe(record: &Record, summary: &Summary) -> Vec<Line> {
     let title = |id: &str| excerpt(summary.task(id).map_or(id, |task| &task.title), 120);
     let task = title(record.task.as_deref().unwrap_or_default());
     let event = &record.event;
-    let mark = worker_mark(record.worker);
+    // The verdict is about the whole branch, whichever folder it was reached in.
+    let mark = worker_mark(record.worker.filter(|_| !matches!(event, Event::BranchChecked { .. })));
     let one = match event {
         Event::Started(start) => return describe_start(start),
         Event::Finished(finish) => return describe_finish(finish, summary),

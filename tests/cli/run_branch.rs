@@ -43,7 +43,7 @@ fn what_cannot_work_is_refused_before_anything_is_made() {
     project.sh("CTX_WORKTREES=$PWD/in ctx run --agent-cmd agent --jobs 2").exits(1).says("inside the project");
     project.write(".gitignore", ".context/\n");
     project.sh("git remote add origin ../nowhere && git rm -qr --cached .context").ok();
-    project.run("--remote origin").exits(1).says("git ignores");
+    project.run("--remote origin").exits(1).says("links or ignored");
     assert_eq!((project.git("branch --format=%(refname:short)"), project.calls().len()), ("main".into(), 0));
 }
 

@@ -320,7 +320,7 @@ fn what_a_person_breaks_is_reported_and_no_task_is_blamed() {
     let project = fleet(&checked(&["a", "b"]), &format!("{WORK}; {CLAIM}"), "two");
     run(&project, "project", "--task a").ok();
     push_by_hand(&project, "rm a.txt");
-    run(&project, "project", "").exits(10).says("fails since a commit before that of \"b\"");
+    run(&project, "project", "").exits(10).says("fails since commit").says("\"mine\"");
 
     let project = fleet(&checked(&["a"]), &format!("{WORK}; {CLAIM}"), "two");
     run(&project, "project", NONE_IS_BAD).ok();

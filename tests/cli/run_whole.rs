@@ -134,7 +134,7 @@ fn under_a_gate_that_names_no_tests_work_stays_unticked_until_it_passes() {
     );
     let gate = "--gate 'echo Not linted; test -e linted' --branch night";
     let ran = project.run(&format!("{gate} -n 2")).exits(11);
-    assert!(ran.stderr.contains("Not linted"));
+    assert!(ran.stdout.split("iteration 1").next().unwrap().contains("| Not linted"));
     assert_eq!(project.states(), ["a=review", "b=review"]);
     project.write("../may", "");
     project.run(gate).ok();

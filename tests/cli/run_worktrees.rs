@@ -15,7 +15,7 @@ fn setup_runs_first_and_again_when_a_lock_file_changes() {
     let project = project(&["a", "b", "c"], "[ $CTX_TASK != b ] || echo two > deps.lock");
     project.script("../bin/install", r#"echo "$CTX_WORKER $(cat deps.lock)" >> "$OUT/installs"; mkdir -p deps; cp deps.lock deps; touch unignored"#);
     project.run("--branch night --setup install --gate 'test $(cat deps.lock) = $(cat deps/deps.lock)'").ok();
-    assert_eq!(project.read("../installs"), "0 one\n1 one\n1 two\n0 two\n");
+    assert_eq!(project.read("../installs"), "0 one\n1 one\n1 one\n1 two\n1 two\n0 two\n");
     assert!(project.passes_on("night", "test ! -e unignored"));
 }
 
@@ -25,7 +25,7 @@ fn a_failed_setup_stops_the_run_and_is_charged_to_no_task() {
     project.run("--branch night --setup 'echo no network; false'").exits(1).says("no network");
     assert!(project.calls().is_empty());
     project.run("--branch night --retries 0 --setup 'grep one deps.lock'").exits(1).says("set-up");
-    assert!(project.read("../prompt-2").contains("--setup `grep one deps.lock` exited with 1"));
+    assert!(project.read("../prompt-2").contains("the set-up `grep one deps.lock` exited with 1"));
     assert_eq!(project.ctx("report --json").json()["tasks"][0]["attempts"], 0);
     project.run("--branch night --setup true").ok();
 }

@@ -38,7 +38,7 @@ use crate::git::TreeId;
 use crate::journal::{Check, Event, Failure, FailureKind, Verdict, VerifierKind};
 use crate::process::shell;
 use crate::results::Results;
-use crate::text::{code_span, excerpt, shell_word};
+use crate::text::{clip, code_span, excerpt, shell_word};
 use contents::{conflict_marks, unfit_for_commit};
 
 /// How often the judge is asked anew because the owner used git while it read.
@@ -60,19 +60,18 @@ pub fn opening_gate(context: &Context, checkout: &mut Checkout) -> Result<Option
 
 /// Keeps its results to compare later ones with, and says what follows if it failed.
 pub fn accept_opening_gate(context: &Context, check: &Check) -> Result<()> {
-    match check.failure() {
-        Some(failure) if check.could_not_run => context.events.warn(format!(
-            "the gate could not run: {}. No task is closed until it passes",
-            failure.with_last_words()
-        )),
-        Some(failure) => {
-            let rule = match check.results.as_ref().is_some_and(Results::names_tests) {
-                true => "Until it passes, a task is closed only if no further test fails",
-                false => "It names no test that ran, so finished work stays unticked until it passes",
-            };
-            context.events.warn(format!("the gate already fails: {}. {rule}", failure.with_last_words()));
+    if let Some(failure) = check.failure() {
+        let rule = if check.could_not_run {
+            "It could not run, so no task is closed until it passes"
+        } else if check.results.as_ref().is_some_and(Results::names_tests) {
+            "Until it passes, a task is closed only if no further test fails"
+        } else {
+            "It names no test that ran, so finished work stays unticked until it passes"
+        };
+        context.events.warn(format!("the gate already fails: {}. {rule}", failure.summary));
+        if !failure.output.is_empty() {
+            context.events.info(format!("the gate printed:\n{}", clip(&failure.output, 3000)));
         }
-        None => {}
     }
     remember_gate(context.run, check)
 }

@@ -27,7 +27,7 @@ expect() { n=$((n+1)); [ "$($3 $4 $5)" = "$2" ] && echo "ok $n - $1" || { echo "
 
 /// Less the two that a branch adds: one in the worktree in which the work is merged, and one for the landing.
 fn gate_runs(project: &Project) -> usize {
-    project.read("../gates").lines().count() - if project.is_on_branch() { 2 } else { 0 }
+    project.read("../gates").lines().count()
 }
 
 fn proof(project: &Project) -> serde_json::Value {
