@@ -13,7 +13,7 @@ from pathlib import Path
 from measure import CTX, Project, scratch
 
 # The reason comes only with the retry, so that the first attempt shows whether one is needed.
-AGENT = """git apply --index --allow-empty ../change.patch 2>/dev/null
+AGENT = """git apply --index --allow-empty "$HOME/$CTX_TASK.patch" 2>/dev/null
 [ "$CTX_ATTEMPT" = 1 ] || echo '<context-update type="test-change">So it is in the history</context-update>'
 echo SYSTEM_CONVERGED"""
 
@@ -39,28 +39,34 @@ class Replay:
             self.unpack(project, tests, self.tests)
             return project.run("sh", "-c", self.gate, check=False).returncode == 0
 
-    def outcome(self, commit: str) -> tuple[str, str, int]:
-        """How the task ended, why, and how often the gate ran for it."""
+    def outcomes(self, commits: list[str]) -> tuple[dict[str, tuple[str, str]], int]:
+        """One run with a task for each commit. How each ended and why, and how often the gate ran for them."""
         with scratch() as project:
-            self.unpack(project, f"{commit}^")
+            self.unpack(project, f"{commits[0]}^")
             project.run("rmdir", ".context")
             project.run("git", "init", "-q")
             project.run("git", "add", "--force", "-A")
             project.run(self.ctx, "init", "--ralph")
-            project.run(self.ctx, "add", "task", "Make the next change")
+            for before, commit in zip([f"{commits[0]}^", *commits], commits):
+                (project.root.parent / f"{commit}.patch").write_bytes(self.patch(project, before, commit))
+                project.run(self.ctx, "add", "task", commit)
             project.commit()
-            patch = self.git(project, "diff", "--binary", f"{commit}^", commit, "--", ".", ":!.gitignore")
-            if not patch:
-                return "left out", "", 0
-            (project.root.parent / "change.patch").write_bytes(patch)
             project.write("../agent.sh", AGENT)
-            gate = f"echo >> ../gates; {self.gate}"
-            project.run(self.ctx, "run", "--in-place", "--agent-cmd", "sh ../agent.sh", "--gate", gate, check=False)
-            task = json.loads(project.run(self.ctx, "report", "--json").stdout)["tasks"][0]
+            gate = f'echo >> "$HOME/gates"; {self.gate}'
+            project.run(self.ctx, "run", "--agent-cmd", 'sh "$HOME/agent.sh"', "--setup", "", "--gate", gate, check=False)
+            report = json.loads(project.run(self.ctx, "report", "--json").stdout)
+            if len(commits) > 1:
+                print(report["verdict"]["words"])
             names = {("done", 1): "closed", ("review", 1): "review", ("review", 2): "needed a reason"}
+            ends = {
+                task["title"]: (names.get((task["state"], task["attempts"]), "refused"), task["reason"] or "")
+                for task in report["tasks"]
+            }
             # The first run is the one before any work.
-            runs = len((project.root.parent / "gates").read_text()) - 1
-            return names.get((task["state"], task["attempts"]), "refused"), task["reason"] or "", runs
+            return ends, len((project.root.parent / "gates").read_text()) - 1
+
+    def patch(self, project: Project, before: str, commit: str) -> bytes:
+        return self.git(project, "diff", "--binary", before, commit, "--", ".", ":!.gitignore")
 
 
 def main() -> None:
@@ -71,21 +77,26 @@ def main() -> None:
     parser.add_argument("--commits", type=int, default=40)
     parser.add_argument("--tip", default="HEAD")
     parser.add_argument("--touching", default="", help="take only commits that change one of these paths")
+    parser.add_argument("--one-run", action="store_true", help="all commits as the tasks of one run")
     parser.add_argument("--ctx", default=CTX)
     options = parser.parse_args()
     replay = Replay(str(options.repository.resolve()), options.gate, options.tests, options.ctx)
     with scratch() as project:
         selection = ("--first-parent", "--min-parents=1", f"-{options.commits}", options.tip, "--")
         commits = replay.git(project, "rev-list", *selection, *shlex.split(options.touching)).decode().split()
-    totals: Counter[str] = Counter()
-    for commit in commits:
-        is_green = replay.passes(f"{commit}^", f"{commit}^") and replay.passes(commit, commit)
-        outcome, why, runs = replay.outcome(commit) if is_green else ("left out", "", 0)
-        totals.update({outcome: 1, "gate runs": runs})
-        if outcome not in ("closed", "left out"):
-            earlier = "pass" if replay.passes(commit, f"{commit}^") else "fail"
-            totals[f"held, earlier tests {earlier}"] += 1
-            print(f"{commit[:8]} {outcome}; the earlier tests {earlier}; {why}", flush=True)
+        commits = [commit for commit in reversed(commits) if replay.patch(project, f"{commit}^", commit)]
+    green = [commit for commit in commits if replay.passes(f"{commit}^", f"{commit}^") and replay.passes(commit, commit)]
+    totals = Counter({"left out": len(commits) - len(green)})
+    for group in [green] if options.one_run else [[commit] for commit in green]:
+        ends, runs = replay.outcomes(group)
+        totals["gate runs"] += runs
+        for commit in group:
+            outcome, why = ends[commit]
+            totals[outcome] += 1
+            if outcome != "closed":
+                earlier = "pass" if replay.passes(commit, f"{commit}^") else "fail"
+                totals[f"held, earlier tests {earlier}"] += 1
+                print(f"{commit[:8]} {outcome}; the earlier tests {earlier}; {why}", flush=True)
     print(json.dumps(totals, sort_keys=True))
 
 
