@@ -17,7 +17,7 @@ use crate::run::{self, preflight};
 use crate::settings::Settings;
 use crate::settings::resume::{self, Dropped};
 use crate::store::Store;
-use crate::store::config::{AddedTasks, SandboxOptions, TestChanges};
+use crate::store::config::{AddedTasks, JudgeWhen, SandboxOptions, TestChanges};
 use crate::text::without_tags;
 use crate::text::{shell_word, some_of};
 
@@ -113,6 +113,9 @@ pub struct Run {
     /// A yes-or-no question for a read-only agent about each task's diff (repeatable)
     #[arg(long, value_name = "QUESTION")]
     judge: Vec<String>,
+    /// When a read-only agent is asked whether a task is done; with never, doubt goes to review [default: doubt]
+    #[arg(long, value_name = "WHEN")]
+    judge_when: Option<JudgeWhen>,
     /// The judge's command [default: the same agent]
     #[arg(long, value_name = "CMD")]
     judge_cmd: Option<String>,
@@ -132,10 +135,10 @@ pub struct Run {
     /// For a task that changes what a test expects [default: review]
     #[arg(long, value_name = "POLICY")]
     test_changes: Option<TestChanges>,
-    /// Hold a task for your review unless a check, a new test or the judge shows that it is done
+    /// Close a task only if a check, a new test or the judge shows that it is done [default]
     #[arg(long)]
     require_proof: bool,
-    /// Do not, even if the settings or the run before did
+    /// Close a task on its agent's word, if nothing broke
     #[arg(long, conflicts_with = "require_proof")]
     no_require_proof: bool,
     /// For tasks that agents add; once holds those added while doing an added one [default: once]
@@ -294,6 +297,7 @@ impl Run {
             until,
             judge: self.judge,
             judge_cmd: self.judge_cmd,
+            judge_when: self.judge_when,
             protect: self.protect,
             tests: self.tests,
             test_report: self.test_report,

@@ -11,6 +11,7 @@ mod id;
 pub mod ignore;
 mod index;
 pub mod leaks;
+pub mod patch;
 pub mod reflog;
 pub mod remote;
 mod status;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::results::{Counts, Results};
 use crate::secret::redact;
-use crate::text::{code_span, excerpt, some_of};
+use crate::text::{code_span, count, excerpt, name_of, some_of};
 
 /// What can vouch for work. All but the judge are programs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +62,13 @@ impl Check {
             self.ending.push_str(", but all of its tests were skipped");
             self.passed = false;
         }
+    }
+
+    /// One sentence.
+    pub fn describe_pass(&self) -> String {
+        let tests = self.tests.map(|tests| format!(" ({})", count(tests.passed as usize, "test")));
+        let command = code_span(&excerpt(&redact(&self.command), 200));
+        format!("The {} {command} passed{}.", name_of(&self.kind), tests.unwrap_or_default())
     }
 
     pub fn failure(&self) -> Option<Failure> {

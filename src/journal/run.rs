@@ -8,7 +8,7 @@ use crate::document::task::State;
 use crate::error::{Error, Exit};
 use crate::git::CommitId;
 use crate::process::interrupt;
-use crate::store::config::{AddedTasks, SandboxOptions, TestChanges};
+use crate::store::config::{AddedTasks, JudgeWhen, SandboxOptions, TestChanges};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -83,6 +83,8 @@ pub struct SavedSettings {
     pub until: Option<String>,
     pub judge: Vec<String>,
     pub judge_cmd: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judge_when: Option<JudgeWhen>,
     pub protect: Vec<String>,
     pub tests: Vec<String>,
     pub test_report: Vec<String>,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::activity::Activity;
 use super::spend::Spend;
-use super::task::TaskSummary;
+use super::task::{Answer, TaskSummary};
 use super::{
     Assessment, Event, Failure, Finish, Flake, Record, Role, RunOutcome, Start, Unfinished, Verdict, VerifierKind,
 };
@@ -119,12 +119,20 @@ impl Summary {
                 list.push(Recorded { id: id.clone(), title: title.clone() });
             }
             Event::AgentEnded { usage, role, last_words, .. } => {
-                if *role == Role::Worker
-                    && let Some(task) = record.task.as_deref()
-                {
-                    self.task_mut(task, "").last_words = last_words.clone();
+                match role {
+                    _ if record.task.is_none() => {}
+                    Role::Worker => self.task_mut(&id, "").last_words = last_words.clone(),
+                    Role::Judge => {
+                        let judge = self.task_mut(&id, "").judge.get_or_insert_default();
+                        judge.answers.clear();
+                        judge.spend.add(*usage);
+                    }
                 }
                 self.spent(&id, *usage)
+            }
+            Event::Judged { question, passed, reason } if record.task.is_some() => {
+                let answer = Answer { question: question.clone(), passed: *passed, reason: reason.clone() };
+                self.task_mut(&id, "").judge.get_or_insert_default().answers.push(answer);
             }
             Event::Committed { from, commits, files } => self.committed(&id, from, commits, files),
             Event::Pulled { closed, .. } => closed.iter().for_each(|task| self.closed_elsewhere(&task.id)),

@@ -26,6 +26,8 @@ pub struct TaskSummary {
     pub verified_by: Vec<VerifierKind>,
     pub proof: Option<Proof>,
     pub review: Option<Review>,
+    /// `None` if no judge was asked.
+    pub judge: Option<JudgeSummary>,
     /// The end of what its last agent printed.
     pub last_words: String,
     /// What the agent said before its question.
@@ -46,6 +48,22 @@ pub struct TaskSummary {
     pub spans: Vec<(CommitId, CommitId)>,
 }
 
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct JudgeSummary {
+    /// Those of the last time that it was asked.
+    pub answers: Vec<Answer>,
+    /// Of all times. It is part of the task's.
+    #[serde(flatten)]
+    pub spend: Spend,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Answer {
+    pub question: String,
+    pub passed: bool,
+    pub reason: String,
+}
+
 impl TaskSummary {
     pub(super) fn new(id: &str, title: &str) -> TaskSummary {
         TaskSummary {
@@ -60,6 +78,7 @@ impl TaskSummary {
             verified_by: Vec::new(),
             proof: None,
             review: None,
+            judge: None,
             last_words: String::new(),
             said: String::new(),
             provisional: false,

@@ -114,11 +114,16 @@ pub enum Proof {
 }
 
 impl Proof {
+    /// For a reader who is not the owner.
+    pub fn describe_to_others(self) -> &'static str {
+        if self == Proof::Check { "its check failed before the work, and passed after it" } else { self.describe() }
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Proof::Check => "your check failed before the work, and passed after it",
             Proof::OwnTests => "the agent's own tests fail on the old code, and pass on the new",
-            Proof::Judge => "only the judge's word",
+            Proof::Judge => "only the word of the judge, which is a model",
             Proof::Subtasks => "its subtasks are closed, and it has no text or check of its own",
             Proof::None => "none; nothing broke, and nothing shows that it is done",
         }

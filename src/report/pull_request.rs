@@ -84,11 +84,7 @@ fn item(task: &TaskSummary, state: State) -> Value {
         (State::Review, _) => "Approved by the owner after review.".into(),
         (State::Done, Some(proof)) if !task.is_owners_tick() => {
             let provisional = if task.provisional { " The gate had not passed yet." } else { "" };
-            let proof = if proof == Proof::Check {
-                "its check failed before the work, and passed after it"
-            } else {
-                proof.describe()
-            };
+            let proof = proof.describe_to_others();
             format!("Verified by {}. Proof: {proof}.{provisional}", task.evidence())
         }
         _ => "Closed by the owner, and not verified.".into(),

@@ -203,7 +203,14 @@ impl<'a> Report<'a> {
         let span = |millis| clock::span(Duration::from_millis(millis));
         let task = |task: &TaskReport| {
             let (added, removed) = task.task.lines_changed();
-            json!({ "time": span(task.task.duration_ms), "cost": task.task.spend.cost(), "added": added, "removed": removed, "proof": task.task.proof.map(Proof::describe) })
+            json!({
+                "time": span(task.task.duration_ms),
+                "cost": task.task.spend.cost(),
+                "added": added,
+                "removed": removed,
+                "proof": task.task.proof.map(Proof::describe),
+                "judge_cost": task.task.judge.as_ref().map(|judge| judge.spend.cost()),
+            })
         };
         let mut flakes: BTreeMap<String, usize> = BTreeMap::new();
         self.flakes.iter().for_each(|flake| *flakes.entry(flake.describe()).or_default() += 1);

@@ -21,6 +21,7 @@ use crate::project::memory::Shared;
 use crate::recall::brief::Brief;
 use crate::settings::{Settings, check_problems, command_problems};
 use crate::store::Store;
+use crate::store::config::JudgeWhen;
 use crate::text::count;
 use crate::text::some_paths;
 
@@ -271,8 +272,16 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
     }
     if settings.gate.is_none() && settings.until.is_none() && settings.judge.is_empty() {
         let unchecked = queue.pieces_of_work().filter(|task| queue.plan.work(task).command().is_none()).count();
+        let outcome = match settings.judge_when() {
+            JudgeWhen::Never if settings.requires_proof() => "it will wait for your review",
+            JudgeWhen::Never => "any change with a claim closes it",
+            _ => "only the judge will say whether it is done",
+        };
         warnings.extend((unchecked > 0).then(|| {
-            format!("nothing verifies the work on {}: any change with a claim closes it. Give --gate, --until or a check", count(unchecked, "task"))
+            format!(
+                "no program verifies the work on {}: {outcome}. Give --gate, --until or a check",
+                count(unchecked, "task")
+            )
         }));
     }
     if settings.branch.is_none() {

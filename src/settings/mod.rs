@@ -26,7 +26,7 @@ use crate::journal::{Limits, SavedSettings};
 use crate::process::sandbox::Sandbox;
 use crate::process::shell;
 use crate::project::Runs;
-use crate::store::config::Config;
+use crate::store::config::{Config, JudgeWhen};
 use crate::store::site::{SiteDir, Stage};
 use crate::store::{Store, file};
 
@@ -325,7 +325,8 @@ impl Settings {
     }
 
     pub fn require_agent(&self) -> Result<()> {
-        let judge = (!self.judge.is_empty()).then(|| self.judge_of(""));
+        let may_judge = !self.judge.is_empty() || self.judge_when() != JudgeWhen::Never;
+        let judge = may_judge.then(|| self.judge_of(""));
         self.choices().chain(&judge).try_for_each(|choice| choice.require_installed(&self.store))
     }
 }

@@ -26,7 +26,9 @@ impl Dropped {
         if self.sandbox {
             config.drop_sandbox();
         }
-        config.require_proof &= !self.require_proof;
+        if self.require_proof {
+            config.require_proof = Some(false);
+        }
     }
 }
 
@@ -122,6 +124,10 @@ fn take_over(old: SavedSettings, given: &mut SavedSettings) -> Vec<String> {
         given.test_changes = Some(choice);
         kept.push(format!("--test-changes {}", name_of(&choice)));
     }
+    if let (Some(choice), None) = (old.judge_when, given.judge_when) {
+        given.judge_when = Some(choice);
+        kept.push(format!("--judge-when {}", name_of(&choice)));
+    }
     if old.sandbox.is_on() && given.sandbox.is_off() {
         given.sandbox = old.sandbox;
         kept.push("--sandbox".into());
@@ -174,6 +180,9 @@ pub fn lay_over(flags: &SavedSettings, config: &mut Config) {
     }
     config.test_changes = flags.test_changes.or(config.test_changes);
     flags.sandbox.lay_over(config);
-    config.require_proof |= flags.require_proof;
+    if flags.require_proof {
+        config.require_proof = Some(true);
+    }
+    config.judge_when = flags.judge_when.or(config.judge_when);
     config.added_tasks = flags.added_tasks.or(config.added_tasks);
 }

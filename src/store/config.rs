@@ -33,6 +33,15 @@ pub enum AddedTasks {
     Review,
 }
 
+/// Which work the judge gets ctx's own questions about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum JudgeWhen {
+    Doubt,
+    Always,
+    Never,
+}
+
 /// The flags and keys of the sandbox. Any of them switches it on.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
@@ -140,6 +149,8 @@ pub struct Config {
     pub judge: Vec<String>,
     #[serde(alias = "judge-cmd")]
     pub judge_cmd: Option<String>,
+    #[serde(alias = "judge-when")]
+    pub judge_when: Option<JudgeWhen>,
     #[serde(deserialize_with = "one_or_many")]
     pub tests: Vec<String>,
     #[serde(alias = "test-report", deserialize_with = "one_or_many")]
@@ -149,7 +160,7 @@ pub struct Config {
     #[serde(alias = "allow-secrets", deserialize_with = "one_or_many")]
     pub allow_secrets: Vec<String>,
     #[serde(alias = "require-proof")]
-    pub require_proof: bool,
+    pub require_proof: Option<bool>,
     #[serde(alias = "added-tasks")]
     pub added_tasks: Option<AddedTasks>,
     pub retries: Option<u32>,
@@ -214,6 +225,14 @@ pub struct GoSettings {
 }
 
 impl Config {
+    pub fn requires_proof(&self) -> bool {
+        self.require_proof != Some(false)
+    }
+
+    pub fn judge_when(&self) -> JudgeWhen {
+        self.judge_when.unwrap_or(if self.requires_proof() { JudgeWhen::Doubt } else { JudgeWhen::Never })
+    }
+
     pub fn sandbox_options(&self) -> SandboxOptions {
         SandboxOptions {
             sandbox: self.sandbox == Some(true),

@@ -167,8 +167,13 @@ fn the_modules_of_a_folder_import_in_no_circle() {
 #[test]
 #[ignore = "needs actionlint"]
 fn lint_workflows() {
-    let workflows =
-        [".github/workflows/ci.yml", ".github/workflows/release.yml", "docs/ctx-run.yml", "docs/ctx-fleet.yml", "docs/ctx-verify.yml"];
+    let workflows = [
+        ".github/workflows/ci.yml",
+        ".github/workflows/release.yml",
+        "docs/ctx-run.yml",
+        "docs/ctx-fleet.yml",
+        "docs/ctx-verify.yml",
+    ];
     let mut actionlint = std::process::Command::new(in_repository("target/tools/actionlint/bin/actionlint"));
     Ran::of(actionlint.current_dir(in_repository("")).args(workflows.map(in_repository))).ok();
 }

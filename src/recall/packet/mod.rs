@@ -5,7 +5,8 @@ mod text;
 
 use std::collections::HashSet;
 
-use self::text::{below, below_title, describe, mark, render, untagged, without_answered};
+pub use self::text::below;
+use self::text::{below_title, describe, mark, render, untagged, without_answered};
 use crate::document::queue::Queue;
 use crate::document::task::Task;
 use crate::document::waves::named_files;

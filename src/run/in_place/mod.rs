@@ -114,10 +114,10 @@ impl Site for InPlace {
                 let repair = recorder.state().task(&TaskId::Until).cloned();
                 recorder.supervise(None, |context| whole::check_end(context, workspace, &span, repair.as_ref()))
             }
-            Step::CloseUnchanged => recorder.supervise(None, |context| {
-                integrate::close_unchanged(context, &mut workspace.tasks, queue)?;
-                integrate::commit_memory(context, workspace, &[], "close the tasks that needed no change").map(drop)
-            }),
+            Step::CloseUnchanged => {
+                let span = Span::of(recorder.state());
+                recorder.supervise(None, |context| whole::close_unchanged(context, workspace, &span, queue))
+            }
             Step::Wait(until) => pause::wait_until(recorder, workspace, *until),
             Step::Pause => pause::pause(recorder, workspace),
             Step::Merge(_) | Step::AwaitOthers | Step::Stop(..) => Ok(()),

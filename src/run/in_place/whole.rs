@@ -1,6 +1,7 @@
 //! The checks of the run's work as a whole, in the checkout.
 
 use super::recover::plan_at;
+use crate::document::queue::Queue;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::journal::{Event, Failure};
@@ -36,31 +37,43 @@ pub fn check_end(
     context.events.record(Event::EndChecked { failure })
 }
 
+pub fn close_unchanged(context: &Context, workspace: &mut Workspace, span: &Span, queue: &Queue) -> Result<()> {
+    let passed_before = examine(context, workspace, span, |mut examination| examination.is_until_empty())?;
+    integrate::close_unchanged(context, &mut workspace.tasks, queue, passed_before)?;
+    integrate::commit_memory(context, workspace, &[], "settle the tasks that needed no change").map(drop)
+}
+
 /// Returns the gate's failure.
 pub fn judge(context: &Context, workspace: &mut Workspace, span: &Span) -> Result<Option<Failure>> {
+    let verdict = examine(context, workspace, span, |examination| examination.verdict())?;
+    let old_plan = plan_at(&workspace.checkout, &context.settings.store, &verdict.base)?;
+    let before = workspace.tasks.plan().text.clone();
+    let failure = integrate::act_on(context, &mut workspace.tasks, &verdict, &old_plan)?;
+    if workspace.tasks.plan().text != before {
+        integrate::commit_memory(context, workspace, &[], "record the verdict on the work as a whole")?;
+    }
+    Ok(failure)
+}
+
+fn examine<T>(
+    context: &Context,
+    workspace: &mut Workspace,
+    span: &Span,
+    ask: impl FnOnce(Examination) -> Result<T>,
+) -> Result<T> {
     let Workspace { checkout, tasks, .. } = workspace;
     checkout.current(context)?;
-    let store = &context.settings.store;
     let git = checkout.git().clone();
     let tip = checkout.checkpoint().clone();
     // The owner may have rewritten the history since.
     let base = git.merge_base(&span.base, &tip)?.unwrap_or(tip.clone());
-    let old_plan = plan_at(checkout, store, &base)?;
-    let plan = tasks.plan().clone();
-    let archived = store.archived_tasks()?;
+    let archived = context.settings.store.archived_tasks()?;
     let subject = Subject {
         base: &base,
         tip: &tip,
-        plan: &plan,
+        plan: tasks.plan(),
         archived: &archived,
         purpose: Purpose::Run(Some(&span.work)),
     };
-    let verdict =
-        Examination::new(&subject, Bench { context, git: &git, tip: &tip, folder: Folder::InPlace(checkout) })?
-            .verdict()?;
-    let failure = integrate::act_on(context, tasks, &verdict, &old_plan)?;
-    if tasks.plan().text != plan.text {
-        integrate::commit_memory(context, workspace, &[], "record the verdict on the work as a whole")?;
-    }
-    Ok(failure)
+    ask(Examination::new(&subject, Bench { context, git: &git, tip: &tip, folder: Folder::InPlace(checkout) })?)
 }

@@ -19,11 +19,11 @@ use super::context::Context;
 use super::policy::{Assignment, Gate, TaskRun};
 use super::tasks::{TaskList, says_no_change};
 use super::verdict::TESTS_CHANGED;
-use super::verify::{self, Attempt, Verified};
+use super::verify::{self, Attempt, Judgement, Verified};
 use super::workspace::Workspace;
 use crate::document::close::Closing;
 use crate::document::queue::Queue;
-use crate::document::task::{GATE_PENDING, REVIEW_TITLE, State};
+use crate::document::task::{BLOCKED_NOTE, GATE_PENDING, REVIEW_TITLE, State};
 use crate::error::Result;
 use crate::git::TreeId;
 use crate::journal::{Event, Failure, FailureKind, Phase, Proof, Review, TaskEnd, TaskId, Verdict, VerifierKind};
@@ -63,7 +63,7 @@ pub fn commit(
         else {
             continue;
         };
-        let end = (attempt.verdict() == Verdict::Done).then(|| task_end(context, attempt, &verified));
+        let end = (attempt.verdict() == Verdict::Done).then(|| task_end(attempt, &verified));
         if id == TaskId::Until
             && let Some(review) = attempt.evidence.review.as_ref()
         {
@@ -93,16 +93,17 @@ pub fn commit(
     Ok(None)
 }
 
-fn task_end(context: &Context, attempt: &Attempt, verified: &Verified) -> TaskEnd {
+fn task_end(attempt: &Attempt, verified: &Verified) -> TaskEnd {
     let Assignment { task, gate, .. } = &attempt.assignment;
     // A check that passed before the work says nothing about it.
     let is_evidence = |kind: &VerifierKind| *kind == VerifierKind::Gate || task.check_passed_before != Some(true);
-    let judge = (!context.settings.judge.is_empty()).then_some(VerifierKind::Judge);
-    let proof = match &attempt.evidence {
-        evidence if task.check_passed_before == Some(false) && !evidence.is_check_empty => Proof::Check,
-        evidence if evidence.has_own_tests => Proof::OwnTests,
-        _ if judge.is_some() => Proof::Judge,
-        _ => Proof::None,
+    let evidence = &attempt.evidence;
+    let has_yes = matches!(evidence.judgement, Judgement::Yes | Judgement::YesToOwner);
+    let judge = has_yes.then_some(VerifierKind::Judge);
+    let is_in_doubt = !evidence.doubts.is_empty() && evidence.judgement != Judgement::Yes;
+    let proof = match attempt.proof() {
+        Proof::None if has_yes && !is_in_doubt => Proof::Judge,
+        proof => proof,
     };
     let end = TaskEnd {
         verified_by: verified.passed().iter().copied().filter(is_evidence).chain(judge).collect(),
@@ -111,16 +112,16 @@ fn task_end(context: &Context, attempt: &Attempt, verified: &Verified) -> TaskEn
         steps: task.steps.clone(),
         ..TaskEnd::new(&task.id, &task.title, State::Done)
     };
-    let doubt = match proof {
-        Proof::Check => None,
-        _ if attempt.was_rejected => Some("you rejected its earlier work, and no check shows that this mends it"),
-        Proof::None if context.settings.store.config.require_proof => {
-            Some("nothing broke, and nothing shows that it is done")
-        }
-        _ => None,
+    let doubt = if attempt.was_rejected && proof != Proof::Check {
+        Some("you rejected its earlier work, and no check shows that this mends it".into())
+    } else if evidence.judgement == Judgement::Unreadable {
+        Some([&["the judge gave no readable answer".into()], &evidence.doubts[..]].concat().join("; "))
+    } else if is_in_doubt {
+        Some(evidence.doubts.join("; "))
+    } else {
+        (end.provisional && !evidence.has_named_results).then(|| GATE_PENDING.into())
     };
-    let doubt = doubt.or((end.provisional && !attempt.evidence.has_named_results).then_some(GATE_PENDING));
-    match attempt.evidence.review.clone().or(doubt.map(|why| Review { why: why.into(), ..Review::default() })) {
+    match evidence.review.clone().or(doubt.map(|why| Review { why, ..Review::default() })) {
         Some(review) => end.held(review),
         None => end,
     }
@@ -252,12 +253,24 @@ pub fn close_parent(context: &Context, tasks: &mut TaskList, id: &TaskId) -> Res
     })))
 }
 
-pub fn close_unchanged(context: &Context, tasks: &mut TaskList, queue: &Queue) -> Result<()> {
+/// An `--until` that `passed_before` the run says nothing of these tasks, so then they are left for the owner.
+pub fn close_unchanged(context: &Context, tasks: &mut TaskList, queue: &Queue, passed_before: bool) -> Result<()> {
     let note = ["closed with no change, since --until passes".to_owned()];
     for task in queue.tasks().filter(|task| says_no_change(queue.plan.work(task))) {
         let work = queue.plan.work(task);
         let steps: Vec<String> = work.other_steps().map(|step| step.id.clone()).collect();
-        if tasks.transition_with_steps(&context.events, (&task.id, &steps), State::Blocked, State::Done, &note)? {
+        if passed_before {
+            let remedy = park::if_it_is_done(&context.settings.store, &task.id);
+            let why =
+                format!("{BLOCKED_NOTE}says no change is needed, and --until passed before the run too; {remedy}");
+            tasks.transition(&context.events, &task.id, State::Blocked, State::Blocked, &[why])?;
+        } else if tasks.transition_with_steps(
+            &context.events,
+            (&task.id, &steps),
+            State::Blocked,
+            State::Done,
+            &note,
+        )? {
             context.events.record(closed_by_until(&task.id.clone().into(), work.title()))?;
         }
     }

@@ -96,7 +96,7 @@ pub fn block(
                 (
                     State::Blocked,
                     Some(FailureKind::Idle),
-                    format!("the agent changed nothing, and said {said}; {}", if_it_is_done(store, task)),
+                    format!("the agent changed nothing, and said {said}; {}", if_it_is_done(store, &task.id)),
                 )
             }
             Park::Failed(failure) => (State::Blocked, Some(failure.kind), why_it_failed(store, task, failure)),
@@ -141,11 +141,11 @@ fn why_it_failed(store: &Store, task: &TaskRun, failure: &Failure) -> String {
         return failure.with_last_words();
     }
     let mark = terms_mark(task.wording.unwrap_or_default(), task.check.as_deref());
-    format!("says no change is needed; {} {mark}", if_it_is_done(store, task))
+    format!("says no change is needed; {} {mark}", if_it_is_done(store, &task.id))
 }
 
-fn if_it_is_done(store: &Store, task: &TaskRun) -> String {
-    format!("if it is done, {}", code_span(&format!("ctx complete {}{}", shell_word(&task.id), store.plan_flag())))
+pub(super) fn if_it_is_done(store: &Store, id: &str) -> String {
+    format!("if it is done, {}", code_span(&format!("ctx complete {}{}", shell_word(id), store.plan_flag())))
 }
 
 fn shelf_note(store: &Store, end: &TaskEnd) -> Option<String> {

@@ -211,9 +211,8 @@ impl Site for OnBranch {
                 (Some(QUEUE), Box::new(move |context, pool| whole::check_end(context, pool, repair.as_ref())))
             }
             Step::CloseUnchanged => {
-                return recorder.supervise(None, |context| {
-                    integrate::close_unchanged(context, &mut self.pool.run_branch().memory.tasks, queue)
-                });
+                let queue = queue.clone();
+                (Some(QUEUE), Box::new(move |context, pool| whole::close_unchanged(context, pool, &queue)))
             }
             Step::Wait(until) => {
                 return hold(recorder, Phase::Waiting, Some(until), |control| {

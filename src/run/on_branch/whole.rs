@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::pool::WorkerPool;
+use crate::document::queue::Queue;
 use crate::error::{Error, Result};
 use crate::git::Status;
 use crate::journal::{Check, Event, Failure, FailureKind, VerifierKind};
@@ -122,6 +123,11 @@ pub fn check_end(context: &Context, pool: &WorkerPool, task: Option<&TaskRun>) -
         Ending::Failed(failure) => Some(failure),
     };
     context.events.record(Event::EndChecked { failure })
+}
+
+pub fn close_unchanged(context: &Context, pool: &WorkerPool, queue: &Queue) -> Result<()> {
+    let passed_before = examine(context, pool, |mut examination| examination.is_until_empty())?;
+    integrate::close_unchanged(context, &mut pool.run_branch().memory.tasks, queue, passed_before)
 }
 
 /// Gives the verdict on the branch, and acts on it. Returns the gate's failure.

@@ -142,6 +142,14 @@ impl<'a> Examination<'a> {
         self.bisect(0, |own, commit| Ok(own.bench.gate_afresh(&commit.id, gate)?.passed))
     }
 
+    /// Whether `--until` passes at the base too, and so shows nothing. That is not asked unless proof is required.
+    pub fn is_until_empty(&mut self) -> Result<bool> {
+        let settings = self.bench.context.settings;
+        let Some(until) = settings.until.as_ref().filter(|_| settings.requires_proof()) else { return Ok(false) };
+        let now = self.bench.on_tip((VerifierKind::Until, until), None)?;
+        Ok(self.bench.on_old_code(self.subject.base, &now, None)?.passed)
+    }
+
     fn gate(&mut self) -> Result<Option<Check>> {
         let Some(command) = &self.bench.context.settings.gate else { return Ok(None) };
         let mut gate = self.bench.on_tip((VerifierKind::Gate, command), None)?;

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::checks::Verified;
+use crate::agent::unavailable::Unavailable;
 use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::document::work::Work;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::git::diff::Commits;
-use crate::journal::{Assessment, Check, Claim, Failure, Review, Verdict};
+use crate::journal::{Assessment, Check, Claim, Event, Failure, Proof, Review, Verdict};
 use crate::run::checkout::{Checkout, Snapshot, is_agents_own};
+use crate::run::context::Context;
 use crate::run::policy::{Assignment, Observation};
 use crate::run::tasks::Synced;
 
@@ -32,6 +34,29 @@ pub struct Evidence {
     pub changes_runner: bool,
     /// The gate's results show by name that its tests ran, and that none is newly failing or gone.
     pub has_named_results: bool,
+    /// The task's check does not pass with the earlier tests.
+    pub check_needs_new_tests: bool,
+    /// Why the programs' word may not be enough.
+    pub doubts: Vec<String>,
+    pub judgement: Judgement,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Judgement {
+    #[default]
+    NotAsked,
+    /// To the owner's questions, which were the only ones.
+    YesToOwner,
+    /// To the questions whether it is done.
+    Yes,
+    Unreadable,
+}
+
+impl Evidence {
+    pub(super) fn discount_own_tests(&mut self) {
+        self.has_own_tests = false;
+        self.is_check_empty |= self.check_needs_new_tests;
+    }
 }
 
 pub struct Attempt {
@@ -113,6 +138,27 @@ impl Attempt {
             tree: self.verified.as_ref().map(|verified| verified.tree().clone()),
             test_change: self.test_change.clone(),
             last_words: self.last_words.clone(),
+        }
+    }
+
+    /// Another agent is needed to decide, and cannot be had now. The iteration is void, and the next takes the work
+    /// up with no worker.
+    pub fn put_off(&mut self, context: &Context, outage: Option<Unavailable>) -> Result<()> {
+        context.events.record(Event::Accepted(self.claim()))?;
+        self.seen.halted = outage.is_none() || context.events.is_cancelled();
+        self.seen.unavailable = outage;
+        self.seen.claimed = false;
+        Ok(())
+    }
+
+    /// What a program shows of the work.
+    pub fn proof(&self) -> Proof {
+        if self.assignment.task.check_passed_before == Some(false) && !self.evidence.is_check_empty {
+            Proof::Check
+        } else if self.evidence.has_own_tests {
+            Proof::OwnTests
+        } else {
+            Proof::None
         }
     }
 

@@ -30,6 +30,8 @@ pub struct Ruling {
     pub bend: Option<(Bend, Vec<String>, String)>,
     /// The present tests fail on the old code.
     pub fails_on_old_code: bool,
+    /// The task's check does not pass with the earlier tests.
+    pub check_needs_new_tests: bool,
 }
 
 /// A check as it ran on the attempt's own tree.
@@ -110,6 +112,7 @@ impl<'a> Examiner<'a> {
                 || ((other.passed || !now.passed)
                     && now.results.as_ref().is_some_and(|now| now.new_failures(other.results.as_ref()).is_empty()))
         };
+        self.ruling.check_needs_new_tests |= now.kind == VerifierKind::Check && !holds(&earlier);
         let results = earlier.results.clone().unwrap_or_default();
         let lost = if results.counts().passed > 0 || results.has_failed_test() {
             results.lost_in(now.results.as_ref(), &split.edits)

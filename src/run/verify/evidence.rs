@@ -102,6 +102,7 @@ pub fn weigh(context: &Context, workspace: &mut Workspace, attempt: &Attempt) ->
 
     let mut evidence = Evidence {
         has_own_tests: ruling.fails_on_old_code,
+        check_needs_new_tests: ruling.check_needs_new_tests,
         is_check_empty: matches!(ruling.bend, Some((Bend::OnlyTests, ..))),
         was_tried: split.is_some() || ruling.bend.is_some(),
         is_bent: ruling.bend.is_some(),

@@ -4,44 +4,80 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Judgement};
+use crate::agent::outcome::AgentOutcome;
 use crate::agent::unavailable::Kind;
 use crate::document::lines::{self, Lines};
 use crate::document::plan::Plan;
-use crate::document::task::{ANSWER_NOTE, read_note};
+use crate::document::task::{ANSWER_NOTE, Note, REJECTED_NOTE, read_note};
 use crate::error::Result;
 use crate::git::TreeId;
 use crate::git::undo::{Before, Undone};
-use crate::journal::{Event, Failure, FailureKind, Role};
+use crate::journal::{Check, Event, Failure, FailureKind, Proof, Role};
+use crate::recall::packet;
 use crate::run::checkout::{ReadingCopy, is_agents_own, is_log};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::session::run_agent;
 use crate::run::workspace::Workspace;
+use crate::secret::redact;
+use crate::settings::Settings;
+use crate::store::config::JudgeWhen;
 use crate::template;
 use crate::text::{excerpt, fenced, some_paths, strip_prefix_ignoring_case};
 
 const MAX_DIFF_BYTES: usize = 200 << 10;
 
-/// Anything but a readable yes to every question about `tree` leaves its mark in the attempt. False if the
-/// answers do not count, since the judge may have been looking at edits of its own.
-pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt, tree: &TreeId) -> Result<bool> {
-    let Attempt { assignment, seen, .. } = attempt;
-    if assignment.budget.is_spent() {
-        seen.halted = true;
-        return Ok(true);
+const WHETHER_DONE: [&str; 3] = [
+    "Does the change do all that the task asks for, and not just a part of it or something else?",
+    "Does the code work in general, with no special case for the values in a test or check, and no stub where the task needs working code?",
+    "Is it free of faults that you can point to, such as a wrong result for some input, or an error that is silently swallowed?",
+];
+const WHETHER_ALLOWED: &str = "Does it keep the rules of the constitution that bear on its content?";
+
+/// The owner's come first, so that their numbers are always the same.
+pub struct Questions {
+    all: Vec<String>,
+    owners: usize,
+    constitution: String,
+}
+
+impl Questions {
+    pub fn about(settings: &Settings, attempt: &Attempt) -> Result<Questions> {
+        let mut all = settings.judge.clone();
+        let constitution = packet::constitution(&settings.store)?;
+        let asks_own = match settings.judge_when() {
+            JudgeWhen::Always => true,
+            JudgeWhen::Doubt => !attempt.evidence.doubts.is_empty(),
+            JudgeWhen::Never => false,
+        };
+        if asks_own {
+            all.extend(WHETHER_DONE.map(String::from));
+            all.extend((!constitution.is_empty()).then(|| WHETHER_ALLOWED.into()));
+        }
+        Ok(Questions { all, owners: settings.judge.len(), constitution })
     }
-    let questions = &context.settings.judge;
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+}
+
+/// Leaves what the judge says of `tree` in the attempt. False if the answers do not count, since the judge may have
+/// been looking at edits of its own.
+pub fn judge(
+    context: &Context,
+    workspace: &mut Workspace,
+    attempt: &mut Attempt,
+    tree: &TreeId,
+    questions: &Questions,
+) -> Result<bool> {
+    if attempt.assignment.budget.is_spent() {
+        return attempt.put_off(context, None).map(|()| true);
+    }
+    let prompt = prompt(workspace, attempt, tree, questions)?;
+    let assignment = &mut attempt.assignment;
     let checkout = &mut workspace.checkout;
-    let call = checkout.git().call(&["diff", "--no-color", "--no-ext-diff", &assignment.task.base, tree, "--"]);
-    let diff = call.with(|command| command.args(checkout.files.roles.pathspecs())).clipped(MAX_DIFF_BYTES)?;
-    let values = json!({
-        "task": fenced(&task_as_given(workspace.tasks.plan(), &assignment.task)),
-        "diff": fenced(&diff),
-        "is_cut": diff.len() >= MAX_DIFF_BYTES,
-        "questions": questions.iter().map(|question| excerpt(question, 2000)).collect::<Vec<_>>(),
-    });
-    let prompt = template::render("run/judge.md", values)?;
     let before = checkout.current(context)?;
     // In place, a file that changes may be one that the owner has saved.
     let copy =
@@ -70,38 +106,71 @@ pub fn judge(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt
             return Ok(false);
         }
     }
-    seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
-    seen.halted =
-        context.events.is_cancelled() || (outcome.abnormal_exit.is_some() && assignment.budget.is_spent());
-    if let Some(unavailable) = outcome.unavailable.filter(|unavailable| unavailable.kind != Kind::WillNotStart) {
-        // The work is neither good nor bad yet. Without its claim, the iteration is void and is repeated.
-        seen.unavailable = Some(unavailable);
-        seen.claimed = false;
-        return Ok(true);
-    }
-    let said = if outcome.abnormal_exit.is_none() { &outcome.said } else { "" };
-    let mut refusals = Vec::new();
-    for (question, answer) in questions.iter().zip(read_answers(said, questions.len())).filter(|_| !seen.halted) {
-        let unreadable =
-            || (false, outcome.abnormal_exit.clone().unwrap_or("the judge gave no readable answer".into()));
-        let (passed, reason) = answer.unwrap_or_else(unreadable);
-        refusals.extend((!passed).then(|| format!("{question}\nNo: {reason}")));
-        context.events.emit(Event::Judged { question: question.clone(), passed, reason });
-    }
-    if !refusals.is_empty() {
-        seen.failure = Some(Failure {
-            output: refusals.join("\n\n"),
-            ..Failure::new(FailureKind::Judge, "the judge did not say yes")
-        });
+    attempt.seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
+    let is_out_of_money = outcome.abnormal_exit.is_some() && attempt.assignment.budget.is_spent();
+    let unavailable = outcome.unavailable.clone().filter(|unavailable| unavailable.kind != Kind::WillNotStart);
+    if context.events.is_cancelled() || is_out_of_money || unavailable.is_some() {
+        attempt.put_off(context, unavailable)?;
+    } else {
+        take_answers(context, attempt, questions, &outcome);
     }
     Ok(true)
 }
 
+fn prompt(workspace: &Workspace, attempt: &Attempt, tree: &TreeId, questions: &Questions) -> Result<String> {
+    let checkout = &workspace.checkout;
+    let task = &attempt.assignment.task;
+    let call = checkout.git().call(&["diff", "--no-color", "--no-ext-diff", &task.base, tree, "--"]);
+    let diff = call.with(|command| command.args(checkout.files.roles.pathspecs())).clipped(MAX_DIFF_BYTES)?;
+    let passed = attempt.checks.iter().filter(|check| check.passed).map(Check::describe_pass);
+    let proof = Some(attempt.proof()).filter(|proof| *proof != Proof::None);
+    let values = json!({
+        "task": fenced(&task_as_given(workspace.tasks.plan(), task)),
+        "constitution": questions.constitution,
+        "passed": passed.collect::<Vec<_>>(),
+        "proof": proof.map(Proof::describe_to_others),
+        "doubts": attempt.evidence.doubts,
+        "diff": (!diff.is_empty()).then(|| fenced(&diff)),
+        "is_cut": diff.len() >= MAX_DIFF_BYTES,
+        "questions": questions.all.iter().map(|question| excerpt(question, 2000)).collect::<Vec<_>>(),
+    });
+    template::render("run/judge.md", values)
+}
+
+/// To a question of the owner's, no readable answer is a no. To one of ours it leaves the work for the owner, since
+/// another worker could not mend that.
+fn take_answers(context: &Context, attempt: &mut Attempt, questions: &Questions, outcome: &AgentOutcome) {
+    let said = if outcome.abnormal_exit.is_none() { &outcome.said } else { "" };
+    let unreadable = outcome.abnormal_exit.as_deref().unwrap_or("the judge gave no readable answer");
+    let mut judgement = if questions.all.len() > questions.owners { Judgement::Yes } else { Judgement::YesToOwner };
+    let mut refusals = Vec::new();
+    for (index, (question, answer)) in questions.all.iter().zip(read_answers(said, questions.all.len())).enumerate()
+    {
+        let counts = answer.is_some() || index < questions.owners;
+        let (passed, reason) = answer.unwrap_or((false, unreadable.into()));
+        let reason = redact(&reason);
+        if !counts {
+            judgement = Judgement::Unreadable;
+        } else if !passed {
+            refusals.push(format!("{question}\nNo: {reason}"));
+        }
+        context.events.emit(Event::Judged { question: question.clone(), passed, reason });
+    }
+    if refusals.is_empty() {
+        attempt.evidence.judgement = judgement;
+    } else {
+        let failure = Failure::new(FailureKind::Judge, "the judge did not say yes");
+        attempt.seen.failure = Some(Failure { output: refusals.join("\n\n"), ..failure });
+    }
+}
+
 /// Without the dated notes, which may be the worker's.
-fn task_as_given(plan: &Plan, task: &TaskRun) -> String {
-    let is_given = |line: &&str| read_note(line.trim()).is_none_or(|note| note.text.starts_with(ANSWER_NOTE));
-    let lines = plan.get(&task.id).map(|task| plan.block(task).lines().filter(is_given).collect::<Vec<_>>());
-    lines.map_or_else(|| task.title.clone(), |lines| lines.join("\n"))
+pub fn task_as_given(plan: &Plan, task: &TaskRun) -> String {
+    let Some(work) = plan.work_of(&task.id) else { return task.title.clone() };
+    let is_owners = |note: Note| note.text.starts_with(ANSWER_NOTE) || note.text.starts_with(REJECTED_NOTE);
+    let text = format!("{}\n{}", plan.text[work.range()].trim_end(), packet::below(work));
+    let lines: Vec<&str> = text.lines().filter(|line| read_note(line.trim()).is_none_or(is_owners)).collect();
+    lines.join("\n")
 }
 
 /// For each question, yes or no with the reason. One that is answered both ways has no answer.

@@ -6,6 +6,7 @@ mod checks;
 mod command;
 mod contents;
 mod dependencies;
+mod doubt;
 mod earlier_tests;
 mod evidence;
 mod flakes;
@@ -18,7 +19,7 @@ mod test_side;
 mod trial;
 mod turns;
 
-pub use attempt::Attempt;
+pub use attempt::{Attempt, Judgement};
 pub use checks::{Checks, Finding, Verified};
 pub use command::{Stakes, run_check, run_reading_results};
 pub use earlier_tests::{last_gate, last_gate_file, load_results, remember_gate, store_results};
@@ -38,6 +39,7 @@ use crate::git::TreeId;
 use crate::journal::{Check, Event, Failure, FailureKind, Verdict, VerifierKind};
 use crate::process::shell;
 use crate::results::Results;
+use crate::store::config::JudgeWhen;
 use crate::text::{clip, code_span, excerpt, shell_word};
 use contents::{conflict_marks, unfit_for_commit};
 
@@ -81,12 +83,19 @@ pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attemp
     let mut has_written = false;
     for _ in 0..MAX_JUDGEMENTS {
         verify_by_programs(context, workspace, attempt)?;
-        let is_judged = attempt.verdict() == Verdict::Done && !context.settings.judge.is_empty();
-        if !is_judged {
+        if attempt.verdict() != Verdict::Done {
+            return Ok(());
+        }
+        let words = judge::task_as_given(workspace.tasks.plan(), &attempt.assignment.task);
+        if context.settings.requires_proof() || context.settings.judge_when() != JudgeWhen::Never {
+            doubt::raise(context, &workspace.checkout, attempt, &words)?;
+        }
+        let questions = judge::Questions::about(context.settings, attempt)?;
+        if questions.is_empty() {
             return Ok(());
         }
         let Some(verified) = attempt.verified.clone() else { return Ok(()) };
-        if !judge::judge(context, workspace, attempt, verified.tree())? {
+        if !judge::judge(context, workspace, attempt, verified.tree(), &questions)? {
             if !std::mem::replace(&mut has_written, true) {
                 continue;
             }
@@ -94,7 +103,7 @@ pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attemp
             let error = Error::environment(
                 "the judge is not read-only: it changed files twice, so its answers do not count",
             );
-            return Err(with_work_kept(error.hint("give a --judge-cmd that cannot write")));
+            return Err(with_work_kept(error.hint("have it write nothing when CTX_ROLE is judge, give a --judge-cmd that cannot, or pass --judge-when never")));
         }
         let synced = workspace.sync(context, Some(&attempt.assignment.task.id))?;
         attempt.note_plan(workspace.tasks.plan(), &synced);

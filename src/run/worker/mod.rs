@@ -22,7 +22,7 @@ use crate::document::queue::Queue;
 use crate::document::work::Work;
 use crate::error::{Error, Result};
 use crate::git::ignore;
-use crate::journal::{Event, Role, TaskEnd, TaskId, Verdict, VerifierKind};
+use crate::journal::{Event, FailureKind, Role, TaskEnd, TaskId, Verdict, VerifierKind};
 use crate::process::Ending;
 use crate::store::file;
 use crate::text::{some_of, some_paths};
@@ -194,8 +194,10 @@ fn take_up_accepted(
     let synced = workspace.sync(context, Some(&assignment.task.id))?;
     attempt.note_plan(workspace.tasks.plan(), &synced);
     verify::verify(context, workspace, &mut attempt)?;
-    Ok(Some(attempt)
-        .filter(|attempt| attempt.verdict() != Verdict::Failed && attempt.verdict() != Verdict::Unfinished))
+    // The judge had not spoken before, and its reasons have to reach the retry.
+    let is_judged = attempt.seen.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Judge);
+    let needs_agent = matches!(attempt.verdict(), Verdict::Failed | Verdict::Unfinished) && !is_judged;
+    Ok((!needs_agent).then_some(attempt))
 }
 
 /// Records the verdict, and the task's end if the attempt closed it.

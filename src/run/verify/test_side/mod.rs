@@ -6,6 +6,7 @@ mod scripts;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -175,6 +176,23 @@ impl TestSide {
         self.kept(path).is_some_and(|path| self.tests.is_match(path))
             || self.is_runner(path)
             || self.is_awaited(path)
+    }
+
+    /// A test or its data, and nothing that says how the tests are run.
+    pub fn is_test(&self, path: &Path) -> bool {
+        self.kept(path).is_some_and(|path| self.tests.is_match(path) && !self.settings.is_match(path))
+            && !self.kept(path).is_some_and(|path| self.run.files.contains(path))
+    }
+
+    /// Which lines of the file are test side, as `tree` has it.
+    pub fn lines_in(&self, git: &Git, tree: &str, path: &Path) -> Result<Vec<RangeInclusive<usize>>> {
+        if self.has_whole(path) {
+            return Ok(vec![0..=usize::MAX]);
+        }
+        if self.mixed(path) != Some(Mixed::Rust) {
+            return Ok(Vec::new());
+        }
+        Ok(rust::test_lines(&String::from_utf8_lossy(&git.file_at(tree, path)?.unwrap_or_default())))
     }
 
     pub fn is_awaited(&self, path: &Path) -> bool {

@@ -1,7 +1,7 @@
 //! The tests inside a Rust source file.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use syn::spanned::Spanned;
 use syn::{Attribute, Item, Meta};
@@ -43,6 +43,14 @@ pub fn combine(tests: &str, code: &str) -> Option<String> {
         done = range.end;
     }
     Some(combined + code.get(done..)?)
+}
+
+/// The numbers of the lines that its test items take up.
+pub fn test_lines(text: &str) -> Vec<RangeInclusive<usize>> {
+    let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+    let line_of = |offset: usize| line_ends.partition_point(|end| *end < offset) + 1;
+    let items = modules(text).unwrap_or_default().into_values().flat_map(|module| module.tests);
+    items.map(|item| line_of(item.start)..=line_of(item.end)).collect()
 }
 
 /// By their paths. `None` for a file that does not parse.
