@@ -89,6 +89,8 @@ pub struct Request {
     pub max_cost: Option<f64>,
     /// Folders that a commit writes to.
     pub git_dirs: Vec<String>,
+    /// In a workspace: the top of the owner's checkout, and of that workspace.
+    pub work_trees: Option<(PathBuf, PathBuf)>,
     /// Files to hand to an agent that cannot open any by itself.
     pub reading: Vec<String>,
     /// A folder for the files of this session. `loop.sh` has none.

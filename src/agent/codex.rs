@@ -1,5 +1,7 @@
 //! OpenAI's Codex CLI.
 
+use std::path::PathBuf;
+
 use serde_json::Value;
 
 use super::adapter::{Adapter, Home, Request, option, words};
@@ -38,7 +40,18 @@ fn arguments(request: &Request) -> Vec<String> {
         arguments.extend(words("-c sandbox_workspace_write.network_access=true"));
         arguments.extend(request.git_dirs.iter().flat_map(|dir| option("--add-dir", Some(dir))));
     }
+    arguments.extend(option("-c", trust_for_workspace(request)));
     arguments
+}
+
+/// Codex reads a project's own settings only in a folder that the user trusts, and a workspace is another folder.
+fn trust_for_workspace(request: &Request) -> Option<String> {
+    let (owners, own) = request.work_trees.as_ref()?;
+    let home = std::env::var_os(ADAPTER.home.variable).map(PathBuf::from);
+    let home = home.or_else(|| Some(std::env::home_dir()?.join(ADAPTER.home.folders)))?;
+    let config: toml::Table = std::fs::read_to_string(home.join("config.toml")).ok()?.parse().ok()?;
+    let project = config.get("projects")?.get(owners.to_str()?)?;
+    Some(format!("projects={{{}={project}}}", Value::from(own.to_str()?)))
 }
 
 fn decode(event: &Value, _: &mut Memory) -> Option<Vec<Event>> {
