@@ -54,9 +54,16 @@ pub fn land(
     git.require_no_operation()?;
     crate::sandbox::require_if_on(settings)?;
     let name = &branch.name;
-    let tip = git
-        .commit_named(&branch.ref_name())?
-        .ok_or_else(|| Error::refused(format!("there is no branch {name}")))?;
+    let Some(tip) = git.commit_named(&branch.ref_name())? else {
+        // A run that lands its own work removes its branch.
+        let site = SiteDir::of_branch(&settings.store.common_dir(), name);
+        let last = branch.runs.last().map(|id| RunDir::named(&site, id)).filter(RunDir::has_journal);
+        let finish = last.map(|run| run.summary()).transpose()?.and_then(|summary| summary.finish);
+        return match finish.and_then(|finish| finish.landed_on) {
+            Some(onto) if Some(&onto) == git.current_branch()?.as_ref() => Ok(Landed::default()),
+            _ => Err(Error::refused(format!("there is no branch {name}"))),
+        };
+    };
     let head = git.commit_named("HEAD")?.ok_or(Error::refused("your branch has no commit"))?;
     let onto = git.current_branch()?;
     if onto.as_ref() == Some(name) {
