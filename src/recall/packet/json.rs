@@ -45,7 +45,10 @@ impl Material {
             decisions: whole(Kind::Decision),
             learnings: whole(Kind::Learning),
             summaries: unbulleted(&packet.titles),
-            instruction: format!("Keep to the constitution. {}", packet.left_out),
+            instruction: format!(
+                "Keep to the constitution. {}",
+                if packet.left_out.is_empty() { super::FIND_MORE } else { &packet.left_out }
+            ),
             task: &packet.task,
             last_run: &packet.handoff,
             sections: whole(Kind::Section),

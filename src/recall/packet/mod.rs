@@ -58,6 +58,8 @@ pub struct Material {
     read_order: Vec<String>,
 }
 
+const FIND_MORE: &str = "Find more with `ctx search QUERY`, `ctx show ID` and `ctx task list`.";
+
 #[derive(Debug, Default)]
 pub struct Packet {
     constitution: String,
@@ -228,9 +230,8 @@ impl Material {
             .map(|(number, noun)| count(number, noun))
             .collect();
         if !missing.is_empty() {
-            packet.left_out = format!("{} not shown. ", missing.join(" and "));
+            packet.left_out = format!("{} not shown. {FIND_MORE}", missing.join(" and "));
         }
-        packet.left_out.push_str("Find more with `ctx search QUERY`, `ctx show ID` and `ctx task list`.");
         packet.whole = whole.into_iter().map(|(found, text)| (found.source.kind, text)).collect();
         packet.titles = titles.into_iter().map(|(_, text)| text).collect();
         packet

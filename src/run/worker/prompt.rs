@@ -41,7 +41,8 @@ pub fn render(
             "own_prompt": own_prompt,
             "dir": settings.store.name(&settings.store.dir),
             "gate": settings.gate.as_deref().map(code_span),
-            "protected": protected.description.join(", "),
+            "requires_proof": settings.requires_proof(),
+        "protected": protected.description.join(", "),
             "packet": packet.trim_end(),
             "gate_output": match &assignment.gate {
                 Gate::AlreadyFailing(output) if task.is_some() => Some(fenced(output)),
