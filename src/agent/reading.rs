@@ -140,6 +140,10 @@ impl<'a> Reading<'a> {
                 }
                 return Some(format!("retrying: {}", self.retry.insert(api_error).message));
             }
+            // Gemini CLI gives the reason in an event of its own, and none with its result.
+            Event::Error(api_error) if api_error.message.is_empty() => {
+                self.error = self.error.take().or(self.retry.take()).or(Some(api_error))
+            }
             Event::Error(api_error) => self.error = Some(api_error),
             Event::Resumed => self.ended_at = None,
             Event::End => self.ended_at = Some(Instant::now()),
