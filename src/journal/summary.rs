@@ -130,6 +130,9 @@ impl Summary {
                 }
                 self.spent(&id, *usage)
             }
+            Event::Accepted(claim) if record.task.is_some() => {
+                self.task_mut(&id, "").summary = claim.summary.clone()
+            }
             Event::Judged { question, passed, reason } if record.task.is_some() => {
                 let answer = Answer { question: question.clone(), passed: *passed, reason: reason.clone() };
                 self.task_mut(&id, "").judge.get_or_insert_default().answers.push(answer);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::spend::Spend;
-use super::{Failure, Proof, Review, Shelf, VerifierKind};
+use super::{Account, Failure, Proof, Review, Shelf, VerifierKind};
 use crate::clock::{self};
 use crate::document::task::State;
 use crate::git::{CommitId, FileChange};
@@ -28,6 +28,7 @@ pub struct TaskSummary {
     pub review: Option<Review>,
     /// `None` if no judge was asked.
     pub judge: Option<JudgeSummary>,
+    pub summary: Option<Account>,
     /// The end of what its last agent printed.
     pub last_words: String,
     /// What the agent said before its question.
@@ -79,6 +80,7 @@ impl TaskSummary {
             proof: None,
             review: None,
             judge: None,
+            summary: None,
             last_words: String::new(),
             said: String::new(),
             provisional: false,

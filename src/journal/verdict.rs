@@ -73,7 +73,16 @@ pub struct Claim {
     pub tree: Option<TreeId>,
     /// Its reason for changing tests.
     pub test_change: Option<String>,
-    pub last_words: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Account>,
+}
+
+/// What an agent says that it has done, for the commit.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    /// Either may be empty.
+    pub title: String,
+    pub body: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -94,7 +94,7 @@ fn item(task: &TaskSummary, state: State) -> Value {
         "title": words(&task.title),
         "state": state.name(),
         "commits": task.commits.iter().map(|commit| format!("{commit:.10}")).collect::<Vec<_>>(),
-        "account": words(&task.last_words),
+        "account": task.summary.as_ref().map(|summary| words(&summary.body)),
         "evidence": evidence,
         "reason": task.reason.as_deref().filter(|_| state == task.state).map(words),
         "diff": diff.map(|diff| fenced(&printable(&secret::redact(&clip(diff, LONGEST_DIFF))))),

@@ -103,7 +103,7 @@ pub fn run_agent(
     Ok(outcome)
 }
 
-pub fn last_words(outcome: &AgentOutcome) -> String {
+fn last_words(outcome: &AgentOutcome) -> String {
     let lines =
         outcome.said.lines().rev().filter(|line| !line.trim().is_empty() && !line.contains("context-update"));
     let words = lines.take(3).fold(String::new(), |later, line| format!("{} {later}", excerpt(line, 300)));

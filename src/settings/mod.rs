@@ -307,7 +307,7 @@ impl Settings {
         Request {
             max_cost: self.max_cost,
             git_dirs,
-work_trees: self.work_trees.clone(),
+            work_trees: self.work_trees.clone(),
             is_confined: self.sandbox_options().is_on(),
             ..choice.request(self.max_turns)
         }

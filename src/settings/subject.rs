@@ -33,7 +33,10 @@ impl Style {
         } else {
             title.clone()
         };
-        self.template.replace("{id}", id).replace("{title}", &title)
+        // An agent that has read the history may have put the type in front already.
+        let has_type = self.template.split("{title}").next().is_some_and(|start| start.ends_with(": "));
+        let title = if has_type { without_type(&title) } else { &title };
+        self.template.replace("{id}", id).replace("{title}", title)
     }
 
     /// For a hook that refuses the first: plainer and plainer ones.
@@ -55,4 +58,12 @@ pub fn are_lower_case<'a>(subjects: impl Iterator<Item = &'a str>) -> bool {
     let first = |subject: &str| subject.split_once(": ").map_or(subject, |(_, rest)| rest).chars().next();
     let letters: Vec<char> = subjects.filter_map(first).filter(|letter| letter.is_alphabetic()).collect();
     letters.len() >= 3 && letters.iter().filter(|letter| letter.is_lowercase()).count() * 5 >= letters.len() * 4
+}
+
+/// "Parse dates" of "fix(cli): Parse dates".
+fn without_type(title: &str) -> &str {
+    const TYPES: &str = "feat fix chore docs refactor test perf build ci style";
+    let Some((start, rest)) = title.split_once(": ") else { return title };
+    let name = start.split(['(', '!']).next().unwrap_or_default();
+    if TYPES.split(' ').any(|known| known == name) { rest } else { title }
 }

@@ -1,13 +1,12 @@
 //! The messages of a run's commits, and reading a closing one back.
 
 use crate::document::task::State;
-use crate::journal::{Review, TaskEnd, VerifierKind, name_of};
+use crate::journal::{Account, Review, TaskEnd, VerifierKind, name_of};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
-use crate::run::verify::Attempt;
 use crate::secret::redact;
 use crate::settings::Settings;
-use crate::text::{code_span, count, excerpt, without_tags, wrap};
+use crate::text::excerpt;
 
 pub const FIRST_CHECKPOINT: &str = "checkpoint before the run";
 pub const BYPRODUCTS: &str = "files that changed while checks or hooks ran";
@@ -64,15 +63,15 @@ impl Message {
     }
 }
 
-pub fn closing(context: &Context, end: &TaskEnd, attempt: &Attempt) -> Message {
+pub fn closing(context: &Context, end: &TaskEnd, summary: Option<&Account>) -> Message {
     let evidence: Vec<String> = end.verified_by.iter().map(name_of).collect();
     let evidence = if evidence.is_empty() { "nothing".into() } else { evidence.join(", ") };
     let provisional = if end.provisional { format!("\n{PROVISIONAL}") } else { String::new() };
     let proof = end.proof.map(|proof| format!("{PROOF}{}", name_of(&proof))).unwrap_or_default();
     let review = end.reason.as_ref().map(|why| format!("{REVIEW}{}", redact(why))).unwrap_or_default();
     Message {
-        subjects: context.settings.subject.subjects(&end.id, &end.title),
-        body: body(end, attempt),
+        subjects: subjects(context, &end.id, &end.title, summary),
+        body: body(summary),
         trailers: format!(
             "{}{evidence}{provisional}{proof}{review}{}",
             closing_trailers(&end.id, &context.run.id),
@@ -81,22 +80,17 @@ pub fn closing(context: &Context, end: &TaskEnd, attempt: &Attempt) -> Message {
     }
 }
 
-/// What was done, in the agent's words, and what verified it.
-fn body(end: &TaskEnd, attempt: &Attempt) -> String {
-    let passed = attempt.checks.iter().filter(|check| check.passed).map(|check| {
-        let tests =
-            check.tests.map(|tests| format!(" ({})", count(tests.passed as usize, "test"))).unwrap_or_default();
-        format!("The {} {} passed{tests}.", name_of(&check.kind), code_span(&excerpt(&redact(&check.command), 200)))
-    });
-    let evidence: Vec<String> =
-        passed.chain(end.proof.map(|proof| format!("Proof: {}.", proof.describe()))).collect();
-    let account =
-        Some(&attempt.last_words).filter(|words| !words.is_empty()).map(|words| format!("The agent says: {words}"));
-    account
-        .into_iter()
-        .chain([evidence.join(" ")])
-        .map(|text| format!("\n\n{}", wrap(&without_tags(&text), 72)))
-        .collect()
+/// The task's own title is there for a hook that refuses the agent's.
+fn subjects(context: &Context, id: &str, title: &str, summary: Option<&Account>) -> Vec<String> {
+    let agents = summary.map(|summary| &*summary.title).filter(|title| !title.is_empty());
+    agents.into_iter().chain([title]).flat_map(|title| context.settings.subject.subjects(id, title)).collect()
+}
+
+fn body(summary: Option<&Account>) -> String {
+    summary
+        .filter(|summary| !summary.body.is_empty())
+        .map(|summary| format!("\n\n{}", summary.body))
+        .unwrap_or_default()
 }
 
 /// For a closing `message` whose task is to be reviewed after all.
@@ -104,12 +98,10 @@ pub fn with_review(message: &str, why: &str) -> String {
     format!("{message}{REVIEW}{}", redact(why))
 }
 
-pub fn progress(context: &Context, task: &TaskRun) -> Message {
-    let subjects =
-        context.settings.subject.subjects(&task.id, &format!("{} (in progress)", excerpt(&task.title, 180)));
+pub fn progress(context: &Context, task: &TaskRun, summary: Option<&Account>) -> Message {
     Message {
-        subjects,
-        body: String::new(),
+        subjects: subjects(context, &task.id, &format!("{} (in progress)", excerpt(&task.title, 180)), summary),
+        body: body(summary),
         trailers: format!(
             "\n\nCtx-Progress: {}\nCtx-Run: {}{}",
             &*task.id, context.run.id, context.settings.sign_off

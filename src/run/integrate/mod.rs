@@ -137,8 +137,10 @@ fn commit_attempt(
 ) -> Result<CommitOutcome> {
     let Workspace { checkout, tasks, .. } = workspace;
     let task = &attempt.assignment.task;
-    let message =
-        end.map_or_else(|| message::progress(context, task), |end| message::closing(context, end, attempt));
+    let message = match end {
+        Some(end) => message::closing(context, end, attempt.summary.as_ref()),
+        None => message::progress(context, task, attempt.summary.as_ref()),
+    };
     let message = if attempt.evidence.is_bent { message.with_trailer(TESTS_CHANGED) } else { message };
     let snapshot = checkout.current(context)?;
     let reused =

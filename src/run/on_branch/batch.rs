@@ -57,7 +57,7 @@ pub fn advance_batch(
         };
         let message = match message {
             Some(message) => message,
-            None => Rules::of(context, run_branch.git()).edited(&message::progress(context, passed.task))?,
+            None => Rules::of(context, run_branch.git()).edited(&message::progress(context, passed.task, None))?,
         };
         if let Some((end, text)) = end.as_ref().zip(files.get_mut(run_branch.plan_path())) {
             *text =

@@ -11,7 +11,7 @@ use crate::document::work::Work;
 use crate::error::Result;
 use crate::git::CommitId;
 use crate::git::diff::Commits;
-use crate::journal::{Assessment, Check, Claim, Event, Failure, Proof, Review, Verdict};
+use crate::journal::{Account, Assessment, Check, Claim, Event, Failure, Proof, Review, Verdict};
 use crate::run::checkout::{Checkout, Snapshot, is_agents_own};
 use crate::run::context::Context;
 use crate::run::policy::{Assignment, Observation};
@@ -68,8 +68,7 @@ pub struct Attempt {
     pub evidence: Evidence,
     /// The agent's reason for changing tests.
     pub test_change: Option<String>,
-    /// The end of what the agent printed.
-    pub last_words: String,
+    pub summary: Option<Account>,
     /// The owner has rejected its earlier work.
     pub was_rejected: bool,
     /// The files that the agent changed since `base`.
@@ -106,7 +105,7 @@ impl Attempt {
             checks: Vec::new(),
             evidence: Evidence::default(),
             test_change: None,
-            last_words: String::new(),
+            summary: None,
             was_rejected: false,
             work: files.work_since(checkout.checkpoint(), snapshot)?,
             base: checkout.checkpoint().clone(),
@@ -137,7 +136,7 @@ impl Attempt {
             claimed: self.seen.claimed && !self.seen.disturbed,
             tree: self.verified.as_ref().map(|verified| verified.tree().clone()),
             test_change: self.test_change.clone(),
-            last_words: self.last_words.clone(),
+            summary: self.summary.clone(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! A worker makes one attempt in one checkout: a fresh agent, a look at what it did, and the checks.
 
+mod account;
 mod moved_plan;
 mod output;
 pub mod prompt;
@@ -11,7 +12,7 @@ use super::checkout::{AgentTrace, Checkout, Snapshot, ignored, memory_guard};
 use super::context::Context;
 use super::leaks;
 use super::policy::{Assignment, TaskRun};
-use super::session::{closing_text, last_words, run_agent};
+use super::session::{closing_text, run_agent};
 use super::tasks::other_plan;
 use super::verify::{self, Attempt};
 use super::workspace::Workspace;
@@ -127,7 +128,7 @@ pub fn attempt(
     attempt.seen.blocked = report.blocked;
     attempt.seen.said = closing_text(&outcome);
     attempt.test_change = report.test_change;
-    attempt.last_words = last_words(&outcome);
+    attempt.summary = report.summary;
     attempt.note_plan(tasks.plan(), &synced);
     let files = &checkout.files;
     let is_news = |path: &PathBuf| files.roles.plan.as_ref() != Some(path) && !files.byproducts.contains(path);
@@ -189,7 +190,7 @@ fn take_up_accepted(
     attempt.seen.claimed = claim.claimed;
     attempt.seen.changed = true;
     attempt.test_change = claim.test_change;
-    attempt.last_words = claim.last_words;
+    attempt.summary = claim.summary;
     attempt.seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
     let synced = workspace.sync(context, Some(&assignment.task.id))?;
     attempt.note_plan(workspace.tasks.plan(), &synced);

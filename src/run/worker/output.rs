@@ -1,8 +1,9 @@
 //! Taking in the tags and signals that a worker's agent prints.
 
+use super::account;
 use crate::document::query::{self, Found, Rules};
 use crate::error::{Error, Kind, Result};
-use crate::journal::Event;
+use crate::journal::{Account, Event};
 use crate::protocol::{Item, Signal, Tag};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
@@ -22,6 +23,7 @@ pub struct AgentReport {
     pub blocked: Option<String>,
     /// Its reason for changing tests.
     pub test_change: Option<String>,
+    pub summary: Option<Account>,
 }
 
 pub struct OutputReader<'a> {
@@ -65,6 +67,10 @@ impl<'a> OutputReader<'a> {
     fn take_tag(&mut self, mut tag: Tag) -> Result<()> {
         if tag.attribute("type").is_some_and(|kind| kind.eq_ignore_ascii_case("test-change")) {
             self.report.test_change = Some(secret::redact(tag.body.trim())).filter(|reason| !reason.is_empty());
+            return Ok(());
+        }
+        if tag.attribute("type").is_some_and(|kind| kind.eq_ignore_ascii_case("summary")) {
+            self.report.summary = Some(account::read(&tag, self.context.settings));
             return Ok(());
         }
         let is_about_own_task =
