@@ -271,7 +271,7 @@ fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
         let title = excerpt(&task.title, 120);
         let reason = task.reason.as_ref().map(|reason| format!("\n{reason}")).unwrap_or_default();
         lines.push(match task.state {
-            State::Blocked => {
+            _ if task.needs_owner() => {
                 line(out::NOTE, "needs you", format!("{title}{reason}\n{}", summary.answer_command(task)))
             }
             State::Review => {

@@ -9,6 +9,7 @@ use super::remote::RemoteArgs;
 use super::status_runs::RunStatus;
 use super::task::Scope;
 use super::{follow, out};
+use crate::document::task::FOR_A_PERSON;
 use crate::error::{Exit, Result};
 use crate::git::Git;
 use crate::project::Project;
@@ -16,6 +17,7 @@ use crate::report::remote::RemoteStatus;
 use crate::report::status::{Depth, Files, Progress};
 use crate::store::{Store, answer_command, review_commands};
 use crate::text::excerpt;
+use crate::text::shell_word;
 
 /// Show progress, the next task and what is blocked
 #[derive(Debug, Args)]
@@ -152,7 +154,10 @@ fn print_waiting(progress: &Progress, store: &Store) {
     }
     for task in progress.blocked.iter().take(SHOWN) {
         let reason = excerpt(task.reason.as_deref().unwrap_or_default(), 500);
-        let reply = answer_command(&task.id, &store.plan_flag());
+        let reply = match task.reason.as_deref() {
+            Some(FOR_A_PERSON) => format!("ctx complete {}{}", shell_word(&task.id), store.plan_flag()),
+            _ => answer_command(&task.id, &store.plan_flag()),
+        };
         out::labelled(
             out::NOTE,
             "Blocked  ",

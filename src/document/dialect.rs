@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::by_hand::asks_for_a_person;
 use super::outline::Outline;
 use super::task::Task;
 use crate::text::strip_prefix_ignoring_case;
@@ -23,9 +24,11 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// Fills in each task's `step_of`, `part_of` and `is_optional`.
+    /// Fills in each task's `step_of`, `part_of`, `is_optional` and `is_persons`.
     pub(super) fn arrange(self, tasks: &mut [Task], outline: &Outline) {
         let units = self.units(outline);
+        let is_persons: Vec<bool> =
+            outline.headings.iter().map(|heading| asks_for_a_person(&heading.title)).collect();
         // The numbered tasks that the next one may be a part of, outermost first.
         let mut numbered: Vec<usize> = Vec::new();
         for index in 0..tasks.len() {
@@ -44,10 +47,15 @@ impl Dialect {
             let whole = task.part_of.map(|above| &earlier[above]);
             task.is_optional =
                 self.is_kiro && task.title.starts_with("* ") || whole.is_some_and(|whole| whole.is_optional);
+            task.is_persons = task.check.is_none()
+                && (whole.is_some_and(|whole| whole.is_persons)
+                    || task.heading.is_some_and(|heading| is_persons[heading])
+                    || asks_for_a_person(&task.title));
             // What was added later is a task in its own right, and must not be ticked along with the author's steps.
             let is_own_task = task.added_during.is_some()
                 || (task.is_dated && self.unit.is_none())
                 || task.is_optional
+                || task.is_persons
                 || whole.is_some_and(|whole| whole.step_of.is_none());
             task.step_of = if is_own_task { None } else { task.heading.and_then(|heading| units[heading]) };
         }

@@ -1,5 +1,6 @@
 //! Markdown to byte ranges, and edits as splices. No I/O.
 
+mod by_hand;
 pub mod close;
 pub mod convention;
 pub mod dialect;

@@ -141,6 +141,7 @@ impl Reader {
             part_of: None,
             step_of: None,
             is_optional: false,
+            is_persons: false,
             is_dated: false,
             line: line.number,
             after: Vec::new(),

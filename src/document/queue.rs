@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::plan::Plan;
 use super::plan_read::Unread;
-use super::task::{State, Task};
+use super::task::{FOR_A_PERSON, State, Task};
 use crate::error::{Error, Result};
 use crate::text::some_of;
 
@@ -166,6 +166,7 @@ impl Queue {
         let work = self.plan.work(task);
         self.is_wanted(task)
             && !task.state.is_worked()
+            && !task.is_persons
             && !self.taken.contains_key(&task.id)
             && work.lead().line == task.line
             && work.blocked_box().is_none()
@@ -272,10 +273,35 @@ impl Queue {
             Some(format!("its parent {} is blocked", parent.id))
         } else if let Some(id) = self.unknown_links(task).next() {
             Some(format!("#after:{id} names no task"))
+        } else if task.is_persons {
+            let awaited = some_of(self.work_to_look_at(task).map(|task| &task.id), 5);
+            Some(if awaited.is_empty() {
+                FOR_A_PERSON.into()
+            } else {
+                format!("waits for {awaited}, and then for you")
+            })
         } else {
             let awaited = some_of(self.awaited(task).map(|task| &task.id), 5);
             (!awaited.is_empty()).then(|| format!("waits for {awaited}"))
         }
+    }
+
+    /// Whether it is blocked, or is a person's box whose turn has come.
+    pub fn needs_owner(&self, task: &Task) -> bool {
+        let is_open = !task.state.is_worked() && self.is_wanted(task);
+        task.state == State::Blocked || (task.is_persons && is_open && self.work_to_look_at(task).next().is_none())
+    }
+
+    /// For a person's box: what is unfinished above it in its section, and what it is linked to.
+    fn work_to_look_at<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        let outline = &self.plan.outline;
+        let sections =
+            outline.ancestry(task.heading).map(|heading| outline.section(heading, &self.plan.text).start);
+        let above = |start: usize| self.plan.tasks_in(start..task.layout.block.start);
+        let has_work = |tasks: &&[Task]| tasks.iter().any(|other| !other.is_persons);
+        let above = sections.chain([0]).map(above).find(has_work).unwrap_or_default();
+        let above = above.iter().filter(|other| !other.state.is_worked() && self.is_wanted(other));
+        above.chain(self.awaited(task)).filter(|other| !other.is_persons)
     }
 
     /// Unknown ids and cycles, each with its line. Waiting alone can never resolve these.
@@ -341,7 +367,10 @@ impl Queue {
         let linked = self.links(task).filter_map(|id| self.index_of.get(id)).map(|&index| &self.plan.tasks[index]);
         let judged = work.judged_range().into_iter().flat_map(|range| self.plan.tasks_in(range));
         let judged = judged.filter(|other| {
-            !other.state.is_worked() && !other.is_optional && self.plan.work(other).judged_range().is_none()
+            !other.state.is_worked()
+                && !other.is_optional
+                && !other.is_persons
+                && self.plan.work(other).judged_range().is_none()
         });
         linked.chain(work.subtasks()).chain(judged).filter(|task| !task.state.is_worked())
     }

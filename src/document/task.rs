@@ -114,6 +114,8 @@ pub const GATE_PENDING: &str = "the gate has not passed yet, and names no tests 
 /// How the reasons start for which the verdict on a branch holds a task.
 pub const CHECK_BROKEN: &str = "its check passed when it was closed";
 pub const TESTS_BROKEN: &str = "the tests from before the branch do not hold since commit ";
+/// Why such a box is left, once the work that it is about is done.
+pub const FOR_A_PERSON: &str = "it asks for a person to look, so no agent gets it";
 /// The owner has ticked a task whose check has never passed.
 pub const TICKED_ANYWAY: &str = "ticked by the owner, although its check fails";
 /// Its value is the task during which an agent added this one.
@@ -134,6 +136,8 @@ pub struct Task {
     pub step_of: Option<usize>,
     /// It is not worked unless it is asked for.
     pub is_optional: bool,
+    /// It asks for a test by hand or a sign-off, so it goes to no agent.
+    pub is_persons: bool,
     /// It has the `#added:` tag that `ctx add` writes.
     pub is_dated: bool,
     pub line: usize,

@@ -74,6 +74,8 @@ impl<'a> Work<'a> {
     /// What must be done before it can be closed, at any depth.
     pub fn subtasks(self) -> impl Iterator<Item = &'a Task> {
         let parts = self.boxes().flat_map(move |step| self.plan.parts(step));
+        // A person looks at the work afterwards.
+        let parts = parts.filter(move |part| !part.is_persons || self.task.is_persons);
         parts.filter(move |part| part.step_of.is_none() && (!part.is_optional || self.task.is_optional))
     }
 

@@ -62,7 +62,7 @@ fn values(summary: &Summary) -> Value {
         "closed": summary.in_state(State::Done).count(),
         "left": left.len(),
         "next": next,
-        "questions": summary.in_state(State::Review).chain(summary.in_state(State::Blocked)).map(question).collect::<Vec<_>>(),
+        "questions": summary.in_state(State::Review).chain(summary.tasks.iter().filter(|task| task.needs_owner())).map(question).collect::<Vec<_>>(),
         "iterations": count(summary.iteration_count(), "iteration"),
         "duration": clock::span(summary.duration()),
         // Only its name: the rest of the line holds paths of this machine, and perhaps a key.

@@ -365,6 +365,8 @@ impl Summary {
         let is_proposed = task.reason.as_ref().is_some_and(|why| why.starts_with(PROPOSED));
         if is_proposed || task.state == State::Review {
             approve
+        } else if task.is_for_a_person() {
+            format!("ctx complete {}{}", crate::text::shell_word(&task.id), self.start.plan_flag)
         } else {
             crate::store::answer_command(&task.id, &self.start.plan_flag)
         }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::spend::Spend;
 use super::{Account, Failure, Proof, Review, Shelf, VerifierKind};
 use crate::clock::{self};
-use crate::document::task::State;
+use crate::document::task::{FOR_A_PERSON, State};
 use crate::git::{CommitId, FileChange};
 use crate::text::name_of;
 
@@ -97,6 +97,15 @@ impl TaskSummary {
     /// Only a task that the run did not close has a reason.
     pub fn is_owners_tick(&self) -> bool {
         self.state == State::Done && self.reason.is_some()
+    }
+
+    /// Whether it has a question, or is a box that only they can tick.
+    pub fn needs_owner(&self) -> bool {
+        self.state == State::Blocked || self.is_for_a_person()
+    }
+
+    pub fn is_for_a_person(&self) -> bool {
+        self.reason.as_deref() == Some(FOR_A_PERSON)
     }
 
     pub fn lines_changed(&self) -> (u64, u64) {

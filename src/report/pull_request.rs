@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::journal::spend::Spend;
 use crate::journal::summary::{Recorded, Summary};
 use crate::journal::task::TaskSummary;
-use crate::journal::{Proof, RunDir, words_of};
+use crate::journal::{RunDir, words_of};
 use crate::project::Project;
 use crate::secret;
 use crate::template;

@@ -122,8 +122,10 @@ impl<'a> Report<'a> {
         let is_unlanded = view.unlanded.iter().filter_map(|other| other.run.branch.as_ref()).any(is_its);
         let archived = view.store.archived_tasks()?;
         let now = plan.tasks.iter().chain(&archived);
-        let unblocked: BTreeSet<&str> =
-            now.filter(|task| task.state != State::Blocked).map(|task| task.id.as_str()).collect();
+        let unblocked: BTreeSet<&str> = now
+            .filter(|task| task.state != State::Blocked && (!task.is_persons || task.state.is_finished()))
+            .map(|task| task.id.as_str())
+            .collect();
         let mut shelved: Vec<Shelved> = (summary.tasks.iter())
             .flat_map(|task| task.shelves.iter().map(|shelf| Shelved { title: &task.title, shelf, pruned: false }))
             .collect();
@@ -135,15 +137,15 @@ impl<'a> Report<'a> {
             }
         }
         let questions =
-            summary.in_state(State::Blocked).filter(|task| !unblocked.contains(task.id.as_str())).map(|task| {
-                Question {
+            summary.tasks.iter().filter(|task| task.needs_owner() && !unblocked.contains(task.id.as_str())).map(
+                |task| Question {
                     id: &task.id,
                     title: &task.title,
                     question: task.reason.as_deref().unwrap_or_default(),
                     context: &task.said,
                     answer_with: summary.answer_command(task),
-                }
-            });
+                },
+            );
         let is_decided =
             |id: &str| plan.tasks.iter().chain(&archived).any(|task| task.id == id && task.state != State::Review);
         let reviews = summary.in_state(State::Review).filter(|task| !is_decided(&task.id)).map(|task| {

@@ -67,7 +67,7 @@ impl Progress {
                 .collect(),
             next: queue.next().map(brief),
             review: queue.tasks().filter(is_first_in_review).map(brief).collect(),
-            blocked: queue.tasks().filter(|task| task.state == State::Blocked).map(brief).collect(),
+            blocked: queue.tasks().filter(|task| queue.needs_owner(task)).map(brief).collect(),
         }
     }
 }

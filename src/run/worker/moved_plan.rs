@@ -16,7 +16,11 @@ use crate::store::file;
 pub fn notice(context: &Context, checkout: &mut Checkout, queue: &Queue, task: &TaskRun) -> Result<()> {
     let store = &context.settings.store;
     let is_settled = |other: &Task| {
-        other.state.is_worked() || other.is_optional || other.id == *task.id || task.steps.contains(&other.id)
+        other.state.is_worked()
+            || other.is_optional
+            || other.is_persons
+            || other.id == *task.id
+            || task.steps.contains(&other.id)
     };
     if store.plan.exists() || store.uses_own_plan() || !queue.plan.tasks.iter().all(is_settled) {
         return Ok(());
