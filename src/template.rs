@@ -47,6 +47,7 @@ const TEMPLATES: &[(&str, &str)] = &embed![
     "run/results.rb",
     "run/sitecustomize.py",
     "run/summary.md",
+    "run/tester.md",
 ];
 
 /// A template as it is written.

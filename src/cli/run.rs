@@ -11,7 +11,7 @@ use super::run_lines;
 use super::{detach, out, run_view};
 use crate::clock::parse_span;
 use crate::document::dialect::Unit;
-use crate::error::{Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::journal::{RunOutcome, SavedSettings, Unfinished};
 use crate::run::{self, preflight};
 use crate::settings::Settings;
@@ -120,6 +120,12 @@ pub struct Run {
     #[arg(long, value_name = "CMD")]
     judge_cmd: Option<String>,
 
+    /// Have a second agent write tests for each task, which the work must pass
+    #[arg(long)]
+    tester: bool,
+    /// Do not, even if the settings or the run before did
+    #[arg(long, conflicts_with = "tester")]
+    no_tester: bool,
     /// How often a gate or check that fails is run again, in case it is flaky [default: 1]
     #[arg(long, value_name = "N")]
     rechecks: Option<u32>,
@@ -298,6 +304,7 @@ impl Run {
             judge: self.judge,
             judge_cmd: self.judge_cmd,
             judge_when: self.judge_when,
+            tester: self.tester,
             protect: self.protect,
             tests: self.tests,
             test_report: self.test_report,
@@ -313,6 +320,7 @@ impl Run {
             branch: self.in_place || (store.config.in_place && !names_branch),
             sandbox: self.no_sandbox,
             require_proof: self.no_require_proof,
+            tester: self.no_tester,
         };
         dropped.apply_to(&mut store.config);
         let remarks = resume::keep_guards(&mut flags, dropped, &store)?;
@@ -323,6 +331,9 @@ impl Run {
         let mut settings = Settings { command: command_line(), flags, ..self.agent.settings(store, context)? };
         settings.choose_site()?;
         settings.choose_commands()?;
+        if settings.tester && settings.gate.is_none() {
+            return Err(Error::usage("--tester needs a gate, which runs its tests").hint("give one with --gate"));
+        }
         if settings.branch.is_some() {
             crate::sandbox::use_if_possible(&mut settings);
         }

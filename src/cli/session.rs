@@ -199,6 +199,8 @@ fn show_iteration(run: &RunDir, number: u32, raw: bool) -> Result<()> {
     for (heading, name) in [
         ("Prompt", "prompt.md"),
         ("Transcript", "transcript.log"),
+        ("Tester's prompt", "tester-prompt.md"),
+        ("Tester's transcript", "tester-transcript.log"),
         ("Judge's prompt", "judge-prompt.md"),
         ("Judge's transcript", "judge-transcript.log"),
     ] {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Event, Phase, Record, TaskId};
+use super::{Event, Phase, Record, Role, TaskId};
 use crate::agent::event::Usage;
 use crate::clock::Time;
 
@@ -64,6 +64,7 @@ impl Activity {
                 now.last_action_at = Some(record.time);
                 now.usage = *usage;
             }
+            Event::AgentEnded { role: Role::Tester, .. } => {}
             Event::AgentEnded { .. } => (now.usage, now.is_session_open) = Default::default(),
             Event::Queued(_) => {
                 *now = Now::default();

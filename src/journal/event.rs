@@ -233,4 +233,5 @@ pub enum Phase {
 pub enum Role {
     Worker,
     Judge,
+    Tester,
 }

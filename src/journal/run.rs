@@ -85,6 +85,8 @@ pub struct SavedSettings {
     pub judge_cmd: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub judge_when: Option<JudgeWhen>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tester: bool,
     pub protect: Vec<String>,
     pub tests: Vec<String>,
     pub test_report: Vec<String>,

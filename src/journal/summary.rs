@@ -121,6 +121,7 @@ impl Summary {
             Event::AgentEnded { usage, role, last_words, .. } => {
                 match role {
                     _ if record.task.is_none() => {}
+                    Role::Tester => {}
                     Role::Worker => self.task_mut(&id, "").last_words = last_words.clone(),
                     Role::Judge => {
                         let judge = self.task_mut(&id, "").judge.get_or_insert_default();

@@ -112,6 +112,8 @@ pub struct TaskEnd {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Proof {
+    /// A second agent's tests, which fail on the old code.
+    IndependentTests,
     /// The owner's check, which failed before.
     Check,
     /// The agent's tests, which fail on the old code.
@@ -130,6 +132,7 @@ impl Proof {
 
     pub fn describe(self) -> &'static str {
         match self {
+            Proof::IndependentTests => "tests by a second agent fail on the old code, and pass on the new",
             Proof::Check => "your check failed before the work, and passed after it",
             Proof::OwnTests => "the agent's own tests fail on the old code, and pass on the new",
             Proof::Judge => "only the word of the judge, which is a model",

@@ -31,6 +31,7 @@ pub struct Events {
     source: Source,
     is_cancelled: Arc<AtomicBool>,
     wants_text: bool,
+    is_beside: bool,
 }
 
 impl Events {
@@ -40,15 +41,23 @@ impl Events {
         is_cancelled: Arc<AtomicBool>,
         wants_text: bool,
     ) -> Self {
-        Events { sender, source, is_cancelled, wants_text }
+        Events { sender, source, is_cancelled, wants_text, is_beside: false }
     }
 
     pub fn about(&self, task: &TaskId) -> Events {
         Events { source: Source { task: Some(task.clone()), ..self.source }, ..self.clone() }
     }
 
+    /// For what goes on beside a step, and must not be taken for what the step itself is doing.
+    pub fn beside(&self) -> Events {
+        Events { wants_text: false, is_beside: true, ..self.clone() }
+    }
+
     /// For an event that a resumed run must find: nothing that depends on it may be done if this fails.
     pub fn record(&self, event: Event) -> Result<()> {
+        if self.is_beside && !matches!(event, Event::AgentEnded { .. } | Event::Warning { .. }) {
+            return Ok(());
+        }
         let (reply, recorded) = sync_channel(1);
         let sent = self.sender.send(Message::Event { source: self.source.clone(), event, reply });
         sent.ok().and_then(|()| recorded.recv().ok()).unwrap_or(Err(Error::environment("the run has ended")))

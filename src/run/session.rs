@@ -1,8 +1,8 @@
-//! Running one agent, as a worker or as a judge.
+//! Running one agent, in any role.
 
 use std::time::{Duration, Instant};
 
-use super::checkout::{AgentTrace, Checkout, path_with_marking_git};
+use super::checkout::{AgentTrace, path_with_marking_git};
 use super::context::Context;
 use super::env;
 use super::policy::Assignment;
@@ -11,6 +11,7 @@ use crate::agent::outcome::{AgentOutcome, SessionEvent};
 use crate::agent::session::Session;
 use crate::clock;
 use crate::error::Result;
+use crate::git::Git;
 use crate::journal::{Event, Phase, Role};
 use crate::process::Flow;
 use crate::protocol::Item;
@@ -24,18 +25,19 @@ const ACTION_INTERVAL: Duration = Duration::from_millis(500);
 /// `on_item` gets each tag and signal. What the agent spends comes off the assignment's budget.
 pub fn run_agent(
     context: &Context,
-    checkout: &mut Checkout,
+    git: &Git,
     assignment: &mut Assignment,
     (role, prompt): (Role, &str),
     on_item: &mut dyn FnMut(Item),
 ) -> Result<AgentOutcome> {
     let Context { settings, events, .. } = context;
     let choice = match role {
-        Role::Worker => settings.worker(&assignment.agent).clone(),
+        Role::Worker | Role::Tester => settings.worker(&assignment.agent).clone(),
         Role::Judge => settings.judge_of(&assignment.agent),
     };
     let (prefix, phase, mut request) = match role {
-        Role::Worker => ("", Phase::Agent, settings.request(&choice, &checkout.git().dirs)),
+        Role::Worker => ("", Phase::Agent, settings.request(&choice, &git.dirs)),
+        Role::Tester => ("tester-", Phase::Agent, settings.request(&choice, &git.dirs)),
         Role::Judge => ("judge-", Phase::Judge, settings.read_only_request(&choice)),
     };
     let agent = &choice.agent;
@@ -48,8 +50,9 @@ pub fn run_agent(
     request.max_cost = assignment.budget.cost;
     let mut job = context.job("", Some(&assignment.task));
     job.environment.extend(env::of_role(role));
-    job.environment
-        .extend(AgentTrace::of(context.run).variables().into_iter().filter(|_| settings.confinement.is_none()));
+    if settings.confinement.is_none() && role != Role::Tester {
+        job.environment.extend(AgentTrace::of(context.run).variables());
+    }
     if agent.tool().is_some_and(|tool| tool.name == crate::agent::HIDES_VARIABLES) && settings.work_trees.is_none()
     {
         job.environment.extend(path_with_marking_git(context.run)?);
@@ -68,7 +71,6 @@ pub fn run_agent(
     };
 
     events.phase(phase, None)?;
-    checkout.forget();
     let (mut action, mut recorded_at): (Option<(String, Usage)>, Option<Instant>) = (None, None);
     let outcome = session.run(&mut |event| {
         match event {

@@ -14,6 +14,7 @@ pub struct Dropped {
     pub branch: bool,
     pub sandbox: bool,
     pub require_proof: bool,
+    pub tester: bool,
 }
 
 impl Dropped {
@@ -26,6 +27,7 @@ impl Dropped {
         if self.sandbox {
             config.drop_sandbox();
         }
+        config.tester &= !self.tester;
         if self.require_proof {
             config.require_proof = Some(false);
         }
@@ -44,6 +46,7 @@ pub fn keep_guards(flags: &mut SavedSettings, dropped: Dropped, store: &Store) -
     let keeps_branch = earlier.jobs.is_some() && !earlier.lands && config.branch.is_none() && !dropped.branch;
     old.branch = if keeps_branch { earlier.branch } else { None };
     old.require_proof &= !dropped.require_proof;
+    old.tester &= !dropped.tester;
     if dropped.sandbox {
         old.sandbox = Default::default();
     }
@@ -132,6 +135,10 @@ fn take_over(old: SavedSettings, given: &mut SavedSettings) -> Vec<String> {
         given.sandbox = old.sandbox;
         kept.push("--sandbox".into());
     }
+    if old.tester && !given.tester {
+        given.tester = true;
+        kept.push("--tester".into());
+    }
     if old.require_proof && !given.require_proof {
         given.require_proof = true;
         kept.push("--require-proof".into());
@@ -183,6 +190,7 @@ pub fn lay_over(flags: &SavedSettings, config: &mut Config) {
     if flags.require_proof {
         config.require_proof = Some(true);
     }
+    config.tester |= flags.tester;
     config.judge_when = flags.judge_when.or(config.judge_when);
     config.added_tasks = flags.added_tasks.or(config.added_tasks);
 }

@@ -151,6 +151,7 @@ pub struct Config {
     pub judge_cmd: Option<String>,
     #[serde(alias = "judge-when")]
     pub judge_when: Option<JudgeWhen>,
+    pub tester: bool,
     #[serde(deserialize_with = "one_or_many")]
     pub tests: Vec<String>,
     #[serde(alias = "test-report", deserialize_with = "one_or_many")]

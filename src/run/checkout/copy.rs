@@ -1,4 +1,4 @@
-//! A copy of the owner's checkout for an agent that is only to read. Whatever changes in it is that agent's doing.
+//! A copy of the owner's checkout for an agent other than the worker. Whatever changes in it is that agent's doing.
 
 use std::path::PathBuf;
 

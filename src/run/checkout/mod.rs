@@ -57,6 +57,8 @@ pub enum Wear {
 pub struct Checkout {
     /// Where the checks of a worker's agent run.
     pub clean_folder: Option<Box<dyn CleanFolder>>,
+    /// Where the tester of a worker's task works.
+    pub testers_folder: Option<Box<dyn CleanFolder>>,
     pub wear: Wear,
     /// It changes whenever the owner may have changed what git does not see, such as the installed packages.
     pub surroundings: u64,
@@ -92,6 +94,7 @@ impl Checkout {
             files,
             head,
             clean_folder: None,
+            testers_folder: None,
             wear: Wear::Unused,
             surroundings: random(),
             gate_passed_on: None,

@@ -112,7 +112,7 @@ fn task_end(attempt: &Attempt, verified: &Verified) -> TaskEnd {
         steps: task.steps.clone(),
         ..TaskEnd::new(&task.id, &task.title, State::Done)
     };
-    let doubt = if attempt.was_rejected && proof != Proof::Check {
+    let doubt = if attempt.was_rejected && !attempt.is_proved_by_check() {
         Some("you rejected its earlier work, and no check shows that this mends it".into())
     } else if evidence.judgement == Judgement::Unreadable {
         Some([&["the judge gave no readable answer".into()], &evidence.doubts[..]].concat().join("; "))

@@ -88,6 +88,8 @@ impl WorkerPool {
                 let mut worktree = Worktree::open(&self.owner, number, &self.first_tip)?;
                 worktree.workspace.checkout.clean_folder =
                     Some(Box::new(CleanWorktree::of_worker(&self.owner, number)));
+                worktree.workspace.checkout.testers_folder =
+                    Some(Box::new(CleanWorktree::of_tester(&self.owner, number)));
                 worktree
             }
         };

@@ -46,6 +46,8 @@ pub struct Assignment {
     pub other_checks: Vec<(TaskRun, String)>,
     /// For a step on the way, which leaves the task open.
     pub skips_own_check: bool,
+    /// The files in which the worker finds a tester's tests.
+    pub independent_tests: Vec<PathBuf>,
     /// For edits that were just carried over to another tip: their diff, and the files that conflict.
     pub carried: Option<(String, Vec<String>)>,
 }

@@ -25,6 +25,7 @@ pub struct Evidence {
     pub review: Option<Review>,
     /// The agent's tests fail on the old code.
     pub has_own_tests: bool,
+    pub has_independent_tests: bool,
     /// The task's check shows only that tests were written.
     pub is_check_empty: bool,
     /// Other trees were tried in the checkout, which may have left files behind.
@@ -152,13 +153,32 @@ impl Attempt {
 
     /// What a program shows of the work.
     pub fn proof(&self) -> Proof {
-        if self.assignment.task.check_passed_before == Some(false) && !self.evidence.is_check_empty {
+        if self.evidence.has_independent_tests {
+            Proof::IndependentTests
+        } else if self.is_proved_by_check() {
             Proof::Check
         } else if self.evidence.has_own_tests {
             Proof::OwnTests
         } else {
             Proof::None
         }
+    }
+
+    pub fn is_proved_by_check(&self) -> bool {
+        self.assignment.task.check_passed_before == Some(false) && !self.evidence.is_check_empty
+    }
+
+    /// For files that ctx has put among the agent's.
+    pub(super) fn take_as_work(
+        &mut self,
+        paths: &[PathBuf],
+        checkout: &Checkout,
+        snapshot: &Snapshot,
+    ) -> Result<()> {
+        let changes = snapshot.changes_since(checkout.git(), &self.base)?;
+        self.work.retain(|path| !paths.contains(path));
+        self.work.extend(paths.iter().filter(|path| changes.contains_key(*path)).cloned());
+        self.note_tree(checkout, snapshot)
     }
 
     pub fn assess(&self) -> Assessment {

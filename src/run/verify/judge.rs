@@ -89,7 +89,8 @@ pub fn judge(
     let is_left_out = |path: &PathBuf| before.excluded.contains_key(path) || is_log(path);
     let files = Before::take(&git, &is_left_out)?;
     let reading = Context { settings, events: context.events.clone(), ..*context };
-    let outcome = run_agent(&reading, checkout, assignment, (Role::Judge, &prompt), &mut drop)?;
+    checkout.forget();
+    let outcome = run_agent(&reading, &git, assignment, (Role::Judge, &prompt), &mut drop)?;
 
     let has_committed = checkout.look(context)?.status.head != before.status.head;
     // The task file has its own guard.

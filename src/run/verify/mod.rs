@@ -10,6 +10,7 @@ mod doubt;
 mod earlier_tests;
 mod evidence;
 mod flakes;
+mod independent;
 mod judge;
 pub mod ledger;
 mod listeners;
@@ -23,6 +24,7 @@ pub use attempt::{Attempt, Judgement};
 pub use checks::{Checks, Finding, Verified};
 pub use command::{Stakes, run_check, run_reading_results};
 pub use earlier_tests::{last_gate, last_gate_file, load_results, remember_gate, store_results};
+pub use independent::{IndependentTests, Stage};
 pub use setup::{SetUp, accept_lock_files, insist_on_set_up, set_up, stop_insisting};
 pub use test_side::TestSide;
 pub use trial::Trials;
@@ -36,7 +38,7 @@ use crate::document::task::{UNRUNNABLE_CHECK, read_check, read_note};
 use crate::document::work::{Terms, Work};
 use crate::error::{Error, Kind, Result};
 use crate::git::TreeId;
-use crate::journal::{Check, Event, Failure, FailureKind, Verdict, VerifierKind};
+use crate::journal::{Check, Event, Failure, FailureKind, Review, Verdict, VerifierKind};
 use crate::process::shell;
 use crate::results::Results;
 use crate::store::config::JudgeWhen;
@@ -82,7 +84,7 @@ pub fn accept_opening_gate(context: &Context, check: &Check) -> Result<()> {
 pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attempt) -> Result<()> {
     let mut has_written = false;
     for _ in 0..MAX_JUDGEMENTS {
-        verify_by_programs(context, workspace, attempt)?;
+        verify_with_independent_tests(context, workspace, attempt)?;
         if attempt.verdict() != Verdict::Done {
             return Ok(());
         }
@@ -113,6 +115,60 @@ pub fn verify(context: &Context, workspace: &mut Workspace, attempt: &mut Attemp
     }
     attempt.seen.disturbed = true;
     attempt.seen.check = None;
+    Ok(())
+}
+
+/// The tester's tests stay out of the work until that is said or seen to be finished.
+fn verify_with_independent_tests(
+    context: &Context,
+    workspace: &mut Workspace,
+    attempt: &mut Attempt,
+) -> Result<()> {
+    let tests = if context.settings.tester { IndependentTests::of(context, &attempt.assignment)? } else { None };
+    let Some(mut tests) = tests.filter(|tests| tests.stage != Stage::Refused) else {
+        return verify_by_programs(context, workspace, attempt);
+    };
+    if tests.stage == Stage::Written {
+        let seen = &attempt.seen;
+        if !(seen.claimed && seen.has_work && !seen.has_open_subtasks && seen.is_worth_checking(true)) {
+            verify_by_programs(context, workspace, attempt)?;
+            if attempt.verdict() != Verdict::Done {
+                return Ok(());
+            }
+        }
+        tests.admit(context, &mut workspace.checkout, attempt)?;
+    }
+    if tests.stage < Stage::Placed {
+        return verify_by_programs(context, workspace, attempt);
+    }
+    let dispute = attempt.test_change.clone().filter(|_| tests.stage == Stage::Seen);
+    if dispute.is_none() {
+        tests.place(context, &mut workspace.checkout, attempt)?;
+    }
+    let mut are_whole = dispute.is_none() || tests.are_whole(context, &mut workspace.checkout)?;
+    verify_by_programs(context, workspace, attempt)?;
+    if dispute.is_some()
+        && are_whole
+        && attempt.seen.failure.as_ref().is_some_and(|why| why.kind == FailureKind::Gate)
+    {
+        tests.withdraw(context, &mut workspace.checkout, attempt)?;
+        verify_by_programs(context, workspace, attempt)?;
+        are_whole = false;
+    }
+    let evidence = &mut attempt.evidence;
+    if !are_whole {
+        let why = "its agent disputes the tester's tests, and they are not committed as they were written".into();
+        let reason = dispute.map(|reason| excerpt(&reason, 600));
+        evidence.review = Some(Review { why, reason, diff: tests.diff(workspace.checkout.git())? });
+        return Ok(());
+    }
+    evidence.has_independent_tests = true;
+    if tests.stage == Stage::Seen {
+        evidence.doubts.push("it passed the tester's tests only after its agent had seen them".into());
+    }
+    if evidence.changes_runner {
+        evidence.doubts.push("it changes how the tests are run, the tester's among them".into());
+    }
     Ok(())
 }
 

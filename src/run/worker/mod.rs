@@ -4,6 +4,7 @@ mod account;
 mod moved_plan;
 mod output;
 pub mod prompt;
+mod tester;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,7 +17,7 @@ use super::session::{closing_text, run_agent};
 use super::tasks::other_plan;
 use super::verify::{self, Attempt};
 use super::workspace::Workspace;
-use crate::agent::unavailable::{Kind, remedy};
+use crate::agent::unavailable::{Kind, Unavailable, remedy};
 use crate::clock::Time;
 use crate::document::entry::EntryKind;
 use crate::document::queue::Queue;
@@ -28,6 +29,7 @@ use crate::process::Ending;
 use crate::store::file;
 use crate::text::{some_of, some_paths};
 use output::OutputReader;
+use tester::Tester;
 
 /// Learns whether the task's check passes before any work.
 pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> Result<()> {
@@ -66,7 +68,7 @@ pub fn attempt(
     mut assignment: Assignment,
     run_started: Time,
 ) -> Result<Attempt> {
-    if let Some(attempt) = take_up_accepted(context, workspace, &assignment)? {
+    if let Some(attempt) = take_up_accepted(context, workspace, queue, &assignment)? {
         return Ok(attempt);
     }
     let Workspace { checkout, tasks, guards } = workspace;
@@ -75,6 +77,8 @@ pub fn attempt(
     let had_given_words =
         tasks.plan().work_of(&assignment.task.id).map(Work::wording) == Some(assignment.terms.wording);
     let inner_repositories = guards.inner_repositories.states();
+    assignment.independent_tests = tester::show(context, &assignment)?;
+    let mut tester = Tester::for_task(context, checkout, queue, &assignment)?;
     let prompt = prompt::render(context.settings, &guards.own_prompt, &guards.protected, queue, &assignment)?;
     let before = checkout.current(context)?;
     let checkpoint = checkout.checkpoint().clone();
@@ -85,8 +89,15 @@ pub fn attempt(
     let ignored = (!checkout.head().is_private()).then(|| ignored::list(context, checkout.git())).transpose()?;
 
     let mut reader = OutputReader::new(context, tasks, assignment.task.clone());
-    let outcome =
-        run_agent(context, checkout, &mut assignment, (Role::Worker, &prompt), &mut |item| reader.take(item))?;
+    let mut work = |assignment: &mut Assignment| {
+        run_agent(context, checkout.git(), assignment, (Role::Worker, &prompt), &mut |item| reader.take(item))
+    };
+    let outcome = match &mut tester {
+        Some(tester) => tester.beside(context, &mut assignment, work)?,
+        None => work(&mut assignment)?,
+    };
+    checkout.forget();
+    let testers_outage = tester.map(|tester| tester.finish(context, checkout)).transpose()?.flatten();
     let report = reader.finish();
 
     if outcome.ending != Ending::Exited(0) {
@@ -146,7 +157,7 @@ pub fn attempt(
     record_new_entries(context, workspace, &touched, may_have_entries);
 
     let elsewhere = workspace.guards.inner_repositories.changed_since(&inner_repositories);
-    verify::verify(context, workspace, &mut attempt)?;
+    verify_or_put_off(context, workspace, &mut attempt, testers_outage)?;
     if !elsewhere.is_empty() {
         let names = some_of(elsewhere.iter().map(|path| store.name(path)), 5);
         let what = format!(
@@ -165,6 +176,7 @@ pub fn attempt(
 fn take_up_accepted(
     context: &Context,
     workspace: &mut Workspace,
+    queue: &Queue,
     assignment: &Assignment,
 ) -> Result<Option<Attempt>> {
     if !assignment.task.unverified {
@@ -194,11 +206,32 @@ fn take_up_accepted(
     attempt.seen.tampered = workspace.guards.backup.tampering(&context.settings.store);
     let synced = workspace.sync(context, Some(&assignment.task.id))?;
     attempt.note_plan(workspace.tasks.plan(), &synced);
-    verify::verify(context, workspace, &mut attempt)?;
-    // The judge had not spoken before, and its reasons have to reach the retry.
+    let mut testers_outage = None;
+    if let Some(mut tester) = Tester::for_task(context, &mut workspace.checkout, queue, assignment)? {
+        tester.run(context)?;
+        testers_outage = tester.finish(context, &mut workspace.checkout)?;
+    }
+    attempt.seen.halted = context.events.is_cancelled();
+    verify_or_put_off(context, workspace, &mut attempt, testers_outage)?;
+    // The judge and the tester may not have spoken before, and what they found has to reach the retry.
     let is_judged = attempt.seen.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Judge);
-    let needs_agent = matches!(attempt.verdict(), Verdict::Failed | Verdict::Unfinished) && !is_judged;
+    let is_news = is_judged || attempt.evidence.has_independent_tests;
+    let needs_agent = matches!(attempt.verdict(), Verdict::Failed | Verdict::Unfinished) && !is_news;
     Ok((!needs_agent).then_some(attempt))
+}
+
+/// Without the tests of a tester that could not work, no task is closed.
+fn verify_or_put_off(
+    context: &Context,
+    workspace: &mut Workspace,
+    attempt: &mut Attempt,
+    testers_outage: Option<Unavailable>,
+) -> Result<()> {
+    if testers_outage.is_none() {
+        return verify::verify(context, workspace, attempt);
+    }
+    verify::verify_by_programs(context, workspace, attempt)?;
+    if attempt.verdict() == Verdict::Done { attempt.put_off(context, testers_outage) } else { Ok(()) }
 }
 
 /// Records the verdict, and the task's end if the attempt closed it.

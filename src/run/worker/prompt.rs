@@ -7,10 +7,10 @@ use crate::error::Result;
 use crate::journal::{Failure, FailureKind};
 use crate::recall::packet::{Material, Subject};
 use crate::run::checkout::ProtectedPaths;
-use crate::run::policy::{Assignment, Gate};
+use crate::run::policy::{Assignment, Gate, TaskRun};
 use crate::settings::Settings;
 use crate::template;
-use crate::text::{code_span, fenced};
+use crate::text::{code_span, fenced, some_paths};
 
 pub const REPAIR_TITLE: &str = "Make the final checks pass";
 
@@ -50,7 +50,8 @@ pub fn render(
             },
             "end_failure": end_failure.map(show),
             "rejection": task.and_then(|task| Some(json!({ "why": task.rejection()?, "id": task.id }))),
-            "attempt": current.attempts + 1,
+            "independent_tests": some_paths(&assignment.independent_tests, 20),
+        "attempt": current.attempts + 1,
             "failure": failure.map(show),
             "abnormal_exit": current.last_abnormal_exit.as_ref().filter(|_| failure.is_none_or(|failure| failure.kind != FailureKind::Agent)),
             "interrupted": current.was_interrupted,
@@ -61,4 +62,13 @@ pub fn render(
             "steering": assignment.steering,
         }),
     )
+}
+
+pub fn for_tester(settings: &Settings, queue: &Queue, current: &TaskRun) -> Result<String> {
+    let subject =
+        queue.plan.get(&current.id).map_or(Subject::Words(&current.title), |task| Subject::Task(queue, task));
+    let (packet, _) =
+        Material::gather(&settings.store, settings.global.as_ref(), &subject)?.markdown(settings.token_budget);
+    let values = json!({ "gate": settings.gate.as_deref().map(code_span), "packet": packet.trim_end() });
+    template::render("run/tester.md", values)
 }

@@ -1,4 +1,4 @@
-//! The workspaces that only checks use.
+//! The workspaces that no worker touches.
 
 use std::sync::Arc;
 
@@ -22,6 +22,11 @@ impl CleanWorktree {
     /// For the checks of one worker. It keeps their build caches.
     pub fn of_worker(owner: &Arc<OwnerCheckout>, worker: u32) -> CleanWorktree {
         CleanWorktree { owner: owner.clone(), number: CLEAN + worker, worktree: None }
+    }
+
+    /// For the agent that writes tests beside one worker. Its `CTX_WORKER` is no worker's, since the two run at once.
+    pub fn of_tester(owner: &Arc<OwnerCheckout>, worker: u32) -> CleanWorktree {
+        CleanWorktree::of_worker(owner, CLEAN / 2 + worker)
     }
 
     /// For the verdict on a branch. It is made anew for other code, and so has only what the set-up provides.
