@@ -12,6 +12,8 @@ pub enum Event {
     Text(String),
     /// Part of a message, which goes on until any other event.
     Fragment(String),
+    /// The fragments that follow are of another message.
+    NewMessage,
     ToolUse(String),
     /// What was spent since the last such event.
     Usage(Usage),

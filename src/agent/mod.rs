@@ -1,5 +1,6 @@
 //! Agent CLIs: how to start each, and how to read what it prints.
 
+mod acp;
 pub mod adapter;
 mod aider;
 mod claude;

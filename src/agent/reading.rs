@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use regex::Regex;
 
+use super::acp::Client;
 use super::adapter::Request;
 use super::aider;
 use super::event::{ApiError, Event, Usage};
@@ -26,6 +27,7 @@ pub struct Reading<'a> {
     request: &'a Request,
     max_tokens: Option<u64>,
     pub stream: Stream,
+    client: Option<Client>,
     said: Capture,
     pub stderr: Capture,
     /// The plain line that has not ended yet.
@@ -48,6 +50,7 @@ impl<'a> Reading<'a> {
             request,
             max_tokens,
             stream: Stream::new(None, true),
+            client: None,
             said: Capture::new(64 << 10, 192 << 10),
             stderr: Capture::new(300, 1500),
             line: Vec::new(),
@@ -63,6 +66,11 @@ impl<'a> Reading<'a> {
         }
     }
 
+    pub fn talk_through(&mut self, client: Client) {
+        self.stream.expect_acp();
+        self.client = Some(client);
+    }
+
     pub fn digest(&mut self, listen: &mut dyn FnMut(SessionEvent) -> Flow) -> Flow {
         let mut output = self.stream.take();
         listen(SessionEvent::Text(&output.readable));
@@ -70,6 +78,9 @@ impl<'a> Reading<'a> {
         if !self.stream.is_structured() {
             self.said.push(&output.readable);
             action = self.read_plain(&output.readable, &mut output.events);
+        }
+        if let Some(client) = &mut self.client {
+            output.events.extend(output.messages.iter().flat_map(|message| client.take(message)));
         }
         for event in output.events {
             action = self.take(event).or(action);
@@ -116,6 +127,7 @@ impl<'a> Reading<'a> {
                 return Some(excerpt(&text, 200));
             }
             Event::Fragment(text) => self.said.push(text.as_bytes()),
+            Event::NewMessage => self.said.push(b"\n\n"),
             Event::ToolUse(call) => {
                 self.said.push(b"\n");
                 self.tool_calls = self.tool_calls.saturating_add(1);
@@ -126,7 +138,10 @@ impl<'a> Reading<'a> {
                 self.usage = self.usage.plus(usage);
                 self.error.take_if(|_| !self.stream.is_structured());
             }
-            Event::Total(total) => self.usage = Usage { tokens: total.tokens.or(self.usage.tokens), ..total },
+            Event::Total(total) => {
+                self.usage.tokens = total.tokens.or(self.usage.tokens);
+                self.usage.cost_usd = total.cost_usd.or(self.usage.cost_usd);
+            }
             Event::Denial(call) if self.denials.len() < 20 && !self.denials.contains(&call) => {
                 self.denials.push(call)
             }
@@ -170,7 +185,17 @@ impl<'a> Reading<'a> {
         [self.ended_at, self.over_budget_at].iter().flatten().any(|at| at.elapsed() > AFTER_END)
     }
 
-    pub fn conclude(self, job: &Job, ending: Ending, duration: Duration, limit_patterns: &[Regex]) -> AgentOutcome {
+    pub fn conclude(
+        mut self,
+        job: &Job,
+        ending: Ending,
+        duration: Duration,
+        limit_patterns: &[Regex],
+    ) -> AgentOutcome {
+        if ending == Ending::Exited(0) && self.client.as_ref().is_some_and(|client| !client.is_finished()) {
+            let message = "it did not finish its turn by the Agent Client Protocol".into();
+            self.error.get_or_insert(ApiError { status: None, message });
+        }
         let said = self.said.text();
         let stderr = self.stderr.text();
         let exited_badly = !matches!(ending, Ending::Exited(0) | Ending::Dismissed | Ending::Interrupted);

@@ -6,6 +6,7 @@ use std::time::Instant;
 use regex::Regex;
 use tempfile::TempDir;
 
+use super::acp::Client;
 use super::adapter::{Request, USAGE_FILE};
 use super::outcome::{AgentOutcome, SessionEvent};
 use super::reading::Reading;
@@ -20,13 +21,15 @@ pub enum Agent {
     Tool(Tool),
     /// Any shell command that reads a prompt on stdin.
     Command(String),
+    /// A shell command that speaks the Agent Client Protocol.
+    Acp(String),
 }
 
 impl Agent {
     pub fn program(&self, request: &Request) -> Program {
         match self {
             Agent::Tool(tool) => Program::Arguments(tool.command_line(request)),
-            Agent::Command(line) => Program::Shell(line.clone()),
+            Agent::Command(line) | Agent::Acp(line) => Program::Shell(line.clone()),
         }
     }
 
@@ -53,8 +56,17 @@ impl Session<'_> {
         self.job.environment.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
         let mut transcript = Transcript::create(self.transcript)?;
         let mut reading = Reading::new(self.agent.tool(), &self.request, self.max_tokens);
+        let mut input = None;
+        if let Agent::Acp(_) = self.agent
+            && let Some(path) = self.job.stdin.take()
+        {
+            let prompt = std::fs::read_to_string(&path).during("read", &path)?;
+            let (reader, writer) = std::io::pipe().during("create", "a pipe".as_ref())?;
+            reading.talk_through(Client::start(writer, &self.request, &self.job.folder, prompt));
+            input = Some(reader);
+        }
         let started = Instant::now();
-        let ending = self.job.run(&mut |event| match event {
+        let ending = self.job.run_with_input(input, &mut |event| match event {
             ProcessEvent::Started(process) => listen(SessionEvent::Started(process)),
             ProcessEvent::Stdout(bytes) => {
                 transcript.push(bytes);

@@ -3,6 +3,7 @@
 use memchr::memmem::Finder;
 use serde_json::Value;
 
+use super::acp;
 use super::event::{Event, Memory};
 use super::tool::Tool;
 use crate::protocol::{Finding, Item, Marker, Position, Scanner};
@@ -18,6 +19,8 @@ pub struct Output {
     pub events: Vec<Event>,
     /// The stream as a person would read it, if that was asked for. Plain text passes unchanged.
     pub readable: Vec<u8>,
+    /// Those of the Agent Client Protocol, for the client to act on.
+    pub messages: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -40,6 +43,7 @@ pub struct Stream {
     memory: Memory,
     /// An agent's event has been seen in this iteration.
     is_structured: bool,
+    speaks_acp: bool,
     in_fragment: bool,
     wants_readable: bool,
     output: Output,
@@ -54,6 +58,7 @@ impl Stream {
             line: Line::NotStarted,
             memory: Memory::default(),
             is_structured: false,
+            speaks_acp: false,
             in_fragment: false,
             wants_readable,
             output: Output::default(),
@@ -63,6 +68,11 @@ impl Stream {
     pub fn starting_at(mut self, position: Position) -> Stream {
         self.plain.seek(position);
         self
+    }
+
+    pub fn expect_acp(&mut self) {
+        self.speaks_acp = true;
+        self.is_structured = true;
     }
 
     pub fn is_structured(&self) -> bool {
@@ -147,6 +157,14 @@ impl Stream {
         // Tool results are most of a stream, and nothing in them counts.
         let is_tool_result = line.starts_with(br#"{"type":"user","#);
         let parsed = if is_tool_result { Ok(Value::Null) } else { serde_json::from_slice::<Value>(line) };
+        if parsed.as_ref().is_ok_and(acp::opens_session) {
+            self.expect_acp();
+        }
+        if self.speaks_acp
+            && let Ok(message) = parsed
+        {
+            return self.read_acp(message, line.len());
+        }
         let events = match &parsed {
             _ if is_tool_result => Vec::new(),
             Ok(event) if event["type"].is_string() || event["event"].is_string() => {
@@ -178,6 +196,19 @@ impl Stream {
             self.take_event(event, end);
         }
         self.step_over(line.len());
+    }
+
+    /// Reports of usage and the like come between the pieces of a message, and do not end it.
+    fn read_acp(&mut self, message: Value, length: usize) {
+        let at = self.plain.position();
+        for event in acp::decode(&message, &mut self.memory) {
+            if !matches!(event, Event::Fragment(_) | Event::Total(_)) {
+                self.end_message(at);
+            }
+            self.take_event(event, at);
+        }
+        self.output.messages.push(message);
+        self.step_over(length);
     }
 
     fn take_event(&mut self, event: Event, at: Position) {

@@ -98,7 +98,7 @@ pub struct Run {
     #[command(flatten, next_help_heading = "Agent")]
     agent: AgentArgs,
 
-    /// Use this agent during a usage limit or an outage (repeatable)
+    /// Use this agent, or acp:CMD, during a usage limit or an outage (repeatable)
     #[arg(long, value_name = "TOOL[:MODEL]", help_heading = "Agent")]
     fallback: Vec<String>,
     /// Give retries to this agent, so that first attempts can use a cheap one
@@ -209,6 +209,9 @@ pub struct AgentArgs {
     /// Any shell command that reads its prompt on stdin
     #[arg(long, value_name = "CMD")]
     agent_cmd: Option<String>,
+    /// Any shell command that speaks the Agent Client Protocol
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["tool", "agent_cmd"])]
+    acp: Option<String>,
     /// The model to ask the agent for
     #[arg(long)]
     model: Option<String>,
@@ -238,19 +241,22 @@ macro_rules! overlay {
 impl AgentArgs {
     pub fn settings(self, mut store: Store, context: &Context) -> Result<Settings> {
         let config = &mut store.config;
-        // A tool and a command are one choice, so either overrides both.
-        for (tool, command) in [(variable("CTX_TOOL"), variable("CTX_AGENT_CMD")), (self.tool, self.agent_cmd)] {
-            if tool.is_some() || command.is_some() {
-                if command.is_some()
-                    || config.agent_cmd.is_some()
-                    || config.tool.as_ref().is_some_and(|own| Some(own) != tool.as_ref())
-                {
-                    config.model = None;
-                    config.agent_args = Vec::new();
-                }
-                config.tool = tool;
-                config.agent_cmd = command;
+        // A tool and the two kinds of command are one choice, so each overrides all three.
+        for choice in
+            [[variable("CTX_TOOL"), variable("CTX_AGENT_CMD"), None], [self.tool, self.agent_cmd, self.acp]]
+        {
+            if choice.iter().all(Option::is_none) {
+                continue;
             }
+            let [tool, command, acp] = choice;
+            let is_other_tool = config.tool.is_some() && config.tool != tool;
+            if is_other_tool || command.is_some() || config.agent_cmd.is_some() || config.acp != acp {
+                config.model = None;
+                config.agent_args = Vec::new();
+            }
+            config.tool = tool;
+            config.agent_cmd = command;
+            config.acp = acp;
         }
         config.model = self.model.or_else(|| variable("CTX_MODEL")).or(config.model.take());
         if !self.agent_args.is_empty() {

@@ -10,7 +10,7 @@ pub mod supervisor;
 pub mod tree;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{PipeReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -151,12 +151,25 @@ impl Job {
     /// Runs to the end. The end of the process and the end of its output are separate events, and only the
     /// first is waited for without a deadline.
     pub fn run(&self, observe: &mut dyn FnMut(ProcessEvent) -> Flow) -> Result<Ending> {
+        self.run_with_input(None, observe)
+    }
+
+    /// `input` takes the place of `stdin`.
+    pub fn run_with_input(
+        &self,
+        input: Option<PipeReader>,
+        observe: &mut dyn FnMut(ProcessEvent) -> Flow,
+    ) -> Result<Ending> {
         let hooks = self.sandbox.as_ref().and_then(|sandbox| sandbox.hooks.as_ref());
         hooks.map_or(Ok(()), |hooks| hooks.before_job())?;
         let mark = tree::new_mark(&self.owner);
         // Bounded, so that a flood of output waits in the pipe and not in our memory.
         let (sender, messages) = sync_channel(16);
-        let roots = self.spawn(self.command(&mark)?, sender.clone()).during("start", self.name().as_ref())?;
+        let mut command = self.command(&mark)?;
+        if let Some(input) = input {
+            command.stdin(input);
+        }
+        let roots = self.spawn(command, sender.clone()).during("start", self.name().as_ref())?;
         let started = Instant::now();
         log::debug!("started {} as {}", self.program, roots.job.pid);
         observe(ProcessEvent::Started(roots));

@@ -14,7 +14,8 @@ use crate::text::{code_span, shell_word};
 /// Learns the values in the commands of the settings, and in the `.env` files that git does not track.
 pub fn learn_secrets(settings: &Settings, git: &Git) -> Result<()> {
     let lines = [&settings.gate, &settings.until, &settings.setup, &settings.agent_cmd, &settings.judge_cmd];
-    lines.into_iter().flatten().for_each(|line| known::learn_command(line));
+    let others = [&settings.acp, &settings.retry_with].into_iter().flatten().chain(&settings.fallback);
+    lines.into_iter().flatten().chain(others).for_each(|line| known::learn_command(line));
     for path in git.untracked()?.iter().filter(|path| known::is_env_file(path)).map(|path| git.top.join(path)) {
         // One that cannot be read cannot be copied by an agent either.
         if let Ok(Some(bytes)) = file::read_bytes(&path) {

@@ -267,7 +267,7 @@ pub(super) fn remarks(settings: &Settings, queue: &Queue, protected: &ProtectedP
     warnings.extend(unexplained_file(settings, queue).map(|name| {
         format!("the task \"{name}\" is only a file name, and nothing says what to do with it; give --goal, or a line above the list")
     }));
-    if own.is_none() && settings.model.is_some() {
+    if settings.agent_cmd.is_some() && settings.model.is_some() {
         warnings.push("--model has no effect with --agent-cmd; name the model in that command".into());
     }
     if settings.gate.is_none() && settings.until.is_none() && settings.judge.is_empty() {

@@ -175,6 +175,11 @@ pub fn admit_agent(sandbox: &mut Sandbox, settings: &Settings, agent: &Agent, ro
     sandbox.variables.extend(own.map(str::to_owned));
     let tool = match agent {
         Agent::Tool(tool) => Some(*tool),
+        Agent::Acp(line) => {
+            let program = line.split(' ').find(|word| !word.contains('=')).unwrap_or_default();
+            installation(program, &settings.store.root).inspect(|path| sandbox.reveal(path));
+            Tool::ALL.into_iter().find(|tool| line.split([' ', '/', '-', '@']).any(|word| word == tool.name))
+        }
         Agent::Command(line) => {
             Tool::ALL.into_iter().find(|tool| line.split([' ', '/', ';', '|']).any(|word| word == tool.name))
         }

@@ -8,6 +8,9 @@ use crate::process::shell;
 use crate::store::Store;
 use crate::text::shell_word;
 
+/// Where an agent is named, this before a command says that it speaks the Agent Client Protocol.
+const ACP: &str = "acp:";
+
 /// An agent with its model and the user's arguments for it.
 #[derive(Debug, Clone)]
 pub struct Choice {
@@ -20,22 +23,32 @@ pub struct Choice {
 
 impl Choice {
     fn new(agent: Agent, model: Option<String>, arguments: Vec<String>) -> Choice {
-        let name = match (agent.tool(), &model) {
-            (Some(tool), Some(model)) => format!("{}:{model}", tool.name),
-            (tool, _) => tool.map_or("--agent-cmd", |tool| tool.name).into(),
+        let name = match (&agent, &model) {
+            (Agent::Tool(tool), Some(model)) => format!("{}:{model}", tool.name),
+            (Agent::Tool(tool), None) => tool.name.into(),
+            (Agent::Acp(line), _) => format!("{ACP}{line}"),
+            (Agent::Command(_), _) => "--agent-cmd".into(),
         };
         Choice { name, agent, model, arguments }
     }
 
     pub fn command(line: &str) -> Choice {
-        Choice::new(Agent::Command(line.into()), None, Vec::new())
+        let agent = line.strip_prefix(ACP).map_or(Agent::Command(line.into()), |line| Agent::Acp(line.into()));
+        Choice::new(agent, None, Vec::new())
     }
 
     pub fn own(store: &Store) -> Result<Choice> {
         let config = &store.config;
-        if let Some(line) = &config.agent_cmd {
-            let words: String = config.agent_args.iter().map(|word| format!(" {}", shell_word(word))).collect();
-            return Ok(Choice::command(&format!("{line}{words}")));
+        let words: String = config.agent_args.iter().map(|word| format!(" {}", shell_word(word))).collect();
+        match (&config.agent_cmd, &config.acp) {
+            (Some(_), Some(_)) => {
+                return Err(Error::usage("the settings have both `agent_cmd` and `acp`; keep one"));
+            }
+            (Some(line), None) => return Ok(Choice::command(&format!("{line}{words}"))),
+            (None, Some(line)) => {
+                return Ok(Choice::new(Agent::Acp(format!("{line}{words}")), config.model.clone(), Vec::new()));
+            }
+            (None, None) => {}
         }
         let first_on_path = || {
             Tool::ALL.into_iter().find(|tool| shell::find_program(tool.name, &store.root).is_some()).ok_or_else(
@@ -52,8 +65,11 @@ impl Choice {
         Ok(Choice::new(Agent::Tool(tool), config.model.clone(), config.agent_args.clone()))
     }
 
-    /// `TOOL` or `TOOL:MODEL`. The user's arguments are meant for one tool, so only that one gets them.
+    /// `TOOL`, `TOOL:MODEL` or `acp:CMD`. The user's arguments are meant for one tool, so only that one gets them.
     pub fn other(&self, name: &str) -> Result<Choice> {
+        if name.starts_with(ACP) {
+            return Ok(Choice::command(name));
+        }
         let (tool, model) = name.split_once(':').map_or((name, None), |(tool, model)| (tool, Some(model)));
         let tool: Tool = tool.parse().map_err(Error::usage)?;
         let is_same_tool = self.agent.tool().is_some_and(|own| own.name == tool.name);

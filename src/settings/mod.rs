@@ -125,7 +125,7 @@ impl Settings {
                 .map_err(|cause| Error::usage(format!("--limit-pattern is not a regular expression: {cause}")))
         };
         let settings = Settings {
-            is_agent_guessed: config.tool.is_none() && config.agent_cmd.is_none(),
+            is_agent_guessed: config.tool.is_none() && config.agent_cmd.is_none() && config.acp.is_none(),
             fallbacks: config.fallback.iter().map(|name| own.other(name)).collect::<Result<_>>()?,
             for_retries: config.retry_with.as_ref().map(|name| own.other(name)).transpose()?,
             limit_patterns: config.limit_pattern.iter().map(pattern).collect::<Result<_>>()?,

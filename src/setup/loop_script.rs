@@ -73,6 +73,10 @@ impl Script {
     fn agent_line(&self, store: &Store) -> Result<String> {
         let config = &store.config;
         let (name, command) = match (&self.tool, &self.agent_cmd) {
+            (None, None) if config.acp.is_some() => {
+                return Err(Error::usage("a shell loop cannot speak the Agent Client Protocol")
+                    .hint("use `ctx run`, or give --tool or --agent-cmd"));
+            }
             (None, None) => (&config.tool, &config.agent_cmd),
             (tool, command) => (tool, command),
         };

@@ -129,6 +129,7 @@ pub struct Config {
     pub model: Option<String>,
     #[serde(alias = "agent-cmd")]
     pub agent_cmd: Option<String>,
+    pub acp: Option<String>,
     /// The arguments after `--`.
     #[serde(alias = "agent-args")]
     pub agent_args: Vec<String>,
