@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 
@@ -9,19 +10,26 @@ use super::add;
 use super::context::{Context, PlanArg, text_from};
 use super::out;
 use super::run::AgentArgs;
+use super::run_view;
 use super::task::find;
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;
 use crate::error::{Error, Exit, Result};
+use crate::git::Git;
 use crate::journal::spend::dollars;
 use crate::planner::{Draft, Planner, Reply};
 use crate::process::{interrupt, shell};
 use crate::project::{About, Project};
 use crate::recall::packet::Subject;
+use crate::run::outsider;
 use crate::sandbox;
-use crate::store::Transaction;
+use crate::settings::Settings;
+use crate::settings::commands::{self, Place};
 use crate::store::update::{Secrets, Update};
-use crate::text::{count, excerpt};
+use crate::store::{Applied, Store, Transaction};
+use crate::text::{count, excerpt, shell_word, without_tags};
+
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// Have a read-only agent draft tasks, each with a check
 ///
@@ -57,6 +65,11 @@ impl Plan {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let mut settings = self.agent.settings(context.view(&self.plan)?, context)?;
         settings.require_agent()?;
+        let usual = commands::suggest(&settings.store.root, Place::Workspace);
+        settings.usual_setup = usual.setup;
+        if !settings.wants_no_gate {
+            settings.store.config.gate = settings.gate.clone().or(usual.test);
+        }
         if self.no_sandbox {
             settings.store.config.drop_sandbox();
         }
@@ -114,6 +127,9 @@ impl Plan {
         let about = parent.as_ref().map_or(About::Addition, |parent| About::Task(&parent.id));
         let write = |transaction: &mut Transaction| draft.write(transaction, parent.as_ref(), context.origin());
         let written = add::told(context.project(&self.plan)?.change(about, write)?);
+        if let Err(error) = try_checks(&settings, context.with(&self.plan).open()?, &draft, &written) {
+            out::warning(format!("the checks were not tried: {}", error.message));
+        }
         out::line(format!(
             "wrote {} to {}; `ctx run` starts on them",
             count(written.len(), "task"),
@@ -121,6 +137,40 @@ impl Plan {
         ));
         Ok(Exit::Success)
     }
+}
+
+/// The owner has accepted them, so they may be run. Each ought to fail.
+fn try_checks(settings: &Settings, checkout: Store, draft: &Draft, written: &[Applied]) -> Result<()> {
+    let tasks = draft.tasks.iter().zip(written);
+    let checks: Vec<[&str; 3]> = tasks
+        .filter_map(|(task, added)| Some([&*added.id, task.text.lines().next()?, task.check.as_deref()?]))
+        .collect();
+    if checks.is_empty() {
+        return Ok(());
+    }
+    let git = Git::open(&checkout.root)?;
+    let mut store = checkout;
+    store.config = settings.store.config.clone();
+    store.config.branch = None;
+    store.config.timeout.get_or_insert(TRIAL_TIMEOUT);
+    let plan_flag = store.plan_flag();
+    let settings = Settings { usual_setup: settings.usual_setup.clone(), ..Settings::without_agent(store) };
+    out::diagnostic(out::FAINT, "trying the checks in a fresh checkout…", "");
+    for ([id, title, _], check) in
+        checks.iter().zip(outsider::try_checks(settings, &git, &checks, &mut run_view::Notes)?)
+    {
+        let problem = match check.failure() {
+            None => "passes already, so it cannot show that the task is done".into(),
+            Some(failure) if check.could_not_run => format!("cannot run yet ({})", failure.with_last_words()),
+            Some(_) => continue,
+        };
+        let edit = format!("ctx task edit {} --check \"…\"{plan_flag}", shell_word(id));
+        out::warning(without_tags(&format!(
+            "the check of \"{}\" {problem}; to change it: {edit}",
+            excerpt(title, 80)
+        )));
+    }
+    Ok(())
 }
 
 /// One question at a time. Each answer is a decision at once, so none is lost if the rest is abandoned.

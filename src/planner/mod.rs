@@ -1,7 +1,7 @@
 //! `ctx plan`: a read-only agent drafts tasks. Nothing is written until the caller accepts the draft.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -19,14 +19,14 @@ use crate::journal::Role;
 use crate::process::sandbox::Access;
 use crate::process::{Flow, interrupt};
 use crate::recall::packet::{Material, Subject};
-use crate::run::{ReadingCopy, env};
+use crate::run::{ReadingCopy, TestSide, env};
 use crate::sandbox;
 use crate::settings::Settings;
 use crate::store::Transaction;
 use crate::store::update::{Change, Origin, Secrets, Update};
 use crate::store::{Applied, file};
 use crate::template;
-use crate::text::{excerpt, some_paths, strip_prefix_ignoring_case};
+use crate::text::{code_span, excerpt, some_paths, strip_prefix_ignoring_case};
 
 pub enum Reply {
     Questions(Vec<String>),
@@ -53,7 +53,14 @@ impl Planner<'_> {
         let settings = self.settings;
         let (packet, _) = Material::gather(&settings.store, settings.global.as_ref(), &self.subject)?
             .markdown(settings.token_budget);
-        let values = json!({ "packet": packet, "splitting": matches!(self.subject, Subject::Task(..)), "may_ask": answers.is_none(), "answers": answers });
+        let values = json!({
+            "packet": packet,
+            "splitting": matches!(self.subject, Subject::Task(..)),
+            "may_ask": answers.is_none(),
+            "answers": answers,
+            "gate": settings.gate.as_deref().map(code_span),
+            "tests": some_paths(self.some_tests(), 6),
+        });
         let scratch = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
         let prompt = scratch.path().join("prompt.md");
         let transcript = scratch.path().join("transcript.log");
@@ -116,6 +123,16 @@ impl Planner<'_> {
             first.request = Some(std::iter::once((*request).to_owned()).chain(answers).collect());
         }
         Ok(Reply::Draft(draft))
+    }
+
+    /// They show where tests go, and how they are named.
+    fn some_tests(&self) -> Vec<PathBuf> {
+        let Ok(git) = Git::open(&self.settings.store.root) else { return Vec::new() };
+        let Ok(side) = TestSide::new(self.settings, &git, "HEAD", &[], "") else { return Vec::new() };
+        let mut tests = git.files().unwrap_or_default();
+        tests.retain(|path| side.is_test(path));
+        tests.sort_by_key(|path| path.components().count());
+        tests
     }
 }
 

@@ -35,6 +35,7 @@ mod worktree;
 
 pub use checkout::ReadingCopy;
 pub use reporter::Reporter;
+pub use verify::TestSide;
 pub use verify::run_check;
 
 use crate::clock::Time;
