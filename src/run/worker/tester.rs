@@ -42,6 +42,7 @@ impl Tester {
         if !is_wanted || IndependentTests::of(context, assignment)?.is_some() {
             return Ok(None);
         }
+        workspace::hand_over(checkout.git(), &assignment.task.base)?;
         let folder = match checkout.testers_folder.take() {
             Some(folder) => Folder::Workspace(folder),
             None => Folder::Copy(Box::new(ReadingCopy::of(context.settings, checkout.git())?)),

@@ -31,15 +31,16 @@ pub fn is_stub(line: &str) -> bool {
 }
 
 pub fn defines_test(line: &str) -> bool {
-    static TEST: Pattern =
-        pattern!(r#"^(async )?def test|^func Test|^#\[\S*test|^@Test|^(t\.)?(it|test|specify)(\.\w+)?[ (]["'`]"#);
+    static TEST: Pattern = pattern!(
+        r#"^(async )?def test|^func Test|^test\w*\(\)|^#\[\S*test|^@Test|^(t\.)?(it|test|specify)(\.\w+)?[ (]["'`]"#
+    );
     TEST.is_in(line)
 }
 
 /// One that cannot fail, or that only shows that a name exists, does not count.
 pub fn asserts(line: &str) -> bool {
     static ASSERTION: Pattern = pattern!(
-        r"(?i)assert|expect|\bshould[._ ]|\bmust[._]|raise|throw|panic|\bfail|\brequire\.|\b(t|st|tt)\.(error|fatal|ok|not|is|true|false|same|match|like|\w*equal)|unwrap"
+        r"(?i)assert|expect|\bshould[._ ]|\bmust[._]|raise|throw|panic|\bfail|\brequire\.|\b(t|st|tt)\.(error|fatal|ok|not|is|true|false|same|match|like|\w*equal)|unwrap|^\[\[? |\bgrep -\w*q|^(diff|cmp) "
     );
     static EMPTY: Pattern = pattern!(
         r#"(?i)^(#|//|\*|import |from |use |(const|let|var) .*require\(|(async )?(def|fn|func) )|^(it|test|describe)\(["'`].*\{{$|assert\w*(\.ok)?!?[ (]*(true|1|callable\(.*)[ );]*$|expect\((true|1)\)|assertIsNotNone\(\w+\)|^assert \w+ is not None|assert\w*!?\((1, 1|true, true)\)"#
