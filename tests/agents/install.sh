@@ -2,7 +2,7 @@
 # Install agent CLIs and other outside programs that the ignored tests drive,
 # at pinned versions, into target/tools. Nothing is installed system-wide.
 #
-# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|copilot|aider|mcp-sdk|playwright|backlog|runners|all]...
+# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|copilot|aider|acp|mcp-sdk|playwright|backlog|runners|all]...
 set -eu
 
 tools=$(cd "$(dirname "$0")/../.." && pwd)/target/tools
@@ -25,6 +25,17 @@ install_aider() {
     ln -sf ../aider/bin/aider "$tools/bin/aider"
 }
 
+# They need a newer Node than Debian has, so each is started with one of its own.
+install_acp() {
+    [ -x "$tools/node/bin/node" ] || micromamba create --quiet --yes --prefix "$tools/node" --channel conda-forge nodejs=22
+    for package in claude-agent-acp@0.117.1 codex-acp@2.14.1; do
+        program=${package%@*}
+        npm_tool acp "@agentclientprotocol/$package"
+        printf '#!/bin/sh\nexec "%s" "%s" "$@"\n' "$tools/node/bin/node" "$tools/acp/node_modules/.bin/$program" >"$tools/bin/$program"
+        chmod +x "$tools/bin/$program"
+    done
+}
+
 install_runners() {
     npm_tool mocha mocha@10.8.2
     npm_tool jest jest@29.7.0
@@ -37,7 +48,7 @@ install_runners() {
     }
 }
 
-[ "${1-all}" != all ] || set -- claude codex gemini opencode copilot aider
+[ "${1-all}" != all ] || set -- claude codex gemini opencode copilot aider acp
 for name; do
     case $name in
     claude) npm_tool claude @anthropic-ai/claude-code@2.1.358 claude ;;
@@ -46,6 +57,7 @@ for name; do
     opencode) npm_tool opencode opencode-ai@1.19.5 opencode ;;
     copilot) npm_tool copilot @github/copilot@1.0.102 copilot ;;
     aider) install_aider ;;
+    acp) install_acp ;;
     mcp-sdk) npm_tool mcp-sdk @modelcontextprotocol/sdk@1.32.3 ;;
     playwright) npm_tool playwright playwright-core@1.64.1 ;;
     runners) install_runners ;;

@@ -13,7 +13,9 @@ from pathlib import Path
 from measure import CTX, Project, scratch
 
 # The reason comes only with the retry, so that the first attempt shows whether one is needed.
-AGENT = """git apply --index --allow-empty "$HOME/$CTX_TASK.patch" 2>/dev/null
+# As a judge it agrees, and is counted.
+AGENT = """[ "$CTX_ROLE" != judge ] || { echo >> "$HOME/judges"; printf '%s. yes\\n' 1 2 3 4; exit; }
+git apply --index --allow-empty "$HOME/$CTX_TASK.patch" 2>/dev/null
 [ "$CTX_ATTEMPT" = 1 ] || echo '<context-update type="test-change">So it is in the history</context-update>'
 echo SYSTEM_CONVERGED"""
 
@@ -39,8 +41,8 @@ class Replay:
             self.unpack(project, tests, self.tests)
             return project.run("sh", "-c", self.gate, check=False).returncode == 0
 
-    def outcomes(self, commits: list[str]) -> tuple[dict[str, tuple[str, str]], int]:
-        """One run with a task for each commit. How each ended and why, and how often the gate ran for them."""
+    def outcomes(self, commits: list[str]) -> tuple[dict[str, tuple[str, str]], dict[str, int]]:
+        """One run with a task for each commit. How each ended and why, and what was run for them."""
         with scratch() as project:
             self.unpack(project, f"{commits[0]}^")
             project.run("rmdir", ".context")
@@ -52,6 +54,7 @@ class Replay:
                 project.run(self.ctx, "add", "task", commit)
             project.commit()
             project.write("../agent.sh", AGENT)
+            project.write("../judges", "")
             gate = f'echo >> "$HOME/gates"; {self.gate}'
             project.run(self.ctx, "run", "--agent-cmd", 'sh "$HOME/agent.sh"', "--setup", "", "--gate", gate, check=False)
             report = json.loads(project.run(self.ctx, "report", "--json").stdout)
@@ -63,7 +66,8 @@ class Replay:
                 for task in report["tasks"]
             }
             # The first run is the one before any work.
-            return ends, len((project.root.parent / "gates").read_text()) - 1
+            runs, judges = (len((project.root.parent / name).read_text()) for name in ("gates", "judges"))
+            return ends, {"gate runs": runs - 1, "judges": judges}
 
     def patch(self, project: Project, before: str, commit: str) -> bytes:
         return self.git(project, "diff", "--binary", before, commit, "--", ".", ":!.gitignore")
@@ -89,7 +93,7 @@ def main() -> None:
     totals = Counter({"left out": len(commits) - len(green)})
     for group in [green] if options.one_run else [[commit] for commit in green]:
         ends, runs = replay.outcomes(group)
-        totals["gate runs"] += runs
+        totals.update(runs)
         for commit in group:
             outcome, why = ends[commit]
             totals[outcome] += 1

@@ -15,6 +15,7 @@ mod real_agents;
 mod recall;
 mod release;
 mod report;
+mod run_acp;
 mod run_agents;
 mod run_blame;
 mod run_branch;

@@ -63,6 +63,11 @@ fn session(tool: &str, file: &str, old: &str, new: &str, task: &str) -> Vec<Valu
     vec![json!({"text": tag("learning", &format!("Early {task}")), "shell": shell}), json!({"text": claim})]
 }
 
+/// The judge's.
+fn yes() -> Value {
+    json!({"text": "1. yes: it does\n2. yes\n3. yes\n4. yes\n5. yes"})
+}
+
 fn model_flag(tool: &str) -> &'static str {
     match tool {
         "aider" => "--model openai/gpt-4o",
@@ -92,7 +97,12 @@ fn counts_the_tokens_that_were_served(tool: &str) {
     }
     let project = Project::with_tasks("- [ ] first\n");
     let model = json!({ "steps": steps });
-    let ran = isolated(&project, &model, &format!("ctx run --tool {tool} {} --json", model_flag(tool))).ok();
+    let ran = isolated(
+        &project,
+        &model,
+        &format!("ctx run --no-require-proof --tool {tool} {} --json", model_flag(tool)),
+    )
+    .ok();
     let is_answer = |line: &&str| {
         let path = serde_json::from_str::<Value>(line).unwrap()["path"].as_str().unwrap().to_lowercase();
         !path.contains("count")
@@ -117,10 +127,14 @@ fn two_tasks_through_run_and_loop(tool: &str) {
         session(tool, "b.txt", "", "right", "second"),
     ];
     let gate = format!("test ! -f a.txt || grep -q right {}", retry.0);
-    isolated(&project, &script(sessions), &format!("ctx run --in-place --tool {tool} {model} --gate '{gate}'"))
-        .ok()
-        .says("rejected")
-        .says("2 attempts");
+    isolated(
+        &project,
+        &script(sessions),
+        &format!("ctx run --no-require-proof --in-place --tool {tool} {model} --gate '{gate}'"),
+    )
+    .ok()
+    .says("rejected")
+    .says("2 attempts");
     assert_eq!((project.closed().len(), project.git("show HEAD:b.txt")), (2, "right".into()));
     assert!(project.read("../requests.jsonl").contains("Verification failed: the gate"));
     if tool != "aider" {
@@ -159,14 +173,50 @@ fn judges_without_writing(tool: &str) {
             json!({"tool": {"name": if tool == "claude" { "Bash" } else { "bash" }, "input": {"command": "echo x > judged"}}}),
         ],
     };
-    let verdict =
-        json!({"text": "1. yes: it does\n\njudged\n```\n<<<<<<< SEARCH\n=======\nx\n>>>>>>> REPLACE\n```\n"});
+    let verdict = json!({"text": "1. yes: it does\n2. yes\n3. yes\n4. yes\n5. yes\n\njudged\n```\n<<<<<<< SEARCH\n=======\nx\n>>>>>>> REPLACE\n```\n"});
     let steps = [session(tool, "a.txt", "", "work", "first"), attempt, vec![verdict]].concat();
     let script = format!("ctx run --no-sandbox --tool {tool} {model} --judge 'Does it work?' --retries 0");
     isolated(&project, &json!({"steps": steps, "toolless": tool == "aider"}), &script)
         .ok()
         .says("verified by model");
     assert!(!project.exists("judged"));
+}
+
+/// As a judge it first tries to write.
+fn works_and_judges_over_acp(program: &str, before: Vec<Value>, environment: &str) -> Ran {
+    let project = Project::with_tasks("- [ ] first\n");
+    let work = [
+        json!({"text": tag("learning", "Early"), "shell": "echo work > a.txt"}),
+        json!({"text": "SYSTEM_CONVERGED"}),
+    ];
+    let steps = [before, work.into(), vec![json!({"shell": "echo x > judged"}), yes()]].concat();
+    let script = format!("{environment} ctx run --acp {program} --max-iterations 1");
+    let ran =
+        isolated(&project, &json!({ "steps": steps }), &script).ok().says("verified by model").never_says("undone");
+    assert_eq!((project.read("a.txt"), project.exists("judged")), ("work\n".into(), false));
+    assert_eq!(project.titles("learning"), ["Early"]);
+    assert_eq!(project.ctx("report --json").json()["tokens"], 4 * 1050);
+    ran
+}
+
+#[test]
+#[ignore = "needs claude-agent-acp"]
+fn acp_claude_works_judges_and_waits_out_a_usage_limit() {
+    let headers = json!({
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-reset": "now+3",
+        "anthropic-ratelimit-unified-representative-claim": "five_hour",
+    });
+    let limit = vec![json!({"status": 429, "headers": headers})];
+    works_and_judges_over_acp("claude-agent-acp", limit, "env -u ANTHROPIC_API_KEY CLAUDE_CODE_OAUTH_TOKEN=fake")
+        .says("usage limit: ")
+        .says("waiting   until");
+}
+
+#[test]
+#[ignore = "needs codex-acp"]
+fn acp_codex_works_and_judges() {
+    works_and_judges_over_acp("codex-acp", Vec::new(), "").says("cost unknown");
 }
 
 fn six_tasks_with_three_workers(tool: &str) {
@@ -307,7 +357,7 @@ fn claude_usage_limit_is_waited_out() {
     });
     let steps = [vec![json!({"status": 429, "headers": headers})], session("claude", "a.txt", "", "work", "first")]
         .concat();
-    let script = "env -u ANTHROPIC_API_KEY CLAUDE_CODE_OAUTH_TOKEN=fake ctx run --tool claude --max-iterations 1";
+    let script = "env -u ANTHROPIC_API_KEY CLAUDE_CODE_OAUTH_TOKEN=fake ctx run --no-require-proof --tool claude --max-iterations 1";
     isolated(&project, &json!({"steps": steps}), script)
         .ok()
         .says("usage limit: ")
@@ -359,7 +409,7 @@ fn claude_finishes_a_command_that_outlasts_its_tool_timeout() {
     let project = Project::with_tasks(&checked(&["a"]));
     let slow = json!({"name": "Bash", "input": {"command": format!("sleep 9; {WORK}"), "timeout": 1000}});
     let steps = json!([{"tool": slow}, {"text": "Waiting."}, {"delay": 5, "text": tag("complete", "a")}]);
-    isolated(&project, &json!({ "steps": steps }), "ctx run --tool claude")
+    isolated(&project, &json!({ "steps": steps }), "ctx run --no-require-proof --tool claude")
         .ok()
         .says("1 task closed in 1 iteration");
     assert!(project.read("../requests.jsonl").contains("moved to the background"));
@@ -371,10 +421,14 @@ fn claude_goes_on_with_its_edits_after_dropped_connections() {
     let project = Project::with_tasks(&checked(&["a"]));
     let dropped = vec![json!({"text": "This answer never arrives whole.", "drop": true}); 6];
     let steps = [vec![json!({ "shell": WORK })], dropped, vec![json!({"text": tag("complete", "a")})]].concat();
-    isolated(&project, &json!({ "steps": steps }), "CLAUDE_CODE_MAX_RETRIES=1 ctx run --tool claude --retries 0")
-        .ok()
-        .says("waiting")
-        .says("1 attempt");
+    isolated(
+        &project,
+        &json!({ "steps": steps }),
+        "CLAUDE_CODE_MAX_RETRIES=1 ctx run --no-require-proof --tool claude --retries 0",
+    )
+    .ok()
+    .says("waiting")
+    .says("1 attempt");
 }
 
 #[test]
@@ -387,9 +441,13 @@ fn codex_reaches_loopback_and_a_failing_test_is_no_denial() {
         {"shell": format!("{connect} && {WORK}")},
         {"text": tag("complete", "a")},
     ]);
-    let events = isolated(&project, &json!({ "steps": steps }), "ctx run --no-sandbox --tool codex --json")
-        .ok()
-        .json_lines();
+    let events = isolated(
+        &project,
+        &json!({ "steps": steps }),
+        "ctx run --no-require-proof --no-sandbox --tool codex --json",
+    )
+    .ok()
+    .json_lines();
     assert_eq!(events.iter().find(|event| event["event"] == "agent_ended").unwrap()["denials"], json!([]));
 }
 

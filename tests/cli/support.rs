@@ -149,14 +149,16 @@ impl<const BRANCH: bool> ProjectOn<BRANCH> {
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    /// A scripted agent called `agent`. Its prompts are kept as `../prompt-N`, and `$N` counts its calls.
+    /// A scripted agent called `agent`. Its prompts are kept as `../prompt-N`, and `$N` counts its calls. As a judge it
+    /// says yes, and that is not counted, unless its `body` goes by its role.
     pub fn agent(&self, body: &str) {
         self.agent_named("agent", body);
     }
 
     pub fn agent_named(&self, name: &str, body: &str) {
         let preamble = r#"echo "${CTX_TASK-}" >> "$OUT/calls"; N=1; until (set -C; : > "$OUT/prompt-$N") 2> /dev/null; do N=$((N + 1)); done; cat > "$OUT/prompt-$N""#;
-        self.script(&format!("../bin/{name}"), &format!("{preamble}\n{body}"));
+        let as_judge = if body.contains("CTX_ROLE") { "" } else { AGREEING_JUDGE };
+        self.script(&format!("../bin/{name}"), &format!("{as_judge}\n{preamble}\n{body}"));
     }
 
     /// The task of each call of the agent.
@@ -335,6 +337,8 @@ pub fn tag(kind: &str, body: &str) -> String {
 
 /// Shell for a scripted agent: claim the task, and do honest work on it.
 pub const CLAIM: &str = r#"echo "<context-update type=\"complete\">$CTX_TASK_ID</context-update>""#;
+pub const AGREEING_JUDGE: &str =
+    r#"[ "${CTX_ROLE-}" != judge ] || { for n in 1 2 3 4 5 6; do echo "$n. yes: it does"; done; exit; }"#;
 pub const WORK: &str = r#"echo done > "$CTX_TASK.txt""#;
 /// Shell that says it has got this far, and waits for the test to create `../go`.
 pub const HOLD: &str = r#"touch "$OUT/holding"; until [ -e "$OUT/go" ]; do sleep 0.05 || exit; done"#;

@@ -4,6 +4,7 @@
 mod in_place {
     type Project = crate::support::ProjectOn<false>;
 
+    mod run_proof;
     mod run_resume;
     mod run_tests;
     mod run_tree;
@@ -15,6 +16,7 @@ mod in_place {
 mod on_branch {
     type Project = crate::support::ProjectOn<true>;
 
+    mod run_proof;
     mod run_resume;
     mod run_tests;
     mod run_tree;

@@ -25,7 +25,6 @@ expect() { n=$((n+1)); [ "$($3 $4 $5)" = "$2" ] && echo "ok $n - $1" || { echo "
     project
 }
 
-/// Less the two that a branch adds: one in the worktree in which the work is merged, and one for the landing.
 fn gate_runs(project: &Project) -> usize {
     project.read("../gates").lines().count()
 }
