@@ -29,7 +29,7 @@ def four_clones(tasks: int = 64, machines: int = 4, workers: int = 2, agent: int
         clones = [project.root.parent / f"clone{n}" for n in range(machines)]
         for clone in clones:
             project.run("git", "clone", f"git://127.0.0.1:{port}/hub.git", str(clone))
-        command = [CTX, "run", "--agent-cmd", "sh agent.sh", "--gate", "true", "--jobs", str(workers), "--remote", "origin"]
+        command = [CTX, "run", "--no-require-proof", "--agent-cmd", "sh agent.sh", "--gate", "true", "--jobs", str(workers), "--remote", "origin"]
         start = time.perf_counter()
         runs = [subprocess.Popen(command, cwd=clone, env=project.environment(), stdout=subprocess.DEVNULL) for clone in clones]
         assert [run.wait() for run in runs] == [0] * machines

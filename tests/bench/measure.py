@@ -93,4 +93,4 @@ def with_tasks(project: Project, tasks: int, agent: str, site: tuple[str, ...] =
     project.write(".context/TASKS.md", "".join(f"- [ ] t{n}\n" for n in range(tasks)))
     project.write("agent.sh", agent)
     project.commit()
-    return (CTX, "run", "--agent-cmd", "sh agent.sh", *site)
+    return (CTX, "run", "--no-require-proof", "--agent-cmd", "sh agent.sh", *site)

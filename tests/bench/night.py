@@ -44,6 +44,7 @@ def night(binary: str, seed: int) -> tuple[bool, int, int]:
         for name, text in files.items():
             project.write(f"../{name}", text)
         project.write(".context/TASKS.md", "".join(f"- [ ] t{n}\n" for n in range(TASKS)))
+        project.write(".context/config.toml", "require_proof = false\n")
         project.commit()
         run = shlex.join([binary, "run", "--in-place", "--agent-cmd", "sh ../agent.sh",
                           "--gate", ". ../happens.sh; ! happens flake"])
