@@ -160,7 +160,7 @@ fn tape_holds() {
     let tape = in_repository("target/tools/tape/node_modules/tape");
     let tests = format!("const it = require({tape:?}), calc = require('../calc');\nTESTS\n// MORE\n");
     Runner {
-        gate: "node test/calc.test.js",
+        gate: "tape test/*.js",
         tests: (JAVASCRIPT.tests.0, &tests),
         test: "it('NAME', (t) => { t.equal(calc.add(2, 3), 5); t.end(); });",
         loosen: "s/t.equal/t.ok/",

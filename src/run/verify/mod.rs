@@ -1,7 +1,7 @@
 //! Deciding whether a tree may be committed: the gate, the task's check, the judge, and what must stay out of git.
 
 mod attempt;
-mod bytecode;
+pub mod bytecode;
 mod checks;
 mod command;
 mod contents;

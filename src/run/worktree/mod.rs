@@ -175,6 +175,11 @@ impl Worktree {
             workspace::pin(&git, "base", commit)?;
         }
         Index::of(&git).reset_files(commit)?;
+        if before != *commit {
+            for path in diff::between_trees(&git, &before, commit)?.keys() {
+                verify::bytecode::remove_stale(&git.top.join(path));
+            }
+        }
         checkout.move_to(commit)?;
         checkout.close_attempt();
         submodule::update(&git, &self.owner.git)?;
