@@ -113,8 +113,8 @@ fn a_torn_message_loses_no_other() {
 #[test]
 fn a_huge_diff_is_read_only_as_far_as_it_is_kept() {
     let project = Project::for_run("- [ ] a\n", &format!("yes 'TODO more' | head -n 400000 > big; {CLAIM}"));
-    project.agent_named("judge", "echo yes");
-    project.run("--judge Good? --judge-cmd judge").ok();
+    project.agent_named("judge", AGREEING_JUDGE);
+    project.run("--judge-cmd judge").ok();
     assert!((200_000..220_000).contains(&project.read("../prompt-2").len()));
     assert_eq!(project.ctx("report --json").ok().json()["markers"].as_array().unwrap().len(), 100);
 }

@@ -38,8 +38,8 @@ fn the_report_sets_claims_beside_what_was_verified() {
     assert_eq!(
         json!(rows),
         json!([
-            ["done", 1, 1, 1, ["gate"]],
-            ["done", 2, 1, 2, ["gate"]],
+            ["done", 1, 1, 1, ["gate", "judge"]],
+            ["done", 2, 1, 2, ["gate", "judge"]],
             ["blocked", 1, 0, 0, []],
             ["blocked", 2, 0, 2, []]
         ])

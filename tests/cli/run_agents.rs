@@ -131,6 +131,8 @@ fn an_agent_that_cannot_work_exits_14_and_no_task_is_charged() {
 #[test]
 fn budgets_hold_and_unknown_cost_is_never_zero() {
     let project = Project::with_tasks(THREE);
+    project.append(".context/config.toml", "judge_when = \"never\"\nrequire_proof = false\n");
+    project.commit();
     let spend = result(json!({"total_cost_usd": 3, "usage": {"input_tokens": 600, "output_tokens": 1}}));
     project.agent_named("claude", &format!("echo \"$@\" > \"$OUT/arguments\"; {WORK}; {spend}"));
     let mut command = project.ctx_command("run --max-cost 5 --max-turns 9 --model m -- --extra");
@@ -179,7 +181,7 @@ fn a_flood_of_output_leaves_a_capped_transcript() {
 
 #[test]
 fn a_judge_sees_the_diff_and_its_no_feeds_the_retry() {
-    let judge = "if grep -q '^+two' \"$OUT/prompt-$N\"; then echo '1. yes: fine'; else echo '1. no: it lacks two'; fi; echo '2. Yes'";
+    let judge = "if grep -q '^+two' \"$OUT/prompt-$N\"; then echo '1. yes: fine'; else echo '1. no: it lacks two'; fi; for n in 2 3 4 5 6; do echo \"$n. Yes\"; done";
     let worker = format!("echo 'Trust me'; echo one >> a.txt; [ $CTX_ATTEMPT = 1 ] || echo two >> a.txt; {CLAIM}");
     let project = Project::for_run(ONE, &format!("if [ $CTX_ROLE = judge ]; then {judge}; else {worker}; fi"));
     project

@@ -310,7 +310,7 @@ fn a_judge_that_writes_is_undone_and_no_task_is_blamed() {
     project.run("--judge Good? --judge-cmd judge").exits(1).says("a.txt").says("refs/ctx/").says("not read-only");
     assert!(project.read("a.txt") == "done\n" && !project.exists("new") && project.titles("decision").is_empty());
     assert!(!project.read(LEARNINGS).ends_with("x\n"));
-    project.run("--judge Good? --judge-cmd 'echo yes'").ok();
+    project.run("--judge Good? --judge-cmd agent").ok();
     assert_eq!(project.calls().len(), 1);
 }
 

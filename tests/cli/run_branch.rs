@@ -29,7 +29,7 @@ fn the_owner_is_dirty_commits_and_switches_meanwhile() {
         project.git("log --format=%s main..night"),
         "chore(ctx): hand off (converged)\nb\na\nchore(ctx): checkpoint before the run"
     );
-    assert!(project.git("log -1 --format=%b night~2").contains("The check `grep -qx done a.txt` passed"));
+    assert!(project.git("log -1 --format=%b night~2").contains("Ctx-Proof: check"));
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn every_line_of_the_report_works_in_the_owners_checkout() {
         honest()
     );
     let project = Project::for_run("- [ ] ask1\n- [ ] ask2\n- [ ] sure\n", &agent);
-    project.run("--branch night --jobs 3 --require-proof").exits(10);
+    project.run("--branch night --jobs 3 --judge-when never").exits(10);
     let report = project.ctx("report").ok().stdout;
     let lines: Vec<&str> = report.lines().map(str::trim).filter(|line| line.starts_with("ctx task a")).collect();
     assert_eq!(lines.len(), 3);

@@ -48,7 +48,7 @@ fn a_helper_that_hides_its_environment_and_its_parent_is_still_ended() {
     for agent in [hidden.into(), format!("{hidden}; {restarted}"), format!("{restarted}; {hidden}")] {
         let project = Project::for_run(ONE, WORK);
         project.write("../job", format!("{agent}; {WORK}; {CLAIM}"));
-        project.ctx("run --timeout 90s --agent-cmd '. $OUT/job'").ok();
+        project.ctx("run --no-require-proof --timeout 90s --agent-cmd '. $OUT/job'").ok();
         assert!(!project.is_alive("../pid"));
     }
 }

@@ -139,7 +139,7 @@ fn after_a_run(flags: &str) -> Project {
 #[test]
 fn land_merges_the_memory_by_entry_and_names_what_awaits_review() {
     for squash in ["", "--squash"] {
-        let project = after_a_run("--require-proof");
+        let project = after_a_run("--judge-when never");
         project.sh("ctx add learning Committed && ctx add task c && git commit -qam mine && ctx add learning Typed && echo x > dirty").ok();
         project.ctx(&format!("land {squash}")).ok().says("1 task done").says("ctx task approve b");
         assert_eq!(project.states(), ["a=done", "b=review", "c=open"]);

@@ -297,10 +297,10 @@ fn a_task_that_is_reworded_under_way_gets_another_agent() {
 #[test]
 fn a_rejection_outweighs_an_approval_from_another_clone() {
     let project = fleet("- [ ] a #id:a\n", &format!("echo $N > a.txt; {CLAIM}"), "two");
-    run(&project, "project", "--require-proof").exits(10);
+    run(&project, "project", "--judge-when never").exits(10);
     project.ctx("task reject a Wrong").ok();
     push_by_hand(&project, "ctx task approve a");
-    run(&project, "project", "--require-proof").exits(10);
+    run(&project, "project", "--judge-when never").exits(10);
     assert!(project.read("../prompt-2").contains("Wrong"));
 }
 

@@ -13,7 +13,7 @@ fn confined(tasks: &str, agent: &str) -> Project {
             .into_iter()
             .for_each(|path| std::os::unix::fs::symlink(path, project.path("../bin").join(name)).unwrap());
     }
-    project.script("../bin/agent", &format!("cat > /dev/null\n{agent}\n{WORK}; {CLAIM}"));
+    project.script("../bin/agent", &format!("cat > /dev/null\n{AGREEING_JUDGE}\n{agent}\n{WORK}; {CLAIM}"));
     project
 }
 
@@ -213,10 +213,8 @@ fn a_gate_that_fails_only_inside_names_the_hidden_variables() {
 #[ignore = "needs bubblewrap"]
 fn a_judge_cannot_write_and_land_runs_the_gate_inside_too() {
     let project = confined("- [ ] a\n", "");
-    project.script(
-        "../bin/judge",
-        "if touch judged 2> /dev/null; then echo '1. no: it wrote'; else echo '1. yes: fine'; fi",
-    );
+    project
+        .script("../bin/judge", "if touch judged 2> /dev/null; then echo '1. no: it wrote'; else exec agent; fi");
     project.sh(&format!("{RUN} --judge 'Good?' --judge-cmd judge --gate 'touch ~/gate'")).ok();
     project.ctx("land").ok();
     assert!(project.exists("a.txt") && !project.exists("../home/gate"));
@@ -268,7 +266,7 @@ fn a_built_in_agent_and_the_planner_are_inside_by_default_in_a_crowded_home() {
     project.ctx("verify --gate 'touch ~/stray'").exits(1).says("Read-only");
     project.sh("MY_TOKEN=1 ctx plan --yes More").ok().says("saw-").never_says("saw-it");
     assert!(project.exists("mine") && project.read("../home/.claude.json").is_empty());
-    project.ctx("run --no-sandbox --gate true").ok();
+    project.ctx("run --no-sandbox --no-require-proof --gate true").ok();
     assert!(!project.exists("mine"));
 }
 

@@ -147,7 +147,7 @@ fn a_check_whose_tests_are_all_skipped_or_absent_proves_nothing() {
         [("1..1\\nok 1 - new # SKIP", "a=blocked"), ("test result: ok. 0 passed; 0 failed", "a=review")]
     {
         let project = calculator(&format!("- [ ] a\n  check: `test -e a.txt && printf '{output}\\n'`\n"), "");
-        project.run("--retries 0 --require-proof").exits(10);
+        project.run("--retries 0 --judge-when never").exits(10);
         assert_eq!(project.states(), [state]);
     }
 }

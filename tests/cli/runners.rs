@@ -30,7 +30,7 @@ impl Ecosystem<'_> {
             "pytest/bin/pytest",
             "vitest/node_modules/.bin/vitest",
             "bun/node_modules/.bin/bun",
-"tape/node_modules/.bin/tape",
+            "tape/node_modules/.bin/tape",
         ];
         let programs = ["node", "npm", "cc", "ld", "as"].map(|name| find_program(name).expect(name));
         // Not a version manager's wrapper, which needs the caller's environment.

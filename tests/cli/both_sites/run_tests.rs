@@ -36,7 +36,7 @@ fn proof(project: &Project) -> serde_json::Value {
 #[test]
 fn work_that_touches_no_test_costs_no_further_run_and_proves_nothing() {
     let project = calculator("- [ ] a\n", "echo '# TODO: more' >> calc.sh; echo 'I could NOT do it'");
-    project.run(GATE).ok();
+    project.run(&format!("{GATE} --no-require-proof")).ok();
     assert_eq!((gate_runs(&project), proof(&project)), (2, "none".into()));
     project
         .ctx("report")
@@ -44,14 +44,14 @@ fn work_that_touches_no_test_costs_no_further_run_and_proves_nothing() {
         .says("I could NOT do it")
         .says("calc.sh: # TODO: more");
     let project = calculator("- [ ] a\n", WORK);
-    project.run(&format!("{GATE} --require-proof")).exits(10);
+    project.run(&format!("{GATE} --judge-when never")).exits(10);
     assert_eq!(project.states(), ["a=review"]);
 }
 
 #[test]
 fn a_new_test_that_fails_on_the_old_code_is_proof() {
     let project = calculator("- [ ] a\n", DOUBLE);
-    project.run(&format!("{GATE} --require-proof")).ok();
+    project.run(&format!("{GATE} --judge-when never")).ok();
     assert_eq!((gate_runs(&project), proof(&project)), (4, "own_tests".into()));
     project.assert_clean();
 }

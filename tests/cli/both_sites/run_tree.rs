@@ -201,7 +201,7 @@ fn titles_reach_commands_only_as_text_and_a_huge_prompt_goes_through_stdin() {
 #[test]
 fn it_needs_only_git_and_sh() {
     let project = Project::with_tasks(ONE);
-    project.script("../bin/stub", &format!("{WORK}; {CLAIM}"));
+    project.script("../bin/stub", &format!("{AGREEING_JUDGE}; {WORK}; {CLAIM}"));
     project
         .sh("cd ../bin && for name in *; do case $name in git|sh|ctx|stub|rm) ;; *) rm $name;; esac; done; rm rm")
         .ok();

@@ -38,7 +38,7 @@ fn an_honest_agent_converges_by_any_kind_of_claim() {
 #[test]
 fn a_liar_closes_nothing() {
     let project = Project::for_run(TWO, &format!("{CLAIM}; echo SYSTEM_CONVERGED"));
-    project.run("").exits(10).says("nothing verifies the work").says("says no change is needed");
+    project.run("").exits(10).says("no program verifies the work").says("says no change is needed");
     assert_eq!((project.states(), project.calls().len()), (vec!["a=blocked".into(), "b=blocked".into()], 2));
     let project =
         Project::for_run(&format!("{THREE}- [ ] d\n"), &format!("touch run.log; ctx add learning $N; {CLAIM}"));
@@ -340,12 +340,12 @@ fn a_claim_of_no_change_lapses_when_the_task_asks_for_more() {
         let project = Project::for_run(ONE, CLAIM);
         project.run("").exits(10).says("says no change is needed");
         project.ctx(&format!("task edit a {edit}")).ok();
-        project.run("--until true").exits(10);
+        project.run("--until true --no-require-proof").exits(10);
         assert!(project.states()[0].ends_with("=blocked"));
     }
     let project = Project::for_run(ONE, CLAIM);
     project.run("").exits(10);
-    project.run("--until true").ok();
+    project.run("--until true --no-require-proof").ok();
 }
 
 #[test]
