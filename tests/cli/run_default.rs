@@ -162,7 +162,8 @@ fn the_gate_and_the_set_up_are_the_projects_own() {
         ("package.json", "\u{feff}{\"scripts\": {\"test\": \"tape\"}, \"devDependencies\": {\"tape\": \"5\"}}");
     let no_tests = ("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#);
     let test = ("tests/test_a.py", "def test_a(): pass");
-    let cases: [(&[(&str, &str)], &str, &str); 17] = [
+    type Files<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(Files, &str, &str); 17] = [
         (&[node, ("package-lock.json", "")], "npm test", "npm ci"),
         (&[node, ("pnpm-lock.yaml", "")], "pnpm test", "pnpm install --frozen-lockfile"),
         (

@@ -116,7 +116,7 @@ impl Page {
             Need::Pass => is_pass,
             Need::Outcome => !entry.check.could_not_run,
         };
-        (is_enough && entry.check.command == command).then(|| Check { results: entry.results, ..entry.check })
+        (is_enough && entry.check.command == command).then_some(Check { results: entry.results, ..entry.check })
     }
 
     fn path(&self, context: &Context, command: &str, task: Option<&TaskRun>) -> PathBuf {

@@ -66,7 +66,7 @@ pub fn in_clean_folder(
     context: &Context,
     checkout: &mut Checkout,
     tree: &str,
-    run: &mut dyn FnMut(&Context, &mut Checkout) -> Result<Option<Vec<Check>>>,
+    run: &mut impl FnMut(&Context, &mut Checkout) -> Result<Option<Vec<Check>>>,
 ) -> Result<Option<Ran>> {
     let git = checkout.git();
     let commit =
