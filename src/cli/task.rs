@@ -1,5 +1,7 @@
 //! `ctx task` and `ctx complete`
 
+use std::num::NonZeroU32;
+
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
@@ -15,6 +17,7 @@ use crate::document::task::{Note, Priority, State, Task};
 use crate::error::{Error, Exit, Result};
 use crate::store::Store;
 use crate::store::update::{Change, Secrets, Update};
+use crate::text::code_span;
 
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
@@ -67,10 +70,16 @@ pub enum TaskCommand {
         #[command(flatten)]
         scope: Scope,
     },
-    /// Reopen a task that awaits your review, and tell the next agent what to undo
-    #[command(after_help = "Example:\n  ctx task reject auth \"Tokens must still expire after an hour\"")]
-    Reject(Remark),
-    /// Drop a task without doing it
+    /// Send a finished task back, and tell the next agent what to change
+    #[command(after_help = "Example:\n  ctx task reject auth \"Tokens must still expire\" --at src/auth.py:42")]
+    Reject {
+        #[command(flatten)]
+        remark: Remark,
+        /// The line that your words are about
+        #[arg(long, value_name = "FILE:LINE", value_parser = parse_place)]
+        at: Option<String>,
+    },
+    /// Give up a task without doing it
     #[command(after_help = "Example:\n  ctx task skip fax \"Nobody asked for it\"")]
     Skip(Remark),
     /// Make a finished or blocked task open again
@@ -203,7 +212,11 @@ impl TaskCommand {
             TaskCommand::Answer(remark) => remark.change(context, Change::Answer(remark.required_text()?)),
             TaskCommand::Approve { all: true, scope, .. } => approve_all(context, &scope),
             TaskCommand::Approve { query, scope, .. } => Target { query, scope }.change(context, Change::Approve),
-            TaskCommand::Reject(remark) => remark.change(context, Change::Reject(remark.required_text()?)),
+            TaskCommand::Reject { remark, at } => {
+                let why = remark.required_text()?;
+                let place = at.filter(|_| !why.trim().is_empty()).map(|at| format!("{}: ", code_span(&at)));
+                remark.change(context, Change::Reject(place.unwrap_or_default() + &why))
+            }
             TaskCommand::Block(remark) => remark.change(context, Change::Block(remark.optional_text())),
             TaskCommand::Skip(remark) => remark.change(context, Change::Skip(remark.optional_text())),
         }
@@ -230,6 +243,13 @@ impl Scope {
         };
         add::report(&add::apply(context, &project, &Update::Task { query, change }, force.secrets())?, self.json);
         Ok(Exit::Success)
+    }
+}
+
+fn parse_place(text: &str) -> Result<String, String> {
+    match text.rsplit_once(':') {
+        Some((file, line)) if !file.is_empty() && line.parse::<NonZeroU32>().is_ok() => Ok(text.to_owned()),
+        _ => Err("give a file and the number of a line, as in src/auth.py:42".into()),
     }
 }
 

@@ -100,6 +100,7 @@ pub const BLOCKED_NOTE: &str = "blocked: ";
 pub const ANSWER_NOTE: &str = "answer: ";
 pub const REVIEW_NOTE: &str = "awaiting review: ";
 pub const REJECTED_NOTE: &str = "rejected: ";
+pub const REDONE_NOTE: &str = "done again";
 /// How the reason starts for which a task that an agent added is blocked.
 pub const PROPOSED: &str = "an agent added it";
 /// The same for a task that brought a check from another file.
@@ -182,10 +183,16 @@ impl Task {
                     .is_some_and(|why| why.starts_with(PROPOSED) || why.starts_with(IMPORTED_CHECK)))
     }
 
-    /// The owner's reason, if they have rejected its latest work.
-    pub fn rejection(&self) -> Option<&str> {
-        let mut since_review = self.notes.iter().rev().take_while(|note| !note.text.starts_with(REVIEW_NOTE));
-        since_review.find_map(|note| note.text.strip_prefix(REJECTED_NOTE))
+    /// Whether the owner has sent its latest work back.
+    pub fn is_rejected(&self) -> bool {
+        !self.rejections().is_empty()
+    }
+
+    /// What they have said against that work, in order.
+    pub fn rejections(&self) -> Vec<&str> {
+        let is_closing = |note: &Note| note.text.starts_with(REVIEW_NOTE) || note.text.starts_with(REDONE_NOTE);
+        let since = self.notes.iter().rposition(is_closing).map_or(0, |at| at + 1);
+        self.notes[since..].iter().filter_map(|note| note.text.strip_prefix(REJECTED_NOTE)).collect()
     }
 
     /// The reasons for which it has been in review since it was last rejected, the latest first.

@@ -6,6 +6,7 @@
 pub mod advance;
 pub mod branch;
 mod change;
+pub mod commits;
 pub mod hand_edits;
 pub mod memory;
 pub mod merge;

@@ -147,7 +147,8 @@ fn find<'a>(store: &Store, plan: &'a Plan, query: &str, change: &Change, origin:
     let rules = match change {
         _ if origin == Origin::Replayable => Rules::Replayable,
         Change::Reopen => Rules::Typed(|task| task.state != State::Open),
-        Change::Approve | Change::Reject(_) => Rules::Typed(Task::awaits_approval),
+        Change::Approve => Rules::Typed(Task::awaits_approval),
+        Change::Reject(_) => Rules::Typed(can_be_rejected),
         Change::Answer(_) => Rules::Typed(|task| task.state == State::Blocked),
         _ => Rules::Typed(|task| !task.state.is_finished()),
     };
@@ -199,7 +200,20 @@ fn edit(
         return Err(Error::refused(format!("only the owner can approve or reject \"{}\"", task.title)));
     }
     let state = match change {
-        _ if is_verdict && !task.awaits_approval() => {
+        Change::Reject(_) if !can_be_rejected(task) => {
+            return Err(Error::refused(format!(
+                "\"{}\" is {}, and has no finished work to send back",
+                task.title,
+                task.state.name()
+            ))
+            .hint(format!(
+                "to tell its agent something: ctx task note {} \"…\"{}",
+                task.id,
+                store.plan_flag()
+            )));
+        }
+        Change::Reject(_) if !task.awaits_approval() && task.state != State::Done => None,
+        Change::Approve if !task.awaits_approval() => {
             return Err(Error::refused(format!(
                 "\"{}\" is {}, and awaits no approval",
                 task.title,
@@ -243,6 +257,7 @@ fn edit(
         let ends_block = *change == Change::Complete && task.state == State::Blocked && origin == Origin::Owner;
         let is_also_meant = |step: &&Task| match task.state {
             State::Review => step.state == State::Review,
+            State::Done if is_verdict => step.state == State::Done,
             _ => ends_block && plan.work(task).lead().line == task.line && step.state == State::Open,
         };
         for step in plan.work(task).boxes().filter(|step| step.line != task.line).filter(is_also_meant) {
@@ -256,6 +271,11 @@ fn edit(
         edit.note(task, stamp, &note);
     }
     Ok((Some(edit.apply()), applied(action, task, true)))
+}
+
+/// A task that was sent back can be given further comments.
+fn can_be_rejected(task: &Task) -> bool {
+    task.awaits_approval() || task.state == State::Done || (task.is_rejected() && task.state != State::Skipped)
 }
 
 fn revise(

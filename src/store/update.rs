@@ -81,7 +81,7 @@ pub enum Change {
     Skip(String),
     /// Closes a task that is in review, or lets one run that an agent added.
     Approve,
-    /// Reopens the first kind, and skips the second.
+    /// Reopens the first kind and any that is done, and skips the second.
     Reject(String),
     Edit(Revision),
 }

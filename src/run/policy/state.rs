@@ -46,6 +46,8 @@ pub struct Assignment {
     pub other_checks: Vec<(TaskRun, String)>,
     /// For a step on the way, which leaves the task open.
     pub skips_own_check: bool,
+    /// For a task that the owner has sent back: the diff of its earlier work.
+    pub rejected_work: String,
     /// The files in which the worker finds a tester's tests.
     pub independent_tests: Vec<PathBuf>,
     /// For edits that were just carried over to another tip: their diff, and the files that conflict.

@@ -15,7 +15,7 @@ use crate::document::merge::{Contents, merge};
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::queue::Queue;
-use crate::document::task::{REVIEW_NOTE, State, Task};
+use crate::document::task::{REDONE_NOTE, REVIEW_NOTE, State, Task};
 use crate::document::task_edit::Edit;
 use crate::document::work::{Terms, Work};
 use crate::error::Result;
@@ -506,6 +506,8 @@ pub fn tick(plan: &Plan, edit: &mut Edit, end: &TaskEnd) {
     edit.state(task, end.state).steps(&end.steps, end.state);
     if let Some(why) = &end.reason {
         edit.note(task, &Time::now().stamp(), &format!("{REVIEW_NOTE}{why}"));
+    } else if task.is_rejected() {
+        edit.note(task, &Time::now().stamp(), REDONE_NOTE);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The commits of a branch, and which of their changes to the tests the owner has approved.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -8,8 +8,8 @@ use crate::document::plan::Plan;
 use crate::document::task::{GATE_PENDING, REVIEW_TITLE, State, TESTS_BROKEN, Task};
 use crate::error::Result;
 use crate::git::{CommitId, Git, Index, diff};
+use crate::project::commits::{self, TAKEN_OUT};
 use crate::run::verify::TestSide;
-use crate::store::file;
 
 /// The trailer of a commit after which the earlier tests do not hold, as the settings or the task allow.
 pub const TESTS_CHANGED: &str = "Ctx-Tests: changed";
@@ -44,41 +44,30 @@ pub struct Approval {
 
 /// The oldest first. In a run in place, `agents` are the commits of its work, and all others are the owner's.
 pub fn read(git: &Git, base: &str, tip: &str, agents: Option<&[CommitId]>) -> Result<Vec<Commit>> {
-    let format = "--format=%H%x1f%P%x1f%s%x1f%(trailers:only,unfold)";
-    let range = format!("{base}..{tip}");
-    let log = git.call(&[
-        "log",
-        "-z",
-        "--reverse",
-        "--topo-order",
-        "--no-merges",
-        "--no-show-signature",
-        format,
-        &range,
-        "--",
-    ]);
     let mut commits = Vec::new();
     let mut before_interim = None;
-    for entry in log.text()?.split('\0') {
-        let [id, parent, subject, trailers] = entry.splitn(4, '\x1f').collect::<Vec<_>>()[..] else { continue };
-        let trailer = |key: &str| trailers.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(": "));
-        let id = CommitId::new(id);
+    for logged in commits::read(git, &[&format!("{base}..{tip}")])? {
+        if logged.is_merge() && logged.task().is_none() {
+            continue;
+        }
+        let trailer = |key| logged.trailer(key);
+        let id = logged.id.clone();
         let is_by_ctx = trailer("Ctx-Run").is_some();
         let is_agents = agents.map(|agents| agents.contains(&id));
-        let from = before_interim.take().unwrap_or(if parent.is_empty() { base } else { parent }.to_owned());
+        let from = before_interim.take().unwrap_or(logged.parents.last().map_or(base, |parent| parent).to_owned());
         if !is_by_ctx && is_agents == Some(true) {
             before_interim = Some(from);
             continue;
         }
         commits.push(Commit {
             id,
-            subject: subject.to_owned(),
-            task: trailer("Ctx-Task").or(trailer("Ctx-Progress")).map(str::to_owned),
-            closes_task: trailer("Ctx-Task").is_some(),
+            subject: logged.subject.clone(),
+            task: logged.task().map(str::to_owned),
+            closes_task: logged.closes_task(),
             from,
-            changes_tests: trailers.contains(TESTS_CHANGED)
+            changes_tests: trailer("Ctx-Tests").is_some()
                 || trailer("Ctx-Review").is_some_and(|why| why != GATE_PENDING),
-            is_owners: is_agents == Some(false) && trailer("Ctx-Task").or(trailer("Ctx-Progress")).is_none(),
+            is_owners: (is_agents == Some(false) && logged.task().is_none()) || trailer(TAKEN_OUT).is_some(),
         });
     }
     Ok(commits)
@@ -130,7 +119,7 @@ impl Baseline {
         );
         let index = Index::from_tree(git, &self.tree)?;
         for path in merged {
-            match merge_file(git, &path, [&self.tree, &commit.from, &commit.id])? {
+            match git.merged_file(&path, [&self.tree, &commit.from, &commit.id])? {
                 Some(content) => index.put(&path, &content)?,
                 None => taken.push(path),
             }
@@ -154,7 +143,7 @@ impl Commit {
         if own.is_some_and(|task| task.may_change_tests) {
             return Some(self.approval(task, "its changes to the tests, by #changes-tests", false));
         }
-        let is_rejected = task.is_some_and(|task| task.rejection().is_some() && !task.state.is_worked());
+        let is_rejected = task.is_some_and(|task| task.is_rejected() && !task.state.is_worked());
         let is_pending = task.is_some_and(|task| task.state == State::Review && !task.awaits_gate());
         (self.changes_tests && !is_rejected).then(|| self.approval(task, "its changes to the tests", is_pending))
     }
@@ -175,17 +164,4 @@ impl Commit {
             None => format!("commit {:.12}, \"{}\"", self.id, self.subject),
         }
     }
-}
-
-/// The file of the first tree, with the change from the second to the third. `None` if it is not text in all three.
-fn merge_file(git: &Git, path: &Path, trees: [&str; 3]) -> Result<Option<Vec<u8>>> {
-    let mut files = Vec::new();
-    for tree in trees {
-        let Some(content) = git.file_at(tree, path)?.filter(|content| !content.contains(&0)) else {
-            return Ok(None);
-        };
-        files.push(file::temporary(&content)?);
-    }
-    let merge = git.call(&["merge-file", "--stdout", "--theirs"]);
-    merge.with(|command| command.args(files.iter().map(|file| file.path()))).bytes().map(Some)
 }

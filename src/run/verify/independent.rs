@@ -207,17 +207,12 @@ impl IndependentTests {
         let git = checkout.git();
         let index = Index::from_tree(git, &present)?;
         for path in &self.paths {
-            match [git.file_at(&present, path)?, git.file_at(from, path)?, git.file_at(to, path)?] {
-                [Some(ours), Some(base), Some(theirs)] if ours != base && ours != theirs && !ours.contains(&0) => {
-                    let files = [file::temporary(&ours)?, file::temporary(&base)?, file::temporary(&theirs)?];
-                    let merge = git.call(&["merge-file", "--stdout", "--theirs"]);
-                    let merged =
-                        merge.with(|command| command.args(files.iter().map(|file| file.path()))).bytes()?;
-                    if merged != ours {
-                        index.put(path, &merged)?;
-                    }
-                }
-                _ => index.take_from(to, std::slice::from_ref(path))?,
+            let ours = git.file_at(&present, path)?;
+            let is_edited = ours != git.file_at(from, path)?;
+            match if is_edited { git.merged_file(path, [&present, from, to])? } else { None } {
+                merged @ Some(_) if merged == ours => {}
+                Some(merged) => index.put(path, &merged)?,
+                None => index.take_from(to, std::slice::from_ref(path))?,
             }
         }
         Ok([present.to_string(), index.write_tree()?.to_string()])

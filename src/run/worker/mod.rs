@@ -21,11 +21,13 @@ use crate::agent::unavailable::{Kind, Unavailable, remedy};
 use crate::clock::Time;
 use crate::document::entry::EntryKind;
 use crate::document::queue::Queue;
+use crate::document::task::Task;
 use crate::document::work::Work;
 use crate::error::{Error, Result};
 use crate::git::ignore;
 use crate::journal::{Event, FailureKind, Role, TaskEnd, TaskId, Verdict, VerifierKind};
 use crate::process::Ending;
+use crate::project::commits;
 use crate::store::file;
 use crate::text::{some_of, some_paths};
 use output::OutputReader;
@@ -77,6 +79,9 @@ pub fn attempt(
     let had_given_words =
         tasks.plan().work_of(&assignment.task.id).map(Work::wording) == Some(assignment.terms.wording);
     let inner_repositories = guards.inner_repositories.states();
+    if tasks.plan().get(&assignment.task.id).is_some_and(Task::is_rejected) {
+        assignment.rejected_work = earlier_work(checkout, &assignment.task.id)?;
+    }
     assignment.independent_tests = tester::show(context, &assignment)?;
     let mut tester = Tester::for_task(context, checkout, queue, &assignment)?;
     let prompt = prompt::render(context.settings, &guards.own_prompt, &guards.protected, queue, &assignment)?;
@@ -218,6 +223,19 @@ fn take_up_accepted(
     let is_news = is_judged || attempt.evidence.has_independent_tests;
     let needs_agent = matches!(attempt.verdict(), Verdict::Failed | Verdict::Unfinished) && !is_news;
     Ok((!needs_agent).then_some(attempt))
+}
+
+/// Empty if its commits were squashed.
+fn earlier_work(checkout: &Checkout, id: &str) -> Result<String> {
+    const LONGEST: usize = 20 << 10;
+    let commits = commits::of_task(checkout.git(), checkout.checkpoint(), id)?;
+    if commits.is_empty() {
+        return Ok(String::new());
+    }
+    let show =
+        checkout.git().call(&["show", "--no-color", "--no-ext-diff", "--no-show-signature", "--format=commit %h"]);
+    let ids = commits.iter().map(|commit| &*commit.id);
+    show.with(|command| command.args(ids).arg("--").args(checkout.files.roles.pathspecs())).clipped(LONGEST)
 }
 
 /// Without the tests of a tester that could not work, no task is closed.

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::document::queue::Queue;
+use crate::document::task::Task;
 use crate::error::Result;
 use crate::journal::{Failure, FailureKind};
 use crate::recall::packet::{Material, Subject};
@@ -49,7 +50,8 @@ pub fn render(
                 _ => None,
             },
             "end_failure": end_failure.map(show),
-            "rejection": task.and_then(|task| Some(json!({ "why": task.rejection()?, "id": task.id }))),
+            "comments": task.map(Task::rejections).unwrap_or_default(),
+            "rejected_work": (!assignment.rejected_work.is_empty()).then(|| fenced(&assignment.rejected_work)),
             "independent_tests": some_paths(&assignment.independent_tests, 20),
         "attempt": current.attempts + 1,
             "failure": failure.map(show),
