@@ -5,21 +5,20 @@ use serde_json::json;
 
 use super::context::{Context, JsonArg};
 use super::{out, run_view};
-use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
 use crate::journal::SavedSettings;
-use crate::project::Runs;
+use crate::project::{Run, Runs};
 use crate::run;
 use crate::settings::commands::{self, Place};
 use crate::settings::{Settings, resume};
+use crate::store::Store;
 use crate::store::config::SandboxOptions;
-use crate::store::review_commands;
 use crate::store::site::SiteDir;
 use crate::text::count;
 
-/// Merge a run's branch into yours, if the gate passes on the result
+/// Merge the accepted work of a run's branch into yours, if it holds there
 ///
-/// The context folder is merged by entry. On a conflict or a failure, nothing changes.
+/// Work that awaits your review, or that you sent back, stays on the branch. The context folder is merged by entry. On a conflict or a failure, nothing changes.
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  ctx land night --squash")]
 pub struct Land {
@@ -52,47 +51,64 @@ impl Land {
         let given =
             SavedSettings { gate: self.gate, setup: self.setup, sandbox: self.sandbox, ..Default::default() };
         let last = runs.on(&SiteDir::of_branch(&own.common_dir(), &name));
-        let mut settings = Settings::without_agent(resume::for_landing(given, &own, last)?);
-        settings.usual_setup = commands::suggest(&settings.store.root, Place::Workspace).setup;
+        let settings = settings_of(given, &own, last)?;
         let gate = &settings.gate;
         let plan_flag = settings.store.plan_flag();
         let merged = run::land(&settings, &name, self.squash, &mut run_view::Notes)?;
 
-        let reviews: Vec<_> = merged.tasks.iter().filter(|task| task.state == State::Review).collect();
+        let exit = if merged.commit.is_none() && !merged.left.is_empty() { Exit::Blocked } else { Exit::Success };
         if self.json.json {
             let tasks: Vec<_> = merged
                 .tasks
                 .iter()
                 .map(|task| json!({ "id": task.id, "title": task.title, "state": task.state }))
                 .collect();
-            out::json(
-                &json!({ "branch": name, "commit": merged.commit, "gate": gate, "tasks": tasks, "reopened": merged.reopened }),
-            );
-            return Ok(Exit::Success);
+            out::json(&json!({
+                "branch": name,
+                "commit": merged.commit,
+                "gate": gate,
+                "tasks": tasks,
+                "reopened": merged.reopened,
+                "left": merged.left,
+            }));
+            return Ok(exit);
         }
-        let Some(commit) = &merged.commit else {
-            out::line(format!("you already have all of {name}"));
-            return Ok(Exit::Success);
-        };
-        out::line(format!(
-            "landed {name} as {commit:.12}: {} done",
-            count(merged.tasks.len() - reviews.len(), "task")
-        ));
-        match gate {
-            Some(gate) => out::line(format!("the gate passed on the result: {gate}")),
-            None => out::warning("there is no gate, so none was run on the result"),
+        match &merged.commit {
+            None if merged.left.is_empty() => out::line(format!("you already have all of {name}")),
+            None => out::line(format!("nothing of {name} can land yet")),
+            Some(commit) => {
+                out::line(format!("landed {name} as {commit:.12}: {} done", count(merged.tasks.len(), "task")));
+                match gate {
+                    Some(gate) => out::line(format!("the gate passed on the result: {gate}")),
+                    None => out::warning("there is no gate, so none was run on the result"),
+                }
+            }
         }
         for title in &merged.reopened {
             out::labelled(
                 out::NOTE,
                 "stays open: ",
-                format!("{title}\n  it asks for more than it did when its work was done"),
+                format!(
+                    "{title}
+  it asks for more than it did when its work was done"
+                ),
             );
         }
-        for task in reviews {
-            let [approve, reject] = review_commands(&task.id, &plan_flag);
-            out::labelled(out::NOTE, "awaits your review: ", format!("{}\n  {approve}, or {reject}", task.title));
+        for left in &merged.left {
+            out::labelled(out::NOTE, "left out: ", format!("{} ({}) {}", left.title, left.id, left.why));
         }
-        Ok(Exit::Success)
+        if !merged.left.is_empty() {
+            out::line(format!(
+                "`ctx review{plan_flag}` goes through them; after that, the same command lands the rest"
+            ));
+        }
+        Ok(exit)
     }
+}
+
+/// With the gate, the set-up and the sandbox of the `last` run, where none is `given`.
+pub fn settings_of(given: SavedSettings, own: &Store, last: Option<&Run>) -> Result<Settings> {
+    let mut settings = Settings::without_agent(resume::for_landing(given, own, last)?);
+    settings.usual_setup = commands::suggest(&settings.store.root, Place::Workspace).setup;
+    Ok(settings)
 }

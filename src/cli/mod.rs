@@ -9,6 +9,7 @@ mod demo;
 mod detach;
 mod doctor;
 mod drift;
+mod drop;
 mod entry;
 mod follow;
 mod footer;

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::add::{self, Fields, Kind};
 use super::archive::Archive;
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
+use super::drop::DropTask;
 use super::out;
 use crate::document::query::{self, Found, Rules};
 use crate::document::queue::Queue;
@@ -17,7 +18,7 @@ use crate::document::task::{Note, Priority, State, Task};
 use crate::error::{Error, Exit, Result};
 use crate::store::Store;
 use crate::store::update::{Change, Secrets, Update};
-use crate::text::code_span;
+use crate::text::{code_span, shell_word};
 
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
@@ -79,6 +80,9 @@ pub enum TaskCommand {
         #[arg(long, value_name = "FILE:LINE", value_parser = parse_place)]
         at: Option<String>,
     },
+    /// Take a finished task's code out with a new commit, if the rest holds, and skip the task
+    #[command(after_help = "Example:\n  ctx task drop fax \"Nobody asked for it\"")]
+    Drop(DropTask),
     /// Give up a task without doing it
     #[command(after_help = "Example:\n  ctx task skip fax \"Nobody asked for it\"")]
     Skip(Remark),
@@ -218,7 +222,8 @@ impl TaskCommand {
                 remark.change(context, Change::Reject(place.unwrap_or_default() + &why))
             }
             TaskCommand::Block(remark) => remark.change(context, Change::Block(remark.optional_text())),
-            TaskCommand::Skip(remark) => remark.change(context, Change::Skip(remark.optional_text())),
+            TaskCommand::Skip(remark) => remark.skip(context),
+            TaskCommand::Drop(command) => command.run(context),
         }
     }
 }
@@ -255,10 +260,14 @@ fn parse_place(text: &str) -> Result<String, String> {
 
 /// The task that `query` means, among those in scope.
 pub fn find(store: &Store, queue: &Queue, query: &str) -> Result<Task> {
+    find_among(store, queue, query, |task| !task.state.is_finished())
+}
+
+/// Where the words fit several, it is the one that `is_likely`.
+pub fn find_among(store: &Store, queue: &Queue, query: &str, is_likely: fn(&Task) -> bool) -> Result<Task> {
     let mut plan = queue.plan.clone();
     plan.tasks = Vec::from_iter(queue.tasks().cloned()).into();
-    let found =
-        query::find(&plan, query, Rules::Typed(|task| !task.state.is_finished()), || store.archived_tasks());
+    let found = query::find(&plan, query, Rules::Typed(is_likely), || store.archived_tasks());
     match found.map_err(|error| store.or_other_plan(error))? {
         Found::InPlan(task) => Ok(task.clone()),
         Found::Archived(task) => Err(Error::refused(format!("\"{}\" is finished and archived", task.title))
@@ -303,6 +312,17 @@ impl Remark {
 
     fn change(&self, context: &Context, change: Change) -> Result<Exit> {
         self.scope.change(context, &self.query, change, self.force)
+    }
+
+    fn skip(&self, context: &Context) -> Result<Exit> {
+        let store = context.project(&self.scope.plan)?.view()?.store;
+        let before = store.queue(None).and_then(|queue| find(&store, &queue, &self.query));
+        let exit = self.change(context, Change::Skip(self.optional_text()))?;
+        if let Ok(task @ Task { state: State::Done | State::Review, .. }) = before {
+            let drop = format!("ctx task drop {}{}", shell_word(&task.id), store.plan_flag());
+            out::warning(format!("it was finished, and skipping takes none of its code out; `{drop}` does"));
+        }
+        Ok(exit)
     }
 }
 

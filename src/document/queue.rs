@@ -84,6 +84,8 @@ pub struct Queue {
     takes_optional: bool,
     /// The ids of the tasks that a run elsewhere has or has finished, each with the reason.
     taken: HashMap<String, String>,
+    /// The id of a task for which all others wait.
+    first: Option<String>,
 }
 
 impl Queue {
@@ -103,6 +105,7 @@ impl Queue {
             index_of,
             takes_optional: false,
             taken: HashMap::new(),
+            first: None,
         })
     }
 
@@ -147,6 +150,11 @@ impl Queue {
         self.taken = taken;
     }
 
+    /// No other task is ready for as long as this one is.
+    pub fn put_first(&mut self, id: &str) {
+        self.first = self.plan.get(id).filter(|task| self.is_ready(task)).map(|task| task.id.clone());
+    }
+
     pub fn tasks(&self) -> impl Iterator<Item = &Task> {
         self.plan.tasks.iter().zip(&self.in_scope).filter(|(_, in_scope)| **in_scope).map(|(task, _)| task)
     }
@@ -167,6 +175,7 @@ impl Queue {
         self.is_wanted(task)
             && !task.state.is_worked()
             && !task.is_persons
+            && self.first.as_ref().is_none_or(|first| *first == task.id)
             && !self.taken.contains_key(&task.id)
             && work.lead().line == task.line
             && work.blocked_box().is_none()

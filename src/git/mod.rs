@@ -159,7 +159,17 @@ impl Git {
         self.commit(tree, parents, message, self.flag("commit.gpgSign")? == Some(true))
     }
 
-    /// The same, for a commit that is only ctx's own record.
+    /// For making a copy of `commit`.
+    pub fn authored_as(&self, commit: &str) -> Result<Git> {
+        let author =
+            self.call(&["log", "-1", "--no-show-signature", "--format=%an%n%ae%n%aI", commit, "--"]).text()?;
+        let names = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"].map(String::from);
+        let mut git = self.clone();
+        git.environment.extend(names.into_iter().zip(author.lines().map(str::to_owned)));
+        Ok(git)
+    }
+
+    /// The same as `commit_tree`, for a commit that is only ctx's own record.
     pub fn scratch_commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<CommitId> {
         self.commit(tree, parents, message, false)
     }

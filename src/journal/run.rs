@@ -208,4 +208,7 @@ pub struct Finish {
     /// The owner's branch, if the run has landed its work there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub landed_on: Option<String>,
+    /// The ids of the tasks whose work that landing has left on the run's branch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_landed: Vec<String>,
 }

@@ -350,7 +350,8 @@ impl Summary {
     pub fn command_to_land(&self) -> Option<String> {
         // One that finds everything finished follows another, which did the work.
         let has_work = !self.spans.is_empty() || self.outcome() == RunOutcome::Converged;
-        let has_landed = self.finish.as_ref().is_some_and(|finish| finish.landed_on.is_some());
+        let has_landed =
+            self.finish.as_ref().is_some_and(|finish| finish.landed_on.is_some() && finish.not_landed.is_empty());
         let has_work =
             has_work && !has_landed && self.start.jobs.is_some() && self.outcome() != RunOutcome::Running;
         self.start

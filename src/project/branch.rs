@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::commits::{self, Logged};
+use super::merged_elsewhere;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Git};
 use crate::store::file;
@@ -12,6 +14,8 @@ use crate::store::site::SiteDir;
 const RECORD: &str = "branch.json";
 /// The trailer of the commit with which a branch gets ctx's own files as the owner has them, uncommitted.
 pub const COPY_TRAILER: &str = "Ctx-Copy: uncommitted";
+
+pub const MERGE_TASK: &str = "ctx-merge-";
 
 /// What outlasts each run on it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -22,7 +26,10 @@ pub struct Branch {
     /// Those since it was last merged, the oldest first.
     pub runs: Vec<String>,
     pub squashed: Option<Squash>,
-    /// Set while a timer goes on without the owner's latest commits.
+    /// The commits whose work a landing has taken without them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copied: Vec<CommitId>,
+    /// Set while it lacks commits of the owner's that do not merge with it.
     pub not_taken_in: Option<Refusal>,
 }
 
@@ -33,11 +40,21 @@ pub struct Refusal {
     pub why: String,
 }
 
-/// What `ctx land --squash` did. The history does not link the two commits.
+impl Refusal {
+    /// That of the task in which an agent merges the two.
+    pub fn task_id(&self) -> String {
+        format!("{MERGE_TASK}{:.8}", self.commits[1])
+    }
+}
+
+/// What a landing did that made no merge. The history does not link the two commits.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Squash {
     pub tip: CommitId,
     pub commit: CommitId,
+    /// If not all of `tip` has landed: a commit on top of it that has only what did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<CommitId>,
 }
 
 impl Branch {
@@ -71,15 +88,47 @@ impl Branch {
 
     /// Whether the history of `into` has all that the branch has at `tip`.
     pub fn is_merged(&self, git: &Git, tip: &str, into: &str) -> Result<bool> {
-        if git.is_ancestor(tip, into)? {
-            return Ok(true);
+        Ok(git.is_ancestor(tip, into)? || self.landed_copy(git, into, tip)?.is_some_and(|landed| *landed == *tip))
+    }
+
+    /// What a merge of the owner's commit with the branch starts from.
+    pub fn merge_bases(&self, git: &Git, owners: &str, tip: &str) -> Result<Vec<CommitId>> {
+        match self.landed_copy(git, owners, tip)? {
+            Some(landed) => Ok(vec![landed]),
+            None => git.merge_bases(owners, tip),
         }
-        let Some(squash) = &self.squashed else { return Ok(false) };
-        if *squash.tip != *tip {
-            return Ok(false);
+    }
+
+    /// The state of the branch that `owners` has got, if that is later than the history shows.
+    pub fn landed_copy(&self, git: &Git, owners: &str, tip: &str) -> Result<Option<CommitId>> {
+        let mut recorded = None;
+        if let Some(squash) = &self.squashed
+            && git.commit_named(&squash.commit)?.is_some()
+            && git.commit_named(squash.part.as_ref().unwrap_or(&squash.tip))?.is_some()
+            && git.is_ancestor(&squash.commit, owners)?
+            && git.is_ancestor(&squash.tip, tip)?
+            && !git.is_ancestor(&squash.commit, tip)?
+        {
+            recorded = Some(squash);
         }
-        let Some(commit) = git.commit_named(&squash.commit)? else { return Ok(false) };
-        git.is_ancestor(&commit, into)
+        let fork = git.merge_base(owners, tip)?;
+        let found = fork.map(|fork| merged_elsewhere::find(git, &fork, owners, tip)).transpose()?.flatten();
+        match (recorded, found) {
+            (Some(squash), Some(found)) if git.is_ancestor(&squash.tip, &found)? => Ok(Some(found)),
+            (Some(squash), _) => Ok(Some(squash.part.clone().unwrap_or(squash.tip.clone()))),
+            (None, found) => Ok(found),
+        }
+    }
+
+    /// The commits up to `tip` whose work `owners` lacks, the oldest first.
+    pub fn unlanded_commits(&self, git: &Git, owners: &str, tip: &str) -> Result<Vec<Logged>> {
+        let mut revisions = vec![format!("{owners}..{tip}")];
+        let part = self.squashed.as_ref().and_then(|squash| squash.part.as_ref());
+        let landed = self.landed_copy(git, owners, tip)?.filter(|landed| Some(landed) != part);
+        revisions.extend(landed.map(|landed| format!("^{landed}")));
+        let mut commits = commits::read(git, &Vec::from_iter(revisions.iter().map(String::as_str)))?;
+        commits.retain(|commit| !self.copied.contains(&commit.id));
+        Ok(commits)
     }
 }
 

@@ -34,7 +34,7 @@ pub struct HandEdits {
     checkout: Store,
     git: Git,
     shared: Shared,
-    base: Option<String>,
+    branch: Branch,
     record: PathBuf,
     private: PrivateMemory,
 }
@@ -46,14 +46,14 @@ impl HandEdits {
             checkout: checkout.clone(),
             git: git.clone(),
             shared: shared.clone(),
-            base: branch.base.clone(),
+            branch: branch.clone(),
             record: site.path.join("taken-in.json"),
             private: PrivateMemory::of(&site),
         }
     }
 
     fn is_on_base(&self) -> Result<bool> {
-        Ok(Some(self.git.current_branch()?.unwrap_or("HEAD".into())) == self.base)
+        Ok(Some(self.git.current_branch()?.unwrap_or("HEAD".into())) == self.branch.base)
     }
 
     /// The memory that the owner and the branch last had in common. `own` is the owner's now.
@@ -65,7 +65,7 @@ impl HandEdits {
 
     /// The same without the private memory.
     pub fn common_in_commits(&self, [owners, tip]: [&str; 2], own: &Files) -> Result<Files> {
-        let merge_bases = self.git.merge_bases(owners, tip)?;
+        let merge_bases = self.branch.merge_bases(&self.git, owners, tip)?;
         let mut common = self.shared.at_merge_bases(&self.git, &merge_bases)?;
         let Some(taken_in) = file::read_record::<TakenIn>(&self.record)? else { return Ok(common) };
         if taken_in.merge_bases != merge_bases || !self.is_on_base()? {
@@ -109,7 +109,7 @@ impl HandEdits {
         files: &Files,
         is_meant: impl Fn(&PathBuf) -> bool,
     ) -> Result<()> {
-        let merge_bases = self.git.merge_bases(owners, tip)?;
+        let merge_bases = self.branch.merge_bases(&self.git, owners, tip)?;
         let common = self.shared.at_merge_bases(&self.git, &merge_bases)?;
         let text = |path: &PathBuf| files.get(path).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         let changed = changed_paths(&common, files).into_iter().filter(|path| is_meant(path));

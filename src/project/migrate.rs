@@ -146,7 +146,7 @@ fn branch(store: &Store, from: &SiteDir, old: OldBranch) -> Result<()> {
     for id in old.runs.iter().filter(|_| from.runs != site.runs) {
         move_if_there(&from.runs.join(id), &site.runs.join(id))?;
     }
-    let squashed = old.squashed.map(|(tip, commit)| Squash { tip, commit });
+    let squashed = old.squashed.map(|(tip, commit)| Squash { part: None, tip, commit });
     let branch = Branch { base: old.base, runs: old.runs, squashed, ..Branch::new(&old.name) };
     let Some(id) = branch.runs.last() else { return branch.save(&site) };
     let mut record = record_of(store, &site, id, SiteKind::OnBranch)?;

@@ -10,6 +10,7 @@ pub mod commits;
 pub mod hand_edits;
 pub mod memory;
 pub mod merge;
+mod merged_elsewhere;
 mod migrate;
 pub mod private;
 pub mod prune;

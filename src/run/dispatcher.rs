@@ -112,6 +112,7 @@ impl<'a> Dispatcher<'a> {
             uncommitted: Vec::new(),
             incomplete: false,
             landed_on: None,
+            not_landed: Vec::new(),
         };
         self.site.finish(recorder, &mut finish);
         for task in &mut finish.left {

@@ -2,6 +2,7 @@
 //! A run does this as it starts, and so does `ctx land`.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use super::context::Context;
 use super::policy::TaskRun;
@@ -19,27 +20,56 @@ pub enum Merge {
     Failed(Failure),
 }
 
-pub fn conflict<'a>(paths: impl IntoIterator<Item = &'a std::path::PathBuf>) -> Failure {
+pub fn conflict<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Failure {
     Failure::new(FailureKind::Conflict, format!("they conflict in {}", some_paths(paths, 12)))
+}
+
+/// Two commits to be merged.
+#[derive(Clone, Copy)]
+pub struct Sides<'a> {
+    pub ours: &'a CommitId,
+    pub theirs: &'a CommitId,
+    /// What both have, if the history does not show it.
+    pub base: Option<&'a CommitId>,
 }
 
 /// git merges the code. `documents` is what those of `shared` are to be, since they are merged by entry.
 pub fn combine(
     context: &Context,
     worktree: &mut Worktree,
-    [ours, theirs]: [&CommitId; 2],
+    sides: Sides,
     shared: &Shared,
     documents: &Files,
 ) -> Result<Merge> {
+    let conflicts = merge_files(context, worktree, sides, shared, documents)?;
+    if conflicts.is_empty() {
+        worktree.export(&Index::of(worktree.git())).map(Merge::Tree)
+    } else {
+        Ok(Merge::Failed(conflict(&conflicts)))
+    }
+}
+
+/// Leaves that merge in the worktree's index, and returns the paths that conflict.
+pub fn merge_files(
+    context: &Context,
+    worktree: &mut Worktree,
+    Sides { ours, theirs, base }: Sides,
+    shared: &Shared,
+    documents: &Files,
+) -> Result<BTreeSet<PathBuf>> {
     let git = worktree.git().clone().without_hooks()?;
     if git.merge_bases(ours, theirs)?.is_empty() {
         return Err(Error::refused("the branch has no history in common with yours")
             .hint("in a shallow clone, run `git fetch --unshallow`"));
     }
-    worktree.load(context, ours)?;
+    let on_base = |side: &CommitId| match base {
+        Some(base) => git.keeper().scratch_commit(&format!("{side}^{{tree}}"), &[base], "One side of a merge"),
+        None => Ok(side.clone()),
+    };
+    worktree.load(context, &on_base(ours)?)?;
     worktree.workspace.checkout.forget();
     let index = Index::of(&git);
-    index.merge(theirs)?;
+    index.merge(&on_base(theirs)?)?;
     let our_files = shared.at(&git, ours)?;
     let their_files = shared.at(&git, theirs)?;
     let mut as_ours = Vec::new();
@@ -62,12 +92,7 @@ pub fn combine(
             index.take_from(ours, &[path])?;
         }
     }
-    let conflicts = index.conflicts()?;
-    if conflicts.is_empty() {
-        worktree.export(&index).map(Merge::Tree)
-    } else {
-        Ok(Merge::Failed(conflict(&conflicts)))
-    }
+    index.conflicts()
 }
 
 /// Runs the gate and these tasks' `checks` on `commit`. The tree that passed may have other files than that, since a

@@ -33,14 +33,17 @@ mod worker;
 mod workspace;
 mod worktree;
 
+use std::fs::File;
+
 pub use checkout::ReadingCopy;
+pub use land::drop::Dropping;
 pub use reporter::Reporter;
 pub use verify::TestSide;
 pub use verify::run_check;
 
 use crate::clock::Time;
 use crate::error::{Exit, Result};
-use crate::git::Git;
+use crate::git::{CommitId, Git};
 use crate::journal::RunOutcome;
 use crate::process::awake::Awake;
 use crate::process::interrupt;
@@ -95,20 +98,40 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
     }
 }
 
-/// Merges a run's branch into the owner's.
+/// Merges the accepted work of a run's branch into the owner's.
 pub fn land(settings: &Settings, name: &str, is_squashed: bool, reporter: &mut dyn Reporter) -> Result<Landed> {
     let git = Git::open(&settings.store.root)?;
     let site = SiteDir::of_branch(&settings.store.common_dir(), name);
     let _branch = lock::require(&site, Some(name), reporter)?;
-    let _checkout = lock::require(&settings.store.site(), None, reporter)?;
-    settings.site().control().reset();
-    interrupt::listen()?;
-    leaks::learn_secrets(settings, &git)?;
-    on_branch::recover_all(settings, &git, &site, reporter)?;
-    land::settle(&settings.store, &git, reporter)?;
-    in_place::settle(settings, &git, reporter)?;
+    let _checkout = take_checkout(settings, &git, &site, reporter)?;
     let branch = Branch::read(&site)?.unwrap_or_else(|| Branch::new(name));
     land::land(settings, &git, &branch, is_squashed, reporter)
+}
+
+/// Takes a task's code off its branch, or off the owner's.
+pub fn drop_task(
+    settings: &Settings,
+    dropping: &Dropping,
+    reporter: &mut dyn Reporter,
+) -> Result<Option<CommitId>> {
+    let git = Git::open(&settings.store.root)?;
+    let name = dropping.branch.map(|branch| &*branch.name);
+    let site = name.map_or(settings.store.site(), |name| SiteDir::of_branch(&settings.store.common_dir(), name));
+    let _branch = name.map(|name| lock::require(&site, Some(name), reporter)).transpose()?;
+    let _checkout = take_checkout(settings, &git, &site, reporter)?;
+    dropping.run(settings, &git, reporter)
+}
+
+/// Locks the checkout, and puts in order what dead runs have left there and on `site`, which the caller has locked.
+fn take_checkout(settings: &Settings, git: &Git, site: &SiteDir, reporter: &mut dyn Reporter) -> Result<File> {
+    let lock = lock::require(&settings.store.site(), None, reporter)?;
+    settings.site().control().reset();
+    interrupt::listen()?;
+    leaks::learn_secrets(settings, git)?;
+    on_branch::recover_all(settings, git, site, reporter)?;
+    land::settle(&settings.store, git, reporter)?;
+    in_place::settle(settings, git, reporter)?;
+    Ok(lock)
 }
 
 fn start<'a>(settings: &'a Settings, git: &Git, reporter: &'a mut dyn Reporter) -> Result<Dispatcher<'a>> {

@@ -33,6 +33,8 @@ use crate::store::{Store, file};
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const DEFAULT_OUTAGE_WAIT: Duration = Duration::from_secs(30 * 60);
+/// What the name starts with of a branch that nobody named.
+pub const LANDS_ITSELF: &str = "ctx-for-";
 const DEFAULT_BRANCH: &str = "ctx-run";
 /// Each worker holds several files open, and most systems allow a process 1,024.
 const MAX_JOBS: u32 = 100;
@@ -156,7 +158,7 @@ impl Settings {
             return Ok(());
         }
         let base = Git::open(&self.store.root)?.current_branch()?.unwrap_or("HEAD".into());
-        self.store.config.branch = Some(format!("ctx-for-{}", base.replace('/', "-")));
+        self.store.config.branch = Some(format!("{LANDS_ITSELF}{}", base.replace('/', "-")));
         self.lands = true;
         Ok(())
     }

@@ -157,7 +157,7 @@ pub fn for_landing(mut given: SavedSettings, own: &Store, last: Option<&Run>) ->
         store = own.of_run(&run.record)?;
         // A later run may have been started with the gate forgotten.
         let runs = run.branch.iter().flat_map(|branch| branch.runs.iter().rev());
-        for dir in runs.map(|id| RunDir::named(&run.site, id)).filter(RunDir::has_journal) {
+        for dir in runs.map(|id| RunDir::named(&run.site, id)).chain([run.dir()]).filter(RunDir::has_journal) {
             let Start { gate, setup, sandbox, .. } = dir.summary()?.start;
             take_over(SavedSettings { gate, setup, sandbox, ..SavedSettings::default() }, &mut given);
         }

@@ -1,5 +1,6 @@
 //! The landing with which a run ends, unless its branch was named.
 
+use super::Landed;
 use crate::error::{Error, Result};
 use crate::git::Git;
 use crate::journal::{Finish, RunOutcome};
@@ -9,7 +10,7 @@ use crate::run::reporter::Reporter;
 use crate::run::{in_place, lock};
 use crate::settings::Settings;
 use crate::store::site::Request;
-use crate::text::shell_word;
+use crate::text::{excerpt, shell_word, some_of};
 
 /// Work that cannot land waits on its branch, and the run has not succeeded then.
 pub fn land(settings: &Settings, finish: &mut Finish, reporter: &mut dyn Reporter) {
@@ -19,10 +20,15 @@ pub fn land(settings: &Settings, finish: &mut Finish, reporter: &mut dyn Reporte
         return;
     }
     match try_to_land(settings, finish, reporter) {
-        Ok((base, reopened)) => {
-            finish.landed_on = Some(base);
-            if let Some(title) = reopened.first() {
+        Ok((base, landed)) => {
+            finish.landed_on = (landed.commit.is_some() || landed.left.is_empty()).then_some(base);
+            finish.not_landed = landed.left.iter().map(|left| left.id.clone()).collect();
+            if let Some(title) = landed.reopened.first() {
                 hold(finish, &format!("\"{title}\" has changed since it was done, so it is open again"));
+            }
+            if !landed.left.is_empty() {
+                let left = landed.left.iter().map(|left| format!("\"{}\" {}", excerpt(&left.title, 80), left.why));
+                hold(finish, &format!("some work stays on its branch: {}", some_of(left, 5)));
             }
         }
         Err(error) => {
@@ -41,8 +47,8 @@ fn hold(finish: &mut Finish, why: &str) {
     finish.exit = finish.outcome.exit().code();
 }
 
-/// Returns the name of the owner's branch, and the titles of the tasks that it leaves open.
-fn try_to_land(settings: &Settings, finish: &Finish, reporter: &mut dyn Reporter) -> Result<(String, Vec<String>)> {
+/// Returns the name of the owner's branch, and what has landed there.
+fn try_to_land(settings: &Settings, finish: &Finish, reporter: &mut dyn Reporter) -> Result<(String, Landed)> {
     let git = Git::open(&settings.store.root)?;
     let branch = Branch::read(&settings.site())?.unwrap_or_default();
     let current = git.current_branch()?.unwrap_or("HEAD".into());
@@ -57,9 +63,9 @@ fn try_to_land(settings: &Settings, finish: &Finish, reporter: &mut dyn Reporter
     // --max-time is for the agents.
     let settings = &Settings { deadline: None, ..settings.clone() };
     let landed = super::land(settings, &git, &branch, false, reporter)?;
-    if !finish.resumable && settings.every.is_none() {
+    if !finish.resumable && settings.every.is_none() && landed.left.is_empty() {
         // The owner's branch has all of it. If git refuses, the next run uses it again.
         _ = git.call(&["branch", "--quiet", "--delete", "--force", &branch.name]).run();
     }
-    Ok((base, landed.reopened))
+    Ok((base, landed))
 }

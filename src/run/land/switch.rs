@@ -21,17 +21,31 @@ use crate::store::site::SiteDir;
 use crate::store::{Store, file};
 use crate::text::some_paths;
 
+/// Refs below this keep the commits that have landed as copies.
+const LANDED: &str = "refs/ctx-landed/";
+
 #[derive(Serialize, Deserialize)]
 pub struct Switch {
-    /// The run's.
+    /// The run's. It is empty for the commit that drops a task.
     pub branch: String,
+    /// Set if its commits do not become the owner's.
     pub squashed_tip: Option<CommitId>,
+    #[serde(default)]
+    pub copied: Copied,
     /// The owner's branch, and where it stands.
     pub onto: Option<String>,
     pub head: CommitId,
     /// `head` with the owner's uncommitted memory, which is what the files are now.
     pub ours: CommitId,
     pub commit: CommitId,
+}
+
+/// What such a landing takes of the branch.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Copied {
+    /// As in `Squash`.
+    pub part: Option<CommitId>,
+    pub commits: Vec<CommitId>,
 }
 
 /// What a file is that has neither its old content nor its new.
@@ -66,6 +80,10 @@ impl Switch {
         let store = &owner.settings.store;
         let _lock = store.lock()?;
         self.require_way_clear(git, uncommitted)?;
+        if let Some(tip) = &self.squashed_tip {
+            let name = format!("{LANDED}{}", self.branch.replace('/', "-"));
+            git.keep(&name, self.copied.part.as_ref().unwrap_or(tip))?;
+        }
         file::write_record(&store.site().landing(), self)?;
         let switched = self
             .move_files(git, uncommitted)
@@ -163,13 +181,17 @@ impl Switch {
     }
 
     fn finish(&self, store: &Store, git: &Git) -> Result<()> {
-        if git.commit_named(&self.commit)?.is_some() && git.is_ancestor(&self.commit, "HEAD")? {
+        let has_moved = git.commit_named(&self.commit)?.is_some() && git.is_ancestor(&self.commit, "HEAD")?;
+        // Private memory cannot be landed in part, so it waits for the rest.
+        if has_moved && self.copied.part.is_none() && !self.branch.is_empty() {
             land_private_memory(store, git, &self.branch)?;
         }
-        if let Some(tip) = self.squashed_tip.clone() {
+        if let Some(tip) = self.squashed_tip.clone().filter(|_| has_moved) {
             let site = SiteDir::of_branch(&store.common_dir(), &self.branch);
-            let branch = Branch::read(&site)?.unwrap_or_else(|| Branch::new(&self.branch));
-            Branch { squashed: Some(Squash { tip, commit: self.commit.clone() }), ..branch }.save(&site)?;
+            let mut branch = Branch::read(&site)?.unwrap_or_else(|| Branch::new(&self.branch));
+            branch.squashed = Some(Squash { tip, commit: self.commit.clone(), part: self.copied.part.clone() });
+            branch.copied.extend_from_slice(&self.copied.commits);
+            branch.save(&site)?;
         }
         file::remove(&store.site().landing())
     }

@@ -50,6 +50,13 @@ pub fn advance_batch(
             files = run_branch.memory_to_commit(events)?;
         }
     }
+    let merged = batch.first().and_then(|passed| run_branch.merged_by(&passed.task.id));
+    if let Some(owners) = &merged
+        && outcome(run_branch.memory.tasks.plan(), &batch[0]).is_some()
+    {
+        run_branch.take_in_memory_of(events, owners)?;
+        files = run_branch.memory_to_commit(events)?;
+    }
     let mut parts: Vec<(Files, String, Assessment, Option<TaskEnd>)> = Vec::new();
     for passed in batch {
         let Some((assessment, end, message)) = outcome(run_branch.memory.tasks.plan(), passed) else {
@@ -68,7 +75,7 @@ pub fn advance_batch(
     }
     let rows = batch.iter().zip(&parts).map(|(passed, (files, message, ..))| (&*passed.tree, files, &**message));
     Rules::of(context, run_branch.git()).require_signing()?;
-    let commits = run_branch.commits(&rows.collect::<Vec<_>>())?;
+    let commits = run_branch.commits(&rows.collect::<Vec<_>>(), merged.as_deref())?;
     let mut landings: Vec<Landing> = Vec::new();
     for ((passed, (_, _, assessment, end)), commit) in batch.iter().zip(parts).zip(commits) {
         let from = landings.last().map_or(run_branch.tip(), |last| &last.commit).clone();
@@ -100,6 +107,9 @@ pub fn advance_batch(
         return Ok(());
     }
     run_branch.advance(tip, files, Move::Work(&batch[batch.len() - 1].tree))?;
+    if merged.is_some() {
+        run_branch.note_merged(&pool.owner.settings.site())?;
+    }
     verify::store_results(&verify::last_gate_file(&context.run.of_worker(QUEUE)), gate.results)?;
     close_tasks(context, run_branch, &landings)?;
     // The branch has their work now. If git is too busy for this, `ctx session prune` does it later.

@@ -40,6 +40,11 @@ impl HandEditWatcher {
         Ok(())
     }
 
+    /// For a branch that has come to share more of its history with the owner.
+    pub fn record_again(&self, tip: &str) -> Result<()> {
+        self.seen.as_ref().map_or(Ok(()), |seen| self.edits.record(["HEAD", tip], seen))
+    }
+
     fn try_to_take_in(&mut self, events: &Events, tip: &str, memory: &mut RunMemory) -> Result<Look> {
         let fingerprint = self.edits.fingerprint();
         if fingerprint == self.fingerprint {

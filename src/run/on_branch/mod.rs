@@ -4,6 +4,7 @@ mod batch;
 mod close;
 mod hand_edits;
 mod memory;
+mod merge_task;
 mod pool;
 mod queue;
 mod remote;
@@ -152,7 +153,11 @@ impl Site for OnBranch {
                 remote.tell(news);
                 remote.tend(context, &mut run_branch, &activity)
             });
-            Ok((run_branch.memory.tasks.queue()?, others.transpose()?.unwrap_or_default()))
+            let mut queue = run_branch.memory.tasks.queue()?;
+            if let Some(refused) = &run_branch.branch().not_taken_in {
+                queue.put_first(&refused.task_id());
+            }
+            Ok((queue, others.transpose()?.unwrap_or_default()))
         })?;
         Ok((queue, steps))
     }

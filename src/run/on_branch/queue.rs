@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::batch::{self, Passed, send_back};
+use super::merge_task;
 use super::pool::WorkerPool;
 use super::remote::GateRun;
 use crate::document::close::{Closing, close};
@@ -50,9 +51,14 @@ pub fn merge(context: &Context, pool: &WorkerPool, tasks: &[TaskRun], gate: Gate
     }
     let snapshot = run_branch.with_memory(&files)?;
     let tip = run_branch.tip().clone();
+    let merged = batch.first().and_then(|(task, _)| run_branch.merged_by(&task.id));
     drop(run_branch);
     pool.in_worktree(QUEUE, context, |context, worktree| {
-        worktree.load(context, &snapshot)?;
+        let start = match &merged {
+            Some(owners) => merge_task::Start::of(context, pool, worktree, &snapshot, owners)?.commit,
+            None => snapshot,
+        };
+        worktree.load(context, &start)?;
         let combined = combine(context, worktree, &batch)?;
         if combined.is_empty() {
             Ok(())

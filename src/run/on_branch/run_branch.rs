@@ -17,6 +17,7 @@ use crate::run::events::Events;
 use crate::run::integrate::{Rules, message};
 use crate::run::worktree::OwnerCheckout;
 use crate::store::file;
+use crate::store::site::SiteDir;
 use crate::text::shell_word;
 
 pub struct RunBranch {
@@ -73,6 +74,30 @@ impl RunBranch {
 
     pub fn tip(&self) -> &CommitId {
         &self.tip
+    }
+
+    pub fn branch(&self) -> &Branch {
+        &self.branch
+    }
+
+    /// The commit of the owner's that this task is to merge, if it is that task.
+    pub fn merged_by(&self, task: &str) -> Option<CommitId> {
+        let refused = self.branch.not_taken_in.as_ref().filter(|refused| refused.task_id() == task)?;
+        Some(refused.commits[1].clone())
+    }
+
+    /// Takes in the memory of that commit, just before its code.
+    pub fn take_in_memory_of(&mut self, events: &Events, owners: &CommitId) -> Result<()> {
+        let bases = self.branch.merge_bases(&self.git, owners, &self.tip)?;
+        let common = self.shared.at_merge_bases(&self.git, &bases)?;
+        self.memory.take_in_closing(events, &common, &self.shared.at(&self.git, owners)?)
+    }
+
+    /// Once it has that commit.
+    pub fn note_merged(&mut self, site: &SiteDir) -> Result<()> {
+        self.branch.not_taken_in = None;
+        self.branch.save(site)?;
+        self.hand_edits.record_again(&self.tip)
     }
 
     /// The last commit that it shares with the owner's branch.
@@ -147,7 +172,8 @@ impl RunBranch {
     }
 
     /// A row of commits on top of the tip, which does not move yet. Each has a tree's code, a memory and a message.
-    pub fn commits(&self, parts: &[(&str, &Files, &str)]) -> Result<Vec<CommitId>> {
+    /// `merged` is a second parent for the first.
+    pub fn commits(&self, parts: &[(&str, &Files, &str)], mut merged: Option<&str>) -> Result<Vec<CommitId>> {
         let index = Index::from_tree(&self.git, &self.tip)?;
         let mut commits = Vec::new();
         let mut before = &self.committed;
@@ -155,7 +181,8 @@ impl RunBranch {
             let parent = commits.last().unwrap_or(&self.tip);
             index.take_from(tree, &self.code_changes(parent, tree)?)?;
             memory::stage(&index, &self.shared.split(before).0, &self.shared.split(files).0)?;
-            commits.push(self.git.commit_tree(&index.write_tree()?, &[parent], message)?);
+            let parents: Vec<&str> = [&**parent].into_iter().chain(merged.take()).collect();
+            commits.push(self.git.commit_tree(&index.write_tree()?, &parents, message)?);
             before = files;
         }
         Ok(commits)
@@ -197,7 +224,7 @@ impl RunBranch {
             return Ok(None);
         }
         let message = Rules::of(context, &self.git).edited(&message::chore(context, subject))?;
-        Ok(self.commits(&[(tree, &files, &message)])?.pop().map(|commit| (commit, files)))
+        Ok(self.commits(&[(tree, &files, &message)], None)?.pop().map(|commit| (commit, files)))
     }
 
     /// Whether a task has been added, blocked, freed or closed since the tip.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::close;
+use super::merge_task;
 use super::pool::WorkerPool;
 use super::remote::RemoteSync;
 use super::run_branch::RunBranch;
@@ -153,6 +154,7 @@ fn begin(
     if let Some(remote) = &mut remote {
         recorder.supervise(None, |context| remote.settle_in(context, &run_branch, &branch.runs, &owners))?;
     }
+    recorder.supervise(None, |context| merge_task::update(context, &mut run_branch, branch))?;
     preflight::require_tasks(settings, &run_branch.memory.store)?;
     let first = run_branch.with_committed_memory()?;
     let queue_worktree = Worktree::open(owner, QUEUE, &first)?;
@@ -278,7 +280,7 @@ fn require_same_tasks(owner: &OwnerCheckout, branch: &Branch, tip: &CommitId) ->
     let OwnerCheckout { git, shared, .. } = owner;
     let own = shared.plan_in(&shared.read(&git.top)?)?;
     let theirs = shared.plan_at(git, tip)?;
-    let common = shared.plan_in(&shared.at_merge_bases(git, &git.merge_bases("HEAD", tip)?)?)?;
+    let common = shared.plan_in(&shared.at_merge_bases(git, &branch.merge_bases(git, "HEAD", tip)?)?)?;
     let has = |plan: &Plan, task: &Task| plan.work_of(&task.id).map(Work::terms) == Some(own.work(task).terms());
     let is_lacking = |task: &&Task| !task.state.is_finished() && !has(&theirs, task) && !has(&common, task);
     let Some(task) = own.tasks.iter().find(is_lacking) else { return Ok(()) };

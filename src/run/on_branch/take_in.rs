@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::merge_task;
 use super::remote::RemoteSync;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Index, diff};
@@ -15,7 +16,7 @@ use crate::project::merge::MergedMemory;
 use crate::project::private::PrivateMemory;
 use crate::run::context::Context;
 use crate::run::integrate::{Rules, message};
-use crate::run::merge::{self, Merge};
+use crate::run::merge::{self, Merge, Sides};
 use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
 use crate::store::file;
 use crate::text::{shell_word, some_paths};
@@ -75,7 +76,7 @@ fn own_files(context: &Context, owner: &OwnerCheckout, branch: &Branch, owners: 
     edits.record_all([&owners.commit, &tip], &files)
 }
 
-/// Brings the branch up to `owners`. A later round of a timer goes on without what it cannot take in.
+/// Brings the branch up to `owners`. What does not merge is left for an agent.
 fn commits(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
     let git = &owner.git;
     let tip = git.commit_named(&branch.ref_name())?.unwrap_or_default();
@@ -86,8 +87,11 @@ fn commits(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, o
     if branch.base.is_some() && (is_ahead || may_begin_anew) {
         if !is_ahead {
             let kept = git.keep(&context.ref_name("squashed"), &tip)?;
-            context.events.info(format!("the commits that `ctx land --squash` took are kept on {kept}"));
+            context
+                .events
+                .info(format!("{} has landed, and begins anew; its commits are kept on {kept}", branch.name));
         }
+        branch.copied.clear();
         branch.runs.drain(..branch.runs.len().saturating_sub(1));
         return owner.adopt(branch, &tip, owners);
     }
@@ -109,22 +113,19 @@ fn commits(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, o
         files.extend(lists.clone());
     }
     let memory = shared.merge(&edits.common_in_commits([owners, &tip], &files)?, &files, &shared.at(git, &tip)?);
-    let Err(failure) = merge(context, owner, branch, [&tip, owners], &memory, "take in the owner's commits")?
-    else {
+    let landed = branch.landed_copy(git, owners, &tip)?;
+    let sides = Sides { ours: &tip, theirs: owners, base: landed.as_ref() };
+    let Err(failure) = merge(context, owner, branch, sides, &memory, "take in the owner's commits")? else {
         context.events.info(format!("{} has taken in what you have committed since", branch.name));
         return typed.map_or(Ok(()), |lists| edits.record([owners, owners], &lists));
     };
     let why = failure.with_last_words();
-    let problem = format!("{} cannot take in what you have committed since: {why}", branch.name);
-    if is_timer {
-        context.events.warn(problem);
-        branch.not_taken_in = Some(Refusal { commits: [tip, owners.clone()], why });
-        return Ok(());
+    if !is_timer && !merge_task::is_possible(&owner.settings) {
+        return Err(merge_task::refusal(branch, &why));
     }
-    Err(Error::environment(problem).hint(format!(
-        "nothing was changed. Merge them yourself with `git merge {}`, or name another --branch",
-        shell_word(&branch.name)
-    )))
+    context.events.warn(format!("{} cannot take in what you have committed since as it is: {why}", branch.name));
+    branch.not_taken_in = Some(Refusal { commits: [tip, owners.clone()], why });
+    Ok(())
 }
 
 /// A branch that another machine began is, here too, made from the branch that it was made from there.
@@ -175,7 +176,15 @@ fn with_remote(context: &Context, owner: &Arc<OwnerCheckout>, branch: &Branch, b
     let shared = owner.shared.with_documents();
     let base = shared.at_merge_bases(git, &git.merge_bases(theirs, &own)?)?;
     let memory = shared.merge(&base, &shared.at(git, theirs)?, &shared.at(git, &own)?);
-    merge(context, owner, branch, [theirs, &own], &memory, "take in what was not pushed")?.map_err(|failure| {
+    merge(
+        context,
+        owner,
+        branch,
+        Sides { ours: theirs, theirs: &own, base: None },
+        &memory,
+        "take in what was not pushed",
+    )?
+    .map_err(|failure| {
         let why = failure.with_last_words();
         Error::environment(format!(
             "your {} cannot be merged with the one on {}: {why}",
@@ -193,19 +202,19 @@ fn merge(
     context: &Context,
     owner: &Arc<OwnerCheckout>,
     branch: &Branch,
-    [ours, theirs]: [&CommitId; 2],
+    sides: Sides,
     memory: &MergedMemory,
     subject: &str,
 ) -> Result<Result<(), Failure>> {
     let OwnerCheckout { git, shared, .. } = &**owner;
+    let Sides { ours, theirs, .. } = sides;
     let from = git.commit_named(&branch.ref_name())?.unwrap_or_default();
     let message = Rules::of(context, git).edited(&message::chore(context, subject))?;
     Worktree::open(owner, QUEUE, ours)?.enter(context, |context, worktree| {
-        let mut tree =
-            match merge::combine(context, worktree, [ours, theirs], &shared.with_documents(), &memory.files)? {
-                Merge::Tree(tree) => tree,
-                Merge::Failed(conflict) => return Ok(Err(conflict)),
-            };
+        let mut tree = match merge::combine(context, worktree, sides, &shared.with_documents(), &memory.files)? {
+            Merge::Tree(tree) => tree,
+            Merge::Failed(conflict) => return Ok(Err(conflict)),
+        };
         if !shared.code_changes(git, ours, &tree)?.is_empty() {
             let trial = git.scratch_commit(&tree, &[ours, theirs], &message)?;
             match merge::verify(context, worktree, &trial, &[])? {

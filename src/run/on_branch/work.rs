@@ -1,5 +1,6 @@
 //! A worker's steps: a task starts in its worktree, and leaves it as a candidate for the queue or as a shelf.
 
+use super::merge_task;
 use super::pool::WorkerPool;
 use crate::document::queue::Queue;
 use crate::document::task::State;
@@ -89,12 +90,18 @@ fn take_up(
         }
         run_branch.snapshot(&context.events)?
     };
+    let merged = pool.run_branch().merged_by(&task.id);
+    assignment.is_merge = merged.is_some();
     let is_here = task.worker == context.run.worker && worktree.task() == Some(&task.id);
     if is_here && task.unverified {
         worktree.refresh(context, &snapshot, &task.id)?;
     } else {
-        let is_prepared = is_here && task.iteration == 0;
-        if !is_prepared && !worktree.prepare(context, &snapshot)? {
+        let merge = merged
+            .as_ref()
+            .map(|owners| merge_task::Start::of(context, pool, worktree, &snapshot, owners))
+            .transpose()?;
+        let is_prepared = is_here && task.iteration == 0 && merge.is_none();
+        if !is_prepared && !worktree.prepare(context, merge.as_ref().map_or(&snapshot, |merge| &merge.commit))? {
             return Ok(false);
         }
         verify::store_results(
@@ -108,6 +115,11 @@ fn take_up(
         {
             worktree.terms.1 = rivals_checks(context, worktree, saved)?;
             assignment.carried = Some(carry(worktree, saved)?);
+        } else if let Some(merge) = &merge {
+            merge.show_conflicts(worktree)?;
+        }
+        if let Some(owners) = &merged {
+            worktree.terms.1 = merge_task::checks(worktree, owners)?;
         }
     }
     (assignment.gate, assignment.other_checks) = worktree.terms.clone();
@@ -170,7 +182,9 @@ fn candidate(
         check: passed(VerifierKind::Check).map(|check| check.command.clone()),
         test_change: attempt.test_change.clone(),
         review: attempt.evidence.review.clone().filter(|_| attempt.assignment.task.id == TaskId::Until),
-        is_verified_alone: attempt.evidence.is_bent || attempt.evidence.changes_runner,
+        is_verified_alone: attempt.evidence.is_bent
+            || attempt.evidence.changes_runner
+            || attempt.assignment.is_merge,
         memory: 0,
         wording: Some(attempt.assignment.terms.wording),
         message,

@@ -46,6 +46,8 @@ pub struct Assignment {
     pub other_checks: Vec<(TaskRun, String)>,
     /// For a step on the way, which leaves the task open.
     pub skips_own_check: bool,
+    /// It starts from a merge with the owner's commits, which is its work even if it changes nothing.
+    pub is_merge: bool,
     /// For a task that the owner has sent back: the diff of its earlier work.
     pub rejected_work: String,
     /// The files in which the worker finds a tester's tests.

@@ -116,6 +116,14 @@ impl<'a> Examination<'a> {
 
     /// It fails as `Kind::Stopped` if the run is stopped first.
     pub fn verdict(mut self) -> Result<BranchVerdict> {
+        let mut verdict = self.of_gate_and_checks()?;
+        if let Some(gate) = verdict.gate.clone().filter(|gate| gate.passed) {
+            self.try_base_tests(&gate, &mut verdict)?;
+        }
+        Ok(verdict)
+    }
+
+    fn of_gate_and_checks(&mut self) -> Result<BranchVerdict> {
         let Subject { base, tip, .. } = *self.subject;
         let mut verdict = BranchVerdict {
             base: base.clone(),
@@ -126,10 +134,19 @@ impl<'a> Examination<'a> {
             approvals: Vec::new(),
         };
         self.check_tasks(&mut verdict)?;
-        if let Some(gate) = verdict.gate.clone().filter(|gate| gate.passed) {
-            self.try_base_tests(&gate, &mut verdict)?;
-        }
         Ok(verdict)
+    }
+
+    /// What the gate and the checks hold against the tip, and not against the base.
+    pub fn new_problems(mut self) -> Result<Vec<String>> {
+        let mut verdict = self.of_gate_and_checks()?;
+        if let Some(gate) = verdict.gate.take().filter(|gate| !gate.passed) {
+            let before = self.bench.on_old_code(self.subject.base, &gate, None)?;
+            let has_new_failures =
+                before.results.is_some_and(|before| !before.new_failures(gate.results.as_ref()).is_empty());
+            verdict.gate = (before.passed || has_new_failures).then_some(gate);
+        }
+        Ok(verdict.problems())
     }
 
     /// The first commit on which the gate fails in a fresh checkout, if it passed at the base.

@@ -110,7 +110,7 @@ impl Attempt {
             was_rejected: false,
             work: files.work_since(checkout.checkpoint(), snapshot)?,
             base: checkout.checkpoint().clone(),
-            has_earlier_work: is_any_left(&task.committed_files),
+            has_earlier_work: assignment.is_merge || is_any_left(&task.committed_files),
             has_buried_work: is_any_left(&buried),
             disturbances,
             is_ticked_by_owner: false,

@@ -301,7 +301,7 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     if let Some(verified) = &attempt.verified {
         seen.failure = seen.failure.take().or(leaks::in_tree(context, &workspace.checkout, verified.tree())?);
     }
-    if task.saved.is_some() {
+    if task.saved.is_some() || attempt.assignment.is_merge {
         seen.failure = conflict_marks(&workspace.checkout, &snapshot)?.or(seen.failure.take());
     }
     if !commands.is_empty() || !others.is_empty() {

@@ -38,7 +38,7 @@ impl Tester {
         queue: &Queue,
         assignment: &Assignment,
     ) -> Result<Option<Tester>> {
-        let is_wanted = context.settings.tester && assignment.task.id != TaskId::Until;
+        let is_wanted = context.settings.tester && assignment.task.id != TaskId::Until && !assignment.is_merge;
         if !is_wanted || IndependentTests::of(context, assignment)?.is_some() {
             return Ok(None);
         }

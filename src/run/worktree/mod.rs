@@ -197,8 +197,8 @@ impl Worktree {
         checkout.files.byproducts.note_output(shown.keys())?;
         file::create_dir(&context.settings.store.dir)?;
         guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
-        // A person may have changed protected files on the shared branch.
-        let changed = if context.settings.remote.is_some() { guards.backup.changed() } else { Vec::new() };
+        // A person may have changed protected files, in commits that the branch takes in.
+        let changed = guards.backup.changed();
         if !changed.is_empty() {
             let pulled = diff::between_trees(&git, &before, commit)?;
             if changed.iter().all(|path| git.relative(path).is_some_and(|path| pulled.contains_key(&path))) {

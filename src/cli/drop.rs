@@ -1,0 +1,93 @@
+//! `ctx task drop`
+
+use clap::Args;
+use serde_json::json;
+
+use super::context::{Context, JsonArg, PlanArg};
+use super::{land, out, run_view, task};
+use crate::error::{Error, Exit, Result};
+use crate::git::{CommitId, Git};
+use crate::journal::SavedSettings;
+use crate::project::{Project, Run, Runs};
+use crate::run::{self, Dropping};
+use crate::secret::redact;
+use crate::store::update::Origin;
+
+#[derive(Debug, Args)]
+pub struct DropTask {
+    /// An id, a title or a part of one
+    query: String,
+    /// Why
+    reason: Vec<String>,
+    /// What must pass without it [default: the gate of its run]
+    #[arg(long, value_name = "CMD")]
+    gate: Option<String>,
+    #[command(flatten)]
+    plan: PlanArg,
+    #[command(flatten)]
+    json: JsonArg,
+}
+
+impl DropTask {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        if context.origin() != Origin::Owner {
+            return Err(Error::refused("only the owner can drop a task"));
+        }
+        let project = context.project(&self.plan)?;
+        let view = project.view()?;
+        let queue = view.store.queue(None)?;
+        let found = task::find_among(&view.store, &queue, &self.query, |task| task.state.is_worked())?;
+        let work = queue.plan.work(&found);
+        let git = Git::open(&project.checkout.root)?;
+        let mut id = found.id.clone();
+        let mut holder: Option<&Run> = None;
+        // The commits of a task with steps bear the id of the step that was first at the time.
+        for step in work.boxes().filter(|step| step.id == found.id).chain(work.boxes()) {
+            holder = view.unlanded.iter().map(|other| &other.run).find(|run| has_commits(&git, run, &step.id));
+            if holder.is_some() || !recorded_commits(&project, &step.id)?.is_empty() {
+                id = step.id.clone();
+                break;
+            }
+        }
+        let last = holder.or(project.runs.iter().find(|run| project.checkout.has_plan_of(&run.record)));
+        let given = SavedSettings { gate: self.gate, ..SavedSettings::default() };
+        let settings = land::settings_of(given, &project.checkout, last)?;
+        let branch = holder.and_then(|run| run.branch.as_ref());
+        let dropping = Dropping {
+            project: &project,
+            plan: &queue.plan,
+            id: &id,
+            reason: &redact(&self.reason.join(" ")),
+            branch,
+            recorded: &recorded_commits(&project, &id)?,
+        };
+        let commit = run::drop_task(&settings, &dropping, &mut run_view::Notes)?;
+        let name = branch.map(|branch| &*branch.name);
+        match &commit {
+            _ if self.json.json => {
+                out::json(&json!({ "id": id, "title": work.title(), "branch": name, "commit": commit }))
+            }
+            Some(commit) => out::line(format!(
+                "dropped {id}: {}\nits code is off {}, by the commit {commit:.12}, and the rest holds",
+                work.title(),
+                name.unwrap_or("your branch")
+            )),
+            None => out::line(format!("skipped {id}: {}\nno commit of a run holds code of it", work.title())),
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn has_commits(git: &Git, run: &Run, id: &str) -> bool {
+    let Some(branch) = &run.branch else { return false };
+    let commits = branch.unlanded_commits(git, "HEAD", &branch.ref_name()).unwrap_or_default();
+    commits.iter().any(|commit| commit.task() == Some(id))
+}
+
+fn recorded_commits(project: &Project, id: &str) -> Result<Vec<CommitId>> {
+    let mut commits = Vec::new();
+    for run in Runs::history(&project.checkout)? {
+        commits.extend(run.summary()?.task(id).into_iter().flat_map(|task| task.commits.clone()));
+    }
+    Ok(commits)
+}
