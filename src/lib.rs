@@ -3,6 +3,7 @@
 //! The public interface is the command line, its JSON, MCP and the files. This library exports only the entry
 //! point, so that the inside stays free to change. `docs/architecture.md` describes the layers.
 
+mod action;
 mod agent;
 mod cli;
 mod clock;

@@ -6,9 +6,9 @@ use serde_json::json;
 use super::context::{Context, JsonArg, PlanArg};
 use super::{land, out, run_view, task};
 use crate::error::{Error, Exit, Result};
-use crate::git::{CommitId, Git};
+use crate::git::CommitId;
 use crate::journal::SavedSettings;
-use crate::project::{Project, Run, Runs};
+use crate::project::{Project, Run, Runs, Unlanded};
 use crate::run::{self, Dropping};
 use crate::secret::redact;
 use crate::store::update::Origin;
@@ -38,12 +38,11 @@ impl DropTask {
         let queue = view.store.queue(None)?;
         let found = task::find_among(&view.store, &queue, &self.query, |task| task.state.is_worked())?;
         let work = queue.plan.work(&found);
-        let git = Git::open(&project.checkout.root)?;
         let mut id = found.id.clone();
         let mut holder: Option<&Run> = None;
         // The commits of a task with steps bear the id of the step that was first at the time.
         for step in work.boxes().filter(|step| step.id == found.id).chain(work.boxes()) {
-            holder = view.unlanded.iter().map(|other| &other.run).find(|run| has_commits(&git, run, &step.id));
+            holder = view.unlanded.iter().find(|other| has_commits(other, &step.id)).map(|other| &other.run);
             if holder.is_some() || !recorded_commits(&project, &step.id)?.is_empty() {
                 id = step.id.clone();
                 break;
@@ -78,10 +77,8 @@ impl DropTask {
     }
 }
 
-fn has_commits(git: &Git, run: &Run, id: &str) -> bool {
-    let Some(branch) = &run.branch else { return false };
-    let commits = branch.unlanded_commits(git, "HEAD", &branch.ref_name()).unwrap_or_default();
-    commits.iter().any(|commit| commit.task() == Some(id))
+fn has_commits(other: &Unlanded, id: &str) -> bool {
+    other.commits().is_ok_and(|commits| commits.iter().any(|commit| commit.task() == Some(id)))
 }
 
 fn recorded_commits(project: &Project, id: &str) -> Result<Vec<CommitId>> {

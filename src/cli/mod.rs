@@ -25,6 +25,8 @@ mod plan;
 mod projects;
 mod remote;
 mod report;
+mod review;
+mod review_text;
 mod run;
 mod run_lines;
 mod run_view;
@@ -35,6 +37,7 @@ mod status;
 mod status_runs;
 mod steer;
 mod task;
+mod terminal;
 mod verify;
 mod verify_branch;
 mod watch;
@@ -118,6 +121,7 @@ enum Command {
     /// Move finished tasks and superseded entries to archive/
     #[command(after_help = "Example:\n  ctx compact --dry-run")]
     Compact(archive::Archive),
+    Review(review::Review),
     Report(report::Report),
     Land(land::Land),
     /// List, show or prune runs, and save a handoff
@@ -173,6 +177,7 @@ impl Command {
             Command::Show(command) => command.run(context),
             Command::Agent(command) => command.run(context),
             Command::Load(command) => command.run(context),
+            Command::Review(command) => command.run(context),
             Command::Report(command) => command.run(context),
             Command::Land(command) => command.run(context),
             Command::Session(command) => command.run(context),

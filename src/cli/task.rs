@@ -251,7 +251,7 @@ impl Scope {
     }
 }
 
-fn parse_place(text: &str) -> Result<String, String> {
+pub fn parse_place(text: &str) -> Result<String, String> {
     match text.rsplit_once(':') {
         Some((file, line)) if !file.is_empty() && line.parse::<NonZeroU32>().is_ok() => Ok(text.to_owned()),
         _ => Err("give a file and the number of a line, as in src/auth.py:42".into()),

@@ -97,7 +97,7 @@ impl Summary {
             Event::TaskStarted { id, title, .. } => self.task_mut(id, title).state = State::InProgress,
             Event::TaskReworded { title, .. } => self.task_mut(&id, title).title = title.clone(),
             Event::IterationStarted { iteration, attempt, finished, total, agent, .. } => {
-                self.task_mut(&id, "");
+                self.task_mut(&id, "").passed.clear();
                 self.progress = (*finished, *total);
                 self.open.insert(id.clone(), self.iterations.len());
                 self.working.push(self.iterations.len());
@@ -166,6 +166,15 @@ impl Summary {
             Event::EndChecked { failure } => self.end_failure = failure.clone(),
             Event::Finished(finish) => self.end(finish),
             _ => {}
+        }
+        if let Event::Checked(check) = &record.event
+            && check.passed
+            && record.worker != Some(0)
+            && self.open.contains_key(&id)
+        {
+            let passed = &mut self.task_mut(&id, "").passed;
+            let sentence = check.describe_pass();
+            passed.extend((!passed.contains(&sentence)).then_some(sentence));
         }
         if matches!(record.event, Event::Committed { .. } | Event::Pulled { .. }) {
             self.verdict = None;

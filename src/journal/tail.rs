@@ -20,10 +20,15 @@ impl Tail {
 
     /// The records that were written since the last call.
     pub fn read(&mut self) -> Vec<Record> {
-        let mut records = Vec::new();
+        std::iter::from_fn(|| self.next_record()).collect()
+    }
+
+    pub fn next_record(&mut self) -> Option<Record> {
         while self.file.read_until(b'\n', &mut self.line).is_ok() && self.line.ends_with(b"\n") {
-            records.extend(serde_json::from_slice::<Record>(&std::mem::take(&mut self.line)));
+            if let Ok(record) = serde_json::from_slice(&std::mem::take(&mut self.line)) {
+                return Some(record);
+            }
         }
-        records
+        None
     }
 }

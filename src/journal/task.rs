@@ -24,6 +24,9 @@ pub struct TaskSummary {
     /// Each time that its work came back from the merge queue.
     pub clashes: Vec<Failure>,
     pub verified_by: Vec<VerifierKind>,
+    /// A sentence for each program that passed in its last attempt.
+    #[serde(skip)]
+    pub passed: Vec<String>,
     pub proof: Option<Proof>,
     pub review: Option<Review>,
     /// `None` if no judge was asked.
@@ -77,6 +80,7 @@ impl TaskSummary {
             failures: Vec::new(),
             clashes: Vec::new(),
             verified_by: Vec::new(),
+            passed: Vec::new(),
             proof: None,
             review: None,
             judge: None,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::advance::{Move, advance};
 use super::branch::Branch;
+use super::commits::Logged;
 use super::hand_edits::HandEdits;
 use super::memory::{self, Files, Shared};
 use super::private::PrivateMemory;
@@ -83,6 +84,14 @@ impl Unlanded {
     /// Whether its run has ended, and `commit` has all of its work and more.
     pub fn is_behind(&self, commit: &CommitId) -> bool {
         !self.run.is_live && self.tip != *commit && self.git.is_ancestor(&self.tip, commit) == Ok(true)
+    }
+
+    /// Those on its branch whose work the checkout lacks.
+    pub fn commits(&self) -> Result<Vec<Logged>> {
+        match (&self.run.branch, self.git.commit_named("HEAD")?) {
+            (Some(branch), Some(head)) => branch.unlanded_commits(&self.git, &head, &self.tip),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Whether it has a version of the caller's task file.

@@ -6,6 +6,8 @@ use std::ops::Range;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
+use super::diff::Diff;
+use super::diff_html::{self, Layout};
 use super::run::Report;
 use crate::clock;
 use crate::error::Result;
@@ -35,11 +37,11 @@ pub fn render(report: &Report, summary: &Summary, store: &Store) -> Result<Strin
                 Ok(patches) => diff(patches, spans, files, &mut room),
                 Err(why) => (String::new(), Some(format!("Diffs cannot be read in this repository: {why}"))),
             };
-            json!({ "lines": classify(&text), "note": note })
+            json!(diff_html::render(&Diff::read(&text, note), Layout::Unified))
         };
         let committed = diff(if task.files.is_empty() { &[] } else { &task.spans }, &task.files);
         let shelved = task.shelves.iter().map(|shelf| match shelf.holds_secret {
-            true => json!({ "lines": [], "note": "It holds a secret, so it is not shown." }),
+            true => json!("<p class=\"faint\">It holds a secret, so it is not shown.</p>"),
             false => diff(&[(shelf.base.clone(), CommitId::new(&shelf.reference))], &[]),
         });
         json!({ "committed": committed, "shelved": shelved.collect::<Vec<_>>(), "reason": task.reason.as_deref().map(markdown) })
@@ -79,26 +81,9 @@ fn diff(
     (text, note)
 }
 
-/// Runs of lines, each with its class.
-fn classify(diff: &str) -> Vec<(&'static str, String)> {
-    let class = |line: &str| match line.as_bytes() {
-        _ if ["diff ", "index ", "+++ ", "--- ", "@@", "new file", "deleted file"]
-            .iter()
-            .any(|start| line.starts_with(start)) =>
-        {
-            "meta"
-        }
-        [b'+', ..] => "add",
-        [b'-', ..] => "del",
-        _ => "same",
-    };
-    let lines: Vec<&str> = diff.split_inclusive('\n').collect();
-    lines.chunk_by(|a, b| class(a) == class(b)).map(|run| (class(run[0]), run.concat())).collect()
-}
-
 /// An agent's Markdown as HTML, in which its own HTML is text, images are their descriptions, and only web
 /// links are links.
-fn markdown(text: &str) -> String {
+pub fn markdown(text: &str) -> String {
     let mut is_link = Vec::new();
     let events = Parser::new(text).filter_map(|event| match event {
         Event::Html(html) | Event::InlineHtml(html) => Some(Event::Text(html)),

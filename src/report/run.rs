@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::added::Added;
 use super::agents::AgentRecord;
+use super::diff::is_test_file;
 use super::verdict::Standing;
 use crate::clock::{self, Time};
 use crate::document::task::State;
@@ -254,13 +255,4 @@ impl<'a> TaskReport<'a> {
         };
         TaskReport { task, claimed, verified }
     }
-}
-
-/// By the usual names; a change to one is how a check gets weakened.
-fn is_test_file(path: &str) -> bool {
-    const WORDS: [&str; 6] = ["test", "tests", "spec", "specs", "testdata", "conftest"];
-    let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
-    stem.ends_with("Test")
-        || stem.ends_with("Tests")
-        || path.split(['/', '.', '_', '-']).any(|word| WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)))
 }
