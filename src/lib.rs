@@ -14,6 +14,7 @@ mod error;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod git;
+mod http;
 mod import;
 mod journal;
 mod mcp;

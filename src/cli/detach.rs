@@ -35,7 +35,8 @@ pub fn start(settings: &Settings, json: bool) -> Result<Exit> {
         if follower.is_none() {
             follower = run_of(&site, child.id())?.map(Follower::new).transpose()?;
         }
-        let records = follower.as_mut().map(|follower| follower.catch_up(&mut view)).unwrap_or_default();
+        let records =
+            follower.as_mut().map(|follower| follower.catch_up(&mut view)).transpose()?.unwrap_or_default();
         let has_ended = follower.as_ref().is_some_and(|follower| follower.summary.finish.is_some());
         match status {
             Some(status) => {

@@ -25,8 +25,8 @@ impl Follower {
     }
 
     /// Shows what is new, and returns it. What came before the run was last resumed is not shown.
-    pub fn catch_up(&mut self, view: &mut View) -> Vec<Record> {
-        let mut records = self.tail.read();
+    pub fn catch_up(&mut self, view: &mut View) -> Result<Vec<Record>> {
+        let mut records = self.tail.read()?;
         let start = records.iter().rposition(|record| matches!(record.event, Event::Started(_))).unwrap_or(0);
         records.drain(..start).for_each(|record| self.summary.apply(&record));
         for record in &records {
@@ -34,7 +34,7 @@ impl Follower {
             view.event(record, &self.summary);
         }
         view.tick(&self.summary);
-        records
+        Ok(records)
     }
 }
 
@@ -47,7 +47,9 @@ pub fn follow(store: &Store, branch: Option<&str>, json: bool) -> Result<Exit> {
     loop {
         // Asked first, so that the last events of a run that has just ended are not missed.
         let is_running = live.as_ref().is_some_and(SiteDir::is_live);
-        follower.iter_mut().for_each(|follower| _ = follower.catch_up(&mut view));
+        if let Some(follower) = &mut follower {
+            follower.catch_up(&mut view)?;
+        }
         // A timer's round may begin and end between two looks.
         let latest = match live.as_ref().map(Run::on).transpose()?.flatten() {
             Some(run) if is_running => Some(run.dir()).filter(RunDir::has_journal),
@@ -56,7 +58,7 @@ pub fn follow(store: &Store, branch: Option<&str>, json: bool) -> Result<Exit> {
             None => Some(runs.require_latest()?),
         };
         if let Some(run) = latest.filter(|run| follower.as_ref().is_none_or(|shown| run.id > shown.run.id)) {
-            follower.insert(Follower::new(run)?).catch_up(&mut view);
+            follower.insert(Follower::new(run)?).catch_up(&mut view)?;
         }
         match follower.as_mut().map(|follower| &mut follower.summary).filter(|_| !is_running) {
             Some(Summary { finish: Some(finish), .. }) => return Ok(Exit::of_code(finish.exit)),

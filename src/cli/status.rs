@@ -6,14 +6,16 @@ use serde_json::Value;
 
 use super::context::{CLAIMS_HIDDEN, Context};
 use super::remote::RemoteArgs;
-use super::status_runs::RunStatus;
+use super::status_runs;
 use super::task::Scope;
 use super::{follow, out};
 use crate::document::task::FOR_A_PERSON;
 use crate::error::{Exit, Result};
 use crate::git::Git;
 use crate::project::Project;
+use crate::report::journals::Journals;
 use crate::report::remote::RemoteStatus;
+use crate::report::runs::RunStatus;
 use crate::report::status::{Depth, Files, Progress};
 use crate::store::{Store, answer_command, review_commands};
 use crate::text::excerpt;
@@ -76,8 +78,8 @@ impl Status {
             out::line(store.standing(&queue)?.name());
             return Ok(Exit::Success);
         }
-        let runs = RunStatus::all(&project, &view)?;
-        let fleet = self.remote.fetch(&project, runs.first().map(|run| &run.summary))?;
+        let runs = RunStatus::all(&project, &view, &mut Journals::default())?;
+        let fleet = self.remote.fetch(&project, runs.first().map(|run| &*run.summary))?;
         let is_newer = |fleet: &&RemoteStatus| {
             view.unlanded.iter().all(|own| own.run.name() != fleet.branch || own.is_behind(&fleet.tip))
         };
@@ -99,12 +101,12 @@ impl Status {
         let progress = Progress::of(&queue);
         let files = Files::of(store, progress.tasks, depth);
         if self.scope.json.json {
-            let run = runs.first().map(RunStatus::json);
-            let runs = runs.iter().filter(|run| run.is_open()).map(RunStatus::json).collect();
+            let run = runs.first().map(status_runs::json);
+            let runs = runs.iter().filter(|run| run.is_open()).map(status_runs::json).collect();
             out::json(&Json { files, progress, run, runs, branch: branches.first().cloned(), branches, fleet });
             return Ok(Exit::Success);
         }
-        runs.iter().for_each(RunStatus::print);
+        runs.iter().for_each(status_runs::print);
         if let Some(fleet) = &fleet {
             out::labelled(out::STRONG, "Machines ", fleet.lines().join("\n         "));
         }

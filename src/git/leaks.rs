@@ -84,3 +84,16 @@ fn is_committed(git: &Git, commit: &str, value: &str) -> Result<bool> {
     let search = git.call(&["grep", "--quiet", "--fixed-strings", "-f", "-", commit, "--"]);
     Ok(search.input(longest.into()).answer()?.is_some())
 }
+
+/// Learns the values in the `.env` files that git does not track.
+pub fn learn_env_files(git: &Git) -> Result<()> {
+    for path in git.untracked()?.iter().filter(|path| known::is_env_file(path)).map(|path| git.top.join(path)) {
+        // One that cannot be read cannot be copied by an agent either.
+        if path.is_file()
+            && let Ok(bytes) = std::fs::read(&path)
+        {
+            known::learn_env_file(&String::from_utf8_lossy(&bytes));
+        }
+    }
+    Ok(())
+}

@@ -128,20 +128,23 @@ impl RunDir {
     /// Hands over each record, and refuses a journal that this version could misread.
     pub fn replay(&self, mut apply: impl FnMut(&Record)) -> Result<()> {
         for line in self.lines()? {
-            let record = serde_json::from_slice::<Record>(&line);
-            // A later format may have changed any other key of this event.
-            if !record.as_ref().is_ok_and(|record| !matches!(record.event, Event::Started(_)))
-                && let Ok(event) = serde_json::from_slice::<serde_json::Value>(&line)
-                && let Some(format) = event["format"].as_u64().filter(|format| *format > u64::from(FORMAT))
-            {
-                let problem = format!("run {} was recorded by a newer ctx, in format {format}", self.id);
-                return Err(
-                    Error::environment(problem).hint(format!("upgrade ctx; this one reads format {FORMAT}"))
-                );
-            }
-            record.iter().for_each(&mut apply);
+            self.read_line(&line)?.iter().for_each(&mut apply);
         }
         Ok(())
+    }
+
+    /// `None` for a line that a crash has cut off.
+    fn read_line(&self, line: &[u8]) -> Result<Option<Record>> {
+        let record = serde_json::from_slice::<Record>(line);
+        // A later format may have changed any other key of this event.
+        if !record.as_ref().is_ok_and(|record| !matches!(record.event, Event::Started(_)))
+            && let Ok(event) = serde_json::from_slice::<serde_json::Value>(line)
+            && let Some(format) = event["format"].as_u64().filter(|format| *format > u64::from(FORMAT))
+        {
+            let problem = format!("run {} was recorded by a newer ctx, in format {format}", self.id);
+            return Err(Error::environment(problem).hint(format!("upgrade ctx; this one reads format {FORMAT}")));
+        }
+        Ok(record.ok())
     }
 
     /// As its journal has it. Only `Runs` knows whether one with no end is still going on.

@@ -7,6 +7,7 @@ use super::{Record, RunDir};
 use crate::error::{During, Result};
 
 pub struct Tail {
+    run: RunDir,
     file: BufReader<File>,
     /// A line that is not whole yet.
     line: Vec<u8>,
@@ -15,20 +16,24 @@ pub struct Tail {
 impl Tail {
     pub fn open(run: &RunDir) -> Result<Tail> {
         let path = run.journal_path();
-        Ok(Tail { file: BufReader::new(File::open(&path).during("read", &path)?), line: Vec::new() })
+        Ok(Tail {
+            run: run.clone(),
+            file: BufReader::new(File::open(&path).during("read", &path)?),
+            line: Vec::new(),
+        })
     }
 
     /// The records that were written since the last call.
-    pub fn read(&mut self) -> Vec<Record> {
-        std::iter::from_fn(|| self.next_record()).collect()
+    pub fn read(&mut self) -> Result<Vec<Record>> {
+        std::iter::from_fn(|| self.next_record().transpose()).collect()
     }
 
-    pub fn next_record(&mut self) -> Option<Record> {
+    pub fn next_record(&mut self) -> Result<Option<Record>> {
         while self.file.read_until(b'\n', &mut self.line).is_ok() && self.line.ends_with(b"\n") {
-            if let Ok(record) = serde_json::from_slice(&std::mem::take(&mut self.line)) {
-                return Some(record);
+            if let Some(record) = self.run.read_line(&std::mem::take(&mut self.line))? {
+                return Ok(Some(record));
             }
         }
-        None
+        Ok(None)
     }
 }

@@ -1,35 +1,21 @@
 //! The listed projects over streamable HTTP, behind a bearer token.
 
-use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use http_body_util::combinators::BoxBody;
-use http_body_util::{BodyExt, Full};
-use hyper::body::{Bytes, Incoming};
+use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, Request, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use subtle::ConstantTimeEq;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinHandle;
+use tokio::net::TcpListener;
 
-use super::{MAX_MESSAGE_BYTES, Scope, Server, runtime};
+use super::{MAX_MESSAGE_BYTES, Scope, Server};
 use crate::error::{Error, Result};
+use crate::http::{Caller, Response, Service, accept, response, runtime};
 use crate::store::home::Home;
-
-const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
-/// A connection carries one request, so this limits its body and its answer.
-const CONNECTION_TIMEOUT: Duration = Duration::from_secs(120);
-/// Connections that have not shown the token. macOS allows a process 256 open files.
-const MAX_STRANGERS: usize = 128;
-
-type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
 
 pub struct Hosting {
     /// `HOST:PORT`; a port alone means loopback.
@@ -69,53 +55,23 @@ pub fn serve_http(home: Home, hosting: Hosting, ready: impl FnOnce(SocketAddr)) 
     served.map_err(cannot_listen)
 }
 
-/// The oldest stranger makes room for a new connection, so that idle ones cannot lock clients out.
-async fn accept(listener: TcpListener, host: Arc<Host>) {
-    let mut strangers: VecDeque<(JoinHandle<()>, Arc<AtomicBool>)> = VecDeque::new();
-    loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of files, most likely, until a connection ends.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        strangers.retain(|(task, has_token)| !task.is_finished() && !has_token.load(Relaxed));
-        if strangers.len() >= MAX_STRANGERS {
-            strangers.pop_front().into_iter().for_each(|(task, _)| task.abort());
-        }
-        let has_token = Arc::new(AtomicBool::new(false));
-        strangers.push_back((tokio::spawn(host.clone().serve(stream, has_token.clone())), has_token));
-        // A request that has already arrived is read before the next connection can displace it.
-        tokio::task::yield_now().await;
-    }
-}
-
-impl Host {
-    async fn serve(self: Arc<Self>, stream: TcpStream, has_token: Arc<AtomicBool>) {
-        let service = hyper::service::service_fn(|request| async {
-            Ok::<_, Infallible>(self.answer(request, &has_token).await)
-        });
-        let connection = hyper::server::conn::http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEADER_TIMEOUT)
-            .keep_alive(false)
-            .serve_connection(TokioIo::new(stream), service);
-        _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
-    }
+impl Service for Host {
+    const TIMEOUT: Duration = Duration::from_secs(120);
 
     /// Nothing of the body is read before the token is checked.
-    async fn answer(&self, request: Request<Incoming>, has_token: &AtomicBool) -> Response {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>, caller: Caller) -> Response {
         let headers = request.headers();
         if !headers.get_all(header::ORIGIN).iter().all(|origin| self.allows(origin)) {
-            return plain(StatusCode::FORBIDDEN, "this origin is not allowed; see --allow-origin\n");
+            return response(StatusCode::FORBIDDEN, "this origin is not allowed; see --allow-origin\n");
         }
         let origin = headers.get(header::ORIGIN).cloned();
         let mut response = if request.method() == Method::OPTIONS && origin.is_some() {
             preflight(headers)
         } else if self.has_token(headers) {
-            has_token.store(true, Relaxed);
+            caller.admit();
             self.service.handle(request).await
         } else {
-            let mut refusal = plain(StatusCode::UNAUTHORIZED, "a bearer token is required\n");
+            let mut refusal = response(StatusCode::UNAUTHORIZED, "a bearer token is required\n");
             refusal.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             refusal
         };
@@ -123,7 +79,9 @@ impl Host {
         response.headers_mut().append(header::VARY, HeaderValue::from_static("Origin"));
         response
     }
+}
 
+impl Host {
     fn allows(&self, origin: &HeaderValue) -> bool {
         let mut allowed = self.hosting.origins.iter().map(|allowed| allowed.trim_end_matches('/'));
         allowed.any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
@@ -139,16 +97,10 @@ impl Host {
 
 /// A browser asks this before it sends the token.
 fn preflight(asked: &HeaderMap) -> Response {
-    let mut response = plain(StatusCode::NO_CONTENT, "");
+    let mut response = response(StatusCode::NO_CONTENT, "");
     let wanted = asked.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
     let headers = response.headers_mut();
     headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
     headers.extend(wanted.map(|names| (header::ACCESS_CONTROL_ALLOW_HEADERS, names)));
-    response
-}
-
-fn plain(status: StatusCode, text: &'static str) -> Response {
-    let mut response = Response::new(Full::new(Bytes::from_static(text.as_bytes())).boxed());
-    *response.status_mut() = status;
     response
 }

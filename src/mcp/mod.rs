@@ -18,6 +18,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 pub use http::{Hosting, serve_http};
 
 use crate::error::{Error, Result};
+use crate::http::runtime;
 use crate::project::Project;
 use crate::store::home::Home;
 use crate::store::{Location, Store};
@@ -67,11 +68,6 @@ pub fn serve_stdio(local: Local) -> Result<()> {
         }
     });
     served.map_err(|cause| Error::environment(format!("the MCP session failed: {cause}")))
-}
-
-fn runtime() -> Result<tokio::runtime::Runtime> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|cause| Error::environment(format!("cannot start the server: {cause}")))
 }
 
 impl Scope {

@@ -17,7 +17,7 @@ impl Journals {
             Some(known) => known,
             None => (Tail::open(run)?, Arc::default()),
         };
-        while let Some(record) = tail.next_record() {
+        while let Some(record) = tail.next_record()? {
             Arc::make_mut(&mut summary).apply(&record);
         }
         self.0.insert(run.id.clone(), (tail, summary.clone()));

@@ -11,5 +11,6 @@ pub mod pull_request;
 pub mod remote;
 pub mod review;
 pub mod run;
+pub mod runs;
 pub mod status;
 pub mod verdict;

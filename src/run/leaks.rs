@@ -16,13 +16,7 @@ pub fn learn_secrets(settings: &Settings, git: &Git) -> Result<()> {
     let lines = [&settings.gate, &settings.until, &settings.setup, &settings.agent_cmd, &settings.judge_cmd];
     let others = [&settings.acp, &settings.retry_with].into_iter().flatten().chain(&settings.fallback);
     lines.into_iter().flatten().chain(others).for_each(|line| known::learn_command(line));
-    for path in git.untracked()?.iter().filter(|path| known::is_env_file(path)).map(|path| git.top.join(path)) {
-        // One that cannot be read cannot be copied by an agent either.
-        if let Ok(Some(bytes)) = file::read_bytes(&path) {
-            known::learn_env_file(&String::from_utf8_lossy(&bytes));
-        }
-    }
-    Ok(())
+    leaks::learn_env_files(git)
 }
 
 /// The failure of a `tree` that adds a secret to the checkpoint.
