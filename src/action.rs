@@ -60,9 +60,9 @@ pub enum Action {
     },
     EditTask {
         id: String,
-        title: String,
-        check: String,
-        priority: String,
+        title: Option<String>,
+        check: Option<String>,
+        priority: Option<String>,
     },
     AddDecision {
         text: String,
@@ -75,6 +75,16 @@ pub enum Action {
 }
 
 impl Action {
+    /// The id of the task that it would change.
+    pub fn task(&self) -> Option<&str> {
+        match self {
+            Action::Approve { id } | Action::Complete { id } => Some(id),
+            Action::Reject { id, .. } | Action::Drop { id, .. } => Some(id),
+            Action::Answer { id, .. } | Action::EditTask { id, .. } => Some(id),
+            _ => None,
+        }
+    }
+
     pub fn command(&self, project: &Project) -> Result<Command> {
         let store = &project.checkout;
         let mut command = Command::new(std::env::current_exe().during("find", "ctx".as_ref())?);
@@ -116,7 +126,7 @@ impl Action {
             }
             Action::EditTask { id, title, check, priority } => line(
                 "task edit",
-                &[("title", Some(title)), ("check", Some(check)), ("priority", Some(priority))],
+                &[("title", title.as_ref()), ("check", check.as_ref()), ("priority", priority.as_ref())],
                 &[id],
             ),
             Action::AddDecision { text, why } => line("add decision", &[("rationale", filled(why))], &[text]),

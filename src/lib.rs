@@ -35,6 +35,7 @@ mod template;
 #[cfg(test)]
 mod testing;
 mod text;
+mod ui;
 mod watch;
 
 pub use cli::main;

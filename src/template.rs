@@ -50,6 +50,14 @@ const TEMPLATES: &[(&str, &str)] = &embed![
     "run/sitecustomize.py",
     "run/summary.md",
     "run/tester.md",
+    "ui/icon.svg",
+    "ui/memory.html",
+    "ui/page.css",
+    "ui/page.html",
+    "ui/page.js",
+    "ui/plan.html",
+    "ui/review.html",
+    "ui/runs.html",
 ];
 
 /// A template as it is written.

@@ -1,5 +1,8 @@
 //! `ctx demo`
 
+use clap::Args;
+
+use super::ui::Serving;
 use super::{out, run_view};
 use crate::demo;
 use crate::error::{Exit, Result};
@@ -7,9 +10,32 @@ use crate::project::Project;
 use crate::recall::packet::DEFAULT_BUDGET;
 use crate::run;
 use crate::settings::Settings;
-use crate::store::Store;
+use crate::store::{Location, Store};
 
-pub fn run() -> Result<Exit> {
+/// Watch a real run, with a scripted agent, in a scratch repository
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  ctx demo --ui")]
+pub struct Demo {
+    /// Show it on the page of `ctx ui`, where you can answer, review and land
+    #[arg(long)]
+    ui: bool,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<Exit> {
+        if !self.ui {
+            return in_terminal();
+        }
+        let store = demo::prepare_for_page()?;
+        let place = store.root.display();
+        out::diagnostic(out::FAINT, "", format!("A real run in {place}. The agent is a script, not a model."));
+        self.serving.serve(Location::at(&store.root), || demo::start_run(&store))
+    }
+}
+
+fn in_terminal() -> Result<Exit> {
     let store = demo::prepare()?;
     out::line(format!(
         "A real run, with real git and real checks, in {}\n\

@@ -38,6 +38,7 @@ mod status_runs;
 mod steer;
 mod task;
 mod terminal;
+mod ui;
 mod verify;
 mod verify_branch;
 mod watch;
@@ -97,9 +98,7 @@ enum Command {
     Run(Box<run::Run>),
     Plan(plan::Plan),
     Verify(verify::Verify),
-    /// Watch a real run, with a scripted agent, in a scratch repository
-    #[command(after_help = "Example:\n  ctx demo")]
-    Demo,
+    Demo(demo::Demo),
     Doctor(doctor::Doctor),
     Stop(steer::Stop),
     Pause(steer::Pause),
@@ -122,6 +121,7 @@ enum Command {
     #[command(after_help = "Example:\n  ctx compact --dry-run")]
     Compact(archive::Archive),
     Review(review::Review),
+    Ui(ui::Ui),
     Report(report::Report),
     Land(land::Land),
     /// List, show or prune runs, and save a handoff
@@ -171,13 +171,14 @@ impl Command {
             Command::Pause(command) => command.run(context),
             Command::Steer(command) => command.run(context),
             Command::Resume(command) => command.run(context),
-            Command::Demo => demo::run(),
+            Command::Demo(command) => command.run(),
             Command::Import(command) => command.run(context),
             Command::Search(command) => command.run(context),
             Command::Show(command) => command.run(context),
             Command::Agent(command) => command.run(context),
             Command::Load(command) => command.run(context),
             Command::Review(command) => command.run(context),
+            Command::Ui(command) => command.run(context),
             Command::Report(command) => command.run(context),
             Command::Land(command) => command.run(context),
             Command::Session(command) => command.run(context),

@@ -28,6 +28,9 @@ pub struct Line {
     pub old: Option<usize>,
     pub new: Option<usize>,
     pub text: String,
+    /// The line of the new file that a comment on it names. For a removed line, that is the one after it.
+    #[serde(skip)]
+    pub place: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -67,7 +70,7 @@ impl FileDiff {
         if mark == "@" {
             let start = |sign: &str| line.split_once(sign)?.1.split([',', ' ']).next()?.parse().ok();
             *numbers = Some([" -", " +"].map(|sign| start(sign).unwrap_or(1)));
-            return self.lines.push(Line { kind: Kind::Hunk, old: None, new: None, text: line.into() });
+            return self.lines.push(Line { kind: Kind::Hunk, old: None, new: None, text: line.into(), place: 1 });
         }
         let Some([old, new]) = numbers else { return self.take_header(line) };
         let kind = match mark {
@@ -77,9 +80,10 @@ impl FileDiff {
             _ => return,
         };
         let next = |number: &mut usize| std::mem::replace(number, number.saturating_add(1));
+        let place = (*new).max(1);
         let old = (kind != Kind::Add).then(|| next(old));
         let new = (kind != Kind::Del).then(|| next(new));
-        self.lines.push(Line { kind, old, new, text: text.into() });
+        self.lines.push(Line { kind, old, new, text: text.into(), place });
     }
 
     fn take_header(&mut self, line: &str) {

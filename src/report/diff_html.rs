@@ -57,7 +57,8 @@ fn rows(file: &FileDiff, layout: Layout) -> Vec<String> {
     let cell = |line: &Line, numbers: String| {
         let class = ["same", "add", "del", "hunk"][line.kind as usize];
         let tokens = tokens.filter(|_| line.kind != Kind::Hunk);
-        format!("<div class=\"line {class}\">{numbers}<code>{}</code></div>", coloured(&line.text, tokens))
+        let code = coloured(&line.text, tokens);
+        format!("<div class=\"line {class}\" data-line=\"{}\">{numbers}<code>{code}</code></div>", line.place)
     };
     if layout == Layout::Unified {
         return file.lines.iter().map(|line| cell(line, number(line.old) + &number(line.new))).collect();

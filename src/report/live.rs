@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::clock::{self, Time};
 use crate::journal::activity::Now;
-use crate::journal::spend::dollars;
+use crate::journal::spend::{Spend, dollars};
 use crate::journal::summary::Summary;
 use crate::journal::{Phase, name_of};
 use crate::text::excerpt;
@@ -64,7 +64,7 @@ fn on_branch(summary: &Summary, jobs: u32, most_workers: usize) -> Vec<String> {
     lines
 }
 
-fn doing(now: &Now) -> Option<String> {
+pub fn doing(now: &Now) -> Option<String> {
     Some(match (now.phase?, now.until, now.last_action.as_ref().zip(now.last_action_at)) {
         (Phase::Between, ..) => return None,
         (Phase::Waiting, Some(until), _) => format!("waiting until {}", until.brief()),
@@ -75,10 +75,16 @@ fn doing(now: &Now) -> Option<String> {
     })
 }
 
-fn spend(summary: &Summary) -> String {
-    let limits = &summary.start.limits;
+/// What the limits count, with the sessions in progress.
+pub fn spend_since_start(summary: &Summary) -> Spend {
     let mut spend = summary.spend;
     spend.known = summary.usage_since_start.plus(summary.activity.usage());
+    spend
+}
+
+fn spend(summary: &Summary) -> String {
+    let limits = &summary.start.limits;
+    let spend = spend_since_start(summary);
     let since = if summary.start.resumed { " since resuming" } else { "" };
     let budget = limits.max_cost.map(|most| format!(" of {}", dollars(most))).unwrap_or_default();
     let most_tokens = limits.max_tokens.map(|most| format!(" of {most}")).unwrap_or_default();
@@ -86,6 +92,6 @@ fn spend(summary: &Summary) -> String {
     format!("cost {}{budget}{tokens}{since}", spend.cost())
 }
 
-fn span(span: Duration) -> String {
+pub fn span(span: Duration) -> String {
     clock::span(Duration::from_secs(span.as_secs()))
 }
