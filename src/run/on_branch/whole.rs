@@ -25,10 +25,8 @@ pub fn open_gate(context: &Context, pool: &WorkerPool) -> Result<()> {
     pool.at_tip(QUEUE, context, |inner, worktree| {
         let Some(mut check) = verify::opening_gate(inner, &mut worktree.workspace.checkout)? else { return Ok(()) };
         if !check.passed && passes_for_owner(context, &check)? {
-            match after_usual_set_up(inner, worktree)? {
-                Some(passed) => check = passed,
-                None => require_other_code(pool, inner, worktree, &check)?,
-            }
+            check = after_usual_set_up(inner, worktree)?.unwrap_or(check);
+            require_other_code(pool, inner, worktree, &check)?;
         }
         verify::accept_opening_gate(inner, &check)
     })
@@ -46,7 +44,7 @@ fn passes_for_owner(owners: &Context, check: &Check) -> Result<bool> {
     Ok(in_owners.is_some_and(|check| check.passed))
 }
 
-/// The gate, if it passes once the set-up has run that a copy of the dependencies was to make needless.
+/// The gate after the set-up that a copy of the dependencies was to make needless. `None` if there is no such set-up.
 fn after_usual_set_up(context: &Context, worktree: &mut Worktree) -> Result<Option<Check>> {
     if !verify::insist_on_set_up(context, &mut worktree.workspace.checkout)? {
         return Ok(None);
@@ -59,7 +57,7 @@ fn after_usual_set_up(context: &Context, worktree: &mut Worktree) -> Result<Opti
     if !check.as_ref().is_ok_and(|check| check.as_ref().is_some_and(|check| check.passed)) {
         verify::stop_insisting(worktree.git())?;
     }
-    Ok(check?.filter(|check| check.passed))
+    check
 }
 
 fn require_other_code(pool: &WorkerPool, context: &Context, worktree: &mut Worktree, check: &Check) -> Result<()> {
