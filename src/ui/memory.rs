@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::screen::{Moment, Wanted};
+use super::moment::{Moment, Wanted};
 use crate::recall::corpus::{Corpus, Found, Kind};
 use crate::recall::search::search;
 use crate::report::html::markdown;

@@ -3,6 +3,7 @@
 mod changes;
 mod guard;
 mod memory;
+mod moment;
 mod output;
 mod plan;
 mod review;
@@ -27,7 +28,8 @@ use crate::store::Location;
 use crate::template;
 use changes::Changes;
 use guard::{Guard, Visit};
-use screen::{Order, Screens, Wanted};
+use moment::Wanted;
+use screen::{Order, Screens};
 
 const USUAL_PORT: u16 = 4747;
 const MAX_REQUEST_BYTES: usize = 1 << 20;

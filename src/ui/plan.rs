@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::screen::{Moment, Wanted};
-use crate::document::plan::Plan;
+use super::moment::{Moment, Wanted};
 use crate::document::task::{State, Task};
-use crate::text::hash;
 
 /// The filter reaches the rest.
 const MOST_TASKS: usize = 2000;
@@ -21,7 +19,7 @@ pub fn values(moment: &Moment, wanted: &Wanted) -> Value {
     let tasks: Vec<&Task> = queue.tasks().filter(|task| is_chosen(task) || fits(task)).collect();
     let row = |task: &&Task| {
         let form = is_chosen(task).then(|| {
-            json!({ "version": version(plan, task), "text": plan.own_text(task).trim_end(), "check": task.check.as_deref().unwrap_or_default() })
+            json!({ "version": moment.version(task), "text": plan.own_text(task).trim_end(), "check": task.check.as_deref().unwrap_or_default() })
         });
         json!({
             "id": task.id,
@@ -51,9 +49,4 @@ pub fn values(moment: &Moment, wanted: &Wanted) -> Value {
         "sections": shown.chunk_by(|a, b| a.heading == b.heading).map(section).collect::<Vec<_>>(),
         "more": tasks.len() - shown.len(),
     })
-}
-
-/// It is another once anything in the task has changed.
-pub fn version(plan: &Plan, task: &Task) -> String {
-    format!("{:x}", hash(plan.own_text(task).trim_end().as_bytes()))
 }

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::plan::version;
-use super::screen::{Moment, Wanted};
+use super::moment::{Moment, Wanted};
 use crate::document::task::State;
 use crate::error::Result;
 use crate::report::diff_html;
@@ -41,13 +40,13 @@ fn standing(item: &Item) -> (&'static str, &'static str) {
 fn details(moment: &Moment, item: &Item, wanted: &Wanted) -> Result<Value> {
     let key = format!("{:x}", hash(json!([item.id, item.commits, wanted.layout]).to_string().as_bytes()));
     let diffs = if key == wanted.diff { Vec::new() } else { item.diffs(&moment.project.checkout)? };
-    let plan = &moment.queue.plan;
+
     let (tone, label) = standing(item);
     Ok(json!({
         "item": item,
         "tone": tone,
         "label": label,
-        "version": plan.get(&item.id).map(|task| version(plan, task)),
+        "version": moment.version_of(&item.id),
         "words": markdown(&item.words),
         "body": item.summary.as_ref().map(|summary| markdown(&summary.body)),
         "passed": item.passed.iter().map(|line| markdown(line)).collect::<Vec<_>>(),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::moment::Moment;
 use super::output;
-use super::screen::Moment;
 use crate::clock::{self, Time};
 use crate::document::task::{State, Task};
 use crate::error::Result;
@@ -27,8 +27,7 @@ const MOST_QUESTIONS: usize = 50;
 pub fn values(moment: &Moment, journals: &mut Journals) -> Result<Value> {
     let runs = RunStatus::all(&moment.project, &moment.view, journals)?;
     let questions = moment.review.questions.iter().take(MOST_QUESTIONS).map(|question| {
-        let version =
-            moment.queue.plan.get(&question.id).map(|task| super::plan::version(&moment.queue.plan, task));
+        let version = moment.version_of(&question.id);
         json!({ "of": question, "html": markdown(&question.question), "version": version })
     });
     Ok(json!({

@@ -2,47 +2,20 @@
 
 use std::process::Command;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::moment::{Moment, Screen, Wanted};
 use super::{memory, plan, review, runs};
 use crate::action::Action;
-use crate::document::queue::Queue;
 use crate::error::{During, Error, Result};
 use crate::git::{Git, leaks};
-use crate::project::{Project, View};
-use crate::report::diff_html::Layout;
+use crate::project::Project;
 use crate::report::journals::Journals;
 use crate::report::review::Review;
 use crate::store::{Location, file};
 use crate::text::{clip, printable};
 use crate::{secret, template};
-
-#[derive(Clone, Copy, Default, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Screen {
-    Review,
-    Plan,
-    Memory,
-    #[default]
-    #[serde(other)]
-    Runs,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Wanted {
-    pub screen: Screen,
-    pub task: Option<String>,
-    pub layout: Layout,
-    /// Words to search for.
-    pub q: String,
-    /// The generation that the browser shows, and whether a run was going on in it.
-    pub after: Option<u64>,
-    pub is_live: bool,
-    /// The key of the diff that it shows, which need not be sent again.
-    pub diff: String,
-}
 
 #[derive(Deserialize)]
 #[serde(untagged)]
@@ -61,14 +34,6 @@ pub enum Order {
 pub struct Screens {
     location: Location,
     journals: Journals,
-}
-
-/// The project as it is at one moment.
-pub struct Moment {
-    pub project: Project,
-    pub view: View,
-    pub queue: Queue,
-    pub review: Review,
 }
 
 impl Screens {
@@ -121,9 +86,8 @@ impl Screens {
                 return item.map_or(Ok(()), |item| item.mark_seen(&moment.project.checkout)).map(|()| None);
             }
         };
-        let plan = &moment.queue.plan;
         if let Some((id, shown)) = action.task().zip(version)
-            && plan.get(id).is_none_or(|task| plan::version(plan, task) != shown)
+            && moment.version_of(id) != Some(shown)
         {
             return Err(Error::refused("this task has changed since the page showed it, so nothing was done")
                 .hint("cancel the form to see it as it is now"));
