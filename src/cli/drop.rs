@@ -4,7 +4,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::context::{Context, JsonArg, PlanArg};
-use super::{land, out, run_view, task};
+use super::find_task::find_among;
+use super::{land, out, run_view};
 use crate::error::{Error, Exit, Result};
 use crate::git::CommitId;
 use crate::journal::SavedSettings;
@@ -36,7 +37,7 @@ impl DropTask {
         let project = context.project(&self.plan)?;
         let view = project.view()?;
         let queue = view.store.queue(None)?;
-        let found = task::find_among(&view.store, &queue, &self.query, |task| task.state.is_worked())?;
+        let found = find_among(&view.store, &queue, &self.query, |task| task.state.is_worked())?;
         let work = queue.plan.work(&found);
         let mut id = found.id.clone();
         let mut holder: Option<&Run> = None;
@@ -71,7 +72,7 @@ impl DropTask {
                 work.title(),
                 name.unwrap_or("your branch")
             )),
-            None => out::line(format!("skipped {id}: {}\nno commit of a run holds code of it", work.title())),
+            None => out::line(format!("skipped {id}: {}\nno commit here holds code of it", work.title())),
         }
         Ok(Exit::Success)
     }

@@ -11,6 +11,7 @@ mod doctor;
 mod drift;
 mod drop;
 mod entry;
+mod find_task;
 mod follow;
 mod footer;
 mod help;

@@ -8,10 +8,10 @@ use clap::Args;
 
 use super::add;
 use super::context::{Context, PlanArg, text_from};
+use super::find_task::find;
 use super::out;
 use super::run::AgentArgs;
 use super::run_view;
-use super::task::find;
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;
 use crate::error::{Error, Exit, Result};

@@ -9,13 +9,13 @@ use super::add::{self, Fields, Kind};
 use super::archive::Archive;
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
 use super::drop::DropTask;
+use super::find_task::find;
 use super::out;
-use crate::document::query::{self, Found, Rules};
 use crate::document::queue::Queue;
 use crate::document::revision::Revision;
 use crate::document::splice::with_plain_line_ends;
 use crate::document::task::{Note, Priority, State, Task};
-use crate::error::{Error, Exit, Result};
+use crate::error::{Exit, Result};
 use crate::store::Store;
 use crate::store::update::{Change, Secrets, Update};
 use crate::text::{code_span, shell_word};
@@ -255,23 +255,6 @@ pub fn parse_place(text: &str) -> Result<String, String> {
     match text.rsplit_once(':') {
         Some((file, line)) if !file.is_empty() && line.parse::<NonZeroU32>().is_ok() => Ok(text.to_owned()),
         _ => Err("give a file and the number of a line, as in src/auth.py:42".into()),
-    }
-}
-
-/// The task that `query` means, among those in scope.
-pub fn find(store: &Store, queue: &Queue, query: &str) -> Result<Task> {
-    find_among(store, queue, query, |task| !task.state.is_finished())
-}
-
-/// Where the words fit several, it is the one that `is_likely`.
-pub fn find_among(store: &Store, queue: &Queue, query: &str, is_likely: fn(&Task) -> bool) -> Result<Task> {
-    let mut plan = queue.plan.clone();
-    plan.tasks = Vec::from_iter(queue.tasks().cloned()).into();
-    let found = query::find(&plan, query, Rules::Typed(is_likely), || store.archived_tasks());
-    match found.map_err(|error| store.or_other_plan(error))? {
-        Found::InPlan(task) => Ok(task.clone()),
-        Found::Archived(task) => Err(Error::refused(format!("\"{}\" is finished and archived", task.title))
-            .hint(format!("see it with `ctx show {}`", task.id))),
     }
 }
 

@@ -4,9 +4,10 @@ use clap::Args;
 use serde_json::json;
 
 use super::context::{Context, shown};
+use super::find_task::find;
 use super::out;
 use super::run::CheckArgs;
-use super::task::{Scope, find};
+use super::task::Scope;
 use super::verify_branch::{self, Request};
 use crate::document::task::State;
 use crate::error::{Error, Exit, Result};
