@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::commits::COPY_TRAILER;
 use super::commits::{self, Logged};
 use super::merged_elsewhere;
 use crate::error::{Error, Result};
@@ -12,8 +13,6 @@ use crate::store::file;
 use crate::store::site::SiteDir;
 
 const RECORD: &str = "branch.json";
-/// The trailer of the commit with which a branch gets ctx's own files as the owner has them, uncommitted.
-pub const COPY_TRAILER: &str = "Ctx-Copy: uncommitted";
 
 pub const MERGE_TASK: &str = "ctx-merge-";
 

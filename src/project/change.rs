@@ -131,7 +131,17 @@ impl Project {
         };
         let result = first.transact(edit)?;
         others.iter().try_for_each(|(place, _)| place.transact(edit).map(drop))?;
+        if !others.is_empty() {
+            self.record_agreements();
+        }
         Ok(Written { result, branches: accepting.iter().filter_map(|(place, _)| place.branch()).collect() })
+    }
+
+    /// For when the checkout and a branch may have got the same change. If this fails, the worst that follows is a conflict.
+    pub fn record_agreements(&self) {
+        for other in self.unlanded().unwrap_or_default() {
+            _ = other.record_agreement();
+        }
     }
 
     /// The one live run, if it is to do every task of the caller's plan.

@@ -6,6 +6,9 @@ use crate::git::{CommitId, Git};
 /// Names a commit whose changes the commit with this trailer takes out again.
 pub const TAKEN_OUT: &str = "Ctx-Out";
 
+/// The trailer of the commit with which a branch gets ctx's own files as the owner has them, uncommitted.
+pub const COPY_TRAILER: &str = "Ctx-Copy: uncommitted";
+
 #[derive(Debug, Clone)]
 pub struct Logged {
     pub id: CommitId,

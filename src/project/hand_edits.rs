@@ -3,7 +3,7 @@
 //! git's history does not show that the branch has such an edit, so a record does. Without it, a later merge would take
 //! the two copies for two edits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use super::memory::{Files, Shared, changed_paths};
 use super::private::PrivateMemory;
 use super::runs::Run;
 use crate::document::lines::refuse_conflicts;
+use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::Result;
 use crate::git::{CommitId, Git, ignore};
@@ -98,7 +99,37 @@ impl HandEdits {
         self.record_some(commits, &files, |path| self.shared.is_list(path) || files.contains_key(path))
     }
 
-    /// The same for all of the memory, and the documents.
+    /// A task that reads the same on both sides has that text in common, however each came by it: from one command, or
+    /// through the landing of a third branch.
+    pub fn record_agreement(&self, commits: [&str; 2], own: &Files, theirs: &Files) -> Result<()> {
+        if !self.is_on_base()? {
+            return Ok(());
+        }
+        let common = self.common(commits, own)?;
+        let plan = self.shared.plan_in(own)?;
+        let their_plan = self.shared.plan_in(theirs)?;
+        let common_plan = self.shared.plan_in(&common)?;
+        let their_texts = texts_by_id(&their_plan);
+        let common_texts = texts_by_id(&common_plan);
+        // The owner's file as it would be without the agreed changes.
+        let mut before = plan.text.clone();
+        for task in plan.tasks.iter().rev() {
+            let text = plan.own_text(task);
+            let old = common_texts.get(&*task.id).copied().unwrap_or_default();
+            if their_texts.get(&*task.id) == Some(&text) && old != text {
+                before.replace_range(task.layout.block.start..task.layout.block.start + text.len(), old);
+            }
+        }
+        if before == plan.text {
+            return Ok(());
+        }
+        let mut without = own.clone();
+        without.insert(self.shared.plan.clone(), before.into_bytes());
+        let merged = self.shared.merge(&without, &common, own);
+        if merged.conflicts.is_empty() { self.record(commits, &self.lists_in(merged.files)) } else { Ok(()) }
+    }
+
+    /// As `record`, for all of the memory and the documents.
     pub fn record_all(&self, commits: [&str; 2], files: &Files) -> Result<()> {
         self.record_some(commits, files, |_| true)
     }
@@ -189,4 +220,8 @@ impl HandEdits {
         let stamp = |path: &PathBuf| path.metadata().and_then(|found| Ok((found.len(), found.modified()?))).ok();
         lists.map(|path| (path.clone(), stamp(&path))).collect()
     }
+}
+
+fn texts_by_id(plan: &Plan) -> HashMap<&str, &str> {
+    plan.tasks.iter().map(|task| (&*task.id, plan.own_text(task))).collect()
 }

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::branch::COPY_TRAILER;
-use super::commits;
+use super::commits::{self, COPY_TRAILER};
 use crate::error::Result;
 use crate::git::{CommitId, Git, diff};
 

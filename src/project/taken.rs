@@ -41,6 +41,13 @@ pub fn from_run_on(site: &SiteDir, checkout: &Store, plan: &Plan) -> Result<Take
         for task in finished_since(&common, &theirs) {
             taken.insert(task.id.clone(), format!("it is finished on {name}; {remedy}"));
         }
+        if theirs.tasks.iter().any(Task::is_rejected) {
+            let commits = other.commits()?;
+            let worked = commits.iter().filter_map(|commit| theirs.get(commit.task()?));
+            for task in worked.filter(|task| task.is_rejected()) {
+                taken.insert(task.id.clone(), format!("its work is on {name}, and the next run there mends it"));
+            }
+        }
         for task in changed_since(&common, &theirs, plan) {
             taken.entry(task.id.clone()).or_insert(format!("it was edited on {name}; {remedy}"));
         }

@@ -113,6 +113,13 @@ impl Unlanded {
         Ok(Versions { own, common, theirs: self.files()? })
     }
 
+    pub(super) fn record_agreement(&self) -> Result<()> {
+        let Some(branch) = self.run.branch.as_ref().filter(|_| self.has_own_plan()) else { return Ok(()) };
+        let own = self.shared.read(&self.git.top)?;
+        let edits = HandEdits::new(&self.own, &self.git, &self.shared, branch);
+        edits.record_agreement(["HEAD", &self.tip], &own, &self.files()?)
+    }
+
     fn files(&self) -> Result<Files> {
         let Some(store) = &self.on_disk else {
             let private = PrivateMemory::of(&self.run.site).on_branch.read()?;

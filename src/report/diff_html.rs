@@ -36,7 +36,7 @@ pub fn render(diff: &Diff, layout: Layout) -> String {
         let tags = file.is_test.then_some("test").into_iter().chain(file.remarks.iter().map(String::as_str));
         let tags: String = tags.map(|tag| format!(" <span class=\"tag\">{}</span>", escape(tag))).collect();
         html.push_str(&format!(
-            "<details class=\"file\" data-path=\"{path}\" open><summary><b>{path}</b>{tags} \
+            "<details class=\"file\" data-path=\"{path}\" open><summary><strong>{path}</strong>{tags} \
              <span class=\"size\"><ins>+{}</ins> <del>−{}</del></span></summary>",
             file.count(Kind::Add),
             file.count(Kind::Del)

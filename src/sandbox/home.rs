@@ -61,7 +61,8 @@ fn folders_of(home: &Home) -> impl Iterator<Item = (PathBuf, PathBuf)> {
 pub fn confine(sandbox: &mut Sandbox) {
     // For root, as in a container, yarn 1 takes this for its home.
     let yarns_home = Path::new("/usr/local/share");
-    let yarns_cache = rustix::process::geteuid().is_root().then(|| (yarns_home.join(".cache/yarn"), yarns_home.into()));
+    let yarns_cache =
+        rustix::process::geteuid().is_root().then(|| (yarns_home.join(".cache/yarn"), yarns_home.into()));
     for (path, top) in places(CACHES).chain(yarns_cache) {
         sandbox.overlay_down_to(&top, &path);
         sandbox.set(path, Access::Write);

@@ -1,8 +1,8 @@
-//! Random commands, hand edits, runs on two branches, kills and landings, against a small model of the tasks.
+//! Random commands, hand edits, runs on two branches, kills, reviews and landings, against a small model of the tasks.
 //!
 //! `MODEL_SEEDS=100..200` tries other seeds, and `OTHER_CTX` names another binary, such as an earlier release.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ const STEPS: usize = 30;
 const BRANCHES: [&str; 2] = ["one", "two"];
 const CHECK: &str = r#"grep -qxF "$CTX_TASK" "$CTX_TASK_ID.txt""#;
 /// It does its task and ticks it, says which that is, and ends once the test has deleted that note.
-const AGENT: &str = r#"echo "$CTX_TASK" > "$CTX_TASK_ID.txt"
+const AGENT: &str = r#"printf '%s\n' "$CTX_TASK" $$ > "$CTX_TASK_ID.txt"
 sed -i "/#id:$CTX_TASK_ID\b/s/\[ \]/[x]/" .context/TASKS.md
 echo "$CTX_TASK_ID $CTX_TASK" > "$OUT/next-$ON"; mv "$OUT/next-$ON" "$OUT/at-$ON"
 while [ -e "$OUT/at-$ON" ]; do sleep 0.02; done"#;
@@ -34,6 +34,10 @@ struct World {
     project: Project,
     seed: u64,
     tasks: BTreeMap<String, Task>,
+    /// For each task whose work has not landed, the branches that have it.
+    unlanded: BTreeMap<String, BTreeSet<&'static str>>,
+    /// Tasks that were sent back before their work landed, and have not been done again.
+    held: BTreeSet<String>,
     learnings: Vec<String>,
     live: BTreeMap<&'static str, LiveRun>,
     /// Words are numbered, so that no two are alike.
@@ -44,8 +48,16 @@ impl World {
     fn new(seed: u64) -> World {
         let project = Project::for_run("", AGENT);
         project.use_other_binary();
-        let mut world =
-            World { project, seed, tasks: BTreeMap::new(), learnings: Vec::new(), live: BTreeMap::new(), words: 0 };
+        let mut world = World {
+            project,
+            seed,
+            tasks: BTreeMap::new(),
+            unlanded: BTreeMap::new(),
+            held: BTreeSet::new(),
+            learnings: Vec::new(),
+            live: BTreeMap::new(),
+            words: 0,
+        };
         (0..4).for_each(|_| world.add_task(true));
         world.project.commit();
         world
@@ -65,7 +77,7 @@ impl World {
         let branch = BRANCHES[self.below(2)];
         let is_by_hand = self.below(2) == 0;
         let is_live = self.live.contains_key(branch);
-        match self.below(12) {
+        match self.below(16) {
             0 | 1 => self.add_task(is_by_hand),
             2 => self.add_learning(),
             3 | 4 => self.reword(is_by_hand),
@@ -73,6 +85,8 @@ impl World {
             6 => self.owner("git add -A && git commit -qm mine --allow-empty"),
             7 | 8 if is_live => self.kill(branch),
             7..=9 if !is_live => self.land(branch),
+            10 => self.reject(),
+            11 => self.drop_task(),
             _ if is_live => self.finish_task(branch),
             _ => self.start(branch),
         }
@@ -104,7 +118,10 @@ impl World {
     fn open_task(&mut self, is_by_hand: bool) -> Option<(String, String)> {
         let file = self.project.read(TASKS);
         let is_there = |task: &Task| !is_by_hand || file.contains(&format!("[ ] {} ", task.title));
-        let open = self.tasks.iter().filter(|(_, task)| task.state == "open" && is_there(task));
+        let open = self
+            .tasks
+            .iter()
+            .filter(|(id, task)| task.state == "open" && is_there(task) && !self.held.contains(*id));
         let open: Vec<_> = open.map(|(id, task)| (id.clone(), task.title.clone())).collect();
         open.get(self.below(open.len().max(1))).cloned()
     }
@@ -128,6 +145,27 @@ impl World {
             self.owner(&format!("ctx task skip {id}"));
         }
         self.tasks.insert(id, Task { title, state: "skipped" });
+    }
+
+    fn done_task(&mut self) -> Option<String> {
+        let done = self.tasks.iter().filter(|(_, task)| task.state == "done");
+        let ids: Vec<String> = done.map(|(id, _)| id.clone()).collect();
+        ids.get(self.below(ids.len().max(1))).cloned()
+    }
+
+    fn reject(&mut self) {
+        let Some(id) = self.done_task() else { return };
+        self.owner(&format!("ctx task reject {id} Again"));
+        self.tasks.get_mut(&id).unwrap().state = "open";
+        self.held.insert(id);
+    }
+
+    fn drop_task(&mut self) {
+        let is_idle = self.live.is_empty();
+        let Some(id) = self.done_task().filter(|_| is_idle) else { return };
+        self.owner(&format!("ctx task drop {id}"));
+        self.tasks.get_mut(&id).unwrap().state = "skipped";
+        self.unlanded.remove(&id);
     }
 
     fn start(&mut self, branch: &'static str) {
@@ -157,11 +195,17 @@ impl World {
         println!("the agent on {branch} ends");
         let LiveRun { process, task: (id, title) } = self.live.remove(branch).unwrap();
         let task = self.tasks.get_mut(&id).unwrap();
+        let mut awaits_review = false;
         if *task == (Task { title, state: "open" }) {
             task.state = "done";
+            awaits_review = self.held.remove(&id);
+            self.unlanded.entry(id.clone()).or_default().insert(branch);
         }
         std::fs::remove_file(self.project.path(&format!("../at-{branch}"))).unwrap();
         self.await_agent(branch, process);
+        if awaits_review {
+            self.owner(&format!("ctx task approve {id}"));
+        }
     }
 
     fn kill(&mut self, branch: &str) {
@@ -170,9 +214,21 @@ impl World {
         std::fs::remove_file(self.project.path(&format!("../at-{branch}"))).unwrap();
     }
 
-    fn land(&self, branch: &str) {
-        if self.exists(branch) {
-            self.owner(&format!("ctx land {branch}"));
+    /// What is accepted arrives, and nothing of what was sent back.
+    fn land(&mut self, branch: &str) {
+        if !self.exists(branch) {
+            return;
+        }
+        let file = |id: &str| self.project.sh(&format!("git show main:{id}.txt")).stdout;
+        let before: Vec<String> = self.held.iter().map(|id| file(id)).collect();
+        println!("$ ctx land {branch}");
+        let ran = self.project.ctx(&format!("land {branch}"));
+        assert!(ran.code == 0 || (ran.code == 10 && !self.held.is_empty()), "{ran:#?}");
+        assert_eq!(self.held.iter().map(|id| file(id)).collect::<Vec<_>>(), before);
+        for (id, branches) in &mut self.unlanded {
+            if !self.held.contains(id) && branches.remove(branch) {
+                assert!(file(id).starts_with(&self.tasks[id].title), "{id} has not landed: {ran:#?}");
+            }
         }
     }
 
@@ -245,6 +301,9 @@ impl World {
             self.land(branch);
         }
         assert_eq!(self.count("open"), 0);
+        for (id, task) in &self.tasks {
+            assert_eq!(self.project.exists(&format!("{id}.txt")), task.state == "done", "{id}");
+        }
         self.project.write("../own.md", self.project.read(TASKS));
         let own = self.project.ctx("task list --all --json --plan ../own.md");
         assert_eq!(rows(own.ok().list()), self.expected());

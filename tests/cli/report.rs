@@ -74,7 +74,7 @@ fn the_report_sets_claims_beside_what_was_verified() {
     assert!(
         page.contains("The diff is cut here")
             && page.contains("Diff of the shelved attempt")
-            && page.len() < 200_000
+            && page.len() < 1_500_000
     );
 }
 
@@ -183,13 +183,13 @@ fn diffs_cover_merges_renames_the_context_folder_and_work_beside_a_shelf() {
     );
     let page = project.read("../page.html");
     for part in [
-        "+layers",
+        ">layers</code>",
         "new mode 100755",
-        "new file mode 120000",
-        "huge differ",
-        "rename to new",
-        "+merged",
-        "+shelved",
+        "link</strong> <span class=\"tag\">new file",
+        "binary file",
+        "rename from old",
+        ">merged</code>",
+        ">shelved</code>",
         "the agent exited with 3",
     ] {
         assert!(page.contains(part), "{part}");

@@ -197,12 +197,10 @@ fn a_branch_takes_in_nothing_that_fails_with_it() {
     let project = Project::for_run("- [ ] a\n", &honest());
     let flags = "--branch night --gate '! test -e a.txt -a -e mine'";
     project.run(flags).ok();
-    let tip = project.git("rev-parse night");
     project.sh("touch mine && ctx add task b && git add -A && git commit -qm mine").ok();
-    project.run(flags).exits(1).says("cannot take in").says("the gate");
-    project.sh("git rm -q mine && echo other > a.txt && git add -A && git commit -qm other").ok();
-    project.run(flags).exits(1).says("they conflict in a.txt");
-    assert_eq!((project.git("rev-parse night"), project.calls().len()), (tip, 1));
+    project.run(flags).exits(10).says("blocked   Merge main into this work").says("the gate");
+    assert!(project.passes_on("night", "test -e a.txt -a ! -e mine"));
+    project.ctx("land").exits(1).says("the gate");
     project.assert_no_worktree();
 }
 

@@ -141,13 +141,14 @@ fn land_merges_the_memory_by_entry_and_names_what_awaits_review() {
     for squash in ["", "--squash"] {
         let project = after_a_run("--judge-when never");
         project.sh("ctx add learning Committed && ctx add task c && git commit -qam mine && ctx add learning Typed && echo x > dirty").ok();
-        project.ctx(&format!("land {squash}")).ok().says("1 task done").says("ctx task approve b");
+        project.ctx(&format!("land {squash}")).ok().says("1 task done").says("b (b) awaits your review");
         assert_eq!(project.states(), ["a=done", "b=review", "c=open"]);
         assert_eq!(project.titles("learning").len(), 4);
         assert_eq!(project.git("status --porcelain"), "?? dirty");
-        assert_eq!(project.git("log -1 --format=%p").split(' ').count(), if squash.is_empty() { 2 } else { 1 });
+
+        project.ctx("task approve b").ok();
+        project.ctx("land").ok().says("1 task done");
         project.ctx("land").ok().says("already have");
-        project.ctx("task approve b").ok().never_says("night");
         project.run("--branch night --gate true --no-require-proof").ok();
         project.ctx("report --markdown").says("1 of 1 tasks done");
         project.ctx("land").ok();

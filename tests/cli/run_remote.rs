@@ -404,3 +404,13 @@ fn fleet_of_four_lands_each_task_once_through_a_kill_a_freeze_a_wrong_clock_and_
         assert!(project.passes_on(tip, "gate"), "{tip}");
     }
 }
+
+#[test]
+fn a_landing_has_what_other_machines_have_pushed() {
+    let project = fleet(&checked(&["a", "b"]), &format!("{WORK}; {CLAIM}"), "two");
+    run(&project, "project", "-n 1").exits(11);
+    run(&project, "two", "").ok();
+    project.sh("mv ../hub.git ../away.git; ctx land").exits(1).says("other machines may have pushed");
+    project.sh("mv ../away.git ../hub.git; ctx land").ok().says("2 tasks done");
+    assert!(project.exists("b.txt"));
+}

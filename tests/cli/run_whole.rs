@@ -74,9 +74,9 @@ fn what_is_known_is_not_run_again_up_to_the_landing() {
 fn a_loosened_test_still_binds_until_the_owner_approves_and_one_approval_waives_no_other() {
     let agent = format!("case $CTX_TASK in a) {LOOSEN};; b) {RELABEL};; c) {BREAK};; esac");
     let project = calculator("- [ ] a\n- [ ] b #changes-tests\n- [ ] c #id:c\n- [ ] d\n", &agent);
-    project.run(GATE).exits(10).says("the base's tests do not hold (adds)").says("has not landed");
+    project.run(GATE).exits(10).says("the base's tests do not hold (adds)").says("stays on its branch");
     assert_eq!(project.states(), ["a=done", "b=done", "c=review", "d=done"]);
-    project.ctx("land").exits(1).says("adds");
+    project.ctx("land").exits(10).says("c (c) awaits your review");
     project.ctx("report --markdown").says("does not hold as a whole");
     project.ctx("task approve c").ok();
     project.run(GATE).ok().says("landed");

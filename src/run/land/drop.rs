@@ -52,6 +52,10 @@ impl Dropping<'_> {
         }
         super::apart(settings, git, reporter, |context, owner| {
             let tree = self.verified_rest(context, owner, &tip, &own)?;
+            // Its commits were never here, or someone has taken them out by hand.
+            if owner.shared.code_changes(&owner.git, &tip, &tree)?.is_empty() {
+                return self.skip().map(|()| None);
+            }
             let message = self.message(context, &owner.git, &tip, &own)?;
             self.commit(owner, &tip, &tree, &message).map(Some)
         })

@@ -173,11 +173,7 @@ impl<'a> Lander<'a> {
             Merge::Tree(_) => return Err(self.refusal(&merge::conflict(&memory.conflicts))),
             Merge::Failed(conflict) => return Err(self.refusal(&conflict)),
         };
-        let has_work = self
-            .commits
-            .iter()
-            .any(|commit| commit.task().map_or(commit.trailer("Ctx-Run").is_none(), |id| !ids.contains(id)));
-        if !ids.is_empty() && memory.tasks.is_empty() && !has_work {
+        if !ids.is_empty() && memory.tasks.is_empty() && shared.code_changes(git, &self.ours, &tree)?.is_empty() {
             return Ok(Ok(Passed { part, tree: None, memory }));
         }
         let trial = git.scratch_commit(&tree, &[&self.head, &part], "A trial of a landing")?;

@@ -18,6 +18,7 @@ use crate::error::{During, Error, Result};
 use crate::git::remote::Remote;
 use crate::git::{CommitId, Git};
 use crate::journal::RunDir;
+use crate::project::Project;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::memory::Shared;
@@ -92,9 +93,11 @@ pub fn land(
         let problem = format!("the work on {name} was verified by a gate, which this repository has no record of");
         return Err(Error::refused(problem).hint("give it with --gate"));
     }
-    apart(settings, git, reporter, |context, owner| {
+    let landed = apart(settings, git, reporter, |context, owner| {
         Lander::new(owner, branch, [head, tip], onto)?.land(context, is_squashed)
-    })
+    })?;
+    Project::open(settings.store.clone(), false)?.record_agreements();
+    Ok(landed)
 }
 
 /// Brings a shared branch up to what other machines have pushed, and returns its tip.

@@ -131,7 +131,7 @@ fn a_review_holds_nothing_up_and_is_the_owners_alone() {
     project.run(GATE).exits(10);
     project.ctx("task reject a 'keep the old label'").ok();
     project.run(GATE).exits(10).says("you rejected its earlier work");
-    assert!(project.read("../prompt-3").contains("Their reason: keep the old label"));
+    assert!(project.read("../prompt-3").contains("\n- keep the old label"));
     project.ctx("task approve --all").ok();
     project.ctx("report").never_says("To review");
     project.run(GATE).ok();

@@ -108,8 +108,9 @@ fn unclaimed_work_goes_on_for_five_iterations_at_most() {
     );
     project.run("").exits(10).says("five iterations");
     assert_eq!(project.calls(), ["a", "a", "a", "a", "a", "b", "b", "b"]);
+    let branch = if project.is_on_branch() { "ctx-for-main" } else { "HEAD" };
     assert_eq!(
-        (project.states(), project.git("show HEAD:a.txt").lines().count()),
+        (project.states(), project.git(&format!("show {branch}:a.txt")).lines().count()),
         (vec!["a=blocked".into(), "b=done".into()], 5)
     );
 }
