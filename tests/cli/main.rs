@@ -2,6 +2,7 @@
 
 mod add;
 mod both_sites;
+mod browser;
 mod corpus;
 mod import;
 mod init;
@@ -15,6 +16,7 @@ mod real_agents;
 mod recall;
 mod release;
 mod report;
+mod review;
 mod run_acp;
 mod run_agents;
 mod run_blame;
@@ -42,5 +44,6 @@ mod support;
 mod sweep;
 mod tasks;
 mod terminal;
+mod ui;
 mod upkeep;
 mod watch;
