@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-CTX = str(REPOSITORY / "target/release/ctx")
+CTX = os.environ.get("CTX_BIN", str(REPOSITORY / "target/release/ctx"))
 HONEST = 'echo right > "$CTX_TASK.txt"; echo SYSTEM_CONVERGED'
 
 
@@ -73,6 +73,17 @@ def medians(rounds: int, *timers: Callable[[], float]) -> list[float]:
     """The timers take turns, so that a busy moment hits them alike. The first round only warms up."""
     samples = [[timer() for timer in timers] for _ in range(rounds + 1)][1:]
     return [statistics.median(column) for column in zip(*samples)]
+
+
+def idle_milliseconds(pid: int) -> int:
+    """The CPU time that a process uses in the next ten seconds."""
+
+    def ticks() -> int:
+        return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15]))
+
+    before = ticks()
+    time.sleep(10)
+    return (ticks() - before) * 10
 
 
 def row(name: str, result: str, target: str = "", megabytes: float | None = None) -> None:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Every benchmark, on the release binary, as a Markdown table. docs/performance.md has the method.
 
-Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|scaling|workers|fleet|reliability|bad_nights|report|flood]...
+Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|scaling|workers|fleet|reliability|bad_nights|report|flood|page]...
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from measure import (
     HONEST,
     REPOSITORY,
     Project,
+    idle_milliseconds,
     medians,
     ratio,
     row,
@@ -34,6 +35,7 @@ from measure import (
     with_tasks,
 )
 from night import bad_nights
+from page import page
 from scaling import scaling
 
 NUMBERS = count()
@@ -81,16 +83,10 @@ def follow() -> None:
                 print(tag("learning", f"Lesson {n}"), file=log, flush=True)
                 watcher.stdout.readline()
                 delays.append((time.perf_counter() - start) * 1000)
-
-            def ticks() -> int:
-                return sum(map(int, Path(f"/proc/{watcher.pid}/stat").read_text().split()[13:15]))
-
-            before = ticks()
-            time.sleep(10)
-            idle = ticks() - before
+            idle = idle_milliseconds(watcher.pid)
             watcher.kill()
         row("a tag, from written to stored", f"median {statistics.median(delays):.1f} ms, worst {max(delays):.1f} ms", "50 ms")
-        row("an idle watcher, 10 s", f"{idle * 10} ms of CPU", "none")
+        row("an idle watcher, 10 s", f"{idle} ms of CPU", "none")
 
 
 def fill(project: Project, size: int) -> list[str]:
@@ -266,12 +262,13 @@ def workers() -> None:
 
 
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, scaling, workers, fleet, reliability, bad_nights, report, flood)}
+    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, scaling, workers, fleet, reliability, bad_nights, report, flood, page)}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"unknown benchmarks: {', '.join(unknown)}\n{__doc__}")
     if not shutil.which("time"):
         sys.exit("GNU time is needed to measure memory; Debian's package is `time`")
-    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=REPOSITORY, check=True)
+    if "CTX_BIN" not in os.environ:
+        subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=REPOSITORY, check=True)
     print("| Benchmark | Result | Target | Peak memory |\n|---|---|---|---|")
     for name in sys.argv[1:] or benchmarks:
         # What the last one wrote would otherwise hold up the syncs of this one.
