@@ -7,7 +7,8 @@ import sys
 # Not from typing, which is slow to import, and this file is loaded by every Python that a check starts.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from collections.abc import Callable
+    from typing import Any
 
 
 class Log:
@@ -24,7 +25,7 @@ class Log:
             # Tests replace these with mocks.
             self.dumps, self.write = json.dumps, os.write
             self.runner = runner
-            path = os.path.join(folder, "python-%d.jsonl" % os.getpid())
+            path = os.path.join(folder, f"python-{os.getpid()}.jsonl")
             self.descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         return bool(folder)
 
@@ -79,7 +80,7 @@ def watch_unittest(module: "Any") -> None:
             name += " (a subtest)" if hasattr(test, "test_case") else ""
             error = details[-1] if details and isinstance(details[-1], tuple) else None
             kind = "unloadable" if suite.startswith("unittest.loader.") else status.replace("subtest", "failed")
-            LOG.add(suite, name, kind, "%s: %s" % (error[0].__name__, error[1]) if error else "")
+            LOG.add(suite, name, kind, f"{error[0].__name__}: {error[1]}" if error else "")
 
         return add
 
