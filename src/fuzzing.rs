@@ -129,7 +129,7 @@ pub fn import(data: &[u8]) {
         if let Some(Ok((text, added))) = Plan::parse(export).ok().map(|other| plan.import(&other, &[], None)) {
             read(text, added);
         }
-    } else if let Ok(tracker) = import::read_json(&export) {
+    } else if let Ok(tracker) = import::read_json(&export, None) {
         let sync = |plan: &Plan| tracked::sync(plan, &[], &tracker.source, &tracker.tasks, "2026-01-01");
         if let Ok(synced) = sync(&plan) {
             assert_eq!(sync(&read(synced.text, synced.added)).map(|again| again.added).ok(), Some(0));

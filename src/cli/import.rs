@@ -24,7 +24,7 @@ use crate::text::{count, shell_word};
 /// Importing again adds what is new, and takes over what the tracker has changed since.
 #[derive(Debug, Args)]
 #[command(
-    after_help = "Examples:\n  ctx import prd.json\n  gh issue list --json number,title,body,state | ctx import -"
+    after_help = "Examples:\n  ctx import prd.json\n  gh issue list --limit 1000 --json number,title,body,state,url | ctx import -"
 )]
 pub struct Import {
     /// A file or folder, or - for stdin
@@ -79,7 +79,7 @@ impl Import {
             if tasks.is_empty() { Err(none()) } else { Ok((Update::Sync { source, tasks }, remarks)) }
         };
         if self.file.is_dir() {
-            return sync(import::read_folder(&self.file));
+            return sync(import::read_folder(&self.file, |path| store.name(path)));
         }
         let text = match self.is_stdin() {
             true if std::io::IsTerminal::is_terminal(&std::io::stdin()) => {
@@ -90,7 +90,8 @@ impl Import {
         };
         let text = &text[content_start(&text)..];
         if import::is_json(text) {
-            return sync(import::read_json(text));
+            let path = if self.is_stdin() { None } else { self.file.canonicalize().ok() };
+            return sync(import::read_json(text, path.map(|path| store.name(&path))));
         }
         let dialect = store.dialect_of(&std::path::absolute(&self.file).during("read", &self.file)?);
         let plan = Plan::parse_as(text.to_owned(), dialect)

@@ -1,7 +1,8 @@
 //! Tasks that live in another tracker, and bringing a plan up to date with them.
 //!
 //! Each carries `#from:SOURCE/ID@SEEN`, where SEEN records what the tracker said last time. A part of a task changes
-//! only when the tracker has changed it since, so what the owner or a run did here stays.
+//! only when the tracker has changed it since, so what the owner or a run did here stays. Where several trackers of one
+//! kind count from 1, the ID starts with `ORIGIN~`.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,6 +16,7 @@ use crate::error::Result;
 use crate::text::{comparable, hash};
 
 const TAG: &str = "from";
+const AFTER_ORIGIN: char = '~';
 /// A longer chain of parents is taken for a circle.
 const MOST_LEVELS: usize = 12;
 
@@ -67,17 +69,53 @@ fn text_digest(title: &str, details: &str) -> String {
     digest(&comparable(&format!("{title} {details}")), 6)
 }
 
+/// Says which repository or file the task comes from, so that it is never taken for another with its number.
+pub fn set_origin(task: &mut NewTask, origin: &str) {
+    let name = format!("{}{AFTER_ORIGIN}{}", digest(origin, 6), task.id.as_deref().unwrap_or_default());
+    task.provenance = vec![(TAG.into(), name)];
+}
+
+/// The origin in a key, and the key without it.
+fn split_origin(key: &str) -> (Option<&str>, String) {
+    let Some((start, id)) = key.split_once(AFTER_ORIGIN) else { return (None, key.to_owned()) };
+    let (source, origin) = start.rsplit_once('/').unwrap_or_default();
+    (Some(origin), format!("{source}/{id}"))
+}
+
 /// A task here that stands for one of the tracker's.
 struct Twin<'a> {
+    plan: &'a Plan,
     task: &'a Task,
+    origin: Option<&'a str>,
     /// `None` if it has no such tag.
     seen: Option<Seen>,
     is_archived: bool,
 }
 
+impl Twin<'_> {
+    /// For a task with the same id, where the origins differ or one is unknown.
+    fn may_be(&self, task: &NewTask, origin: Option<&str>) -> bool {
+        if self.seen.as_ref().is_some_and(|seen| seen.text == Seen::of(task).text) {
+            return true;
+        }
+        match (address_in(self.plan.own_text(self.task)), address_in(&task.text)) {
+            (Some(own), Some(theirs)) => own == theirs,
+            _ => self.origin.is_none() || origin.is_none(),
+        }
+    }
+}
+
+/// The item's own, which an import puts last.
+fn address_in(text: &str) -> Option<&str> {
+    text.lines().rev().find_map(|line| line.trim().strip_prefix("See: "))
+}
+
 /// The ids, links and parents of `tasks` are the tracker's. Links name only each other.
 pub fn sync(plan: &Plan, archives: &[Plan], source: &str, tasks: &[NewTask], stamp: &str) -> Result<Synced> {
-    let key = |task: &NewTask| format!("{source}/{}", task.id.as_deref().unwrap_or_default());
+    let key = |task: &NewTask| {
+        let with_origin = task.provenance.first().map(|(_, name)| name);
+        format!("{source}/{}", with_origin.or(task.id.as_ref()).map_or("", String::as_str))
+    };
     let twins = twins(plan, archives, tasks, key);
     let mut taken: HashSet<String> =
         [plan].into_iter().chain(archives).flat_map(|plan| plan.tasks.iter()).map(|task| task.id.clone()).collect();
@@ -118,16 +156,17 @@ fn twins<'a>(
     tasks: &[NewTask],
     key: impl Fn(&NewTask) -> String,
 ) -> Vec<Option<Twin<'a>>> {
-    let (mut tagged, mut untagged) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+    let mut tagged: HashMap<String, Vec<Twin>> = HashMap::new();
+    let mut untagged: HashMap<&String, Vec<Twin>> = HashMap::new();
     for (own, is_archived) in archives.iter().map(|archive| (archive, true)).chain([(plan, false)]) {
         for task in own.tasks.iter() {
+            let twin = Twin { plan: own, task, origin: None, seen: None, is_archived };
             match own.tag(task, TAG).and_then(|value| value.rsplit_once('@')) {
                 Some((key, seen)) => {
-                    _ = tagged.insert(key, Twin { task, seen: Some(Seen::read(seen)), is_archived })
+                    let (origin, key) = split_origin(key);
+                    tagged.entry(key).or_default().push(Twin { origin, seen: Some(Seen::read(seen)), ..twin });
                 }
-                None => {
-                    untagged.entry(&task.title).or_default().push((own, Twin { task, seen: None, is_archived }))
-                }
+                None => untagged.entry(&task.title).or_default().push(twin),
             }
         }
     }
@@ -136,16 +175,24 @@ fn twins<'a>(
             let (title, rest) = escape::title_and_rest(&task.text);
             let candidates = untagged.get_mut(&title)?;
             let details = comparable(&escape::block(&rest, ""));
-            let at = candidates.iter().position(|(own, twin)| {
-                task.id.as_ref() == Some(&twin.task.id) || comparable(own.own_text(twin.task)).contains(&details)
+            let at = candidates.iter().position(|twin| {
+                task.id.as_ref() == Some(&twin.task.id)
+                    || comparable(twin.plan.own_text(twin.task)).contains(&details)
             })?;
-            Some(candidates.swap_remove(at).1)
+            Some(candidates.swap_remove(at))
         };
         // One that the tracker has opened again since it was archived here is new work.
         let is_reopened = |twin: &Twin| {
             twin.is_archived && twin.seen.as_ref().is_some_and(Seen::is_finished) && !Seen::of(task).is_finished()
         };
-        tagged.remove(&*key(task)).or_else(says_the_same).filter(|twin| !is_reopened(twin))
+        let key = key(task);
+        let (origin, key) = split_origin(&key);
+        let known = tagged.get_mut(&key).and_then(|twins| {
+            let same = twins.iter().rposition(|twin| twin.origin == origin);
+            let at = same.or_else(|| twins.iter().rposition(|twin| twin.may_be(task, origin)))?;
+            Some(twins.remove(at))
+        });
+        known.or_else(says_the_same).filter(|twin| !is_reopened(twin))
     };
     tasks.iter().map(twin).collect()
 }

@@ -1,7 +1,7 @@
 //! A Backlog.md folder: a Markdown file for each task, with its fields in YAML at the top.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -11,21 +11,42 @@ use crate::document::lines::{content_start, without_comments};
 use crate::document::record::front_matter;
 use crate::error::{During, Error, Result};
 use crate::store::file;
-use crate::text::{count, some_paths};
+use crate::text::{count, slug, some_paths};
 
-/// `folder` is the project's, its `backlog`, or the `tasks` in that.
-pub fn records(folder: &Path, remarks: &mut Vec<String>) -> Result<Vec<Record>> {
+/// The folder that has `tasks`. `folder` is the project's, its `backlog`, or the `tasks` in that.
+pub fn top(folder: &Path) -> Result<PathBuf> {
     let candidates = [folder.join("backlog"), folder.join(".backlog"), folder.into(), folder.join("..")];
-    let is_backlog = |top: &&std::path::PathBuf| {
-        top.join("tasks").is_dir() && (!top.ends_with("..") || folder.ends_with("tasks"))
-    };
+    let is_backlog =
+        |top: &&PathBuf| top.join("tasks").is_dir() && (!top.ends_with("..") || folder.ends_with("tasks"));
     let unknown = || Error::refused("this folder has no tasks/ of Backlog.md").hint(KNOWN_FORMS);
     let top = candidates.iter().find(is_backlog).ok_or_else(unknown)?;
+    top.canonicalize().during("open", top)
+}
+
+/// Backlog.md takes the last of a project's statuses for finished.
+fn last_status(top: &Path) -> Result<Option<Value>> {
+    let path = top.join("config.yml");
+    let Some(text) = file::read(&path)? else { return Ok(None) };
+    let config: Value = serde_saphyr::from_str(&text[content_start(&text)..]).during("read", &path)?;
+    Ok(config["statuses"].as_array().and_then(|statuses| statuses.last().cloned()))
+}
+
+pub fn records(top: &Path, remarks: &mut Vec<String>) -> Result<Vec<Record>> {
+    let last_status = last_status(top)?;
+    let is_last = |status: &Value| {
+        let names = status.as_str().zip(last_status.as_ref().and_then(Value::as_str));
+        names.is_some_and(|(own, last)| slug(own) == slug(last))
+    };
     let mut records = Vec::new();
     let mut others = Vec::new();
     for path in ["completed", "tasks"].iter().flat_map(|name| file::markdown_below(&top.join(name))) {
         match record(&file::read_required(&path)?).during("import", &path)? {
-            Some(record) => records.push(record),
+            Some(mut record) => {
+                if path.starts_with(top.join("completed")) || record.get("status").is_some_and(is_last) {
+                    record.insert("status".into(), "done".into());
+                }
+                records.push(record);
+            }
             None if file::file_name(&path).eq_ignore_ascii_case("readme.md") => {}
             None => others.push(path),
         }

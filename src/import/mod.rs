@@ -10,7 +10,7 @@ use serde_json::Value;
 use self::record::{Reader, Record};
 use crate::document::plan_edit::NewTask;
 use crate::error::{Error, Result};
-use crate::text::slug;
+use crate::text::{count, slug};
 
 pub const KNOWN_FORMS: &str = "ctx reads Markdown with boxes, prd.json (userStories, or an array), task-master's \
     tasks.json, beads' issues.jsonl, a Backlog.md folder, and the JSON of `gh issue list`";
@@ -23,9 +23,15 @@ pub struct Tracker {
     pub remarks: Vec<String>,
 }
 
-pub fn read_folder(folder: &Path) -> Result<Tracker> {
+/// What `gh issue list` stops at, unless it is given a limit.
+const GH_USUAL_LIMIT: usize = 30;
+
+/// `name_of` gives a path's name in the project.
+pub fn read_folder(folder: &Path, name_of: impl Fn(&Path) -> String) -> Result<Tracker> {
+    let top = backlog::top(folder)?;
     let mut reader = Reader::new("Backlog");
-    for record in backlog::records(folder, &mut reader.remarks)? {
+    reader.origin = Some(name_of(&top));
+    for record in backlog::records(&top, &mut reader.remarks)? {
         reader.read(record, None)?;
     }
     Ok(reader.finish("backlog"))
@@ -40,8 +46,8 @@ pub fn is_json(text: &str) -> bool {
             .is_some_and(|rest| rest.trim_start().starts_with(['{', '"']) || rest.trim() == "]")
 }
 
-/// One JSON value, or one on each line.
-pub fn read_json(text: &str) -> Result<Tracker> {
+/// One JSON value, or one on each line. `file` is its name in the project, if it has one.
+pub fn read_json(text: &str, file: Option<String>) -> Result<Tracker> {
     let values = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>();
     let values = values.map_err(|cause| Error::refused(format!("this is not JSON: {cause}")))?;
     let unknown = || Error::refused("this form is not known").hint(KNOWN_FORMS);
@@ -52,9 +58,9 @@ pub fn read_json(text: &str) -> Result<Tracker> {
         [Value::Array(items)] => stories(items, &Record::new()),
         [Value::Object(top)] if !top.contains_key("id") => match top.get("userStories").or(top.get("stories")) {
             Some(Value::Array(items)) => stories(items, top),
-            _ => task_master(top)?.ok_or_else(unknown),
+            _ => task_master(top, file)?.ok_or_else(unknown),
         },
-        lines if lines.iter().all(|line| line.get("id").is_some()) => beads(lines),
+        lines if lines.iter().all(|line| line.get("id").or(line.get("_type")).is_some()) => beads(lines),
         _ => Err(unknown()),
     }
 }
@@ -92,11 +98,12 @@ fn stories(items: &[Value], top: &Record) -> Result<Tracker> {
 }
 
 /// Its lists are called tags. The first releases had only one, with no name.
-fn task_master(top: &Record) -> Result<Option<Tracker>> {
+fn task_master(top: &Record, file: Option<String>) -> Result<Option<Tracker>> {
     let tagged = top.iter().filter_map(|(tag, list)| Some((tag.as_str(), list.get("tasks")?.as_array()?)));
     let lists: Vec<_> =
         top.get("tasks").and_then(Value::as_array).map(|list| ("master", list)).into_iter().chain(tagged).collect();
     let mut reader = Reader::new("");
+    reader.origin = file;
     for (tag, list) in &lists {
         (reader.section, reader.prefix) = match *tag {
             "master" => ("Task Master".into(), "tm-".into()),
@@ -110,6 +117,10 @@ fn task_master(top: &Record) -> Result<Option<Tracker>> {
 fn beads(lines: &[Value]) -> Result<Tracker> {
     let mut reader = Reader::new("Beads");
     let mut issues = records(lines)?;
+    let others = issues.extract_if(.., |line| line.get("_type").is_some_and(|kind| kind != "issue")).count();
+    if others > 0 {
+        reader.remarks.push(format!("left out, as no issue: {}", count(others, "line")));
+    }
     // Its five priorities become three, and the order keeps the rest.
     issues.sort_by_key(|issue| issue.get("priority").and_then(record::number).map_or(2, |rank| rank as u64));
     issues.into_iter().try_for_each(|issue| reader.read(issue, None))?;
@@ -121,6 +132,14 @@ fn github(items: &[Value]) -> Result<Tracker> {
     let mut reader = Reader::new("GitHub issues");
     reader.prefix = "gh-".into();
     let mut issues = records(items)?;
+    if issues.len() == GH_USUAL_LIMIT {
+        reader.remarks.push(format!("gh stops at {GH_USUAL_LIMIT} issues unless it is given --limit"));
+    }
+    if issues.iter().any(|issue| !issue.contains_key("url")) {
+        reader
+            .remarks
+            .push("ask gh for the field `url` too: it tells one repository's issues from another's".into());
+    }
     issues.sort_by_key(|issue| issue.get("number").and_then(record::number).map(|number| number as u64));
     issues.into_iter().try_for_each(|issue| reader.read(issue, None))?;
     Ok(reader.finish("github"))

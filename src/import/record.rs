@@ -8,6 +8,7 @@ use super::{KNOWN_FORMS, Tracker};
 use crate::document::escape;
 use crate::document::plan_edit::NewTask;
 use crate::document::task::{Priority, State};
+use crate::document::tracked;
 use crate::error::{Error, Result};
 use crate::text::{excerpt, hash, slug, some_of};
 
@@ -45,6 +46,8 @@ pub struct Reader {
     pub section: String,
     /// For ids that are bare numbers.
     pub prefix: String,
+    /// The file or folder, for a tracker whose ids are the same in every project.
+    pub origin: Option<String>,
     pub remarks: Vec<String>,
     tasks: Vec<NewTask>,
     /// What was not taken as it stood, by the start of the remark about it.
@@ -56,6 +59,7 @@ impl Reader {
         Reader {
             section: section.into(),
             prefix: String::new(),
+            origin: None,
             remarks: Vec::new(),
             tasks: Vec::new(),
             losses: Vec::new(),
@@ -90,6 +94,7 @@ impl Reader {
     /// Reads a task and its subtasks.
     pub fn read(&mut self, mut record: Record, parent: Option<&str>) -> Result<()> {
         record.retain(|_, value| !is_empty(value));
+        let repository = record.get("url").and_then(Value::as_str).and_then(repository_of).map(str::to_lowercase);
         let mut take = |keys: &[&str]| keys.iter().filter_map(|key| record.shift_remove(*key)).collect::<Vec<_>>();
         let id = take(&["number", "id"]).first().and_then(|id| self.id(id, parent));
         let mut lines = Vec::from_iter(
@@ -111,6 +116,10 @@ impl Reader {
         let id = id.unwrap_or_else(|| format!("{}{:06x}", self.prefix, hash(lines[0].as_bytes()) >> 40));
         let mut task =
             NewTask { text, id: Some(id.clone()), parent: parent.map(str::to_owned), ..NewTask::default() };
+
+        if let Some(origin) = repository.as_ref().or(self.origin.as_ref()) {
+            tracked::set_origin(&mut task, origin);
+        }
 
         // The first that is there decides. `gh` says why an issue was closed.
         let words: Vec<String> =
@@ -144,8 +153,13 @@ impl Reader {
             match (self.id(target, parent), kind.as_deref()) {
                 (None, _) => self.lose("these links cannot be read", &link.to_string()),
                 (target, Some("parent-child")) => task.parent = target,
-                (Some(target), None | Some("blocks" | "waits-for" | "conditional-blocks")) => {
-                    task.after.push(target)
+                (Some(target), None | Some("blocks" | "waits-for")) => task.after.push(target),
+                (Some(target), Some("conditional-blocks")) => {
+                    self.lose("these conditional tasks are only for when another fails, so they wait for you", &id);
+                    task.text.push_str(&format!("\nIt is to be done only if {target} fails."));
+                    if !task.state.is_some_and(State::is_finished) {
+                        task.state = Some(State::Blocked);
+                    }
                 }
                 (_, Some(other)) => self.lose("links of these kinds set no order, and are left out", other),
             }
@@ -186,6 +200,11 @@ impl Reader {
         let losses = self.losses.into_iter().map(|(what, items)| format!("{what}: {}", some_of(items, 20)));
         Tracker { source: source.into(), tasks, remarks: self.remarks.into_iter().chain(losses).collect() }
     }
+}
+
+/// `https://host/owner/name` of an issue's address.
+fn repository_of(url: &str) -> Option<&str> {
+    url.rsplit_once("/issues/").map(|(repository, _)| repository)
 }
 
 fn is_empty(value: &Value) -> bool {

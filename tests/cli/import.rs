@@ -161,3 +161,51 @@ fn what_is_unknown_or_broken_is_refused_and_changes_nothing() {
     project.ctx("import .context").exits(1).says("Backlog.md");
     assert_eq!(project.files(), before);
 }
+
+#[test]
+fn an_item_is_known_by_its_source_as_well_as_its_number() {
+    let issue = |repository: &str, title: &str, state: &str| json!({ "number": 7, "title": title, "state": state, "url": format!("https://example.com/o/{repository}/issues/7") });
+    let project = Project::with_tasks("# Tasks\n");
+    import(&project, &json!([issue("api", "Mend the login", "OPEN")]));
+    import(&project, &json!([issue("web", "An old typo", "CLOSED")])).says("1 of 1 added");
+    assert_eq!(project.states(), ["Mend the login=open", "An old typo=done"]);
+    let both = json!([issue("web", "A typo", "CLOSED"), issue("api", "Mend the login", "CLOSED")]);
+    import(&project, &both).says("0 of 2 added, 2 updated");
+    assert_eq!(project.states(), ["Mend the login=done", "A typo=done"]);
+
+    // As a release stored it that knew no origins.
+    let stored =
+        "- [ ] Old #id:gh-7 #from:github/gh-7@000000.0000.m.o\n  See: https://example.com/o/api/issues/7\n";
+    project.write(TASKS, stored);
+    import(&project, &json!([issue("web", "Other", "CLOSED")])).says("1 of 1 added");
+    import(&project, &json!([issue("api", "Old", "CLOSED")])).says("0 of 1 added");
+    assert_eq!(project.states(), ["Old=done", "Other=done"]);
+
+    project.write(TASKS, "# Tasks\n");
+    for (folder, title) in [("api", "One"), ("web", "Two"), ("moved", "One")] {
+        project
+            .write(&format!("{folder}/tasks.json"), json!({ "tasks": [{ "id": 1, "title": title }] }).to_string());
+        project.ctx(&format!("import {folder}/tasks.json")).ok();
+    }
+    assert_eq!(project.states(), ["One=open", "Two=open"]);
+}
+
+#[test]
+fn each_tracker_is_read_as_it_means_its_own_words() {
+    let project = Project::with_tasks("# Tasks\n");
+    let link = json!({ "depends_on_id": "bd-1", "type": "conditional-blocks" });
+    let lines = [
+        json!({ "_type": "issue", "id": "bd-1", "title": "Migrate", "status": "closed" }),
+        json!({ "_type": "memory", "key": "k", "value": "v" }),
+        json!({ "id": "bd-2", "title": "Roll back", "status": "open", "dependencies": [link] }),
+    ];
+    project.pipe(lines.map(|line| line.to_string()).join("\n"), "import").ok().says("conditional").says("1 line");
+    project.write("backlog/config.yml", "\u{feff}statuses: [To Do, Shipped]\r\n");
+    project.write("backlog/tasks/task-1.md", "---\nid: task-1\ntitle: Last\nstatus: shipped\n---\n");
+    project.write("backlog/completed/task-2.md", "---\nid: task-2\ntitle: Moved\nstatus: Live\n---\n");
+    project.ctx("import backlog").ok();
+    assert_eq!(project.states(), ["Migrate=done", "Roll back=blocked", "Last=done", "Moved=done"]);
+    let thirty =
+        Value::from_iter((1..=30).map(|number| json!({ "number": number, "title": format!("n{number}") })));
+    import(&project, &thirty).says("--limit").says("`url`");
+}
