@@ -62,6 +62,8 @@ pub enum Kind {
     NoSuchItem,
     /// A file or program is in the way; the same request may work once that is mended.
     Environment,
+    /// A server does not answer; the same request may work later.
+    Unreachable,
     Usage,
     AgentUnavailable,
     Tampered,
@@ -127,7 +129,7 @@ impl Error {
 
     pub fn exit(&self) -> Exit {
         match self.kind {
-            Kind::Refused | Kind::NoSuchItem | Kind::Environment => Exit::Error,
+            Kind::Refused | Kind::NoSuchItem | Kind::Environment | Kind::Unreachable => Exit::Error,
             Kind::Usage => Exit::Usage,
             Kind::AgentUnavailable => Exit::AgentUnavailable,
             Kind::Tampered => Exit::Tampered,

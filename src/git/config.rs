@@ -2,6 +2,7 @@
 
 use super::{Git, fields};
 use crate::error::Result;
+use crate::process::secrets;
 
 /// They describe the owner's repository itself, or make git miss or misread what an agent has changed.
 const LEFT_OUT: &str = "include. includeif. extensions. submodule. branch. maintenance. lfs.storage core.worktree \
@@ -29,6 +30,18 @@ pub struct Setting {
 impl Setting {
     pub fn new(key: &str, value: &str) -> Setting {
         Setting { key: key.to_owned(), value: Some(value.into()) }
+    }
+
+    /// An address only loses its user and password.
+    fn without_login(mut self) -> Option<Setting> {
+        let mut value = String::from_utf8_lossy(self.value.as_deref().unwrap_or_default()).into_owned();
+        if let Some((scheme @ ("http" | "https"), rest)) = value.split_once("://")
+            && let Some(at) = rest.split('/').next().and_then(|authority| authority.rfind('@'))
+        {
+            value = format!("{scheme}://{}", &rest[at + 1..]);
+            self.value = Some(value.clone().into_bytes());
+        }
+        (!secrets::holds_login(&self.key) && !secrets::holds_login(&value)).then_some(self)
     }
 
     fn text(&self) -> Vec<u8> {
@@ -81,6 +94,9 @@ pub fn only_in(owner: &Git, other: &Git) -> Result<Vec<Setting>> {
 pub fn of_workspace(mut settings: Vec<Setting>) -> Vec<u8> {
     let is_left_out = |key: &str| LEFT_OUT.split_whitespace().any(|start| key.starts_with(start));
     settings.retain(|setting| KEPT.contains(&&*setting.key) || !is_left_out(&setting.key));
+    if secrets::are_forge_tokens_guarded() {
+        settings = settings.into_iter().filter_map(Setting::without_login).collect();
+    }
     settings.extend(FIXED.map(|(key, value)| Setting::new(key, value)));
     settings.iter().flat_map(Setting::text).collect()
 }

@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::{CommitId, Git};
-use crate::error::{Error, Result};
+use crate::clock::random;
+use crate::error::{Error, Kind, Result};
 use crate::process::capture::Capture;
-use crate::process::{Cleanup, Ending, Flow, Job, ProcessEvent, Program};
+use crate::process::{Cleanup, Ending, Flow, Job, ProcessEvent, Program, interrupt, secrets};
 use crate::secret::redact;
 use crate::text::{excerpt, shell_word};
 
@@ -44,6 +45,8 @@ pub struct RefUpdate {
 pub enum Condition {
     /// With `None`, it must not exist.
     Is(Option<CommitId>),
+    /// It is new, or in the history of where it is to be.
+    FastForward,
     Always,
 }
 
@@ -51,6 +54,11 @@ impl RemoteError {
     pub fn words(self) -> String {
         let (RemoteError::Refused(words) | RemoteError::Unreachable(words)) = self;
         words
+    }
+
+    pub fn during(self, action: &str) -> Error {
+        let kind = if matches!(self, RemoteError::Refused(_)) { Kind::Environment } else { Kind::Unreachable };
+        Error::new(kind, format!("cannot {action}: {}", self.words()))
     }
 }
 
@@ -69,6 +77,26 @@ impl Remote {
     pub fn fetch(&self, refspecs: &[String], is_stopping: &dyn Fn() -> bool) -> Result<(), RemoteError> {
         let flags = "fetch --progress --prune --no-tags --no-recurse-submodules --no-write-fetch-head --no-auto-gc --refmap=";
         self.call(flags, Vec::new(), refspecs.to_vec(), is_stopping)
+    }
+
+    /// Brings ctx's own copies of the remote's branches up to date.
+    pub fn fetch_branches(&self) -> Result<()> {
+        let refspec = format!("+refs/heads/*:{}*", copy_of(&self.name, ""));
+        let fetched = self.fetch(&[refspec], &|| interrupt::first().is_some());
+        fetched.map_err(|error| error.during(&format!("fetch from {}", self.name)))
+    }
+
+    /// As of the last `fetch_branches`.
+    pub fn tip_of(&self, branch: &str) -> Result<Option<CommitId>> {
+        self.git.commit_named(&copy_of(&self.name, branch))
+    }
+
+    /// Fails unless it lets us push. Nothing is sent.
+    pub fn require_right_to_push(&self, commit: &CommitId) -> Result<()> {
+        let refspec = format!("{commit}:refs/heads/ctx-trial-{:x}", random());
+        let flags = "push --dry-run --no-verify --no-follow-tags --recurse-submodules=no";
+        let tried = self.call(flags, Vec::new(), vec![refspec], &|| interrupt::first().is_some());
+        tried.map_err(|error| error.during(&format!("push to {}", self.name)))
     }
 
     /// What Git LFS does in its pre-push hook.
@@ -126,6 +154,7 @@ impl Remote {
                 .map(|(name, value)| (name.into(), value.into()))
                 .into_iter()
                 .chain(self.git.environment.clone())
+                .chain(secrets::forge_tokens())
                 .collect(),
             cleanup: Cleanup::KeepDaemons,
             idle_timeout: Some(self.patience),
@@ -150,6 +179,11 @@ impl Remote {
             ))),
         }
     }
+}
+
+/// The ref in which `Remote::fetch_branches` keeps a branch.
+pub fn copy_of(remote: &str, branch: &str) -> String {
+    format!("refs/ctx-remote/{remote}/all/{branch}")
 }
 
 fn error_in(output: &str) -> RemoteError {

@@ -1,16 +1,20 @@
 //! INT, TERM and HUP, turned into something to ask about.
 
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::SeqCst};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::error::{Error, Result};
 
+static IS_LISTENING: AtomicBool = AtomicBool::new(false);
 static FIRST: AtomicU8 = AtomicU8::new(0);
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// From now on these signals do not end the process.
 pub fn listen() -> Result<()> {
+    if IS_LISTENING.swap(true, SeqCst) {
+        return Ok(());
+    }
     // Under nohup, the run is meant to outlive its terminal.
     let wanted = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| signal != SIGHUP || !is_ignored(signal));
     let mut signals = signal_hook::iterator::Signals::new(wanted)

@@ -246,6 +246,7 @@ impl Job {
             Program::Arguments(words) => command.args(words.iter().skip(1)),
         };
         let stdin = self.stdin.as_ref().map(|path| File::open(path).during("read", path)).transpose()?;
+        secrets::withhold_forge_tokens(&mut command);
         forget_repository(&mut command)
             .current_dir(&self.folder)
             .env("PWD", &self.folder)

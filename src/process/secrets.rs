@@ -1,7 +1,8 @@
-//! The variables that a job in a sandbox does not inherit.
+//! The variables that a job does not inherit.
 
 use std::ffi::OsString;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::secret;
 
@@ -20,6 +21,33 @@ const SERVICES: [&str; 11] = [
     "SSH_ASKPASS",
 ];
 
+const FORGE_TOKENS: [&str; 5] =
+    ["GITEA_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
+
+static USES_FORGE: AtomicBool = AtomicBool::new(false);
+
+/// From now on, only a job that is given `forge_tokens` has them, with a sandbox or without.
+pub fn guard_forge_tokens() {
+    USES_FORGE.store(true, Ordering::SeqCst);
+}
+
+pub fn are_forge_tokens_guarded() -> bool {
+    USES_FORGE.load(Ordering::SeqCst)
+}
+
+pub fn forge_tokens() -> Vec<(String, String)> {
+    FORGE_TOKENS.iter().filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?))).collect()
+}
+
+pub fn withhold_forge_tokens(command: &mut Command) {
+    // The first is ctx's own. Where ctx uses no forge, the others may be for the project's packages.
+    let names = if are_forge_tokens_guarded() { &FORGE_TOKENS[..] } else { &FORGE_TOKENS[..1] };
+    for name in names {
+        command.env_remove(name);
+    }
+}
+
+/// Those that a sandbox hides.
 pub fn hidden(allowed: &[String]) -> impl Iterator<Item = OsString> {
     std::env::vars_os().filter_map(|(name, value)| {
         let text = name.to_string_lossy();

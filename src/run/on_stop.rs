@@ -7,7 +7,7 @@ use super::reporter::Reporter;
 use super::verify::run_check;
 use crate::error::Error;
 use crate::journal::{RunOutcome, VerifierKind};
-use crate::process::{Cleanup, Flow, Job};
+use crate::process::{Cleanup, Flow, Job, secrets};
 use crate::settings::Settings;
 use crate::store::file;
 use crate::text::excerpt;
@@ -43,6 +43,7 @@ pub fn announce(
         timeout: TIMEOUT,
         ..env::in_project(&settings.store, "on-stop", line)
     };
+    job.environment.extend(secrets::forge_tokens());
     job.environment.extend(env::of_ending(outcome, exit, reason, run));
     match run_check(VerifierKind::Check, &job, &mut |_| Flow::Continue) {
         Ok(check) => check
