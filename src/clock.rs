@@ -24,6 +24,10 @@ impl Time {
         Some(Time(date.and_hms_opt(0, 0, 0)?.and_local_timezone(Local).earliest()?.timestamp_millis()))
     }
 
+    pub fn from_rfc3339(text: &str) -> Option<Time> {
+        DateTime::parse_from_rfc3339(text).ok().map(|time| Time(time.timestamp_millis()))
+    }
+
     pub fn plus(self, span: Duration) -> Time {
         Time(self.0.saturating_add(i64::try_from(span.as_millis()).unwrap_or(i64::MAX)))
     }

@@ -11,6 +11,7 @@ mod demo;
 mod document;
 mod drift;
 mod error;
+mod forge;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod git;

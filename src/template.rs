@@ -25,6 +25,7 @@ const TEMPLATES: &[(&str, &str)] = &embed![
     "IMPLEMENTATION_PLAN.md",
     "PROMPT-interactive.md",
     "PROMPT-loop.md",
+    "github.graphql",
     "instructions.md",
     "loop.sh.j2",
     "tags.md",

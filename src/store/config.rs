@@ -42,6 +42,15 @@ pub enum JudgeWhen {
     Never,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum ForgeKind {
+    Github,
+    #[serde(alias = "forgejo")]
+    #[value(alias = "forgejo")]
+    Gitea,
+}
+
 /// The flags and keys of the sandbox. Any of them switches it on.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
@@ -111,6 +120,13 @@ pub struct Config {
     /// Likewise.
     #[serde(skip)]
     pub push_my_commits: bool,
+    pub forge: Option<ForgeKind>,
+    /// Logins on the forge whose words count as a member's.
+    #[serde(deserialize_with = "one_or_many")]
+    pub trust: Vec<String>,
+    /// The run is for a pull request, and does only what `task` names, which may be nothing.
+    #[serde(skip)]
+    pub is_round: bool,
     #[serde(deserialize_with = "span")]
     pub lease: Option<Duration>,
     /// `None` leaves it to ctx.
