@@ -5,13 +5,14 @@ use serde_json::json;
 
 use super::context::{Context, JsonArg, PlanArg};
 use super::find_task::find_among;
-use super::{land, out, run_view};
+use super::{out, run_view};
 use crate::error::{Error, Exit, Result};
 use crate::git::CommitId;
 use crate::journal::SavedSettings;
 use crate::project::{Project, Run, Runs, Unlanded};
 use crate::run::{self, Dropping};
 use crate::secret::redact;
+use crate::settings::Settings;
 use crate::store::update::Origin;
 
 #[derive(Debug, Args)]
@@ -51,7 +52,7 @@ impl DropTask {
         }
         let last = holder.or(project.runs.iter().find(|run| project.checkout.has_plan_of(&run.record)));
         let given = SavedSettings { gate: self.gate, ..SavedSettings::default() };
-        let settings = land::settings_of(given, &project.checkout, last)?;
+        let settings = Settings::after_run(given, &project.checkout, last)?;
         let branch = holder.and_then(|run| run.branch.as_ref());
         let dropping = Dropping {
             project: &project,

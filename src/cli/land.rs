@@ -7,11 +7,9 @@ use super::context::{Context, JsonArg};
 use super::{out, run_view};
 use crate::error::{Error, Exit, Result};
 use crate::journal::SavedSettings;
-use crate::project::{Run, Runs};
+use crate::project::Runs;
 use crate::run;
-use crate::settings::commands::{self, Place};
-use crate::settings::{Settings, resume};
-use crate::store::Store;
+use crate::settings::Settings;
 use crate::store::config::SandboxOptions;
 use crate::store::site::SiteDir;
 use crate::text::count;
@@ -51,7 +49,7 @@ impl Land {
         let given =
             SavedSettings { gate: self.gate, setup: self.setup, sandbox: self.sandbox, ..Default::default() };
         let last = runs.on(&SiteDir::of_branch(&own.common_dir(), &name));
-        let settings = settings_of(given, &own, last)?;
+        let settings = Settings::after_run(given, &own, last)?;
         let gate = &settings.gate;
         let plan_flag = settings.store.plan_flag();
         let merged = run::land(&settings, &name, self.squash, &mut run_view::Notes)?;
@@ -104,11 +102,4 @@ impl Land {
         }
         Ok(exit)
     }
-}
-
-/// With the gate, the set-up and the sandbox of the `last` run, where none is `given`.
-pub fn settings_of(given: SavedSettings, own: &Store, last: Option<&Run>) -> Result<Settings> {
-    let mut settings = Settings::without_agent(resume::for_landing(given, own, last)?);
-    settings.usual_setup = commands::suggest(&settings.store.root, Place::Workspace).setup;
-    Ok(settings)
 }

@@ -82,6 +82,8 @@ pub struct Queue {
     in_scope: Vec<bool>,
     /// Tasks were named, so the optional ones in scope are wanted.
     takes_optional: bool,
+    /// No task in scope then counts as finished.
+    pub may_be_empty: bool,
     /// The ids of the tasks that a run elsewhere has or has finished, each with the reason.
     taken: HashMap<String, String>,
     /// The id of a task for which all others wait.
@@ -104,6 +106,7 @@ impl Queue {
             archived,
             index_of,
             takes_optional: false,
+            may_be_empty: false,
             taken: HashMap::new(),
             first: None,
         })
@@ -238,7 +241,7 @@ impl Queue {
         }
         self.plan.require_all_visible()?;
         Ok(match self.counts() {
-            Counts { total: 0, .. } if self.archived.is_empty() => Standing::Empty,
+            Counts { total: 0, .. } if self.archived.is_empty() && !self.may_be_empty => Standing::Empty,
             _ if self.tasks().all(|task| task.state.is_finished() || !self.is_wanted(task)) => Standing::Finished,
             // What a run has in hand waits for nobody.
             _ if self.tasks().any(|task| task.state == State::InProgress && self.taken.contains_key(&task.id)) => {

@@ -97,6 +97,7 @@ pub struct Note {
 }
 
 pub const BLOCKED_NOTE: &str = "blocked: ";
+pub const SAID_NOTE: &str = "the agent said: ";
 pub const ANSWER_NOTE: &str = "answer: ";
 pub const REVIEW_NOTE: &str = "awaiting review: ";
 pub const REJECTED_NOTE: &str = "rejected: ";

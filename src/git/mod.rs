@@ -3,6 +3,7 @@
 
 mod call;
 mod config;
+mod conflict;
 pub mod copy;
 pub mod diff;
 pub mod history;
@@ -290,20 +291,6 @@ impl Git {
         let Some(blob) = self.blob_at(commit, path)? else { return Ok(None) };
         let call = self.call(&["cat-file", "--filters", "--path"]).with(|command| command.arg(path).arg(blob));
         call.bytes().map(Some)
-    }
-
-    /// The file of the first tree, with the change from the second to the third, which wins a conflict. `None` if it is
-    /// not text in all three.
-    pub fn merged_file(&self, path: &Path, trees: [&str; 3]) -> Result<Option<Vec<u8>>> {
-        let folder = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
-        let files = ["ours", "base", "theirs"].map(|name| folder.path().join(name));
-        for (tree, file) in trees.iter().zip(&files) {
-            let Some(content) = self.file_at(tree, path)?.filter(|content| !content.contains(&0)) else {
-                return Ok(None);
-            };
-            std::fs::write(file, content).during("write", file)?;
-        }
-        self.call(&["merge-file", "--stdout", "--theirs"]).with(|command| command.args(&files)).bytes().map(Some)
     }
 
     pub fn text_at(&self, commit: &str, path: &Path) -> Result<Option<String>> {

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::agent::event::Usage;
-use crate::clock::Time;
+use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::error::{Error, Exit};
 use crate::git::CommitId;
 use crate::process::interrupt;
-use crate::store::config::{AddedTasks, JudgeWhen, SandboxOptions, TestChanges};
+use crate::store::config::{AddedTasks, Config, JudgeWhen, SandboxOptions, TestChanges};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +35,12 @@ pub struct Start {
     pub judge: Vec<String>,
     pub flags: SavedSettings,
     pub limits: Limits,
+    /// `None` in the journals of 1.x, which have only `limits`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowance: Option<Allowance>,
+    /// Those of `CTX_TOOL`, `CTX_AGENT_CMD` and `CTX_MODEL` that were set.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub agent_variables: Vec<(String, String)>,
     pub protected: Vec<String>,
     pub branch: Option<String>,
     /// The number of workers, if the branch is the run's own and they work in worktrees.
@@ -115,6 +121,35 @@ pub struct Limits {
     pub max_tokens: Option<u64>,
     pub max_turns: Option<u32>,
     pub outage_wait_ms: u64,
+}
+
+/// The limits that the owner has set, which hold for all the rounds of a pull request together.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub cost: Option<f64>,
+    pub tokens: Option<u64>,
+    pub iterations: Option<u32>,
+    pub time_ms: Option<u64>,
+}
+
+impl Allowance {
+    pub fn of(config: &Config) -> Allowance {
+        Allowance {
+            cost: config.max_cost,
+            tokens: config.max_tokens,
+            iterations: config.max_iterations.filter(|most| *most > 0),
+            time_ms: config.max_time.map(clock::millis),
+        }
+    }
+
+    pub fn of_run(start: &Start) -> Allowance {
+        let limits = &start.limits;
+        start.allowance.unwrap_or(Allowance {
+            cost: limits.max_cost,
+            tokens: limits.max_tokens,
+            ..Allowance::default()
+        })
+    }
 }
 
 /// What may still be spent. `None` is no limit.

@@ -37,6 +37,9 @@ pub struct Refusal {
     /// The branch's tip and the owner's. They are not tried together again.
     pub commits: [CommitId; 2],
     pub why: String,
+    /// The branch on a remote that the second commit is from, as in `origin/main`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 impl Refusal {

@@ -8,7 +8,7 @@ use crate::document::dialect::Dialect;
 use crate::document::plan::Plan;
 use crate::error::{During, Error, Result};
 use crate::git::{Git, Index, diff, ignore};
-use crate::store::{CONFIG, CONSTITUTION, LEARNINGS, MEMORY, SESSIONS, STATUS, Store, file};
+use crate::store::{CONFIG, CONSTITUTION, LEARNINGS, MEMORY, Overlay, SESSIONS, STATUS, Store, file};
 use crate::text::{hash, some_paths};
 
 /// By their paths from the top of the work tree.
@@ -178,4 +178,15 @@ pub fn stage(index: &Index, old: &Files, new: &Files) -> Result<()> {
         Some(bytes) => index.put(path, bytes),
         None => index.remove(std::slice::from_ref(path)),
     })
+}
+
+/// What an overlay needs to turn `old` into `new`.
+pub(super) fn differences(store: &Store, old: &Files, new: &Files) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+    let changed = changed_paths(old, new).into_iter();
+    changed.map(|path| (store.absolute(path), new.get(path).cloned())).collect()
+}
+
+/// The checkout as it would read if it had these `files` in place of its `own`.
+pub(super) fn store_with(checkout: &Store, own: &Files, files: &Files) -> Store {
+    checkout.with_overlay(Overlay { files: differences(checkout, own, files), ..Overlay::default() })
 }

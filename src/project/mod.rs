@@ -5,6 +5,7 @@
 
 pub mod advance;
 pub mod branch;
+mod branch_memory;
 mod change;
 pub mod commits;
 pub mod hand_edits;
@@ -13,7 +14,9 @@ pub mod merge;
 mod merged_elsewhere;
 mod migrate;
 pub mod private;
+pub mod proposed;
 pub mod prune;
+pub mod pull_request;
 mod runs;
 pub mod taken;
 mod unlanded;

@@ -1,27 +1,18 @@
 //! The memory of a run whose work the checkout lacks: one on a branch, or one that goes on in another work tree.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::Duration;
-
-use super::advance::{Move, advance};
 use super::branch::Branch;
+use super::branch_memory::{BranchMemory, OWNERS_CHANGES};
 use super::commits::Logged;
 use super::hand_edits::HandEdits;
 use super::memory::{self, Files, Shared};
 use super::private::PrivateMemory;
+use super::pull_request::{PullRecord, PullStage};
 use super::runs::Run;
 use super::unverified;
-use crate::error::{Error, Result};
-use crate::git::hooks::{Fit, Hooks};
-use crate::git::{CommitId, Git, Index};
-use crate::process::Job;
+use crate::error::Result;
+use crate::git::{CommitId, Git};
 use crate::store::site::Stage;
-use crate::store::{Overlay, Store, Transaction};
-use crate::text::excerpt;
-
-const OWNERS_CHANGES: &str = "chore(ctx): the owner's changes to the tasks";
-const HOOK_PATIENCE: Duration = Duration::from_secs(120);
+use crate::store::{Store, Transaction};
 
 pub struct Unlanded {
     pub run: Run,
@@ -67,6 +58,11 @@ impl Unlanded {
             None => return Ok(None),
         };
         let Some(tip) = tip else { return Ok(None) };
+        // The checkout has none of its tasks, so it misses nothing until the merge is pulled.
+        if PullRecord::read(&run.site)?.is_some_and(|pull| pull.stage == PullStage::Merged && pull.issue.is_some())
+        {
+            return Ok(None);
+        }
         if let (Some(branch), None) = (&run.branch, &on_disk)
             && !PrivateMemory::of(&run.site).is_unlanded()
             && has_landed(git, branch, &tip)?
@@ -121,10 +117,7 @@ impl Unlanded {
     }
 
     fn files(&self) -> Result<Files> {
-        let Some(store) = &self.on_disk else {
-            let private = PrivateMemory::of(&self.run.site).on_branch.read()?;
-            return Ok(self.shared.at(&self.git, &self.tip)?.into_iter().chain(private).collect());
-        };
+        let Some(store) = &self.on_disk else { return self.committed().files() };
         let mut files = self.shared.read(&store.top())?;
         let store = store.with_plan(store.absolute(&self.run.record.plan));
         if let Some(plan) = unverified::without_claims(&store, &self.run)? {
@@ -135,7 +128,7 @@ impl Unlanded {
 
     /// The checkout as it would read if it had these files in place of its `own`.
     pub(super) fn store_with(&self, own: &Files, files: &Files) -> Store {
-        self.own.with_overlay(Overlay { files: differences(&self.own, own, files), ..Overlay::default() })
+        memory::store_with(&self.own, own, files)
     }
 
     /// Runs `edit` on a draft. The result says whether it would change a file.
@@ -152,57 +145,18 @@ impl Unlanded {
         let run = Run::on(&self.run.site)?;
         match run.map(|run| Unlanded::open(&self.own, &self.git, &run)).transpose()?.flatten() {
             Some(Unlanded { on_disk: Some(store), .. }) => store.transact(edit),
-            Some(now) => now.commit(edit),
+            Some(now) => now.committed().commit(OWNERS_CHANGES, edit),
             None => self.own.transact(edit),
         }
     }
 
-    fn commit<T>(&self, edit: impl Fn(&mut Transaction) -> Result<T>) -> Result<T> {
-        let git = &self.git;
-        let branch = Branch::new(self.run.name());
-        let before = self.files()?;
-        let store = self.store_with(&self.shared.read(&git.top)?, &before);
-        let mut draft = store.draft();
-        let result = edit(&mut draft)?;
-        let mut after = before.clone();
-        after.extend(draft.changes().map(|(path, text)| (store.portable(path), text.into())));
-        if after == before {
-            return Ok(result);
-        }
-        let (before, _) = self.shared.split(&before);
-        let (after, private) = self.shared.split(&after);
-        PrivateMemory::of(&self.run.site).on_branch.write(private)?;
-        if after == before {
-            return Ok(result);
-        }
-        branch.require_not_checked_out(git)?;
-        let index = Index::from_tree(git, &self.tip)?;
-        memory::stage(&index, &before, &after)?;
-        // Several answers make one commit, unless the last has been pushed or built on.
-        let holders = git.call(&["for-each-ref", "--format=%(refname)", "--contains", &self.tip]);
-        let is_amended =
-            git.message_of(&self.tip)?.contains(OWNERS_CHANGES) && holders.text()? == branch.ref_name();
-        let parent = if is_amended { format!("{}^", self.tip) } else { self.tip.to_string() };
-        let commit = git.commit_tree(&index.write_tree()?, &[&parent], &self.message()?)?;
-        advance(git, &self.shared, &branch.ref_name(), [&self.tip, &commit], Move::Memory)?;
-        Ok(result)
-    }
-
-    /// The last resort is the subject of the branch's tip, which the hooks have accepted before.
-    fn message(&self) -> Result<String> {
-        let git = &self.git;
-        let sign_off = git.sign_off_like(&self.tip)?;
-        let last = git.message_of(&self.tip)?;
-        let forms = [OWNERS_CHANGES, last.lines().next().unwrap_or_default()]
-            .map(|subject| format!("{subject}\n{sign_off}"));
-        match Hooks::of(git)?
-            .fit(forms.into_iter(), &|program| Job::new(program, &git.top, "hook", HOOK_PATIENCE))?
-        {
-            Fit::Accepted { edited, .. } => Ok(edited),
-            Fit::Refused(said) => Err(Error::environment(format!(
-                "the commit-msg hook refuses to record that: {}",
-                excerpt(&said, 600)
-            ))),
+    fn committed(&self) -> BranchMemory<'_> {
+        BranchMemory {
+            checkout: &self.own,
+            git: &self.git,
+            shared: &self.shared,
+            name: self.run.name(),
+            tip: &self.tip,
         }
     }
 }
@@ -221,10 +175,4 @@ pub(super) fn try_out<T>(store: &Store, edit: impl Fn(&mut Transaction) -> Resul
     let mut draft = store.draft();
     let result = edit(&mut draft)?;
     Ok((result, draft.changes().next().is_some()))
-}
-
-/// What an overlay needs to turn `old` into `new`.
-pub(super) fn differences(store: &Store, old: &Files, new: &Files) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
-    let changed = memory::changed_paths(old, new).into_iter();
-    changed.map(|path| (store.absolute(path), new.get(path).cloned())).collect()
 }

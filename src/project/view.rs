@@ -1,6 +1,7 @@
 //! The tasks and the memory as every command reads them.
 
-use super::unlanded::{Unlanded, differences};
+use super::memory::differences;
+use super::unlanded::Unlanded;
 use super::{Project, taken, unverified};
 use crate::document::plan::Plan;
 use crate::document::task::{State, Task};

@@ -14,10 +14,11 @@ use crate::store::{SESSIONS, STATUS, Store, file};
 pub struct Handoff(Summary);
 
 impl Handoff {
-    /// `None` for a timer's round that found nothing to do, which must not fill the history with summaries.
+    /// `None` for a round, of a timer or a pull request, that found nothing to do, which must not fill the history with summaries.
     pub fn of(recorder: &Recorder, finish: &Finish) -> Option<Handoff> {
         let summary = recorder.summary().ended(finish);
-        (recorder.settings().every.is_none() || !summary.iterations.is_empty()).then_some(Handoff(summary))
+        let is_repeated = recorder.settings().every.is_some() || recorder.settings().is_round;
+        (!is_repeated || !summary.iterations.is_empty()).then_some(Handoff(summary))
     }
 
     pub fn write(&self, context: &Context, store: &Store) -> Result<()> {
@@ -38,6 +39,10 @@ impl Handoff {
                 "{} was edited, and is written anew; your version is saved as {saved}",
                 store.name(&path)
             ));
+        }
+        // Pull requests that all rewrite the one block would all conflict.
+        if context.settings.is_round {
+            return Ok(());
         }
         store.transact(|transaction| {
             let text = transaction.read_for_edit(&store.path(STATUS), "# Status\n")?;

@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` shows the parts, and a task's way through them.
 
+mod apart;
 mod checkout;
 mod context;
 mod dispatcher;
@@ -19,6 +20,7 @@ mod on_stop;
 pub mod outsider;
 mod policy;
 pub mod preflight;
+pub mod proposal;
 mod recorder;
 mod reporter;
 mod rivals;
@@ -38,6 +40,7 @@ use std::fs::File;
 pub use checkout::ReadingCopy;
 pub use land::drop::Dropping;
 pub use reporter::Reporter;
+pub use tasks::says_no_change;
 pub use verify::TestSide;
 pub use verify::run_check;
 
@@ -46,9 +49,10 @@ use crate::error::{Exit, Result};
 use crate::git::{CommitId, Git};
 use crate::journal::RunOutcome;
 use crate::process::awake::Awake;
-use crate::process::interrupt;
+use crate::process::{interrupt, secrets};
 use crate::project::Runs;
 use crate::project::branch::Branch;
+use crate::project::pull_request::PullRecord;
 use crate::settings::Settings;
 use crate::store::site::{SiteDir, not_followed};
 use dispatcher::Dispatcher;
@@ -64,6 +68,9 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
     Runs::of(&settings.store)?;
     let site = settings.site();
     let _lock = lock::require(&site, settings.branch.as_deref(), reporter)?;
+    if PullRecord::read(&site)?.is_some() {
+        secrets::guard_forge_tokens();
+    }
     let control = site.control();
     control.reset();
     let _live = site.go_live()?;

@@ -19,6 +19,7 @@ use crate::project::Project;
 use crate::project::branch;
 use crate::project::memory::Shared;
 use crate::recall::brief::Brief;
+use crate::settings::AGENT_VARIABLES;
 use crate::settings::{Settings, check_problems, command_problems};
 use crate::store::Store;
 use crate::store::config::JudgeWhen;
@@ -216,6 +217,11 @@ pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &Protected
         flags: settings.flags.clone(),
         command: settings.command.clone(),
         limits: settings.limits(tasks.len()),
+        allowance: Some(settings.allowance),
+        agent_variables: AGENT_VARIABLES
+            .iter()
+            .filter_map(|name| Some(((*name).to_owned(), std::env::var(name).ok()?)))
+            .collect(),
         protected: protected.description.clone(),
         branch: settings.branch.clone(),
         jobs: settings.branch.as_ref().map(|_| settings.jobs.unwrap_or(1)),

@@ -63,7 +63,7 @@ impl Rivals {
 
 /// A task that `--task` names is this run's, whoever else has it.
 pub fn look(settings: &Settings, queue: &Queue) -> Result<Taken> {
-    if !settings.task.is_empty() || settings.goal.is_some() {
+    if !settings.task.is_empty() || settings.goal.is_some() || settings.is_round {
         return Ok(Taken::new());
     }
     taken::from_run_on(&settings.site(), &settings.store, &queue.plan)

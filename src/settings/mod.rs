@@ -4,6 +4,7 @@ mod agents;
 pub mod commands;
 mod own_prompt;
 pub mod resume;
+pub mod round;
 pub mod subject;
 
 use std::collections::HashSet;
@@ -14,6 +15,7 @@ use regex::Regex;
 
 pub use agents::Choice;
 use commands::Place;
+use round::Incoming;
 
 use crate::agent::adapter::Request;
 use crate::agent::tool::Tool;
@@ -22,10 +24,10 @@ use crate::clock::{self, Time};
 use crate::document::queue::Queue;
 use crate::error::{Error, Result};
 use crate::git::Git;
-use crate::journal::{Limits, SavedSettings};
+use crate::journal::{Allowance, Limits, SavedSettings};
 use crate::process::sandbox::Sandbox;
 use crate::process::shell;
-use crate::project::Runs;
+use crate::project::{Run, Runs};
 use crate::store::config::{Config, JudgeWhen};
 use crate::store::site::{SiteDir, Stage};
 use crate::store::{Store, file};
@@ -35,7 +37,8 @@ const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const DEFAULT_OUTAGE_WAIT: Duration = Duration::from_secs(30 * 60);
 /// What the name starts with of a branch that nobody named.
 pub const LANDS_ITSELF: &str = "ctx-for-";
-const DEFAULT_BRANCH: &str = "ctx-run";
+pub const AGENT_VARIABLES: [&str; 3] = ["CTX_TOOL", "CTX_AGENT_CMD", "CTX_MODEL"];
+pub const DEFAULT_BRANCH: &str = "ctx-run";
 /// Each worker holds several files open, and most systems allow a process 1,024.
 const MAX_JOBS: u32 = 100;
 const TIMER_EXPIRY: Duration = Duration::from_secs(7 * 86_400);
@@ -56,6 +59,10 @@ pub struct Settings {
     /// The command line, for the report to repeat.
     pub command: String,
     pub flags: SavedSettings,
+    /// As the owner gave it. A round has only a share of that.
+    pub allowance: Allowance,
+    /// What a round is to merge.
+    pub incoming: Option<Incoming>,
     /// Nobody named its branch, so at its end it lands its work on the owner's.
     pub lands: bool,
     /// What the project's files suggest, where no set-up is given. A copy of the owner's dependencies may make it needless.
@@ -205,6 +212,13 @@ impl Settings {
         self.outage_wait.unwrap_or(DEFAULT_OUTAGE_WAIT)
     }
 
+    /// With the gate, the set-up and the sandbox of a branch's `last` run, where none is `given`.
+    pub fn after_run(given: SavedSettings, own: &Store, last: Option<&Run>) -> Result<Settings> {
+        let mut settings = Settings::without_agent(resume::for_landing(given, own, last)?);
+        settings.usual_setup = commands::suggest(&settings.store.root, Place::Workspace).setup;
+        Ok(settings)
+    }
+
     /// Enough to run checks.
     pub fn without_agent(store: Store) -> Settings {
         Settings {
@@ -221,6 +235,8 @@ impl Settings {
             deadline: None,
             command: String::new(),
             flags: SavedSettings::default(),
+            allowance: Allowance::default(),
+            incoming: None,
             lands: false,
             usual_setup: None,
             remarks: Vec::new(),

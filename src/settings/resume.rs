@@ -96,7 +96,7 @@ fn lacking(earlier: &Start, config: &Config) -> Vec<String> {
 }
 
 /// Fills what is not `given` from `old`, and returns those flags as they would be typed.
-fn take_over(old: SavedSettings, given: &mut SavedSettings) -> Vec<String> {
+pub fn take_over(old: SavedSettings, given: &mut SavedSettings) -> Vec<String> {
     let mut kept = Vec::new();
     let mut note = |flag: &str, value: &str| kept.push(format!("--{flag} {}", code_span(&excerpt(value, 200))));
     if given.judge.is_empty() {

@@ -100,9 +100,10 @@ impl Store {
     /// The tasks that the settings give to a run.
     pub fn queue_for_run(&self, plan: Plan, also: &HashSet<String>) -> Result<Queue> {
         let mut queue = self.queue_of(plan, self.config.milestone.as_deref(), also)?;
-        if !self.config.task.is_empty() {
+        if !self.config.task.is_empty() || self.config.is_round {
             queue.only(&self.config.task, also);
         }
+        queue.may_be_empty = self.config.is_round && self.config.task.is_empty();
         Ok(queue)
     }
 

@@ -22,6 +22,7 @@ impl Store {
             plan: self.portable(&self.plan),
             has_whole_plan: self.config.milestone.is_none()
                 && self.config.task.is_empty()
+                && !self.config.is_round
                 && self.config.goal.is_none(),
             top: as_text(&self.top()),
             home: as_text(home),

@@ -63,11 +63,21 @@ impl Transaction<'_> {
 
     /// Moves each top-level task that is finished with all its subtasks, under a copy of its headings.
     pub fn archive_tasks(&mut self) -> Result<Option<Archived>> {
+        self.archive_some_tasks(|_| true, "")
+    }
+
+    /// The same for those that are wanted. Their archive's name ends in `suffix`.
+    pub fn archive_some_tasks(
+        &mut self,
+        is_wanted: impl Fn(&Task) -> bool,
+        suffix: &str,
+    ) -> Result<Option<Archived>> {
         let store = self.store;
         let plan = store.parse_plan(self.read(&store.plan)?.unwrap_or_default().to_string())?;
         let is_over = |task: &&Task| {
             let finished = |task: &Task| task.state.is_finished();
             task.parent.is_none()
+                && is_wanted(task)
                 && finished(task)
                 && plan.work(task).boxes().chain(plan.parts(task)).all(finished)
                 && plan.wholes(task).all(finished)
@@ -81,7 +91,8 @@ impl Transaction<'_> {
             let blocks: String = group.iter().map(|task| plan.moved(task, plan.block(task), "")).collect();
             format!("{}{blocks}", headings_above(&plan, group[0]))
         });
-        let file = self.append_to_archive(&store.archive_prefix(), "Finished tasks", sections.collect(), "\n")?;
+        let name = format!("{}{}{suffix}.md", store.archive_prefix(), Time::now().date());
+        let file = self.append_to_archive(&name, "Finished tasks", sections.collect(), "\n")?;
         let mut edit = plan.edit();
         for task in &tasks {
             edit.remove(task);
@@ -122,7 +133,7 @@ impl Transaction<'_> {
             .map(|(file, entry)| with_plain_line_ends(file.text[entry.range.clone()].trim_end()) + "\n")
             .collect();
         let file = self.append_to_archive(
-            &format!("{}s-", kind.name()),
+            &format!("{}s-{}.md", kind.name(), Time::now().date()),
             &format!("Superseded {}s", kind.name()),
             sections,
             "\n---\n\n",
@@ -140,9 +151,9 @@ impl Transaction<'_> {
 
     /// The archive is changed first, and so is written first: a crash leaves a copy too many, never one too
     /// few, and the next try does not add that copy again.
-    fn append_to_archive(&mut self, prefix: &str, title: &str, sections: Vec<String>, gap: &str) -> Result<String> {
+    fn append_to_archive(&mut self, name: &str, title: &str, sections: Vec<String>, gap: &str) -> Result<String> {
         let date = Time::now().date();
-        let path = self.store.path(ARCHIVE).join(format!("{prefix}{date}.md"));
+        let path = self.store.path(ARCHIVE).join(name);
         let text = self.read_for_edit(&path, &format!("# {title}, archived {date}\n"))?;
         if let Some(hidden) = unclosed(&text) {
             return Err(hidden.error("would hide what is added below it").in_file(&self.store.name(&path)));

@@ -290,3 +290,21 @@ fn a_branch_follows_the_owner_once_it_is_merged_and_never_if_no_run_made_it() {
     project.run("--branch main").ok().says("takes in nothing");
     assert!(project.passes_on("main", "test -e a.txt -a ! -e broken"));
 }
+
+#[test]
+fn a_run_takes_in_what_a_reviewer_has_pushed_to_its_branch_and_a_report_names_todays_commits() {
+    let project = Project::for_run(&checked(&["a"]), WORK);
+    project.run("--branch night").ok();
+    project.sh("git init -q --bare ../hub && git remote add origin ../hub && git push -q origin main night").ok();
+    project.sh("git clone -qb night ../hub ../mate && cd ../mate && touch tip && git add tip && git commit -qm tip && git push -q").ok();
+    project.ctx("add task b --check 'test -e b.txt'").ok();
+    project.run("--branch night").ok().says("has taken in the commits on origin/night");
+    project.git("push -q origin night");
+
+    let closing = || project.git("log --format=%h --abbrev=10 --grep 'Ctx-Task: a' night");
+    let old = closing();
+    project.sh("git stash -q && git commit -q --allow-empty -m later && git rebase -q main night && git switch -q main").ok();
+    project.ctx("report --markdown").ok().says(&closing()).never_says(&old);
+    // What is on the remote is now the branch as it was before.
+    project.run("--branch night").ok().never_says("origin/night");
+}

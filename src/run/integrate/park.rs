@@ -1,7 +1,7 @@
 //! How a task leaves the run without being done: parked for the owner, or put back in the queue.
 
 use super::memory::commit_memory;
-use crate::document::task::{BLOCKED_NOTE, State, or_no_reason};
+use crate::document::task::{BLOCKED_NOTE, SAID_NOTE, State, or_no_reason};
 use crate::error::{Error, Result};
 use crate::journal::{Event, Failure, FailureKind, SETTLED_BY_OWNER, Shelf, TaskEnd, TaskId};
 use crate::run::checkout::{Checkout, rollback};
@@ -109,7 +109,7 @@ pub fn block(
         };
         let is_quoted = !task.said.is_empty()
             && (matches!(park, Park::Question(_)) || end.failure == Some(FailureKind::NoChange));
-        let quote = is_quoted.then(|| format!("the agent said: {}", excerpt(&task.said, 1500)));
+        let quote = is_quoted.then(|| format!("{SAID_NOTE}{}", excerpt(&task.said, 1500)));
         // Another run has the task, and a note from here would conflict with its work.
         let shelf_note = if matches!(park, Park::Lost(_)) { None } else { shelf_note(store, &end) };
         let notes: Vec<String> = quote.into_iter().chain(first_note).chain(shelf_note).collect();

@@ -12,6 +12,7 @@ use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::commits::{self, Logged};
 use crate::project::{About, Project};
+use crate::run::apart::apart;
 use crate::run::context::Context;
 use crate::run::integrate::Rules;
 use crate::run::integrate::message::Message;
@@ -50,7 +51,7 @@ impl Dropping<'_> {
         if own.is_empty() {
             return self.skip().map(|()| None);
         }
-        super::apart(settings, git, reporter, |context, owner| {
+        apart(settings, git, &settings.store.site(), reporter, |context, owner| {
             let tree = self.verified_rest(context, owner, &tip, &own)?;
             // Its commits were never here, or someone has taken them out by hand.
             if owner.shared.code_changes(&owner.git, &tip, &tree)?.is_empty() {

@@ -7,14 +7,13 @@ mod lander;
 mod part;
 mod switch;
 
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
+pub use part::why_unaccepted;
 pub use switch::settle;
 
 use crate::document::task::Task;
-use crate::error::{During, Error, Result};
+use crate::error::{Error, Result};
 use crate::git::remote::Remote;
 use crate::git::{CommitId, Git};
 use crate::journal::RunDir;
@@ -22,13 +21,11 @@ use crate::project::Project;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::memory::Shared;
-use crate::run::context::Context;
-use crate::run::recorder::Recorder;
-use crate::run::reporter::{NoticesOnly, Reporter};
-use crate::run::worktree::OwnerCheckout;
+use crate::run::apart::apart;
+use crate::run::reporter::Reporter;
 use crate::settings::Settings;
 use crate::store::site::SiteDir;
-use crate::text::{hash, shell_word};
+use crate::text::shell_word;
 use lander::Lander;
 
 const FETCH_PATIENCE: Duration = Duration::from_secs(60);
@@ -93,7 +90,7 @@ pub fn land(
         let problem = format!("the work on {name} was verified by a gate, which this repository has no record of");
         return Err(Error::refused(problem).hint("give it with --gate"));
     }
-    let landed = apart(settings, git, reporter, |context, owner| {
+    let landed = apart(settings, git, &settings.store.site(), reporter, |context, owner| {
         Lander::new(owner, branch, [head, tip], onto)?.land(context, is_squashed)
     })?;
     Project::open(settings.store.clone(), false)?.record_agreements();
@@ -134,23 +131,4 @@ fn catch_up(settings: &Settings, remote: &Remote, branch: &Branch, tip: CommitId
     branch.require_not_checked_out(git)?;
     advance(git, &Shared::of(&settings.store, git)?, &branch.ref_name(), [&tip, &theirs], Move::Adopt)?;
     Ok(theirs)
-}
-
-/// Runs `step` with workspaces of its own, which are removed afterwards.
-fn apart<T: Send>(
-    settings: &Settings,
-    git: &Git,
-    reporter: &mut dyn Reporter,
-    step: impl FnOnce(&Context, &Arc<OwnerCheckout>) -> Result<T> + Send,
-) -> Result<T> {
-    // This is no run, so its events are only shown.
-    let scratch = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
-    let id = format!("land-{:x}", hash(git.own_dir().as_os_str().as_encoded_bytes()));
-    let run = RunDir { id, path: scratch.path().into(), worker: None };
-    let owner = Arc::new(OwnerCheckout::new(settings, git, &run, Some(OwnerCheckout::home(git)?.join(&run.id)))?);
-    owner.remove_worktrees()?;
-    let mut notices = NoticesOnly(reporter);
-    let landed = Recorder::open(settings, run, &mut notices)?.supervise(None, |context| step(context, &owner));
-    owner.remove_worktrees()?;
-    landed
 }

@@ -59,7 +59,7 @@ pub fn update(context: &Context, run_branch: &mut RunBranch, branch: &Branch) ->
         Some(_) => return Ok(()),
         None => {}
     }
-    let base = branch.base.as_deref().unwrap_or("HEAD");
+    let base = refused.from.as_deref().or(branch.base.as_deref()).unwrap_or("HEAD");
     let text = format!(
         "Merge {base} into this work\nThe two are merged in the agent's folder, but {}.\n\
          Keep what each side does, with the tests of both, and leave no conflict marks.",

@@ -6,6 +6,7 @@ mod hand_edits;
 mod memory;
 mod merge_task;
 mod pool;
+mod pushed;
 mod queue;
 mod remote;
 mod run_branch;
@@ -19,6 +20,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub use close::recover_all;
+pub use remote::{Outgoing, unpushed_code};
 pub use start::{Basis, start};
 
 use super::context::Context;

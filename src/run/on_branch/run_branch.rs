@@ -7,11 +7,13 @@ use super::memory::RunMemory;
 use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::{Error, Result};
+use crate::git::remote::copy_of;
 use crate::git::{CommitId, Git, Index, ignore};
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::memory::{self, Files, Shared};
 use crate::project::private::{PrivateMemory, Record};
+use crate::project::pull_request::PullRecord;
 use crate::run::context::Context;
 use crate::run::events::Events;
 use crate::run::integrate::{Rules, message};
@@ -22,7 +24,10 @@ use crate::text::shell_word;
 
 pub struct RunBranch {
     pub memory: RunMemory,
-    hand_edits: HandEditWatcher,
+    /// `None` in a round, whose branch is to get nothing that the owner has not pushed.
+    hand_edits: Option<HandEditWatcher>,
+    /// The ref that has the base of its pull request.
+    base_on_forge: Option<String>,
     git: Git,
     shared: Shared,
     branch: Branch,
@@ -57,7 +62,8 @@ impl RunBranch {
             committed: owner.shared.at(&git, &tip)?.into_iter().chain(private.read()?).collect(),
             private,
             private_rules: owner.shared.private_rules(&git.top)?,
-            hand_edits: HandEditWatcher::new(owner.hand_edits(branch)),
+            hand_edits: (!owner.settings.is_round).then(|| HandEditWatcher::new(owner.hand_edits(branch))),
+            base_on_forge: PullRecord::read(&owner.settings.site())?.map(|pull| copy_of(&pull.remote, &pull.base)),
             shared: owner.shared.clone(),
             branch: branch.clone(),
             snapshot: None,
@@ -97,14 +103,21 @@ impl RunBranch {
     pub fn note_merged(&mut self, site: &SiteDir) -> Result<()> {
         self.branch.not_taken_in = None;
         self.branch.save(site)?;
-        self.hand_edits.record_again(&self.tip)
+        self.hand_edits.as_ref().map_or(Ok(()), |watcher| watcher.record_again(&self.tip))
     }
 
-    /// The last commit that it shares with the owner's branch.
+    /// The last commit that it shares with the owner's branch, here or on the forge.
     pub fn fork(&self) -> Result<CommitId> {
         let owners = self.branch.base_tip(&self.git)?.or(self.git.commit_named("HEAD")?);
-        let fork = owners.map(|owners| self.git.merge_base(&owners, &self.tip)).transpose()?.flatten();
-        Ok(fork.unwrap_or(self.tip.clone()))
+        let on_forge = self.base_on_forge.as_ref().map(|name| self.git.commit_named(name)).transpose()?.flatten();
+        let mut latest: Option<CommitId> = None;
+        for base in owners.iter().chain(&on_forge) {
+            let Some(fork) = self.git.merge_base(base, &self.tip)? else { continue };
+            if latest.as_ref().map_or(Ok(true), |earlier| self.git.is_ancestor(earlier, &fork))? {
+                latest = Some(fork);
+            }
+        }
+        Ok(latest.unwrap_or(self.tip.clone()))
     }
 
     pub fn plan_path(&self) -> &Path {
@@ -122,7 +135,9 @@ impl RunBranch {
 
     /// Takes in the owner's commands, and what they have typed into their checkout.
     pub fn sync(&mut self, events: &Events) -> Result<()> {
-        self.hand_edits.take_in(events, &self.tip, &mut self.memory)?;
+        if let Some(watcher) = &mut self.hand_edits {
+            watcher.take_in(events, &self.tip, &mut self.memory)?;
+        }
         self.memory.tasks.sync(events, None).map(drop)
     }
 

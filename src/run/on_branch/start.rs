@@ -37,6 +37,7 @@ use crate::run::worktree::OwnerCheckout;
 use crate::run::worktree::QUEUE;
 use crate::run::worktree::Worktree;
 use crate::settings::Settings;
+use crate::store::CONSTITUTION;
 use crate::store::site::{RunRecord, SiteKind, Stage, not_followed};
 use crate::text::{excerpt, some_paths};
 
@@ -211,6 +212,9 @@ fn owners_commit(
     is_resumed: bool,
 ) -> Result<Owners> {
     let git = &owner.git;
+    if owner.settings.is_round {
+        return for_round(owner, branch);
+    }
     let current = git.current_branch()?.unwrap_or("HEAD".into());
     if let Some(tip) = git.commit_named(&branch.ref_name())?
         && branch.base.as_ref() != Some(&current)
@@ -243,6 +247,20 @@ fn owners_commit(
     let commit =
         git.commit_named("HEAD")?.ok_or(Error::environment("the branch has no commit").hint("make one"))?;
     Ok(Owners { commit, own_files })
+}
+
+/// Nothing of the owner's, but for a constitution that they have not pushed.
+fn for_round(owner: &OwnerCheckout, branch: &Branch) -> Result<Owners> {
+    let git = &owner.git;
+    let mut owners = Owners::at(git.commit_named(&branch.ref_name())?.unwrap_or_default());
+    let rules = owner.settings.store.path(CONSTITUTION);
+    if let Some(path) = git.relative(&rules)
+        && rules.is_file()
+        && !git.has_file(&owners.commit, &path)?
+    {
+        owners.own_files.push(path);
+    }
+    Ok(owners)
 }
 
 /// Returns those of ctx's own files that are not committed. With `--commit-dirty`, all is committed first.

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::merge_task;
 use super::remote::RemoteSync;
+use super::{merge_task, pushed};
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Index, diff};
 use crate::journal::Failure;
@@ -19,6 +19,7 @@ use crate::run::context::Context;
 use crate::run::integrate::{Rules, message};
 use crate::run::merge::{self, Merge, Sides};
 use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
+use crate::settings::round::Incoming;
 use crate::store::file;
 use crate::text::{shell_word, some_paths};
 
@@ -36,7 +37,17 @@ impl Owners {
 }
 
 pub fn owners(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &Owners) -> Result<()> {
-    commits(context, owner, branch, &owners.commit)?;
+    let by_others = pushed::by_others(context, owner, branch)?;
+    let mut refused = None;
+    for incoming in by_others.iter().chain(&owner.settings.incoming) {
+        if refused.is_none() {
+            refused = from_remote(context, owner, branch, incoming)?;
+        }
+    }
+    match refused {
+        None if !owner.settings.is_round => commits(context, owner, branch, &owners.commit)?,
+        refused => branch.not_taken_in = refused,
+    }
     own_files(context, owner, branch, owners)?;
     PrivateMemory::of(&owner.settings.site()).take_in(&owner.shared, &owner.git.top)
 }
@@ -125,8 +136,38 @@ fn commits(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, o
         return Err(merge_task::refusal(branch, &why));
     }
     context.events.warn(format!("{} cannot take in what you have committed since as it is: {why}", branch.name));
-    branch.not_taken_in = Some(Refusal { commits: [tip, owners.clone()], why });
+    branch.not_taken_in = Some(Refusal { commits: [tip, owners.clone()], why, from: None });
     Ok(())
+}
+
+/// What does not merge is left for an agent.
+fn from_remote(
+    context: &Context,
+    owner: &Arc<OwnerCheckout>,
+    branch: &Branch,
+    Incoming { name, commit }: &Incoming,
+) -> Result<Option<Refusal>> {
+    let git = &owner.git;
+    let tip = git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    if git.is_ancestor(commit, &tip)? {
+        return Ok(None);
+    }
+    if git.is_ancestor(&tip, commit)? {
+        owner.adopt(branch, &tip, commit)?;
+    } else {
+        let shared = owner.shared.with_documents();
+        let landed = branch.landed_copy(git, commit, &tip)?;
+        let common = shared.at_merge_bases(git, &branch.merge_bases(git, commit, &tip)?)?;
+        let memory = shared.merge(&common, &shared.at(git, commit)?, &shared.at(git, &tip)?);
+        let sides = Sides { ours: &tip, theirs: commit, base: landed.as_ref() };
+        if let Err(failure) = merge(context, owner, branch, sides, &memory, &format!("take in {name}"))? {
+            let why = failure.with_last_words();
+            context.events.warn(format!("{} cannot take in {name} as it is: {why}", branch.name));
+            return Ok(Some(Refusal { commits: [tip, commit.clone()], why, from: Some(name.clone()) }));
+        }
+    }
+    context.events.info(format!("{} has taken in the commits on {name}", branch.name));
+    Ok(None)
 }
 
 /// A branch that another machine began is, here too, made from the branch that it was made from there.

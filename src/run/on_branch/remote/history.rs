@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use crate::error::{Error, Result};
 use crate::git::CommitId;
+use crate::git::remote::{Remote, copy_of};
 use crate::journal::board::Board;
 use crate::project::branch::Branch;
-use crate::run::checkout::Scanner;
+use crate::run::checkout::Roles;
 use crate::run::context::Context;
 use crate::run::worktree::OwnerCheckout;
 use crate::store::file;
@@ -93,11 +94,13 @@ impl LastShared {
 }
 
 /// A commit in the history of `tips` that changes code, that no run made, and that the remote lacks.
-pub fn unpushed_code(owner: &OwnerCheckout, board: &Board, tips: &[&CommitId]) -> Result<Option<String>> {
-    let git = &owner.git;
-    let remote = &board.remote;
-    let copies = format!("refs/ctx-remote/{}/all/", remote.name);
-    let roles = Scanner::new(&owner.settings, git.clone())?.roles;
+pub fn unpushed_code(
+    roles: &Roles,
+    remote: &Remote,
+    shared: Option<&CommitId>,
+    tips: &[&CommitId],
+) -> Result<Option<String>> {
+    let git = &remote.git;
     let newest = |known: &str| -> Result<Option<String>> {
         let log = git.call(&[
             "log",
@@ -108,7 +111,7 @@ pub fn unpushed_code(owner: &OwnerCheckout, board: &Board, tips: &[&CommitId]) -
             "--grep=^Ctx-Run: ",
         ]);
         let log = log.with(|command| command.args(tips.iter().map(|tip| &***tip)).args(["--not", known]));
-        for line in log.with(|command| command.args(board.tip.as_deref()).arg("--")).text()?.lines() {
+        for line in log.with(|command| command.args(shared.map(|tip| &**tip)).arg("--")).text()?.lines() {
             let id = line.split(' ').next().unwrap_or_default();
             let paths =
                 git.call(&["diff-tree", "-r", "--root", "--no-commit-id", "--name-only", "-z", id]).paths()?;
@@ -122,7 +125,6 @@ pub fn unpushed_code(owner: &OwnerCheckout, board: &Board, tips: &[&CommitId]) -
         return Ok(None);
     }
     // What git remembers of the remote may be old.
-    let fetched = remote.fetch(&[format!("+refs/heads/*:{copies}*")], &|| false);
-    fetched.map_err(|error| Error::environment(format!("cannot fetch from {}: {}", remote.name, error.words())))?;
-    newest(&format!("--glob={copies}*"))
+    remote.fetch_branches()?;
+    newest(&format!("--glob={}*", copy_of(&remote.name, "")))
 }

@@ -24,15 +24,17 @@ use crate::journal::{Failure, SETTLED_ELSEWHERE, Shelf, TaskId};
 use crate::project::advance::Move;
 use crate::project::branch::Branch;
 use crate::results::Results;
+use crate::run::checkout::Scanner;
 use crate::run::context::Context;
 use crate::run::events::Events;
 use crate::run::policy::{Others, RunState};
 use crate::run::worktree::OwnerCheckout;
 use crate::secret;
 use history::LastShared;
+pub use history::unpushed_code;
 use leases::{Leases, release};
 use link::Link;
-use outgoing::Outgoing;
+pub use outgoing::Outgoing;
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(600);
 /// The remote is asked this often while things happen there, and ever more seldom while nothing does.
@@ -161,7 +163,8 @@ impl RemoteSync {
             return Ok(None);
         }
         let own = owner.git.commit_named(&branch.ref_name())?;
-        history::unpushed_code(owner, board, &own.iter().chain([owners]).collect::<Vec<_>>())
+        let roles = Scanner::new(&owner.settings, owner.git.clone())?.roles;
+        unpushed_code(&roles, &board.remote, board.tip.as_ref(), &own.iter().chain([owners]).collect::<Vec<_>>())
     }
 
     /// Why the pre-push hook refuses `tip`.
