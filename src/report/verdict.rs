@@ -23,16 +23,22 @@ impl Standing {
         let Some((commit, problems)) = &summary.verdict else {
             return Ok(none("The work has not been verified as a whole"));
         };
+        let mut place = format!(", at {commit:.10}");
         if let Some(branch) = summary.start.branch.as_ref().filter(|_| summary.start.jobs.is_some())
             && let Ok(git) = Git::open(&store.root)
             && let Some(tip) = git.commit_named(&format!("refs/heads/{branch}"))?
             && git.commit_named(commit)?.is_some()
-            && !Shared::of(store, &git)?.code_changes(&git, commit, &tip)?.is_empty()
         {
-            return Ok(none("The branch has changed since it was verified as a whole"));
+            if !Shared::of(store, &git)?.code_changes(&git, commit, &tip)?.is_empty() {
+                return Ok(none("The branch has changed since it was verified as a whole"));
+            }
+            // It has been rebased.
+            if !git.is_ancestor(commit, &tip)? {
+                place.clear();
+            }
         }
         let words = match problems.is_empty() {
-            true => format!("The work holds as a whole, at {commit:.10}"),
+            true => format!("The work holds as a whole{place}"),
             false => format!("The work does not hold as a whole: {}", problems.join("; ")),
         };
         Ok(Standing { holds: problems.is_empty(), commit: Some(commit.clone()), words })
