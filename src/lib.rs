@@ -20,6 +20,7 @@ mod import;
 mod journal;
 mod mcp;
 mod planner;
+mod pr;
 mod process;
 mod project;
 mod protocol;

@@ -22,7 +22,7 @@ Remember     init  add  complete  task  decision  learning  convention  import
 Recall       status  search  show  agent  load
 Run          run  plan  verify  demo  doctor
 Steer        stop  pause  resume  steer
-Review       review  ui  report  land  session
+Review       review  ui  report  land  pr  session
 Plain loops  loop  watch
 Tidy         drift  compact  reindex
 Share        setup  mcp  projects  global

@@ -23,6 +23,7 @@ mod loop_script;
 mod mcp;
 mod out;
 mod plan;
+mod pr;
 mod projects;
 mod remote;
 mod report;
@@ -125,6 +126,7 @@ enum Command {
     Ui(ui::Ui),
     Report(report::Report),
     Land(land::Land),
+    Pr(pr::Pr),
     /// List, show or prune runs, and save a handoff
     #[command(subcommand, after_help = "Example:\n  ctx session list")]
     Session(session::SessionCommand),
@@ -182,6 +184,7 @@ impl Command {
             Command::Ui(command) => command.run(context),
             Command::Report(command) => command.run(context),
             Command::Land(command) => command.run(context),
+            Command::Pr(command) => command.run(context),
             Command::Session(command) => command.run(context),
             Command::Setup(command) => command.run(context),
             Command::Mcp(command) => command.run(context),

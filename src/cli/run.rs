@@ -7,15 +7,17 @@ use clap::Args;
 use serde_json::json;
 
 use super::context::{Context, PlanArg, variable};
+use super::pr::{self, ForgeArgs};
 use super::run_lines;
 use super::{detach, out, run_view};
 use crate::clock::parse_span;
 use crate::document::dialect::Unit;
 use crate::error::{Error, Exit, Result};
-use crate::journal::{RunOutcome, SavedSettings, Unfinished};
+use crate::journal::{Allowance, RunOutcome, SavedSettings, Unfinished};
 use crate::run::{self, preflight};
-use crate::settings::Settings;
 use crate::settings::resume::{self, Dropped};
+use crate::settings::round::{self, Round};
+use crate::settings::{DEFAULT_BRANCH, Settings};
 use crate::store::Store;
 use crate::store::config::{AddedTasks, JudgeWhen, SandboxOptions, TestChanges};
 use crate::text::without_tags;
@@ -76,14 +78,26 @@ pub struct Run {
     every: Option<Duration>,
 
     /// Work in your checkout, for a project that builds in only one folder
-    #[arg(long, conflicts_with_all = ["branch", "jobs", "remote"])]
+    #[arg(long, conflicts_with_all = ["branch", "jobs", "remote", "pr", "issues"])]
     in_place: bool,
 
-    /// Share the branch and its plan with other machines through this git remote; nothing else makes a run push
+    /// At the end, push the branch and open or update its pull request
+    #[arg(long, help_heading = "Pull requests")]
+    pr: bool,
+    /// Make each open issue with this label a task, a branch and a pull request; --every also follows those
+    #[arg(long, value_name = "LABEL", help_heading = "Pull requests")]
+    #[arg(conflicts_with_all = ["branch", "milestone", "task", "goal", "detach", "commit_dirty"])]
+    issues: Option<String>,
+    #[command(flatten, next_help_heading = "Pull requests")]
+    forge: ForgeArgs,
+    #[arg(long, hide = true, value_parser = read_round)]
+    round: Option<Box<Round>>,
+
+    /// Share the branch and its plan with other machines through this git remote
     #[arg(long, value_name = "NAME", help_heading = "Many machines")]
     remote: Option<String>,
     /// Let it push your own commits that the remote does not have yet
-    #[arg(long, requires = "remote", help_heading = "Many machines")]
+    #[arg(long, help_heading = "Many machines")]
     push_my_commits: bool,
     /// How long a machine may be silent before another takes over its tasks [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_span, help_heading = "Many machines")]
@@ -299,10 +313,22 @@ impl Run {
         config.push_my_commits = self.push_my_commits;
         config.signoff |= self.signoff;
         config.commit_dirty |= self.commit_dirty;
-        let json = self.json || config.json;
+        config.json |= self.json;
+        config.dry_run |= self.dry_run;
+        config.detach |= self.detach;
+        self.forge.lay_over(config);
+        let allowance = Allowance::of(config);
+        if let Some(round) = &self.round {
+            round.lay_over(config);
+        }
+        let json = config.json;
         let verbose = self.verbose || config.verbose;
-        let dry_run = self.dry_run || config.dry_run;
-        let detaches = (self.detach || config.detach) && !self.is_detached;
+        let detaches = config.detach && !self.is_detached;
+        let opens_pull = self.pr && self.round.is_none();
+        let issues = self.issues.filter(|_| self.round.is_none());
+        if opens_pull || issues.is_some() {
+            pr::require_owner(context)?;
+        }
         let CheckArgs { gate, until, .. } = self.checks;
         let mut flags = SavedSettings {
             gate,
@@ -321,20 +347,35 @@ impl Run {
             setup: self.setup,
             sandbox: self.sandbox,
         };
-        let names_branch = flags.branch.is_some() || self.jobs.is_some() || store.config.remote.is_some();
+        let needs_branch = opens_pull || issues.is_some() || self.round.is_some();
+        let names_branch =
+            needs_branch || flags.branch.is_some() || self.jobs.is_some() || store.config.remote.is_some();
         let dropped = Dropped {
-            branch: self.in_place || (store.config.in_place && !names_branch),
+            branch: (self.in_place && !needs_branch) || (store.config.in_place && !names_branch),
             sandbox: self.no_sandbox,
             require_proof: self.no_require_proof,
             tester: self.no_tester,
         };
         dropped.apply_to(&mut store.config);
-        let remarks = resume::keep_guards(&mut flags, dropped, &store)?;
-        if !self.is_detached {
-            remarks.iter().for_each(|remark| out::warning(without_tags(remark)));
+        if let Some(round) = &self.round {
+            resume::take_over(round.guards.clone(), &mut flags);
+            flags.branch = Some(round.branch.clone());
+        } else if issues.is_none() {
+            let remarks = resume::keep_guards(&mut flags, dropped, &store)?;
+            remarks.iter().filter(|_| !self.is_detached).for_each(|remark| out::warning(without_tags(remark)));
         }
         resume::lay_over(&flags, &mut store.config);
-        let mut settings = Settings { command: command_line(), flags, ..self.agent.settings(store, context)? };
+        if needs_branch {
+            store.config.branch.get_or_insert(DEFAULT_BRANCH.into());
+        }
+        let incoming = self.round.and_then(|round| round.errand.merge);
+        let mut settings = Settings {
+            command: command_line(),
+            flags,
+            allowance,
+            incoming,
+            ..self.agent.settings(store, context)?
+        };
         settings.choose_site()?;
         settings.choose_commands()?;
         if settings.tester && settings.gate.is_none() {
@@ -343,13 +384,20 @@ impl Run {
         if settings.branch.is_some() {
             crate::sandbox::use_if_possible(&mut settings);
         }
-        if dry_run {
+        if let Some(label) = issues {
+            return pr::run_issues(settings, label, json);
+        }
+        if settings.dry_run {
             return show_preview(&settings, json);
         }
-        let result = if detaches {
-            detach::start(&settings, json)
-        } else {
-            run::run(settings, &mut run_view::View::new(json, verbose))
+        let mut view = run_view::View::new(json, verbose);
+        if settings.is_round {
+            view.drop_footer();
+        }
+        let result = match (detaches, opens_pull) {
+            (true, _) => detach::start(&settings, json),
+            (false, true) => pr::after_run(&settings, json, || run::run(settings.clone(), &mut view)),
+            (false, false) => run::run(settings, &mut view),
         };
         if json && let Err(error) = &result {
             let outcome = RunOutcome::of_error(error);
@@ -361,10 +409,15 @@ impl Run {
     }
 }
 
+fn read_round(text: &str) -> serde_json::Result<Box<Round>> {
+    serde_json::from_str(text)
+}
+
 /// Without the flags that were consent for the changes of that moment only.
 fn command_line() -> String {
     let left_out = ["--commit-dirty", "--push-my-commits", detach::INNER_FLAG];
     let words = std::env::args_os().skip(1).filter(|word| left_out.iter().all(|flag| word != flag));
+    let words = words.filter(|word| !word.to_string_lossy().starts_with(round::FLAG));
     words.fold("ctx".into(), |line, word| format!("{line} {}", shell_word(&word.to_string_lossy())))
 }
 

@@ -25,6 +25,11 @@ impl View {
         View { json, agent_lines: verbose.then(HashMap::new), footer: is_live.then(Footer::new) }
     }
 
+    /// For a run that shares its terminal with others.
+    pub fn drop_footer(&mut self) {
+        self.footer = None;
+    }
+
     fn print(&mut self, lines: &[Line]) {
         let is_brief = self.footer.is_some() && self.agent_lines.is_none();
         let shown: Vec<&Line> = lines.iter().filter(|line| !(line.is_detail && is_brief)).collect();

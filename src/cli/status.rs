@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::context::{CLAIMS_HIDDEN, Context};
+use super::pr;
 use super::remote::RemoteArgs;
 use super::status_runs;
 use super::task::Scope;
@@ -15,7 +16,7 @@ use crate::git::Git;
 use crate::project::Project;
 use crate::report::journals::Journals;
 use crate::report::remote::RemoteStatus;
-use crate::report::runs::RunStatus;
+use crate::report::runs::{RunStatus, pull_requests};
 use crate::report::status::{Depth, Files, Progress};
 use crate::store::{Store, answer_command, review_commands};
 use crate::text::excerpt;
@@ -50,6 +51,7 @@ struct Json {
     run: Option<Value>,
     /// All that are live, or have work that has not landed.
     runs: Vec<Value>,
+    pull_requests: Vec<Value>,
     /// Set if the tasks are as they stand on a run's branch, which is not merged here.
     branch: Option<String>,
     /// All such branches, the latest first.
@@ -79,6 +81,7 @@ impl Status {
             return Ok(Exit::Success);
         }
         let runs = RunStatus::all(&project, &view, &mut Journals::default())?;
+        let pulls = pull_requests(&project, &runs)?;
         let fleet = self.remote.fetch(&project, runs.first().map(|run| &*run.summary))?;
         let is_newer = |fleet: &&RemoteStatus| {
             view.unlanded.iter().all(|own| own.run.name() != fleet.branch || own.is_behind(&fleet.tip))
@@ -103,10 +106,23 @@ impl Status {
         if self.scope.json.json {
             let run = runs.first().map(status_runs::json);
             let runs = runs.iter().filter(|run| run.is_open()).map(status_runs::json).collect();
-            out::json(&Json { files, progress, run, runs, branch: branches.first().cloned(), branches, fleet });
+            let pull_requests = pulls.iter().map(pr::as_json).collect();
+            out::json(&Json {
+                files,
+                progress,
+                run,
+                runs,
+                pull_requests,
+                branch: branches.first().cloned(),
+                branches,
+                fleet,
+            });
             return Ok(Exit::Success);
         }
         runs.iter().for_each(status_runs::print);
+        for pull in &pulls {
+            out::labelled(out::STRONG, "Pull     ", pr::line(pull).replace("\n ", "\n"));
+        }
         if let Some(fleet) = &fleet {
             out::labelled(out::STRONG, "Machines ", fleet.lines().join("\n         "));
         }

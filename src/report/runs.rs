@@ -8,6 +8,7 @@ use crate::document::task::Task;
 use crate::error::Result;
 use crate::journal::RunDir;
 use crate::journal::summary::Summary;
+use crate::project::pull_request::{PullRecord, PullStage};
 use crate::project::{Project, Run, View};
 use crate::text::shell_word;
 
@@ -17,6 +18,7 @@ pub struct RunStatus {
     pub dir: RunDir,
     pub summary: Arc<Summary>,
     is_unlanded: bool,
+    pub pull: Option<PullRecord>,
     pub questions: Vec<Brief>,
 }
 
@@ -39,6 +41,7 @@ impl RunStatus {
             };
             all.push(RunStatus {
                 run: run.clone(),
+                pull: PullRecord::read(&run.site)?,
                 summary: journals.summary(runs, &dir)?,
                 dir,
                 is_unlanded: unlanded.is_some() && run.branch.is_some(),
@@ -49,7 +52,9 @@ impl RunStatus {
     }
 
     pub fn land_with(&self) -> Option<String> {
-        (self.is_unlanded && !self.run.is_live).then(|| format!("ctx land {}", shell_word(self.run.name())))
+        let is_merged = self.pull.as_ref().is_some_and(|pull| pull.stage == PullStage::Merged);
+        (self.is_unlanded && !self.run.is_live && !is_merged)
+            .then(|| format!("ctx land {}", shell_word(self.run.name())))
     }
 
     pub fn not_taken_in(&self) -> Option<&str> {
@@ -59,4 +64,11 @@ impl RunStatus {
     pub fn is_open(&self) -> bool {
         self.run.is_live || self.is_unlanded
     }
+}
+
+/// Those that are open, and those of these `runs`. Each is as ctx last saw it.
+pub fn pull_requests(project: &Project, runs: &[RunStatus]) -> Result<Vec<PullRecord>> {
+    let mut all = PullRecord::all(&project.checkout)?;
+    all.retain(|pull| !pull.is_over() || runs.iter().any(|status| status.run.name() == pull.branch));
+    Ok(all)
 }

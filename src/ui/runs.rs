@@ -13,10 +13,11 @@ use crate::error::Result;
 use crate::journal::spend::dollars;
 use crate::journal::summary::Summary;
 use crate::journal::{RunOutcome, name_of, words_of};
+use crate::project::pull_request::{PullRecord, PullStage};
 use crate::report::html::markdown;
 use crate::report::journals::Journals;
 use crate::report::live::{self, Live};
-use crate::report::runs::RunStatus;
+use crate::report::runs::{RunStatus, pull_requests};
 use crate::store::site::Request;
 use crate::text::excerpt;
 
@@ -34,8 +35,26 @@ pub fn values(moment: &Moment, journals: &mut Journals) -> Result<Value> {
         "questions": questions.collect::<Vec<_>>(),
         "more_questions": moment.review.questions.len().saturating_sub(MOST_QUESTIONS),
         "runs": runs.iter().map(|status| run(moment, status)).collect::<Vec<_>>(),
+        "pulls": pull_requests(&moment.project, &runs)?.iter().map(pull).collect::<Vec<_>>(),
         "open": moment.queue.counts().unfinished(),
     }))
+}
+
+fn pull(record: &PullRecord) -> Value {
+    let is_web_address = record.url.starts_with("https://") || record.url.starts_with("http://");
+    json!({
+        "name": record.name(),
+        "branch": record.branch,
+        "url": is_web_address.then_some(&record.url),
+        "state": name_of(&record.stage),
+        "tone": match record.stage {
+            PullStage::Merged => "done",
+            PullStage::Open => "running",
+            PullStage::Draft => "review",
+            PullStage::Unopened | PullStage::Closed => "stopped",
+        },
+        "note": record.note,
+    })
 }
 
 fn run(moment: &Moment, status: &RunStatus) -> Value {

@@ -1,0 +1,109 @@
+//! Our part of a pull request's description, among the template's and what people have written.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use crate::document::lines::{Kind, Lines, content_start};
+use crate::document::record::front_matter;
+use crate::document::splice::with_plain_line_ends;
+use crate::error::Result;
+use crate::git::Git;
+use crate::text::hash;
+
+const BEGIN: &str = "<!-- ctx:begin ";
+const END: &str = "<!-- ctx:end -->";
+/// In the first mark, while it is ctx that keeps the pull request a draft.
+const DRAFT: &str = " draft";
+const TEMPLATE: &str = "pull_request_template.md";
+const TEMPLATE_FOLDERS: [&str; 5] = [".github/", ".gitea/", ".forgejo/", "", "docs/"];
+const SUMMARY_HEADINGS: [&str; 6] = ["summary", "description", "what", "changes", "overview", "purpose"];
+
+/// The repository's template at `commit`. Empty if it has none.
+pub fn template(git: &Git, commit: &str) -> Result<String> {
+    for folder in TEMPLATE_FOLDERS {
+        let listed = git.call(&["ls-tree", "-z", "--name-only", commit, "--", &format!("./{folder}")]).paths()?;
+        let is_it =
+            |path: &&std::path::PathBuf| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(TEMPLATE));
+        if let Some(path) = listed.iter().find(is_it) {
+            let text = git.text_at(commit, path)?.unwrap_or_default();
+            return Ok(text[content_start(&text) + front_matter(&text).len()..].to_owned());
+        }
+    }
+    Ok(String::new())
+}
+
+/// `body` with `text` as our part. Lines that a person has written into that part move below it; `last_text` is what we
+/// had written there.
+pub fn with_text(body: &str, text: &str, last_text: &str, is_draft: bool) -> String {
+    let body = with_plain_line_ends(body);
+    let text = text.trim();
+    let block = format!("{BEGIN}{}{} -->\n{text}\n{END}", digest(text), if is_draft { DRAFT } else { "" });
+    let Some(Part { range, label, text: old }) = Part::of(&body) else {
+        let (above, below) = body.split_at(place_for_summary(&body));
+        return format!("{}\n\n{block}\n\n{}", above.trim_end(), below.trim_start_matches('\n')).trim().to_owned();
+    };
+    let ours: HashSet<&str> = text.lines().chain(last_text.lines()).map(str::trim).collect();
+    let mut theirs = String::new();
+    if !label.starts_with(&digest(old)) {
+        theirs.extend(old.lines().filter(|line| !ours.contains(line.trim())).map(|line| format!("\n{line}")));
+    }
+    let gap = if theirs.is_empty() { "" } else { "\n" };
+    format!("{}{block}{gap}{theirs}{}", &body[..range.start], &body[range.end..]).trim().to_owned()
+}
+
+/// As opposed to one that a person has made a draft.
+pub fn is_our_draft(body: &str) -> bool {
+    Part::of(body).is_some_and(|part| part.label.ends_with(DRAFT))
+}
+
+struct Part<'a> {
+    /// With its marks.
+    range: Range<usize>,
+    label: &'a str,
+    text: &'a str,
+}
+
+impl Part<'_> {
+    fn of(body: &str) -> Option<Part<'_>> {
+        let end = body.rfind(END)?;
+        let start = body[..end].rfind(BEGIN)?;
+        let (label, text) = body[start + BEGIN.len()..end].split_once(" -->")?;
+        Some(Part { range: start..end + END.len(), label, text: text.trim() })
+    }
+}
+
+fn digest(text: &str) -> String {
+    format!("{:08x}", hash(text.as_bytes()) >> 32)
+}
+
+/// Below the template's heading for it, or else at the top.
+fn place_for_summary(template: &str) -> usize {
+    let mut lines = Lines::new(template).filter(|line| line.kind == Kind::Text);
+    let heading = lines.find(|line| {
+        let title = line.heading().map(|(_, title)| title.to_lowercase()).unwrap_or_default();
+        SUMMARY_HEADINGS.iter().any(|word| title.contains(word))
+            && !title.contains("type")
+            && !title.contains("kind")
+    });
+    heading.map_or(0, |line| line.next)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_people_wrote_stays_wherever_they_wrote_it() {
+        let template = "## Type of changes\r\n- [ ] Fix\r\n\r\n## Summary\r\n<!-- Say why -->\r\n\r\n## Checklist\r\n- [ ] Docs";
+        let first = with_text(template, "One\nTwo", "", true);
+        assert!(first.contains("## Summary\n\n<!-- ctx:begin") && is_our_draft(&first), "{first}");
+        assert_eq!(with_text(&first.replace('\n', "\r\n"), "One\nTwo", "", true), first);
+        let edited = format!("Above\n{}", first.replace("Two", "Two\nInside").replace("[ ] Docs", "[x] Docs"));
+        let second = with_text(&edited, "Three", "One\nTwo", false);
+        for kept in ["Above\n", "Three\n<!-- ctx:end -->\n\nInside\n", "[x] Docs", "<!-- Say why -->"] {
+            assert!(second.contains(kept), "{second}");
+        }
+        assert!(!second.contains("Two") && !is_our_draft(&second));
+        assert_eq!(with_text(&second, "Three", "", false), second);
+    }
+}
