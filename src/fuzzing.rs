@@ -9,8 +9,11 @@ use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
 use crate::document::queue::Queue;
 use crate::document::task::State;
-use crate::document::{convention, tracked};
+use crate::document::{convention, escape, tracked};
+use crate::forge::address::Address;
+use crate::forge::{gh, words};
 use crate::import;
+use crate::pr::{description, log};
 use crate::protocol::{Item, Scanner};
 use crate::results::{LineReader, junit};
 use crate::secret;
@@ -157,4 +160,16 @@ fn inputs_that_once_failed_pass() {
         println!("{}", path.display());
         target(&std::fs::read(&path).unwrap());
     }
+}
+/// A text from a forge, and ours: nothing panics, and our part of a description is found again.
+pub fn forge(data: &[u8]) {
+    let [theirs, ours] = texts(data);
+    words::visible(&theirs);
+    Address::read(&theirs);
+    gh::read_reply(&theirs);
+    log::failing_part(&theirs);
+    let ours = escape::literal(&crate::text::excerpt(&ours, 500));
+    let body = description::with_text(&theirs, &ours, "", true);
+    assert!(description::is_our_draft(&body));
+    assert_eq!(description::with_text(&body, &ours, "", true), body);
 }

@@ -374,6 +374,7 @@ impl Run {
             flags,
             allowance,
             incoming,
+            proposes: needs_branch,
             ..self.agent.settings(store, context)?
         };
         settings.choose_site()?;

@@ -1,8 +1,8 @@
 //! GitHub, and Gitea or Forgejo, behind one interface.
 
 pub mod address;
-mod api;
-mod gh;
+pub mod api;
+pub mod gh;
 mod gitea;
 mod github;
 mod https;

@@ -49,6 +49,9 @@ pub struct Start {
     /// It lands its work at its end.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lands: bool,
+    /// Its work goes into a pull request.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub proposes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
     #[serde(skip_serializing_if = "SandboxOptions::is_off")]

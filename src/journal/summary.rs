@@ -366,7 +366,7 @@ impl Summary {
         self.start
             .branch
             .as_ref()
-            .filter(|_| has_work)
+            .filter(|_| has_work && !self.start.proposes)
             .map(|name| format!("ctx land {}", crate::text::shell_word(name)))
     }
 

@@ -18,6 +18,7 @@ use crate::project::pull_request::{PullRecord, PullStage};
 use crate::run::proposal::Proposal;
 use crate::settings::round::Errand;
 
+const MOST_LOOKS: usize = 4;
 const TICK: Duration = Duration::from_millis(50);
 /// The interval doubles while nothing happens, up to this many first intervals.
 const LONGEST_INTERVAL: u32 = 30;
@@ -128,8 +129,11 @@ impl<'a> Supervisor<'a> {
                 }
             }
             for at in 0..self.cases.len() {
-                if matches!(self.cases[at].stage, Stage::LookAt(due) if due <= Instant::now()) {
-                    self.look_at(at)?;
+                // Again at once after a change of its own, so that it keeps its place among those that want an agent.
+                for _ in 0..MOST_LOOKS {
+                    if self.cases[at].is_due() && interrupt::first().is_none() {
+                        self.look_at(at)?;
+                    }
                 }
             }
             if let Err(error) = self.start_rounds() {
@@ -160,8 +164,7 @@ impl<'a> Supervisor<'a> {
 
     fn ending(&self) -> Option<Exit> {
         // What a round has just finished is still pushed.
-        let is_due = |case: &Case| matches!(case.stage, Stage::LookAt(due) if due <= Instant::now());
-        if self.running().next().is_some() || self.cases.iter().any(is_due) {
+        if self.running().next().is_some() || self.cases.iter().any(Case::is_due) {
             return None;
         }
         let has_ended = self.cases.iter().all(|case| matches!(case.stage, Stage::Ended(_)));
@@ -362,6 +365,10 @@ impl<'a> Supervisor<'a> {
 }
 
 impl Case {
+    fn is_due(&self) -> bool {
+        matches!(self.stage, Stage::LookAt(due) if due <= Instant::now())
+    }
+
     /// A round that has just failed at the same errand is not paid for again.
     fn unless_tried(&self, next: Next) -> Result<Next> {
         if let (Next::Work(errand), Some((tried, tip, reason))) = (&next, &self.tried)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::commits::COPY_TRAILER;
 use super::commits::{self, Logged};
 use super::merged_elsewhere;
+use super::pull_request::{PullRecord, PullStage};
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Git};
 use crate::store::file;
@@ -86,6 +87,12 @@ impl Branch {
     pub fn base_tip(&self, git: &Git) -> Result<Option<CommitId>> {
         let Some(base) = &self.base else { return Ok(None) };
         git.commit_named(&format!("refs/heads/{base}"))
+    }
+
+    /// Whether its pull request is merged, with all that it has at `tip`.
+    pub fn is_merged_on_forge(&self, site: &SiteDir, tip: &CommitId) -> Result<bool> {
+        let is_whole = self.squashed.as_ref().is_some_and(|squash| squash.tip == *tip);
+        Ok(is_whole && PullRecord::read(site)?.is_some_and(|pull| pull.stage == PullStage::Merged))
     }
 
     /// Whether the history of `into` has all that the branch has at `tip`.

@@ -6,7 +6,7 @@ use super::commits::Logged;
 use super::hand_edits::HandEdits;
 use super::memory::{self, Files, Shared};
 use super::private::PrivateMemory;
-use super::pull_request::{PullRecord, PullStage};
+use super::pull_request::PullRecord;
 use super::runs::Run;
 use super::unverified;
 use crate::error::Result;
@@ -16,6 +16,8 @@ use crate::store::{Store, Transaction};
 
 pub struct Unlanded {
     pub run: Run,
+    /// Then `git pull` brings its work, and no landing.
+    pub is_merged_on_forge: bool,
     pub(super) shared: Shared,
     tip: CommitId,
     git: Git,
@@ -58,9 +60,10 @@ impl Unlanded {
             None => return Ok(None),
         };
         let Some(tip) = tip else { return Ok(None) };
-        // The checkout has none of its tasks, so it misses nothing until the merge is pulled.
-        if PullRecord::read(&run.site)?.is_some_and(|pull| pull.stage == PullStage::Merged && pull.issue.is_some())
-        {
+        let is_merged_on_forge =
+            run.branch.as_ref().map_or(Ok(false), |branch| branch.is_merged_on_forge(&run.site, &tip))?;
+        // The checkout has none of an issue's tasks, so it misses nothing until the merge is pulled.
+        if is_merged_on_forge && PullRecord::read(&run.site)?.is_some_and(|pull| pull.issue.is_some()) {
             return Ok(None);
         }
         if let (Some(branch), None) = (&run.branch, &on_disk)
@@ -69,7 +72,15 @@ impl Unlanded {
         {
             return Ok(None);
         }
-        Ok(Some(Unlanded { run: run.clone(), shared, tip, git: git.clone(), own: own.clone(), on_disk }))
+        Ok(Some(Unlanded {
+            run: run.clone(),
+            is_merged_on_forge,
+            shared,
+            tip,
+            git: git.clone(),
+            own: own.clone(),
+            on_disk,
+        }))
     }
 
     /// Whether its run is going on, and takes what it is told at once.

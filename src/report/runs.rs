@@ -8,7 +8,7 @@ use crate::document::task::Task;
 use crate::error::Result;
 use crate::journal::RunDir;
 use crate::journal::summary::Summary;
-use crate::project::pull_request::{PullRecord, PullStage};
+use crate::project::pull_request::PullRecord;
 use crate::project::{Project, Run, View};
 use crate::text::shell_word;
 
@@ -18,7 +18,6 @@ pub struct RunStatus {
     pub dir: RunDir,
     pub summary: Arc<Summary>,
     is_unlanded: bool,
-    pub pull: Option<PullRecord>,
     pub questions: Vec<Brief>,
 }
 
@@ -41,10 +40,10 @@ impl RunStatus {
             };
             all.push(RunStatus {
                 run: run.clone(),
-                pull: PullRecord::read(&run.site)?,
+
                 summary: journals.summary(runs, &dir)?,
                 dir,
-                is_unlanded: unlanded.is_some() && run.branch.is_some(),
+                is_unlanded: unlanded.is_some_and(|other| !other.is_merged_on_forge) && run.branch.is_some(),
                 questions: questions.into_iter().map(brief).collect(),
             });
         }
@@ -52,9 +51,7 @@ impl RunStatus {
     }
 
     pub fn land_with(&self) -> Option<String> {
-        let is_merged = self.pull.as_ref().is_some_and(|pull| pull.stage == PullStage::Merged);
-        (self.is_unlanded && !self.run.is_live && !is_merged)
-            .then(|| format!("ctx land {}", shell_word(self.run.name())))
+        (self.is_unlanded && !self.run.is_live).then(|| format!("ctx land {}", shell_word(self.run.name())))
     }
 
     pub fn not_taken_in(&self) -> Option<&str> {

@@ -226,6 +226,7 @@ pub(super) fn describe(settings: &Settings, queue: &Queue, protected: &Protected
         branch: settings.branch.clone(),
         jobs: settings.branch.as_ref().map(|_| settings.jobs.unwrap_or(1)),
         lands: settings.lands,
+        proposes: settings.proposes,
         sandbox: settings.sandbox_options(),
         remote: settings.remote.clone(),
         setup: settings.setup.clone().filter(|_| settings.branch.is_some()),

@@ -65,6 +65,8 @@ pub struct Settings {
     pub incoming: Option<Incoming>,
     /// Nobody named its branch, so at its end it lands its work on the owner's.
     pub lands: bool,
+    /// Its work goes into a pull request.
+    pub proposes: bool,
     /// What the project's files suggest, where no set-up is given. A copy of the owner's dependencies may make it needless.
     pub usual_setup: Option<String>,
     /// What ctx has chosen for the owner, to be said as the run starts.
@@ -238,6 +240,7 @@ impl Settings {
             allowance: Allowance::default(),
             incoming: None,
             lands: false,
+            proposes: false,
             usual_setup: None,
             remarks: Vec::new(),
             subject: Default::default(),

@@ -2,7 +2,7 @@
 # Install agent CLIs and other outside programs that the ignored tests drive,
 # at pinned versions, into target/tools. Nothing is installed system-wide.
 #
-# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|copilot|aider|acp|mcp-sdk|playwright|backlog|runners|all]...
+# Usage: tests/agents/install.sh [claude|codex|gemini|opencode|copilot|aider|acp|mcp-sdk|playwright|backlog|forges|runners|all]...
 set -eu
 
 tools=$(cd "$(dirname "$0")/../.." && pwd)/target/tools
@@ -36,6 +36,12 @@ install_acp() {
     done
 }
 
+install_forges() {
+    [ -x "$tools/forges/bin/gh" ] || micromamba create --quiet --yes --prefix "$tools/forges" --channel conda-forge gitea=1.25.5 gh=2.102.0
+    npm_tool github graphql@16.16.0
+    npm_tool github @octokit/graphql-schema@16.0.0
+}
+
 install_runners() {
     npm_tool mocha mocha@10.8.2
     npm_tool jest jest@29.7.0
@@ -60,6 +66,7 @@ for name; do
     acp) install_acp ;;
     mcp-sdk) npm_tool mcp-sdk @modelcontextprotocol/sdk@1.32.3 ;;
     playwright) npm_tool playwright playwright-core@1.64.1 ;;
+    forges) install_forges ;;
     runners) install_runners ;;
     backlog) npm_tool backlog backlog.md@1.52.0 backlog ;;
     *)

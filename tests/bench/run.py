@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Every benchmark, on the release binary, as a Markdown table. docs/performance.md has the method.
 
-Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|scaling|workers|fleet|reliability|bad_nights|report|flood|page]...
+Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|scaling|workers|fleet|reliability|bad_nights|report|flood|page|pulls]...
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ from measure import (
 )
 from night import bad_nights
 from page import page
+from pulls import pulls
 from scaling import scaling
 
 NUMBERS = count()
@@ -262,7 +263,7 @@ def workers() -> None:
 
 
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, scaling, workers, fleet, reliability, bad_nights, report, flood, page)}
+    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, scaling, workers, fleet, reliability, bad_nights, report, flood, page, pulls)}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"unknown benchmarks: {', '.join(unknown)}\n{__doc__}")
     if not shutil.which("time"):

@@ -2,10 +2,10 @@
 # Fuzz each target for ten minutes. Needs `cargo install cargo-fuzz`.
 # Put an input that fails into found/, named after its target, where `cargo test` replays it.
 #
-# Usage: tests/fuzz/run.sh [markdown|scanner|stream|merge|results|import]...
+# Usage: tests/fuzz/run.sh [markdown|scanner|stream|merge|results|import|forge]...
 set -eu
 cd "$(dirname "$0")/../.."
-[ $# -gt 0 ] || set -- markdown scanner stream merge results import
+[ $# -gt 0 ] || set -- markdown scanner stream merge results import forge
 
 # The crate is generated, because `cargo install --git` refuses a repository in which two packages have programs.
 crate=target/fuzz

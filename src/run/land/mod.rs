@@ -86,6 +86,11 @@ pub fn land(
         switch::land_private_memory(&settings.store, git, name)?;
         return Ok(Landed::default());
     }
+    if branch.is_merged_on_forge(&site, &tip)? {
+        return Err(
+            Error::refused(format!("{name} has landed through its pull request")).hint("`git pull` brings it here")
+        );
+    }
     if settings.gate.is_none() && git.trailers("Ctx-Verified-By", &format!("{head}..{tip}"))?.contains("gate") {
         let problem = format!("the work on {name} was verified by a gate, which this repository has no record of");
         return Err(Error::refused(problem).hint("give it with --gate"));
