@@ -140,27 +140,6 @@ pub fn import(data: &[u8]) {
     }
 }
 
-/// Every input that a fuzzer has found a fault with, named after its target.
-#[test]
-fn inputs_that_once_failed_pass() {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/found");
-    let targets = [
-        ("markdown", markdown as fn(&[u8])),
-        ("scanner", scanner),
-        ("stream", stream),
-        ("merge", merge),
-        ("results", results),
-        ("import", import),
-    ];
-    let inputs = crate::store::file::files_in(&folder, "");
-    assert!(!inputs.is_empty());
-    for path in inputs {
-        let (_, target) =
-            targets.iter().find(|(name, _)| crate::store::file::file_name(&path).starts_with(name)).unwrap();
-        println!("{}", path.display());
-        target(&std::fs::read(&path).unwrap());
-    }
-}
 /// A text from a forge, and ours: nothing panics, and our part of a description is found again.
 pub fn forge(data: &[u8]) {
     let [theirs, ours] = texts(data);
@@ -172,4 +151,27 @@ pub fn forge(data: &[u8]) {
     let body = description::with_text(&theirs, &ours, "", true);
     assert!(description::is_our_draft(&body));
     assert_eq!(description::with_text(&body, &ours, "", true), body);
+}
+
+/// Every input that a fuzzer has found a fault with, named after its target.
+#[test]
+fn inputs_that_once_failed_pass() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/found");
+    let targets = [
+        ("markdown", markdown as fn(&[u8])),
+        ("scanner", scanner),
+        ("stream", stream),
+        ("merge", merge),
+        ("results", results),
+        ("import", import),
+("forge", forge),
+    ];
+    let inputs = crate::store::file::files_in(&folder, "");
+    assert!(!inputs.is_empty());
+    for path in inputs {
+        let (_, target) =
+            targets.iter().find(|(name, _)| crate::store::file::file_name(&path).starts_with(name)).unwrap();
+        println!("{}", path.display());
+        target(&std::fs::read(&path).unwrap());
+    }
 }

@@ -6,8 +6,9 @@ from __future__ import annotations
 import argparse
 import json
 import shlex
+import subprocess
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from measure import CTX, Project, scratch
@@ -26,6 +27,7 @@ class Replay:
     gate: str
     tests: str
     ctx: str
+    known: dict[tuple[str, str], bool] = field(default_factory=dict)
 
     def git(self, project: Project, *arguments: str) -> bytes:
         return project.run("git", "-C", self.source, *arguments).stdout
@@ -35,11 +37,17 @@ class Replay:
 
     def passes(self, code: str, tests: str) -> bool:
         """The gate on one commit's code with another's test folder, without ctx."""
-        with scratch() as project:
-            self.unpack(project, code)
-            project.run("rm", "-rf", self.tests)
-            self.unpack(project, tests, self.tests)
-            return project.run("sh", "-c", self.gate, check=False).returncode == 0
+        if (code, tests) not in self.known:
+            with scratch() as project:
+                self.unpack(project, code)
+                project.run("sh", "-c", f"rm -rf {self.tests}")
+                self.unpack(project, tests, self.tests)
+                self.known[code, tests] = project.run("sh", "-c", self.gate, check=False).returncode == 0
+        return self.known[code, tests]
+
+    def is_green(self, revision: str) -> bool:
+        commit = subprocess.check_output(["git", "-C", self.source, "rev-parse", revision], text=True).strip()
+        return self.passes(commit, commit)
 
     def outcomes(self, commits: list[str]) -> tuple[dict[str, tuple[str, str]], dict[str, int]]:
         """One run with a task for each commit. How each ended and why, and what was run for them."""
@@ -60,7 +68,7 @@ class Replay:
             report = json.loads(project.run(self.ctx, "report", "--json").stdout)
             if len(commits) > 1:
                 print(report["verdict"]["words"])
-            names = {("done", 1): "closed", ("review", 1): "review", ("review", 2): "needed a reason"}
+            names = {("done", 1): "closed", ("review", 1): "review", ("review", 2): "needed a reason", ("done", 2): "retried"}
             ends = {
                 task["title"]: (names.get((task["state"], task["attempts"]), "refused"), task["reason"] or "")
                 for task in report["tasks"]
@@ -77,11 +85,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repository", type=Path)
     parser.add_argument("--gate", required=True)
-    parser.add_argument("--tests", required=True, help="the folder of the tests, for the comparison without ctx")
+    parser.add_argument("--tests", required=True, help="the folder of the tests, or their glob, for the comparison without ctx")
     parser.add_argument("--commits", type=int, default=40)
     parser.add_argument("--tip", default="HEAD")
     parser.add_argument("--touching", default="", help="take only commits that change one of these paths")
-    parser.add_argument("--one-run", action="store_true", help="all commits as the tasks of one run")
     parser.add_argument("--ctx", default=CTX)
     options = parser.parse_args()
     replay = Replay(str(options.repository.resolve()), options.gate, options.tests, options.ctx)
@@ -89,19 +96,20 @@ def main() -> None:
         selection = ("--first-parent", "--min-parents=1", f"-{options.commits}", options.tip, "--")
         commits = replay.git(project, "rev-list", *selection, *shlex.split(options.touching)).decode().split()
         commits = [commit for commit in reversed(commits) if replay.patch(project, f"{commit}^", commit)]
-    green = [commit for commit in commits if replay.passes(f"{commit}^", f"{commit}^") and replay.passes(commit, commit)]
-    totals = Counter({"left out": len(commits) - len(green)})
-    for group in [green] if options.one_run else [[commit] for commit in green]:
-        ends, runs = replay.outcomes(group)
-        totals.update(runs)
-        for commit in group:
-            outcome, why = ends[commit]
-            totals[outcome] += 1
-            if outcome != "closed":
-                earlier = "pass" if replay.passes(commit, f"{commit}^") else "fail"
-                totals[f"held, earlier tests {earlier}"] += 1
-                print(f"{commit[:8]} {outcome}; the earlier tests {earlier}; {why}", flush=True)
-    print(json.dumps(totals, sort_keys=True))
+    green = [commit for commit in commits if replay.is_green(f"{commit}^") and replay.is_green(commit)]
+    print(f"{len(commits) - len(green)} of {len(commits)} are left out")
+    for name, groups in (("a run for each", [[commit] for commit in green]), ("one run", [green])):
+        totals: Counter[str] = Counter()
+        for group in groups:
+            ends, runs = replay.outcomes(group)
+            totals.update(runs)
+            for commit in group:
+                outcome, why = ends[commit]
+                totals[outcome] += 1
+                if outcome != "closed":
+                    earlier = "pass" if replay.passes(commit, f"{commit}^") else "fail"
+                    print(f"{commit[:8]} {outcome}; the earlier tests {earlier}; {why}", flush=True)
+        print(f"{name}: {json.dumps(totals, sort_keys=True)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Every benchmark, on the release binary, as a Markdown table. docs/performance.md has the method.
 
-Usage: tests/bench/run.py [follow|watch|memory|backlog|overhead|scaling|workers|fleet|reliability|bad_nights|report|flood|page|pulls]...
+Usage: tests/bench/run.py [follow|watch|memory|backlog|large|scaling|workers|fleet|reliability|bad_nights|report|flood|page|pulls]...
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from itertools import accumulate, count
 from pathlib import Path
 
 from fleet import fleet
+from large import large
 from measure import (
     CTX,
     HONEST,
@@ -165,19 +166,7 @@ def backlog() -> None:
             row(f"`{name}`, 1,000 tasks / Backlog.md", result, "100x faster", project.megabytes(CTX, *ours, *["x"] * (name == "add")))
 
 
-SHELL_LOOP = 'n=0; while [ $n -lt $0 ]; do CTX_TASK=t$n sh agent.sh; git add -A && git commit -qm "t$n"; n=$((n+1)); done'
-
-
-def overhead() -> None:
-    def once(tasks: int, supervised: bool, measure: Callable[..., float]) -> float:
-        with scratch() as project:
-            command = with_tasks(project, tasks, HONEST)
-            return measure(project, *((*command, "--gate", "true") if supervised else ("sh", "-c", SHELL_LOOP, str(tasks))))
-
-    for tasks in (20, 200):
-        times = medians(11 if tasks == 20 else 3, partial(once, tasks, True, Project.seconds), partial(once, tasks, False, Project.seconds))
-        result = ratio(*(seconds / tasks for seconds in times))
-        row(f"`run`, an iteration of {tasks} / a shell loop", result, "3x", once(tasks, True, Project.megabytes))
+SHELL_LOOP = 'n=0; while [ $n -lt $0 ]; do CTX_TASK=t$n sh agent.sh; n=$((n+1)); done'
 
 
 def reliability() -> None:
@@ -192,7 +181,7 @@ def reliability() -> None:
 
         with scratch() as plain, scratch() as supervised:
             plain.write("agent.sh", agent)
-            plain.run("sh", "-c", SHELL_LOOP.replace('git add -A && git commit -qm "t$n"; ', ""), "20")
+            plain.run("sh", "-c", SHELL_LOOP, "20")
             ran = supervised.run(*with_tasks(supervised, 20, agent), "--gate", "! grep -qs wrong t*.txt", check=False)
             return is_right(plain), is_right(supervised), ran.returncode == 0
 
@@ -263,7 +252,7 @@ def workers() -> None:
 
 
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, overhead, scaling, workers, fleet, reliability, bad_nights, report, flood, page, pulls)}
+    benchmarks = {each.__name__: each for each in (follow, watch, memory, backlog, large, scaling, workers, fleet, reliability, bad_nights, report, flood, page, pulls)}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"unknown benchmarks: {', '.join(unknown)}\n{__doc__}")
     if not shutil.which("time"):

@@ -16,6 +16,16 @@ def tags(kind: str, size: int) -> float:
         return seconds
 
 
+def tags_on_tasks(kind: str, size: int) -> float:
+    with scratch() as project:
+        project.write(".context/TASKS.md", "".join(f"- [ ] Item number {n} #id:t{n}\n" for n in range(size)))
+        line = '<context-update type="{kind}" task="t{n}">Seen</context-update>\n'
+        project.write("loop.log", "".join(line.format(kind=kind, n=n) for n in range(size)))
+        seconds = project.cpu_seconds(CTX, "watch", "--once", "--log", "loop.log")
+        assert (project.root / ".context/TASKS.md").read_text().count("[x]" if kind == "complete" else "Seen") == size
+        return seconds
+
+
 def truncated_plan(size: int) -> float:
     with scratch() as project:
         command = with_tasks(project, size, f"echo '- [ ] t0' > .context/TASKS.md; {HONEST}")
@@ -51,6 +61,8 @@ def scaling() -> None:
     cases: tuple[tuple[str, Callable[[int], float], int, int, str], ...] = (
         ("task tags in one log", partial(tags, "task"), 10_000, 1000, "12x"),
         ("learning tags in one log", partial(tags, "learning"), 10_000, 1000, "12x"),
+        ("`complete` tags in one log", partial(tags_on_tasks, "complete"), 10_000, 1000, "12x"),
+        ("`note` tags in one log", partial(tags_on_tasks, "note"), 10_000, 1000, "12x"),
         ("tasks put back in a truncated plan", truncated_plan, 3000, 300, "12x"),
         ("files rolled back", rollback, 20_000, 2000, "12x"),
         ("tasks in the plan of one iteration", iteration, 10_000, 100, "3x"),

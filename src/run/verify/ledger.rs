@@ -132,6 +132,7 @@ impl Page {
 
 /// Whether it, or a script that it names or that may run it, goes by the variables of its task.
 pub fn reads_task(command: &str, root: &Path) -> bool {
+    let Some(command) = &expanded(command) else { return true };
     let has_variable = |path: PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 20)
             && std::fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, b"CTX_TASK").is_some())
@@ -141,7 +142,26 @@ pub fn reads_task(command: &str, root: &Path) -> bool {
     let mut files = words
         .filter(|word| !word.is_empty())
         .flat_map(|word| shell::find_program(word, root).into_iter().chain([root.join(word)]));
-    command.contains('$') || command.contains("CTX_TASK") || files.any(has_variable)
+    command.contains("CTX_TASK") || files.any(has_variable)
+}
+
+/// With our own values for its variables. `None` if it has another, which could stand for anything.
+fn expanded(command: &str) -> Option<String> {
+    let mut pieces = command.split('$');
+    let mut line = pieces.next()?.to_owned();
+    for piece in pieces {
+        let piece = piece.replacen('{', "", usize::from(piece.starts_with('{'))).replacen('}', "", 1);
+        let length = piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len());
+        let (name, rest) = piece.split_at(length);
+        if name.starts_with("CTX_") {
+            return None;
+        }
+        if !rest.starts_with('(') || !name.is_empty() {
+            line.push_str(&std::env::var(name).ok()?);
+        }
+        line.push_str(rest);
+    }
+    Some(line)
 }
 
 pub fn forget_old(folder: &Path) {
