@@ -164,7 +164,7 @@ fn inputs_that_once_failed_pass() {
         ("merge", merge),
         ("results", results),
         ("import", import),
-("forge", forge),
+        ("forge", forge),
     ];
     let inputs = crate::store::file::files_in(&folder, "");
     assert!(!inputs.is_empty());
