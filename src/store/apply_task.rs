@@ -9,6 +9,7 @@ use crate::document::revision::Revision;
 use crate::document::task::{
     ANSWER_NOTE, APPROVED_NOTE, BLOCKED_NOTE, REJECTED_NOTE, State, Task, UNRUNNABLE_CHECK, or_no_reason,
 };
+use crate::document::task_edit::Edit;
 use crate::document::tracked::{self, Synced};
 use crate::document::{escape, id};
 use crate::error::{Error, Result};
@@ -163,6 +164,32 @@ fn edit(
     origin: Origin,
     stamp: &str,
 ) -> Result<(Option<String>, Applied)> {
+    let task = match find(store, plan, query, change, origin)? {
+        Found::InPlan(task) => task,
+        Found::Archived(task) if origin == Origin::Replayable || *change == Change::Complete => {
+            return Ok((None, applied(Action::Archived, &task, false)));
+        }
+        Found::Archived(task) => {
+            return Err(Error::refused(format!("\"{}\" is finished and archived", task.title))
+                .hint("add it again as a new task"));
+        }
+    };
+    if let Change::Edit(revision) = change {
+        return revise(store, plan, task, revision, (origin, stamp));
+    }
+    let mut edit = plan.edit();
+    let applied = change_task(store, (plan, &mut edit), task, change, (origin, stamp))?;
+    Ok((applied.changed.then(|| edit.apply()), applied))
+}
+
+/// For any change but a revision.
+pub(super) fn change_task(
+    store: &Store,
+    (plan, edit): (&Plan, &mut Edit),
+    task: &Task,
+    change: &Change,
+    (origin, stamp): (Origin, &str),
+) -> Result<Applied> {
     let is_replayable = origin == Origin::Replayable;
     let line = |prefix: &str, text: &str| {
         Some(one_line(&escape::clean(text))).filter(|text| !text.is_empty()).map(|text| format!("{prefix}{text}"))
@@ -179,19 +206,6 @@ fn edit(
         Change::Reject(reason) => (Action::Rejected, line(REJECTED_NOTE, reason)),
         Change::Skip(reason) => (Action::Skipped, line("skipped: ", reason)),
     };
-    let task = match find(store, plan, query, change, origin)? {
-        Found::InPlan(task) => task,
-        Found::Archived(task) if is_replayable || *change == Change::Complete => {
-            return Ok((None, applied(Action::Archived, &task, false)));
-        }
-        Found::Archived(task) => {
-            return Err(Error::refused(format!("\"{}\" is finished and archived", task.title))
-                .hint("add it again as a new task"));
-        }
-    };
-    if let Change::Edit(revision) = change {
-        return revise(store, plan, task, revision, (origin, stamp));
-    }
     let is_verdict = matches!(change, Change::Approve | Change::Reject(_));
     // The run applies the owner's earlier notes again, and those are known by their text.
     let is_repeat = is_replayable && note.as_ref().is_some_and(|note| task.has_note(note));
@@ -224,9 +238,10 @@ fn edit(
         Change::Reject(_) if task.state == State::Blocked => Some(State::Skipped),
         Change::Answer(_) if task.state != State::Blocked => None,
         Change::Complete | Change::Block(_) if is_replayable && task.state.is_finished() => {
-            return Ok((
-                None,
-                applied(if task.state == State::Done { Action::Completed } else { Action::Skipped }, task, false),
+            return Ok(applied(
+                if task.state == State::Done { Action::Completed } else { Action::Skipped },
+                task,
+                false,
             ));
         }
         // During a run a tick may be only a claim, or a commit under way, and the owner's block comes first.
@@ -248,9 +263,8 @@ fn edit(
         false => state.is_none() && task.notes.last().is_some_and(|last| last.text == *note),
     });
     if is_recorded || (state.is_none() && note.is_none()) {
-        return Ok((None, applied(action, task, false)));
+        return Ok(applied(action, task, false));
     }
-    let mut edit = plan.edit();
     if let Some(state) = state {
         edit.state(task, state);
         // A run blocks a task of several steps, or holds it for review, as a whole.
@@ -270,7 +284,7 @@ fn edit(
     if let Some(note) = note {
         edit.note(task, stamp, &note);
     }
-    Ok((Some(edit.apply()), applied(action, task, true)))
+    Ok(applied(action, task, true))
 }
 
 /// A task that was sent back can be given further comments.

@@ -1,17 +1,19 @@
-//! Applying many updates at once. One by one, each addition would read the whole file again.
+//! Applying many updates at once. One by one, each would read the whole file again.
 
 use std::collections::{HashMap, HashSet};
 
-use super::apply_task::is_same;
-use super::update::{Origin, Update};
+use super::apply_task::{change_task, is_same};
+use super::update::{Change, Origin, Update};
 use super::{Action, Applied, EntryFile, Transaction};
 use crate::clock::Time;
 use crate::document::entry::{self, Entry, EntryKind};
 use crate::document::entry_edit::{self, NewEntry};
 use crate::document::plan::Plan;
 use crate::document::plan_edit::{NewTask, Place};
+use crate::document::task::{BLOCKED_NOTE, Task};
 use crate::document::{escape, id};
 use crate::error::Result;
+use crate::text::{comparable, one_line};
 
 /// Has the effect of applying each update in turn with `Origin::Replayable`. Returns what became of each.
 pub fn replay(transaction: &mut Transaction, updates: &[&Update]) -> Vec<Result<Applied>> {
@@ -27,6 +29,7 @@ pub fn replay(transaction: &mut Transaction, updates: &[&Update]) -> Vec<Result<
             let together = match file {
                 _ if has_failed || rest.len() == 1 => Ok(Vec::new()),
                 Some(kind) => add_entries(transaction, kind, next, &stamp),
+                None if matches!(updates[first], Update::Task { .. }) => change_tasks(transaction, next, &stamp),
                 None => add_tasks(transaction, next, &stamp),
             };
             // After a failure nothing is changed, and one by one each update gets its own error.
@@ -45,6 +48,53 @@ pub fn replay(transaction: &mut Transaction, updates: &[&Update]) -> Vec<Result<
 
 fn entry_kind(update: &Update) -> Option<EntryKind> {
     if let Update::AddEntry(kind, _) = update { Some(*kind) } else { None }
+}
+
+/// Makes as many of the first updates as are notes and completions that name a task by its id or its whole title.
+fn change_tasks<'a>(
+    transaction: &mut Transaction,
+    updates: impl Iterator<Item = &'a Update>,
+    stamp: &str,
+) -> Result<Vec<Applied>> {
+    let changes = updates.map_while(|update| match update {
+        Update::Task { query, change: change @ (Change::Complete | Change::Note(_)) } => {
+            Some((query.trim(), change))
+        }
+        _ => None,
+    });
+    let store = transaction.store;
+    if store.is_supervised()? {
+        return Ok(Vec::new());
+    }
+    let plan = transaction.plan_to_add_to()?;
+    let by_id: HashMap<&str, &Task> = plan.tasks.iter().map(|task| (&*task.id, task)).collect();
+    let mut by_title: HashMap<String, Option<&Task>> = HashMap::new();
+    for task in plan.tasks.iter() {
+        by_title.entry(comparable(&task.title)).and_modify(|only| *only = None).or_insert(Some(task));
+    }
+    let mut edit = plan.edit();
+    let mut made: HashMap<(usize, Option<String>), Applied> = HashMap::new();
+    let mut outcomes = Vec::new();
+    for (query, change) in changes {
+        let found = by_id.get(query).copied().or_else(|| *by_title.get(&comparable(query))?);
+        let Some(task) = found.filter(|task| !query.is_empty() && !task.awaits_approval()) else { break };
+        let note = if let Change::Note(text) = change { Some(one_line(&escape::clean(text))) } else { None };
+        // Such a note can make the task await an approval.
+        if note.as_ref().is_some_and(|note| note.starts_with(BLOCKED_NOTE)) {
+            break;
+        }
+        if let Some(earlier) = made.get(&(task.line, note.clone())) {
+            outcomes.push(Applied { changed: false, ..earlier.clone() });
+            continue;
+        }
+        let applied = change_task(store, (&plan, &mut edit), task, change, (Origin::Replayable, stamp))?;
+        made.insert((task.line, note), applied.clone());
+        outcomes.push(applied);
+    }
+    if outcomes.iter().any(|applied| applied.changed) {
+        transaction.write(&store.plan, edit.apply())?;
+    }
+    Ok(outcomes)
 }
 
 /// Adds as many of the first updates as are plain additions to one section.
