@@ -27,6 +27,16 @@ impl Index {
         index.call(&["read-tree", tree]).run().map(|()| index)
     }
 
+    /// One that holds only these files and folders of `tree`, and the attributes that bear on them.
+    pub fn from_part(git: &Git, tree: &str, paths: &[&Path]) -> Result<Self> {
+        let index = Index { source: Some(tree.to_owned()), ..Index::scratch(git)? };
+        let attributes =
+            paths.iter().flat_map(|path| path.ancestors().skip(1)).map(|above| above.join(".gitattributes"));
+        let listing = git.call(&["--literal-pathspecs", "ls-tree", "-r", "-z", tree, "--"]);
+        let places = paths.iter().map(|path| Path::new(".").join(path)).chain(attributes);
+        index.enter(listing.with(|command| command.args(places)).bytes()?).map(|()| index)
+    }
+
     /// A scratch copy of the work tree's own, which is quicker than reading a tree.
     pub fn copy(git: &Git) -> Result<Self> {
         let index = Index::scratch(git)?;
@@ -64,7 +74,37 @@ impl Index {
 
     /// Makes these paths what they are in `tree`.
     pub fn take_from(&self, tree: &str, paths: &[PathBuf]) -> Result<()> {
-        self.for_pathspecs(&["reset", "-q", tree], paths)
+        if self.scratch.is_none() || paths.is_empty() {
+            return self.for_pathspecs(&["reset", "-q", tree], paths);
+        }
+        // `git reset` would also compare every file on disk with this index, which knows nothing of them.
+        let wanted: BTreeSet<&Path> = paths.iter().map(PathBuf::as_path).collect();
+        let options = ["diff-index", "--cached", "-z", "--no-renames", "--ignore-submodules=none", tree, "--"];
+        let listing = self.call(&options).bytes()?;
+        let mut records = fields(&listing);
+        let mut removals = Vec::new();
+        let mut entries = Vec::new();
+        while let (Some(change), Some(path)) = (records.next(), records.next()) {
+            let change = String::from_utf8_lossy(change);
+            let [mode, _, id, ..] = change.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] else {
+                continue;
+            };
+            if to_path(path).ancestors().any(|place| wanted.contains(place)) {
+                // A file may take the place of a folder.
+                let list = if mode == "000000" { &mut removals } else { &mut entries };
+                list.extend([format!("{mode} {id}\t").as_bytes(), path, b"\0"].concat());
+            }
+        }
+        self.enter([removals, entries].concat())
+    }
+
+    /// Takes lines as `git ls-tree -z` prints them.
+    fn enter(&self, entries: Vec<u8>) -> Result<()> {
+        if entries.is_empty() {
+            Ok(())
+        } else {
+            self.call(&["update-index", "-z", "--index-info"]).input(entries).run()
+        }
     }
 
     /// Makes `path` a plain file. `content` is as it would be on disk, so git applies its filters and line ends.
@@ -74,7 +114,7 @@ impl Index {
         let call = call.with(|command| command.envs(self.source.iter().map(|tree| ("GIT_ATTR_SOURCE", tree))));
         let blob = call.input(content.to_vec()).text()?;
         let entry = [format!("100644 {blob}\t").into_bytes(), path_list(&[path.to_owned()])].concat();
-        self.call(&["update-index", "-z", "--index-info"]).input(entry).run()
+        self.enter(entry)
     }
 
     pub fn paths(&self) -> Result<BTreeSet<PathBuf>> {
@@ -114,6 +154,12 @@ impl Index {
     /// Makes the index and the files what they are in `tree`, whatever they were.
     pub fn reset_files(&self, tree: &str) -> Result<()> {
         self.call(&["read-tree", "--reset", "-u", "--no-recurse-submodules", tree]).run()
+    }
+
+    /// The same for files that are known to be those of `from`, of which it then looks only at those that differ.
+    pub fn advance_files(&self, from: &str, to: &str) -> Result<()> {
+        let quick = self.call(&["read-tree", "-m", "-u", "--no-recurse-submodules", from, to]).output()?;
+        if quick.status.success() { Ok(()) } else { self.reset_files(to) }
     }
 
     /// Takes the index and the files from one commit to another, and keeps other changes. Fails, and changes nothing,

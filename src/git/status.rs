@@ -49,9 +49,14 @@ pub struct Status {
 
 impl Status {
     pub fn read(git: &Git) -> Result<Status> {
-        let arguments = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all --ignore-submodules=none";
+        Status::read_below(git, &[])
+    }
+
+    /// With no paths, of everything.
+    pub fn read_below(git: &Git, paths: &[PathBuf]) -> Result<Status> {
+        let arguments = "--literal-pathspecs status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all --ignore-submodules=none --";
         let mut status = Status::default();
-        fields(&git.call(&arguments.split(' ').collect::<Vec<_>>()).bytes()?)
+        fields(&git.call(&arguments.split(' ').collect::<Vec<_>>()).with(|command| command.args(paths)).bytes()?)
             .for_each(|record| status.take(record));
         Ok(status)
     }

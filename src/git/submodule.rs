@@ -6,9 +6,13 @@ use std::path::PathBuf;
 use super::{Git, fields};
 use crate::error::Result;
 
+pub fn has_any(git: &Git) -> bool {
+    git.top.join(".gitmodules").is_file()
+}
+
 /// Each one's name and path.
 fn list(git: &Git) -> Result<Vec<(String, PathBuf)>> {
-    if !git.top.join(".gitmodules").is_file() {
+    if !has_any(git) {
         return Ok(Vec::new());
     }
     let listing =

@@ -36,9 +36,7 @@ pub fn create(owner: &Git, path: &Path, branch: &str) -> Result<Git> {
     for name in COPIED {
         owner.dirs.iter().try_for_each(|from| copy_missing(&from.join(name), &dir.join(name)).map(drop))?;
     }
-    let exclude = dir.join("info/exclude");
-    let owners = fs::read(&exclude).unwrap_or_default();
-    write(&exclude, &[&owners, format!("\n/{BUILD_FOLDER}\n").as_bytes()].concat())?;
+    exclude(&git, BUILD_FOLDER.as_ref())?;
     let mut settings = config::only_in(owner, &git)?;
     let hooks = hooks::folder(owner)?;
     if owner.dirs.iter().any(|dir| hooks.starts_with(dir)) {
@@ -126,6 +124,19 @@ pub fn hand_over(git: &Git, id: &str) -> Result<()> {
     pack.rewind().during("read", place)?;
     owner.call(&["unpack-objects", "-q"]).with(|command| command.stdin(pack)).run()?;
     copy_missing(&git.own_dir().join("lfs/objects"), &owner.common_dir().join("lfs/objects")).map(drop)
+}
+
+/// As a commit, since for a bare tree git goes through every folder of the base.
+pub fn hand_over_tree(git: &Git, tree: &str) -> Result<()> {
+    hand_over(git, &git.scratch_commit(tree, &[BASE], "A tree for the owner's repository")?)
+}
+
+/// The file keeps no sign of the change, since a recent one is taken for an agent's.
+pub fn exclude(git: &Git, path: &Path) -> Result<()> {
+    let list = git.own_dir().join("info/exclude");
+    let earlier = fs::read(&list).unwrap_or_default();
+    write(&list, &[&earlier, b"\n/".as_slice(), path.as_os_str().as_bytes(), b"\n"].concat())?;
+    fs::File::open(&list).and_then(|file| file.set_modified(std::time::UNIX_EPOCH)).during("write", &list)
 }
 
 fn write(path: &Path, content: &[u8]) -> Result<()> {

@@ -142,7 +142,7 @@ impl Shared {
 
     /// Writes those of `commit` below `top`.
     pub fn extract(&self, git: &Git, commit: &str, top: &Path) -> Result<()> {
-        let index = Index::from_tree(git, commit)?;
+        let index = Index::from_part(git, commit, &[&self.dir, &self.plan])?;
         let paths: Vec<PathBuf> = index.paths()?.into_iter().filter(|path| self.contains(path)).collect();
         file::create_dir(&top.join(&self.dir))?;
         index.export(&paths, top)?;

@@ -32,8 +32,9 @@ use super::context::Context;
 use crate::clock::random;
 use crate::error::{Error, Result};
 use crate::git::diff::Commits;
-use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
+use crate::git::{Change, CommitId, Git, Index, Status, TreeId, diff};
 use crate::journal::Event;
+use crate::store::file;
 use crate::text::some_paths;
 use in_place::Activity;
 
@@ -163,6 +164,42 @@ impl Checkout {
         self.head = Head::put(self.git(), self.head.branch().unwrap_or_default(), commit.clone())?;
         self.last = None;
         Ok(())
+    }
+
+    /// For a worktree of the run's own that has just been filled.
+    pub fn first_look(&mut self) -> Result<Snapshot> {
+        self.activity = Activity::of(self.git());
+        let snapshot = self.files.scan()?;
+        self.last = snapshot.is_clean().then(|| snapshot.clone());
+        Ok(snapshot)
+    }
+
+    /// For a worktree of the run's own that was clean when it was last looked at: takes it to `commit`, and looks only at
+    /// what that changes and at the memory. Returns whether it is now a clean checkout of that.
+    pub fn advance_if_clean(&mut self, commit: &CommitId) -> Result<bool> {
+        const MOST_CHANGES: usize = 200;
+        let is_current = self.activity == Activity::of(self.git());
+        let is_clean =
+            |last: &mut Snapshot| is_current && last.is_clean() && self.head.is_at_checkpoint(&last.status);
+        let Some(mut snapshot) = self.last.take_if(is_clean) else { return Ok(false) };
+        let git = self.git().clone();
+        let before = self.checkpoint().clone();
+        let mut paths = Vec::from_iter(diff::between_trees(&git, &before, commit)?.into_keys());
+        // These change how git sees other files.
+        let is_setting = |path: &PathBuf| file::file_name(path).starts_with(".git");
+        if paths.len() > MOST_CHANGES || paths.iter().any(is_setting) {
+            return Ok(false);
+        }
+        if before != *commit {
+            Index::of(&git).advance_files(&before, commit)?;
+            self.move_to(commit)?;
+        }
+        let roles = &self.files.roles;
+        paths.extend(roles.dir.iter().chain(&roles.plan).map(|path| PathBuf::from(".").join(path)));
+        self.activity = Activity::of(&git);
+        snapshot.status = Status::read_below(&git, &paths)?;
+        self.last = snapshot.is_clean().then_some(snapshot);
+        Ok(self.last.is_some())
     }
 
     /// From here on the run touches nothing, until `take_back`.

@@ -60,6 +60,10 @@ impl Snapshot {
             || (change.is_new() && path_class::is_excluded(&self.top, path))
     }
 
+    pub(super) fn is_clean(&self) -> bool {
+        self.status.changes.is_empty() && self.excluded.is_empty() && self.hidden.is_empty()
+    }
+
     /// As if every change had been made since.
     pub fn without_changes(&self) -> Snapshot {
         Snapshot { hidden: self.hidden.clone(), ..Snapshot::default() }

@@ -84,14 +84,7 @@ impl WorkerPool {
         let mut slot = self.worktrees[number as usize].lock().unwrap_or_else(PoisonError::into_inner);
         let worktree = match slot.take() {
             Some(worktree) => worktree,
-            None => {
-                let mut worktree = Worktree::open(&self.owner, number, &self.first_tip)?;
-                worktree.workspace.checkout.clean_folder =
-                    Some(Box::new(CleanWorktree::of_worker(&self.owner, number)));
-                worktree.workspace.checkout.testers_folder =
-                    Some(Box::new(CleanWorktree::of_tester(&self.owner, number)));
-                worktree
-            }
+            None => open_for_worker(&self.owner, number, &self.first_tip)?,
         };
         slot.insert(worktree).enter(context, step)
     }
@@ -119,4 +112,12 @@ impl WorkerPool {
         *self.fresh_worktree() = CleanWorktree::fresh(&self.owner);
         self.worktrees.iter().for_each(|slot| *slot.lock().unwrap_or_else(PoisonError::into_inner) = None);
     }
+}
+
+pub fn open_for_worker(owner: &Arc<OwnerCheckout>, number: u32, commit: &CommitId) -> Result<Worktree> {
+    let mut worktree = Worktree::open(owner, number, commit)?;
+    let checkout = &mut worktree.workspace.checkout;
+    checkout.clean_folder = Some(Box::new(CleanWorktree::of_worker(owner, number)));
+    checkout.testers_folder = Some(Box::new(CleanWorktree::of_tester(owner, number)));
+    Ok(worktree)
 }

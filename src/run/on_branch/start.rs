@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::close;
 use super::merge_task;
-use super::pool::WorkerPool;
+use super::pool::{WorkerPool, open_for_worker};
 use super::remote::RemoteSync;
 use super::run_branch::RunBranch;
 use super::take_in::{self, Owners};
@@ -158,8 +158,15 @@ fn begin(
     recorder.supervise(None, |context| merge_task::update(context, &mut run_branch, branch))?;
     preflight::require_tasks(settings, &run_branch.memory.store)?;
     let first = run_branch.with_committed_memory()?;
-    let queue_worktree = Worktree::open(owner, QUEUE, &first)?;
     let queue = run_branch.memory.tasks.queue()?;
+    // In a large repository, filling these two is most of the time before the first agent.
+    let (queue_worktree, first_worker) = std::thread::scope(|scope| {
+        let worker = queue.next().map(|_| scope.spawn(|| open_for_worker(owner, 1, &first)));
+        let own = Worktree::open(owner, QUEUE, &first);
+        (own, worker.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+    });
+    let queue_worktree = queue_worktree?;
+    let first_worker = first_worker.transpose()?;
     let remarks = preflight::remarks(settings, &queue, &ProtectedPaths::of(settings, git)?);
     recorder.start(Start {
         run: owner.run.id.clone(),
@@ -168,7 +175,7 @@ fn begin(
         ..preflight::describe(settings, &queue, &queue_worktree.workspace.guards.protected, git)
     })?;
     remarks.into_iter().for_each(|event| recorder.emit(None, event));
-    let worktrees = [Some(queue_worktree)].into_iter().chain((0..workers).map(|_| None)).collect();
+    let worktrees = [Some(queue_worktree), first_worker].into_iter().chain((1..workers).map(|_| None)).collect();
     Ok(WorkerPool::new(owner.clone(), run_branch, remote, worktrees, first))
 }
 

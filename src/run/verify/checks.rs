@@ -178,7 +178,6 @@ impl<'a> Checks<'a> {
         let checkpoint = checkout.checkpoint().clone();
         let disturbances = checkout.disturbances();
         checkout.files.byproducts.watch();
-        checkout.forget();
         // Recorded first, so that after a kill the next run can tell what the checks wrote.
         round.tree = index.write_tree()?;
         events.record(Event::Captured { tree: round.tree.clone() })?;
@@ -201,7 +200,7 @@ impl<'a> Checks<'a> {
         if let Some(gate) = round.checks.iter().flatten().find(|check| check.kind == VerifierKind::Gate) {
             checkout.gate_passed_on = gate.passed.then(|| round.tree.clone());
         }
-        let after = checkout.look(self.context)?;
+        let after = checkout.current(self.context)?;
 
         let files = &checkout.files;
         let logs: Vec<PathBuf> =

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use crate::error::{Error, Result};
-use crate::git::{Git, copy};
-use crate::store::file;
+use crate::git::{Git, copy, workspace};
 
 /// Gives the workspace a copy of each `node_modules` and Python environment in the owner's checkout. Returns whether
 /// the owner has any.
@@ -18,7 +17,7 @@ pub fn copy_owners(git: &Git) -> Result<bool> {
     });
     for folder in &folders {
         let name: PathBuf = folder.components().collect();
-        file::append(&git.own_dir().join("info/exclude"), &format!("\n/{}\n", name.display()))?;
+        workspace::exclude(git, &name)?;
         copy::untracked(folder, &owner.top, &git.top)?;
     }
     Ok(!folders.is_empty())

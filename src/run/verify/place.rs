@@ -31,6 +31,7 @@ pub fn on_present(
 ) -> Result<Option<Ran>> {
     let git = checkout.git().clone();
     if checkout.clean_folder.is_none() {
+        checkout.forget();
         let page = Page::for_checks_in(context, checkout, tree)?;
         let left_out =
             if checkout.head().is_private() { BTreeSet::new() } else { ignored::made_in_place(context)? };
@@ -50,15 +51,20 @@ pub fn on_present(
         tree = index.write_tree()?.to_string();
     }
     let mut left_out = BTreeSet::new();
+    let mut has_changed = false;
     let ran = in_clean_folder(context, checkout, &tree, &mut |inner, clean| {
         let checks = run(inner)?;
         if checks.iter().flatten().any(|check| !check.passed) {
             left_out = ignored::list(context, &git)?;
             left_out.retain(|path| clean.git().top.join(path).symlink_metadata().is_err());
         }
-        bring_back(inner, clean, &git).map(|()| checks)
-    })?;
-    Ok(ran.map(|ran| Ran { left_out, ..ran }))
+        has_changed = bring_back(inner, clean, &git)?;
+        Ok(checks)
+    });
+    if has_changed || ran.is_err() {
+        checkout.forget();
+    }
+    Ok(ran?.map(|ran| Ran { left_out, ..ran }))
 }
 
 /// For a checkout that has one. `tree` may be any.
@@ -84,22 +90,22 @@ pub fn in_clean_folder(
     Ok(ran)
 }
 
-/// Makes in the agent's folder the changes that the checks have made, as a formatter does.
-fn bring_back(context: &Context, clean: &mut Checkout, agents: &Git) -> Result<()> {
+/// Makes in the agent's folder the changes that the checks have made, as a formatter does. Returns whether there were any.
+fn bring_back(context: &Context, clean: &mut Checkout, agents: &Git) -> Result<bool> {
     let snapshot = clean.look(context)?;
     let mut paths = clean.files.committable(&snapshot);
     paths.retain(|path| !clean.files.byproducts.is_untouched(path));
     if paths.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
     let index = Index::copy(clean.git())?;
     index.update(&paths)?;
     let tree = index.write_tree()?;
-    workspace::hand_over(clean.git(), &tree)?;
+    workspace::hand_over_tree(clean.git(), &tree)?;
     let index = Index::from_tree(agents, &tree)?;
     let present = index.paths()?;
     let (written, removed): (Vec<PathBuf>, Vec<PathBuf>) =
         paths.into_iter().partition(|path| present.contains(path));
     removed.iter().try_for_each(|path| file::remove_with_empty_folders(&agents.top, path))?;
-    index.check_out(&written)
+    index.check_out(&written).map(|()| true)
 }

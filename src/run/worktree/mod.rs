@@ -88,9 +88,11 @@ impl Worktree {
         if is_used {
             worktree.workspace.checkout.wear = Wear::Several;
         }
-        let files = &mut worktree.workspace.checkout.files;
-        let untracked = files.scan()?.status.changes;
-        files.leave_alone(&included.into_iter().filter(|path| untracked.contains_key(path)).collect::<Vec<_>>())?;
+        let checkout = &mut worktree.workspace.checkout;
+        let untracked = checkout.first_look()?.status.changes;
+        checkout
+            .files
+            .leave_alone(&included.into_iter().filter(|path| untracked.contains_key(path)).collect::<Vec<_>>())?;
         Ok(worktree)
     }
 
@@ -174,16 +176,18 @@ impl Worktree {
         if before != *commit {
             workspace::pin(&git, "base", commit)?;
         }
-        Index::of(&git).reset_files(commit)?;
+        checkout.close_attempt();
+        if submodule::has_any(&git) || !checkout.advance_if_clean(commit)? {
+            Index::of(&git).reset_files(commit)?;
+            checkout.move_to(commit)?;
+            submodule::update(&git, &self.owner.git)?;
+        }
         if before != *commit {
             for path in diff::between_trees(&git, &before, commit)?.keys() {
                 verify::bytecode::remove_stale(&git.top.join(path));
             }
         }
-        checkout.move_to(commit)?;
-        checkout.close_attempt();
-        submodule::update(&git, &self.owner.git)?;
-        for (path, _) in checkout.look(context)?.status.changes.iter().filter(|(_, change)| change.is_new()) {
+        for (path, _) in checkout.current(context)?.status.changes.iter().filter(|(_, change)| change.is_new()) {
             file::remove(&git.top.join(path))?;
             file::remove_with_empty_folders(&git.top, path)?;
             checkout.forget();
@@ -361,7 +365,7 @@ impl Worktree {
     /// Writes the tree so that the owner's repository has it too.
     pub fn export(&self, index: &Index) -> Result<TreeId> {
         let tree = index.write_tree()?;
-        workspace::hand_over(self.git(), &tree)?;
+        workspace::hand_over_tree(self.git(), &tree)?;
         Ok(tree)
     }
 
