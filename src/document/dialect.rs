@@ -1,5 +1,7 @@
 //! How a plan's boxes add up to work: steps, criteria, flat numbers and Kiro's marks. It changes no id or title.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::by_hand::asks_for_a_person;
@@ -24,11 +26,12 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// Fills in each task's `step_of`, `part_of`, `is_optional` and `is_persons`.
+    /// Fills in each task's `step_of`, `part_of`, `summarises`, `is_optional` and `is_persons`.
     pub(super) fn arrange(self, tasks: &mut [Task], outline: &Outline) {
         let units = self.units(outline);
         let is_persons: Vec<bool> =
             outline.headings.iter().map(|heading| asks_for_a_person(&heading.title)).collect();
+        let phases = phases(outline);
         // The numbered tasks that the next one may be a part of, outermost first.
         let mut numbered: Vec<usize> = Vec::new();
         for index in 0..tasks.len() {
@@ -43,6 +46,7 @@ impl Dialect {
                 while numbered.pop_if(|above| !holds(&earlier[*above])).is_some() {}
                 task.part_of = numbered.last().copied();
                 numbered.push(index);
+                task.summarises = summarised(task, &phases, outline);
             }
             let whole = task.part_of.map(|above| &earlier[above]);
             task.is_optional =
@@ -54,6 +58,7 @@ impl Dialect {
             // What was added later is a task in its own right, and must not be ticked along with the author's steps.
             let is_own_task = task.added_during.is_some()
                 || (task.is_dated && self.unit.is_none())
+                || task.summarises.is_some()
                 || task.is_optional
                 || task.is_persons
                 || whole.is_some_and(|whole| whole.step_of.is_none());
@@ -80,6 +85,36 @@ impl Dialect {
         }
         units
     }
+}
+
+/// The headings of each phase, in the file's order.
+fn phases(outline: &Outline) -> HashMap<String, Vec<usize>> {
+    let mut phases: HashMap<String, Vec<usize>> = HashMap::new();
+    for (index, heading) in outline.headings.iter().enumerate() {
+        if let Some(name) = phase(&heading.title) {
+            phases.entry(name).or_default().push(index);
+        }
+    }
+    phases
+}
+
+/// A box that is already inside the phase that it names is a task of that phase.
+fn summarised(task: &Task, phases: &HashMap<String, Vec<usize>>, outline: &Outline) -> Option<usize> {
+    let headings = phases.get(&phase(&task.title)?)?;
+    let is_inside = outline.ancestry(task.heading).any(|above| headings.binary_search(&above).is_ok());
+    let below = headings.partition_point(|&index| outline.headings[index].line < task.line);
+    headings.get(below).copied().filter(|_| !is_inside)
+}
+
+/// `phase 2.1` of "**Phase 2.1: Login** - Let people sign in", but nothing of "Phase 2 needs a design".
+fn phase(title: &str) -> Option<String> {
+    let title = title.trim_start_matches(|c: char| !c.is_alphanumeric());
+    let (kind, rest) = title.split_once(' ')?;
+    ["phase", "milestone", "stage"].iter().find(|known| known.eq_ignore_ascii_case(kind))?;
+    let label = rest.split(|c: char| !c.is_alphanumeric() && c != '.').next()?;
+    let is_sentence = !label.ends_with('.') && rest[label.len()..].trim_start().starts_with(char::is_lowercase);
+    let is_label = label.contains(|c: char| c.is_ascii_digit()) && !is_sentence;
+    is_label.then(|| format!("{kind} {}", label.trim_end_matches('.')).to_lowercase())
 }
 
 /// `1.2` of "1.2 Parse", "1.2. Parse" and "* 1.2 Parse".

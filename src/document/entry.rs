@@ -224,7 +224,7 @@ impl Entries<'_> {
 }
 
 /// The value of `**Label**: value`, `**Label:** value` or `Label: value`.
-pub(super) fn field<'a>(line: &'a str, label: &str) -> Option<&'a str> {
+fn field<'a>(line: &'a str, label: &str) -> Option<&'a str> {
     let rest = strip_prefix_ignoring_case(line.trim_start_matches('*'), label)?;
     Some(rest.trim_start_matches('*').strip_prefix(':')?.trim_start_matches('*').trim_start())
 }

@@ -142,6 +142,7 @@ impl Reader {
             step_of: None,
             is_optional: false,
             is_persons: false,
+            summarises: None,
             is_dated: false,
             line: line.number,
             after: Vec::new(),

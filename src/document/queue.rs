@@ -219,9 +219,11 @@ impl Queue {
         ready
     }
 
-    /// In progress first, then the owner's before those that agents added, then by priority. Ties go by file order.
+    /// In progress first, then the owner's before those that agents added, then by priority, then by file order. A
+    /// summary box has the place of its phase.
     fn rank(&self, task: &Task) -> impl Ord + use<> {
-        (task.state != State::InProgress, self.is_extra(task), task.priority)
+        let line = task.summarises.map_or(task.line, |heading| self.plan.outline.headings[heading].line);
+        (task.state != State::InProgress, self.is_extra(task), task.priority, line)
     }
 
     /// An agent added it, and not as a part of one of the owner's tasks that it was working on.

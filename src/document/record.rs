@@ -1,8 +1,8 @@
 //! A decision in a file of its own, as adr-tools and MADR write it.
 
-use super::entry::{Entry, Form, field};
+use super::entry::{Entry, Form};
 use super::lines::{Kind, Lines, content_start, list_item};
-use super::outline::Outline;
+use super::outline::{Heading, Outline};
 use crate::text::{excerpt, starts_with_date, strip_prefix_ignoring_case};
 
 /// Below this, a `Status:` line is about something else.
@@ -17,18 +17,29 @@ pub fn read(text: &str) -> Option<Entry> {
     let title = outline.headings.first().filter(|heading| heading.level == 1)?;
     let section = |name: &str| {
         let is_named = |title: &str| {
-            strip_prefix_ignoring_case(title, name).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+            let rest = strip_prefix_ignoring_case(from_first_word(title), name);
+            rest.is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
         };
-        outline.headings.iter().position(|heading| heading.level == 2 && is_named(&heading.title))
+        // Below a second level, such a heading is a part of some entry.
+        let is_part =
+            |heading: &Heading| heading.parent.is_none_or(|parent| parent == 0) && heading.line > title.line;
+        outline.headings.iter().position(|heading| is_part(heading) && is_named(&heading.title))
     };
-    let header =
-        Lines::new(&body[outline.body(Some(0), body)]).filter(|line| line.kind == Kind::Text).take(HEADER_LINES);
-    let header: Vec<&str> =
-        front.lines().chain(header.map(|line| list_item(line.body).unwrap_or(line.body))).collect();
-    let value =
-        |name| header.iter().find_map(|line| field(line, name)).map(|value| value.trim_matches(['"', '\'', ' ']));
-    let status_text = section("status").map_or("", |index| &body[outline.body(Some(index), body)]);
-    let status = value("status").or(status_text.lines().find(|line| !line.trim().is_empty()));
+    let section_text = |name| section(name).map_or("", |index| &body[outline.body(Some(index), body)]);
+    let opening = match section("metadata") {
+        Some(index) => outline.body(Some(0), body).start..outline.body(Some(index), body).end,
+        None => outline.body(Some(0), body),
+    };
+    let header = Lines::new(&body[opening]).filter(|line| line.kind == Kind::Text).take(HEADER_LINES);
+    let header: Vec<&str> = front.lines().chain(header.map(|line| line.body)).collect();
+    let value = |name| {
+        let in_heading = section(name).and_then(|index| labelled(&outline.headings[index].title, name));
+        let below_heading = || section_text(name).lines().find(|line| !line.trim().is_empty());
+        let in_header = in_columns(&header, name).or_else(|| header.iter().find_map(|line| labelled(line, name)));
+        let value = in_header.or(in_heading).or_else(below_heading)?.trim();
+        Some(list_item(value).unwrap_or(value).trim_matches(['"', '\'', '*', '_', '`', ' ']))
+    };
+    let status = value("status");
     let has_parts = section("context").and(section("decision")).is_some();
     let is_list = outline.headings[1..]
         .iter()
@@ -36,15 +47,14 @@ pub fn read(text: &str) -> Option<Entry> {
     if is_list || (status.is_none() && !has_parts) {
         return None;
     }
-    let status =
-        status.map(|status| excerpt(list_item(status.trim()).unwrap_or(status).trim_matches(['*', '_', ' ']), 200));
+    let status = status.map(|status| excerpt(status, 200));
     // adr-tools adds "Superseded by" below the old status.
     let is_retired = |line: &str| {
         let line = line.trim_start_matches(|c: char| !c.is_alphabetic());
         let words = ["superseded", "superceded", "deprecated", "rejected"];
         words.iter().any(|word| strip_prefix_ignoring_case(line, word).is_some())
     };
-    let superseded = status.as_deref().into_iter().chain(status_text.lines()).any(is_retired)
+    let superseded = status.as_deref().into_iter().chain(section_text("status").lines()).any(is_retired)
         || body.contains("\n~~Superseded by");
     Some(Entry {
         id: String::new(),
@@ -58,6 +68,35 @@ pub fn read(text: &str) -> Option<Entry> {
         superseded,
         comment_start: None,
     })
+}
+
+/// Without the number, bullet, emphasis or emoji before it.
+fn from_first_word(text: &str) -> &str {
+    text.trim_start_matches(|c: char| !c.is_alphabetic())
+}
+
+/// The value in `Status: X`, `**Status.** X`, `**Status** X` or `| Status | X |`. Several may share a line.
+fn labelled<'a>(line: &'a str, label: &str) -> Option<&'a str> {
+    let value_in = |part: &'a str| {
+        let rest = strip_prefix_ignoring_case(from_first_word(part), label)?;
+        // Without one of these after it, the word starts a sentence.
+        rest.trim_start().strip_prefix([':', '：', '.', '*', '_', '|', '-', '–', '—'])?;
+        let value = rest.trim_start_matches([':', '：', '.', '*', '_', '|', '-', '–', '—', ' ', '\t']);
+        value.split(['|', '·']).next().filter(|value| !value.trim().is_empty())
+    };
+    let starts = line.match_indices(['|', '·']).map(|(at, _)| at);
+    [0].into_iter().chain(starts).find_map(|start| value_in(&line[start..]))
+}
+
+/// The value in a table that has the labels in its first row, and a single row of values.
+fn in_columns<'a>(lines: &[&'a str], label: &str) -> Option<&'a str> {
+    let rows: Vec<&str> = lines.iter().copied().filter(|line| line.starts_with('|')).collect();
+    let [labels, _, values] = rows[..] else { return None };
+    let column_of = |row: &str, label: &str| {
+        row.split('|').position(|cell| cell.trim_matches(['*', '_', ':', ' ']).eq_ignore_ascii_case(label))
+    };
+    let has_labels_in_rows = ["status", "date"].iter().any(|label| column_of(values, label).is_some());
+    values.split('|').nth(column_of(labels, label)?).filter(|_| !has_labels_in_rows)
 }
 
 /// The YAML at the top of a file, with its two rules. Empty if there is none.

@@ -136,6 +136,8 @@ pub struct Task {
     pub part_of: Option<usize>,
     /// The heading whose steps are one piece of work, if it is one of them.
     pub step_of: Option<usize>,
+    /// The heading further down that it stands for, as a roadmap's list of phases does.
+    pub summarises: Option<usize>,
     /// It is not worked unless it is asked for.
     pub is_optional: bool,
     /// It asks for a test by hand or a sign-off, so it goes to no agent.

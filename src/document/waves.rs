@@ -19,10 +19,14 @@ struct Footprint<'a> {
 }
 
 impl Footprint<'_> {
+    fn section(&self) -> Option<usize> {
+        self.task.summarises.or(self.task.heading)
+    }
+
     fn goes_with(&self, other: &Footprint) -> bool {
         let later = if self.task.line > other.task.line { self } else { other };
         let is_shared = |own: &&Path| other.files.iter().any(|file| own.ends_with(file) || file.ends_with(own));
-        (self.task.heading == other.task.heading || later.is_in_parallel_section)
+        (self.section() == other.section() || later.is_in_parallel_section)
             && !self.runs_alone
             && !other.runs_alone
             && !self.files.iter().any(is_shared)

@@ -74,9 +74,16 @@ impl<'a> Work<'a> {
     /// What must be done before it can be closed, at any depth.
     pub fn subtasks(self) -> impl Iterator<Item = &'a Task> {
         let parts = self.boxes().flat_map(move |step| self.plan.parts(step));
+        let parts = parts.filter(|part| part.step_of.is_none());
+        let phase = self.summarised_range().into_iter().flat_map(move |range| self.plan.tasks_in(range));
         // A person looks at the work afterwards.
-        let parts = parts.filter(move |part| !part.is_persons || self.task.is_persons);
-        parts.filter(move |part| part.step_of.is_none() && (!part.is_optional || self.task.is_optional))
+        let parts = parts.chain(phase).filter(move |part| !part.is_persons || self.task.is_persons);
+        parts.filter(move |part| !part.is_optional || self.task.is_optional)
+    }
+
+    /// For a roadmap's summary box: the section of its phase.
+    fn summarised_range(self) -> Option<Range<usize>> {
+        Some(self.plan.outline.section(self.task.summarises?, &self.plan.text))
     }
 
     /// For criteria: the part of the plan that they are about.

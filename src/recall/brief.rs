@@ -49,7 +49,8 @@ impl Brief {
             let text = trim_rules(&without_comments(text)).to_owned();
             (!text.is_empty()).then(|| Part { label, text, place: format!("{name}:{line}") })
         };
-        let mut path: Vec<usize> = plan.outline.ancestry(work.task.step_of.or(work.task.heading)).collect();
+        let mut path: Vec<usize> =
+            plan.outline.ancestry(work.task.step_of.or(work.task.summarises).or(work.task.heading)).collect();
         path.reverse();
         let mut above = Vec::from_iter(part("It opens".into(), 1, &prose(plan, None)));
         for &index in path.iter().filter(|index| Some(**index) != work.task.step_of) {

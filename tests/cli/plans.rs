@@ -273,3 +273,45 @@ fn search_sees_through_spelling_and_endings_and_not_through_names() {
         assert_eq!(project.ctx(&format!("search '{query}' --json")).ok().column("title"), [title], "{query}");
     }
 }
+
+#[test]
+fn a_record_has_its_status_and_date_however_they_are_labelled() {
+    let parts =
+        "\n## 1. Context\n\nTwo servers.\n\n## **2. Decision**\n\nOne queue.\n\n## ⚖️ Consequences\n\nLess.\n";
+    let headers = [
+        "- **Status.** Accepted\n- **Date.** 2024-05-06\n",
+        "**Status** Accepted\n\n**Date** 2024-05-06\n",
+        "> Status: **Accepted** · Date: 2024-05-06\n",
+        "_Status:_ `Accepted` | _Date:_ 2024-05-06\n",
+        "| | |\n|---|---|\n| **Status** | Accepted |\n| **Date** | 2024-05-06 |\n",
+        "| Status | Accepted |\n|---|---|\n| Date | 2024-05-06 |\n",
+        "| Date | Status | Owner |\n|---|---|---|\n| 2024-05-06 | Accepted | the team |\n",
+        "## Status: Accepted\n\n## Date\n\n2024-05-06\n",
+        "## 0. Status\n\n* Accepted\n\n## Date: 2024-05-06\n",
+        "## Metadata\n\n- Status - Accepted\n- Date — 2024-05-06\n",
+        "Status codes are out of scope.\n\nStatus: Accepted\nDate: 2024-05-06\n",
+    ];
+    let project = Project::with_tasks("");
+    for header in headers {
+        project.write(".context/decisions/2.md", format!("# Use one queue\n\n{header}{parts}"));
+        let listed = project.ctx("decision list --json").ok();
+        assert_eq!(listed.column("title"), ["Use one queue"], "{header}");
+        assert_eq!(listed.column("status"), ["Accepted"], "{header}");
+        listed.says("2024-05-06");
+    }
+}
+
+#[test]
+fn a_summary_box_stands_for_its_phase() {
+    let roadmap = "# Roadmap\n\n- [ ] **Phase 1: Login** - Let people in\n- [ ] **Phase 2: Billing** - Charge them\n\n\
+        ## Details\n\n### Phase 1: Login\n\n- [ ] Client\n- [ ] Screen\n\n### Phase 2: Billing\n\nInvoices are monthly.\n";
+    for flags in ["", "--jobs 2 --branch night"] {
+        let agent = format!("echo > $CTX_TASK_ID.txt; {CLAIM}");
+        let project = with_plan("ROADMAP.md", roadmap, &agent);
+        project.ctx("task next --plan ROADMAP.md").ok().says("Client");
+        project.run(&format!("--plan ROADMAP.md {flags}")).ok();
+        assert_eq!(project.calls()[2..], ["**Phase 2: Billing** - Charge them"]);
+        assert!(project.read("../prompt-3").contains("Invoices are monthly"));
+        assert_eq!(project.ctx("task list --all --json --plan ROADMAP.md").column("state"), ["done"; 4]);
+    }
+}
