@@ -9,6 +9,7 @@ use super::{CONFIG, Store, file};
 use crate::document::dialect::Unit;
 use crate::document::lines::line_number;
 use crate::error::{Error, Result};
+use crate::text::{code_span, excerpt};
 
 const FORMAT: u32 = 1;
 pub const GO_FILES: [&str; 2] = [".ctxrc", ".contextrc"];
@@ -321,14 +322,15 @@ impl Config {
             let line = line_number(text, cause.span().map_or(0, |span| span.start.min(text.len())));
             let (problem, known) =
                 cause.message().split_once(", expected one of ").unwrap_or((cause.message(), ""));
-            let error = Error::at_line(line, problem.replace("unknown field", "unknown key"));
-            let keys: Vec<&str> =
-                known.split(", ").map(|key| key.trim_matches('`')).filter(|key| !key.contains('-')).collect();
-            if known.is_empty() {
-                error
-            } else {
-                error.hint(format!("the keys, all at the top level, are: {}", keys.join(", ")))
+            let names = known.split(", ").map(|name| name.trim_matches('`')).filter(|name| !name.contains('-'));
+            let names = names.collect::<Vec<_>>().join(", ");
+            if let Some(key) = problem.strip_prefix("unknown field") {
+                let hint = format!("the keys, all at the top level, are: {names}");
+                return Error::at_line(line, format!("unknown key{key}")).hint(hint);
             }
+            let setting = text.lines().nth(line.saturating_sub(1)).unwrap_or_default().trim();
+            let problem = cause.message().replace("unknown variant", "unknown value");
+            Error::at_line(line, format!("{problem}, in {}", code_span(&excerpt(setting, 100))))
         })
     }
 }
