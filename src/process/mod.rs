@@ -2,6 +2,7 @@
 
 pub mod awake;
 pub mod capture;
+pub mod heap;
 pub mod interrupt;
 pub mod sandbox;
 pub mod secrets;

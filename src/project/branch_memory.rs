@@ -42,7 +42,7 @@ impl BranchMemory<'_> {
         let mut draft = store.draft();
         let result = edit(&mut draft)?;
         let mut after = before.clone();
-        after.extend(draft.changes().map(|(path, text)| (store.portable(path), text.into())));
+        after.extend(draft.changes().map(|(path, text)| (store.portable(path), text.to_owned().into())));
         if after == before {
             return Ok(result);
         }

@@ -78,7 +78,7 @@ impl HandEdits {
                 continue;
             }
             match text {
-                Some(text) if self.shared.contains(&path) => common.insert(path, text.into_bytes()),
+                Some(text) if self.shared.contains(&path) => common.insert(path, text.into()),
                 _ => common.remove(&path),
             };
         }
@@ -95,7 +95,7 @@ impl HandEdits {
         }
         let earlier = file::read_record::<TakenIn>(&self.record)?.into_iter().flat_map(|taken_in| taken_in.files);
         let others = earlier.filter(|(path, _)| !self.shared.is_list(path));
-        files.extend(others.filter_map(|(path, text)| Some((path, text?.into_bytes()))));
+        files.extend(others.filter_map(|(path, text)| Some((path, text?.into()))));
         self.record_some(commits, &files, |path| self.shared.is_list(path) || files.contains_key(path))
     }
 
@@ -124,7 +124,7 @@ impl HandEdits {
             return Ok(());
         }
         let mut without = own.clone();
-        without.insert(self.shared.plan.clone(), before.into_bytes());
+        without.insert(self.shared.plan.clone(), before.into());
         let merged = self.shared.merge(&without, &common, own);
         if merged.conflicts.is_empty() { self.record(commits, &self.lists_in(merged.files)) } else { Ok(()) }
     }
@@ -182,7 +182,7 @@ impl HandEdits {
             }
         }
         for (path, content) in &lists {
-            let text = file::text(path, content.clone())?;
+            let text = file::text(path, content.to_vec())?;
             refuse_conflicts(&text).map_err(|error| error.in_file(&path.to_string_lossy()))?;
         }
         let queue = self.checkout.queue_of(self.shared.plan_in(&lists)?, None, &Default::default())?;
@@ -209,7 +209,7 @@ impl HandEdits {
         for task in ticked.into_iter().filter(|task| committed.get(&task.id).is_some_and(is_closed)) {
             edit.state(task, before.get(&task.id).map_or(State::Open, |old| old.state));
         }
-        lists.insert(self.shared.plan.clone(), edit.apply().into_bytes());
+        lists.insert(self.shared.plan.clone(), edit.apply().into());
         Ok(())
     }
 

@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
+
 use crate::document::dialect::Dialect;
 use crate::document::plan::Plan;
 use crate::error::{During, Error, Result};
@@ -11,8 +13,8 @@ use crate::git::{Git, Index, diff, ignore};
 use crate::store::{CONFIG, CONSTITUTION, LEARNINGS, MEMORY, Overlay, SESSIONS, STATUS, Store, file};
 use crate::text::{hash, some_paths};
 
-/// By their paths from the top of the work tree.
-pub type Files = BTreeMap<PathBuf, Vec<u8>>;
+/// By their paths from the top of the work tree. Copies share their contents, which can be many megabytes.
+pub type Files = BTreeMap<PathBuf, Bytes>;
 
 #[derive(Debug, Clone)]
 pub struct Shared {
@@ -87,7 +89,7 @@ impl Shared {
         for path in
             [CONSTITUTION, CONFIG].map(|name| self.dir.join(name)).into_iter().filter(|path| self.is_private(path))
         {
-            files.extend(file::read_bytes(&top.join(&path))?.map(|content| (path, content)));
+            files.extend(file::read_bytes(&top.join(&path))?.map(|content| (path, content.into())));
         }
         Ok(files)
     }
@@ -119,13 +121,13 @@ impl Shared {
 
     /// Empty if `files` has no task file.
     pub fn plan_in(&self, files: &Files) -> Result<Plan> {
-        let text = file::text(&self.plan, files.get(&self.plan).cloned().unwrap_or_default())?;
+        let text = file::text(&self.plan, files.get(&self.plan).cloned().unwrap_or_default().into())?;
         Plan::parse_as(text, self.dialect).map_err(|error| error.in_file(&self.plan.to_string_lossy()))
     }
 
     pub fn plan_at(&self, git: &Git, commit: &str) -> Result<Plan> {
         let text = git.file_at(commit, &self.plan)?.unwrap_or_default();
-        self.plan_in(&Files::from([(self.plan.clone(), text)]))
+        self.plan_in(&Files::from([(self.plan.clone(), text.into())]))
     }
 
     /// As they are in the work tree at `top`.
@@ -134,7 +136,7 @@ impl Shared {
         for full in file::markdown_below(&top.join(&self.dir)).into_iter().chain([top.join(&self.plan)]) {
             let path = full.strip_prefix(top).unwrap_or(&full);
             if self.contains(path) {
-                files.extend(file::read_bytes(&full)?.map(|bytes| (path.to_owned(), bytes)));
+                files.extend(file::read_bytes(&full)?.map(|bytes| (path.to_owned(), bytes.into())));
             }
         }
         Ok(files)
@@ -183,7 +185,7 @@ pub fn stage(index: &Index, old: &Files, new: &Files) -> Result<()> {
 /// What an overlay needs to turn `old` into `new`.
 pub(super) fn differences(store: &Store, old: &Files, new: &Files) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
     let changed = changed_paths(old, new).into_iter();
-    changed.map(|path| (store.absolute(path), new.get(path).cloned())).collect()
+    changed.map(|path| (store.absolute(path), new.get(path).cloned().map(Vec::from))).collect()
 }
 
 /// The checkout as it would read if it had these `files` in place of its `own`.

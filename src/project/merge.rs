@@ -27,7 +27,7 @@ impl Shared {
                 (_, None) if our == old => _ = merged.files.remove(path),
                 (_, Some(their)) if our == old => _ = merged.files.insert(path.clone(), their.clone()),
                 (Some(our), Some(their)) => {
-                    self.merge_file(&mut merged, path, [old.map_or(&[], Vec::as_slice), our, their])
+                    self.merge_file(&mut merged, path, [old.map_or(&[], AsRef::as_ref), our, their])
                 }
                 // One side deleted what the other changed.
                 (_, their) => {
@@ -54,14 +54,14 @@ impl Shared {
         if !result.is_clean {
             merged.conflicts.push(path.to_owned());
         }
-        merged.files.insert(path.to_owned(), result.settled(!is_plan).into_bytes());
+        merged.files.insert(path.to_owned(), result.settled(!is_plan).into());
     }
 
     fn reopen_outdated(&self, merged: &mut MergedMemory, base: &Files, [ours, theirs]: [&Files; 2]) -> Result<()> {
         let mut plan = self.plan_in(&merged.files)?;
         let sides = [&self.plan_in(ours)?, &self.plan_in(theirs)?];
         merged.reopened = reopen_outdated(&mut plan, &self.plan_in(base)?, sides)?;
-        merged.files.insert(self.plan.clone(), plan.text.into_bytes());
+        merged.files.insert(self.plan.clone(), plan.text.into());
         Ok(())
     }
 

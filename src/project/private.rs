@@ -23,7 +23,7 @@ pub struct Record(PathBuf);
 impl Record {
     pub fn read(&self) -> Result<Files> {
         let texts: Option<BTreeMap<PathBuf, String>> = file::read_record(&self.0)?;
-        Ok(texts.into_iter().flatten().map(|(path, text)| (path, text.into_bytes())).collect())
+        Ok(texts.into_iter().flatten().map(|(path, text)| (path, text.into())).collect())
     }
 
     pub fn write(&self, files: Files) -> Result<()> {
@@ -32,7 +32,7 @@ impl Record {
         }
         let mut texts = BTreeMap::new();
         for (path, content) in files {
-            let text = file::text(&path, content)?;
+            let text = file::text(&path, content.into())?;
             texts.insert(path, text);
         }
         file::write_record(&self.0, &texts)

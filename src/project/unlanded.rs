@@ -132,7 +132,7 @@ impl Unlanded {
         let mut files = self.shared.read(&store.top())?;
         let store = store.with_plan(store.absolute(&self.run.record.plan));
         if let Some(plan) = unverified::without_claims(&store, &self.run)? {
-            files.insert(self.shared.plan.clone(), plan.into_bytes());
+            files.insert(self.shared.plan.clone(), plan.into());
         }
         Ok(files)
     }

@@ -38,7 +38,9 @@ impl Project {
             for (path, content) in &overlay.files {
                 let path = checkout.portable(path);
                 match content {
-                    Some(content) if other.shared.contains(&path) => versions.own.insert(path, content.clone()),
+                    Some(content) if other.shared.contains(&path) => {
+                        versions.own.insert(path, content.clone().into())
+                    }
                     _ => versions.own.remove(&path),
                 };
             }

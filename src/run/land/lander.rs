@@ -206,7 +206,7 @@ impl<'a> Lander<'a> {
         let files = shared.at(git, &self.tip)?;
         let mut unticked = files.clone();
         if let Some(text) = unticked.get_mut(&shared.plan) {
-            *text = part::unticked(&shared.plan_in(&files)?, &shared.plan_in(&self.common)?, ids).into_bytes();
+            *text = part::unticked(&shared.plan_in(&files)?, &shared.plan_in(&self.common)?, ids).into();
         }
         memory::stage(&index, &files, &unticked)?;
         let message = format!("The accepted work\n\n{}", part::trailers(&commits));

@@ -69,7 +69,7 @@ pub fn advance_batch(
         if let Some((end, text)) = end.as_ref().zip(files.get_mut(run_branch.plan_path())) {
             *text =
                 ticked(run_branch.memory.tasks.plan().with_text(String::from_utf8_lossy(text).into_owned())?, end)
-                    .into_bytes();
+                    .into();
         }
         parts.push((files.clone(), message, assessment, end));
     }

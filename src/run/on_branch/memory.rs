@@ -4,6 +4,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
+
 use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::error::Result;
@@ -49,7 +51,7 @@ impl RunMemory {
         let marked = &in_progress(plan) - &in_progress(&self.shared.plan_in(committed)?);
         if !plan.text.is_empty() {
             let text = with_state(plan, &marked, State::InProgress, State::Open);
-            files.insert(self.shared.plan.clone(), text.into_bytes());
+            files.insert(self.shared.plan.clone(), text.into());
         }
         Ok(files)
     }
@@ -117,8 +119,8 @@ impl RunMemory {
     }
 }
 
-fn one_file(path: &Path, content: Option<Vec<u8>>) -> Files {
-    Files::from_iter(content.map(|content| (path.to_owned(), content)))
+fn one_file(path: &Path, content: Option<impl Into<Bytes>>) -> Files {
+    Files::from_iter(content.map(|content| (path.to_owned(), content.into())))
 }
 
 fn in_progress(plan: &Plan) -> HashSet<String> {

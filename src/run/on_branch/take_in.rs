@@ -69,7 +69,7 @@ fn own_files(context: &Context, owner: &OwnerCheckout, branch: &Branch, owners: 
     let mut files = shared.at(git, &owners.commit)?;
     for path in memory_paths {
         match file::read_bytes(&git.top.join(&path))? {
-            Some(content) => files.insert(path, content),
+            Some(content) => files.insert(path, content.into()),
             None => files.remove(&path),
         };
     }

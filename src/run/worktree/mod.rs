@@ -278,7 +278,7 @@ impl Worktree {
         let Some(lease) = self.lease.take_if(|lease| !lease.is_handed_in) else { return Ok(()) };
         if !is_accepted {
             for path in memory::changed_paths(&self.given, &self.memory()?) {
-                let old = String::from_utf8_lossy(self.given.get(path).map_or(&[], Vec::as_slice));
+                let old = String::from_utf8_lossy(self.given.get(path).map_or(&[], AsRef::as_ref));
                 context.events.reversals(memory_guard::put_back_entries(
                     &context.settings.store,
                     &self.git().top.join(path),
@@ -344,7 +344,7 @@ impl Worktree {
         let at = |tree: &str| all.at(self.git(), tree);
         let merged = all.merge(&at(&format!("{commit}^"))?, &at(&before)?, &at(commit)?);
         for path in &documents {
-            index.put(path, merged.files.get(path).map_or(&[], Vec::as_slice))?;
+            index.put(path, merged.files.get(path).map_or(&[], AsRef::as_ref))?;
         }
         index.check_out(&documents).map(|()| code)
     }
