@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
+use super::next_step;
 use super::out;
 use crate::document::task::Priority;
 use crate::error::{During, Error, Exit, Result};
@@ -154,6 +155,7 @@ impl Fields {
             (self.global && !self.json.json)
                 .then(|| format!("it is in your personal store, {}", project.checkout.dir.display())),
         );
+        next_step::after(&update, context, &project, self.json);
         Ok(Exit::Success)
     }
 

@@ -14,6 +14,7 @@ use crate::run::{self, Dropping};
 use crate::secret::redact;
 use crate::settings::Settings;
 use crate::store::update::Origin;
+use crate::text::shell_word;
 
 #[derive(Debug, Args)]
 pub struct DropTask {
@@ -74,6 +75,9 @@ impl DropTask {
                 name.unwrap_or("your branch")
             )),
             None => out::line(format!("skipped {id}: {}\nno commit here holds code of it", work.title())),
+        }
+        if let Some(name) = name.filter(|_| !self.json.json) {
+            out::diagnostic(out::FAINT, "next: ", format!("`ctx land {}` merges the rest", shell_word(name)));
         }
         Ok(Exit::Success)
     }

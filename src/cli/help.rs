@@ -13,10 +13,11 @@ use crate::store::file;
 pub const OVERVIEW: &str = "\
 Markdown memory for coding agents, and a loop that cannot be talked into \"done\"
 
-Start with:  ctx demo                    see a run catch a lying agent
-             ctx init                    create .context/ in your project
-             ctx add task \"TEXT\"         say what is to be done
-             ctx run --gate \"npm test\"   have agents do it, each task verified
+ctx init            create .context/ in your project
+ctx plan \"GOAL\"     have an agent write the tasks; `ctx add task` adds one
+ctx run             have agents do them, each one verified
+ctx review          read the work, and send back what is wrong; or `ctx ui`
+ctx land            merge the work from its branch; or `ctx pr`
 
 Remember     init  add  complete  task  decision  learning  convention  import
 Recall       status  search  show  agent  load
@@ -29,7 +30,7 @@ Share        setup  mcp  projects  global
 Shell        completion  man
 
 Usage: ctx [--context-dir DIR] [--no-color] [--version] COMMAND [ARGUMENTS]
-`ctx COMMAND --help` explains one, with an example.
+`ctx COMMAND --help` explains one. `ctx demo` shows a run, and needs no agent.
 ";
 
 /// Commands of the Go ctx that this one leaves out, and what stands in for each.

@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::add;
 use super::context::{Context, ForceArg, JsonArg, PlanArg};
+use super::next_step;
 use super::out;
 use crate::document::lines::{content_start, without_comments};
 use crate::document::plan::Plan;
@@ -64,6 +65,7 @@ impl Import {
         remarks.iter().for_each(|remark| out::warning(format!("{name}: {remark}")));
         let store = project.view()?.store;
         store.queue(None).iter().flat_map(|queue| store.plan_warnings(queue)).for_each(out::warning);
+        next_step::after(&update, context, &project, self.json);
         Ok(Exit::Success)
     }
 

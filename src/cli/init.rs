@@ -83,7 +83,8 @@ impl Init {
 
     fn next_steps(&self, store: &Store) -> Vec<String> {
         let has_tasks = store.read_plan().is_ok_and(|plan| !plan.tasks.is_empty());
-        let first = if has_tasks { "ctx status" } else { "ctx add task \"Describe the first piece of work\"" };
+        let first =
+            if has_tasks { "ctx status" } else { "ctx plan \"WHAT YOU WANT\"   # or ctx add task \"ONE TASK\"" };
         let config = &store.config;
         let run = match commands::suggest(&store.root, Place::Workspace).test {
             _ if config.gate.is_some() => "ctx run".to_owned(),

@@ -99,6 +99,8 @@ impl Land {
             out::line(format!(
                 "`ctx review{plan_flag}` goes through them; after that, the same command lands the rest"
             ));
+        } else if merged.commit.is_some() {
+            out::line("nothing was pushed; `git push` shares it");
         }
         Ok(exit)
     }

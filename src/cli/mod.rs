@@ -21,6 +21,7 @@ mod land;
 mod load;
 mod loop_script;
 mod mcp;
+mod next_step;
 mod out;
 mod plan;
 mod pr;
@@ -84,8 +85,8 @@ enum Command {
     /// Tick a task
     #[command(after_help = "Example:\n  ctx complete \"user auth\"")]
     Complete(task::Target),
-    /// List, show, note, block, answer or archive tasks
-    #[command(subcommand, alias = "tasks", after_help = "Example:\n  ctx task next")]
+    /// List, change, answer, approve, send back or drop tasks
+    #[command(subcommand, alias = "tasks", after_help = "Example: ctx task next")]
     Task(task::TaskCommand),
     /// List or add decisions
     #[command(subcommand, alias = "decisions", after_help = "Example:\n  ctx decision list")]
@@ -206,6 +207,7 @@ impl Command {
 /// Runs the command named by the process's arguments.
 pub fn main() -> ExitCode {
     crate::process::supervisor::resume_if_restarted();
+    crate::process::heap::return_large_blocks();
     let arguments: Vec<_> = std::env::args_os().collect();
     let cli = match (Cli::try_parse_from(&arguments), help::left_out(&arguments)) {
         (Ok(cli), _) => cli,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Arg, Args};
 use serde_json::json;
 
 use super::context::{Context, PlanArg, variable};
@@ -25,17 +25,25 @@ use crate::text::{shell_word, some_of};
 
 const MOST_USED: &str = "Most used";
 
+/// `-h` leaves the other flags to `--help`.
+fn hide_if_rare(arg: Arg) -> Arg {
+    let is_rare = arg.get_help_heading() != Some(MOST_USED);
+    arg.hide_short_help(is_rare)
+}
+
 /// Give each task to a fresh agent, and close it only when verified
 ///
-/// Every flag is also a key in .context/config.toml. Exits 0 only when every task is finished and --until
+/// Most flags are also keys in .context/config.toml. Exits 0 only when every task is finished and --until
 /// passes; 10 blocked, 11 at a limit, 12 stalled, 13 a protected file changed, 14 the agent cannot run.
 #[derive(Debug, Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "Example:\n  ctx run --max-cost 20\n\n`ctx run --help` has every flag, in groups.")]
+#[command(after_long_help = "Examples:
   ctx run --max-cost 20
   ctx run --branch night --jobs 4 --gate \"npm run check\"
   ctx run --goal \"Mend the flaky test\" --until ./soak.sh")]
 #[command(mut_arg("gate", |arg| arg.help_heading(MOST_USED).display_order(0)))]
 #[command(mut_arg("tool", |arg| arg.help_heading(MOST_USED).display_order(5)))]
+#[command(mut_args = hide_if_rare)]
 pub struct Run {
     /// Leave the finished tasks on this branch, and do not land them
     #[arg(long, value_name = "NAME", help_heading = MOST_USED, display_order = 1)]
@@ -82,7 +90,7 @@ pub struct Run {
     in_place: bool,
 
     /// At the end, push the branch and open or update its pull request
-    #[arg(long, help_heading = "Pull requests")]
+    #[arg(long, help_heading = MOST_USED, display_order = 4)]
     pr: bool,
     /// Make each open issue with this label a task, a branch and a pull request; --every also follows those
     #[arg(long, value_name = "LABEL", help_heading = "Pull requests")]
@@ -187,7 +195,7 @@ pub struct Run {
     #[arg(long, value_name = "REGEX", help_heading = "Limits")]
     limit_pattern: Vec<String>,
 
-    /// Commit uncommitted changes first, rather than refuse them
+    /// Commit your uncommitted changes first, so that the run sees them
     #[arg(long, help_heading = "Other")]
     commit_dirty: bool,
     /// Start the subject of each task's commit with this, as in "feat: "

@@ -288,13 +288,15 @@ fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
     lines.extend(
         finish.resumable.then(|| line(out::STRONG, "next", "the same command takes this run up where it stopped")),
     );
-    lines.extend((!summary.iterations.is_empty()).then(|| line(out::FAINT, "report", "ctx report")));
     let what = match (summary.spans.is_empty(), finish.not_landed.is_empty()) {
         (true, _) => "only the memory, ",
         (false, true) => "",
         (false, false) => "the accepted work, ",
     };
     lines.extend(finish.landed_on.as_ref().map(|name| line(out::FAINT, "landed", format!("{what}on {name}"))));
+    lines.extend((!summary.iterations.is_empty()).then(|| line(out::FAINT, "report", "ctx report")));
+    let review = format!("ctx review{}, or ctx ui", summary.start.plan_flag);
+    lines.extend((!summary.spans.is_empty()).then(|| line(out::FAINT, "to read", review)));
     if let Some(command) = summary.command_to_land() {
         lines.push(line(out::FAINT, "to merge", command));
     }

@@ -10,6 +10,7 @@ use super::archive::Archive;
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
 use super::drop::DropTask;
 use super::find_task::find;
+use super::next_step;
 use super::out;
 use crate::document::queue::Queue;
 use crate::document::revision::Revision;
@@ -80,7 +81,7 @@ pub enum TaskCommand {
         #[arg(long, value_name = "FILE:LINE", value_parser = parse_place)]
         at: Option<String>,
     },
-    /// Take a finished task's code out with a new commit, if the rest holds, and skip the task
+    /// Take a finished task's code out with a new commit, if the rest holds
     #[command(after_help = "Example:\n  ctx task drop fax \"Nobody asked for it\"")]
     Drop(DropTask),
     /// Give up a task without doing it
@@ -246,7 +247,9 @@ impl Scope {
             }
             None => query.to_owned(),
         };
-        add::report(&add::apply(context, &project, &Update::Task { query, change }, force.secrets())?, self.json);
+        let update = Update::Task { query, change };
+        add::report(&add::apply(context, &project, &update, force.secrets())?, self.json);
+        next_step::after(&update, context, &project, self.json);
         Ok(Exit::Success)
     }
 }

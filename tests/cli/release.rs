@@ -199,3 +199,27 @@ fn the_largest_value_of_each_number_is_taken_or_refused() {
     project.ctx(&format!("session list --limit {wide}")).ok().says("converged");
     project.ctx(&format!("session show --iteration {narrow}")).exits(1).says("no iteration");
 }
+
+#[test]
+fn short_help_fits_a_screen() {
+    let project = Project::empty();
+    for command in ["-h", "run -h", "task -h"] {
+        let help = project.ctx(command).ok().stdout;
+        assert!(help.lines().count() <= 30, "{help}");
+    }
+    project.ctx("run -h").says("--max-cost").says("ctx run --help").never_says("--lease");
+}
+
+#[test]
+fn an_error_in_the_settings_names_the_wrong_value() {
+    let project = Project::with_tasks("");
+    for (line, parts) in [
+        ("test_changes = \"Review\"", ["`Review`", "`allow`"]),
+        ("forge = \"gitlab\"", ["`gitlab`", "`gitea`"]),
+        ("jobs = \"four\"", ["\"four\"", "jobs"]),
+        ("timeout = \"soon\"", ["soon", "timeout"]),
+    ] {
+        project.write(".context/config.toml", line);
+        project.ctx("status").says(parts[0]).says(parts[1]).never_says("the keys");
+    }
+}

@@ -233,3 +233,26 @@ fn tags_that_arrive_together_have_the_effect_of_one_after_another() {
     assert!(together.iter().all(|text| text.matches("STAMP").count() > 5), "{together:?}");
     assert_eq!(together, memory_after(&tags));
 }
+
+#[test]
+fn notes_and_completions_in_one_log_have_the_effect_of_one_after_another() {
+    let plan =
+        "- [ ] Parse #id:parse\n  - [ ] Dates\n  - [ ] Times\n- [ ] Print\n- [x] Old\n- [ ] Twin\n- [ ] Twin\n";
+    let names = ["Dates", "parse", "Print", "times", "Old", "Twin", "Pri", "Nothing"];
+    let tag_number = |n: usize| match (n * 7 % 5, names[n * 3 % names.len()]) {
+        (0, name) => tag("complete", name),
+        (_, name) => format!("<context-update type='note' task='{name}'>Seen {}</context-update>\n", n % 3),
+    };
+    let tags: Vec<String> = (1..50).map(tag_number).collect();
+    let plan_after = |logs: &[String]| {
+        let project = Project::with_tasks(plan);
+        logs.iter().for_each(|log| _ = project.pipe(log, "watch"));
+        regex::Regex::new(r"\d{4}-\d\d-\d\d(-\d{6})?")
+            .unwrap()
+            .replace_all(&project.read(TASKS), "STAMP")
+            .into_owned()
+    };
+    let together = plan_after(&[tags.concat()]);
+    assert!(together.contains("[x] Print") && together.contains("Seen 2"), "{together}");
+    assert_eq!(together, plan_after(&tags));
+}
