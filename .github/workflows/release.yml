@@ -1,4 +1,4 @@
-# Builds every package for a tag such as v1.1.0, and attaches them to a draft release. Publishing is done by hand.
+# Builds every package for a tag such as v2.0.0, and attaches them to a draft release. Publishing is done by hand.
 name: Release
 
 on:

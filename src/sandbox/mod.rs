@@ -1,4 +1,4 @@
-//! What the jobs in one worktree may reach. `docs/sandbox.md` says the same for users.
+//! What the jobs in one worktree may reach. `docs/guarantees.md` says the same for users.
 
 mod home;
 mod sweep;
