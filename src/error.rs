@@ -118,6 +118,10 @@ impl Error {
         self
     }
 
+    pub fn with_hint_inline(&self) -> String {
+        self.hint.as_ref().map_or(self.message.clone(), |hint| format!("{}; {hint}", self.message))
+    }
+
     /// Leaves any other error, and one that already names its file, as it is.
     pub fn in_file(mut self, name: &str) -> Self {
         if let Some(place) = self.place.as_mut().filter(|place| !place.has_file) {

@@ -1,5 +1,7 @@
 //! Gitea and Forgejo, through their REST API.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::address::Address;
@@ -107,16 +109,25 @@ impl Gitea {
         }
     }
 
-    /// Comments on the same line are one thread.
-    fn add_to_thread(&self, threads: &mut Vec<Thread>, item: &Value) {
-        let line = item["position"].as_u64().max(item["original_position"].as_u64()).unwrap_or(0);
-        let place = Some(format!("{}:{line}", text(&item["path"])));
-        let at = threads.iter().position(|thread| thread.place == place).unwrap_or(threads.len());
-        if at == threads.len() {
-            let is_resolved = !item["resolver"].is_null();
-            threads.push(Thread { place, hunk: text(&item["diff_hunk"]), is_resolved, ..Thread::default() });
+    /// Comments on the same line are one thread. Those that are resolved are left out.
+    fn line_threads(&self, items: &[Value]) -> Vec<Thread> {
+        let place = |item: &Value| {
+            let line = item["position"].as_u64().max(item["original_position"].as_u64()).unwrap_or(0);
+            format!("{}:{line}", text(&item["path"]))
+        };
+        // Gitea marks only the first comment that a review has on a line.
+        let key = |item: &Value| (item["pull_request_review_id"].as_u64(), item["position"].as_u64(), place(item));
+        let resolved: HashSet<_> = items.iter().filter(|item| !item["resolver"].is_null()).map(key).collect();
+        let mut threads: Vec<Thread> = Vec::new();
+        for item in items.iter().filter(|item| !resolved.contains(&key(item))) {
+            let place = Some(place(item));
+            let at = threads.iter().position(|thread| thread.place == place).unwrap_or(threads.len());
+            if at == threads.len() {
+                threads.push(Thread { place, hunk: text(&item["diff_hunk"]), ..Thread::default() });
+            }
+            threads[at].comments.push(self.comment(item));
         }
-        threads[at].comments.push(self.comment(item));
+        threads
     }
 
     /// Whether its text may have been edited at `labelled` or later. The API has no history of edits. The site has,
@@ -192,13 +203,16 @@ impl Forge for Gitea {
     fn threads(&self, pull: &Pull) -> Result<Vec<Thread>> {
         let mut conversation = Thread { comments: self.issue_comments(pull.number)?, ..Thread::default() };
         let mut on_lines = Vec::new();
-        for review in self.all(&format!("pulls/{}/reviews?", pull.number), "")? {
-            if review["state"] == "PENDING" || review["dismissed"] == true {
-                continue;
-            }
-            if review["state"] != "APPROVED" {
+        let reviews = self.all(&format!("pulls/{}/reviews?", pull.number), "")?;
+        let is_standing_request =
+            |review: &&Value| review["state"] == "REQUEST_CHANGES" && review["dismissed"] != true;
+        let objectors: HashSet<String> = reviews.iter().filter(is_standing_request).map(author).collect();
+        for review in reviews.iter().filter(|review| review["state"] != "PENDING") {
+            // A reviewer's next approval or request for changes dismisses their last one.
+            let is_withdrawn = review["dismissed"] == true && !objectors.contains(&author(review));
+            if review["state"] != "APPROVED" && !is_withdrawn {
                 // Reviews are numbered apart from comments.
-                conversation.comments.push(Comment { id: format!("r{}", review["id"]), ..self.comment(&review) });
+                conversation.comments.push(Comment { id: format!("r{}", review["id"]), ..self.comment(review) });
             }
             if review["comments_count"] != 0 {
                 let route = format!("pulls/{}/reviews/{}/comments", pull.number, number(&review["id"])?);
@@ -208,7 +222,7 @@ impl Forge for Gitea {
         conversation.comments.sort_by_key(|comment| comment.at);
         on_lines.sort_by_key(|item| item["id"].as_u64());
         let mut threads = vec![conversation];
-        on_lines.iter().for_each(|item| self.add_to_thread(&mut threads, item));
+        threads.extend(self.line_threads(&on_lines));
         Ok(threads)
     }
 

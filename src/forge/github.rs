@@ -135,14 +135,17 @@ impl Forge for GitHub {
         pull(&self.mutate("CreatePull", input)?["createPullRequest"]["pullRequest"])
     }
 
+    /// A kill in between must leave no draft whose text does not say that it is ours.
     fn edit_pull(&self, pull: &Pull, content: &Content) -> Result<()> {
-        if content.is_draft != pull.content.is_draft {
-            self.mutate(
-                if content.is_draft { "MakeDraft" } else { "MakeReady" },
-                json!({ "pullRequestId": pull.id }),
-            )?;
+        let id = json!({ "pullRequestId": pull.id });
+        if pull.content.is_draft && !content.is_draft {
+            self.mutate("MakeReady", id.clone())?;
         }
-        self.mutate("EditPull", json!({ "pullRequestId": pull.id, "body": content.body })).map(drop)
+        self.mutate("EditPull", json!({ "pullRequestId": pull.id, "body": content.body }))?;
+        if content.is_draft && !pull.content.is_draft {
+            self.mutate("MakeDraft", id)?;
+        }
+        Ok(())
     }
 
     fn threads(&self, pull: &Pull) -> Result<Vec<Thread>> {

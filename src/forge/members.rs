@@ -21,14 +21,18 @@ impl Members {
         Members { trusted: trusted.to_vec(), known: RefCell::default() }
     }
 
-    pub fn includes(&self, forge: &dyn Forge, login: &str) -> Result<bool> {
+    pub fn is_trusted(&self, login: &str) -> bool {
         let app = login.strip_suffix("[bot]");
         let is_meant =
             |name: &String| [Some(login), app].into_iter().flatten().any(|own| own.eq_ignore_ascii_case(name));
-        if self.trusted.iter().any(is_meant) {
+        self.trusted.iter().any(is_meant)
+    }
+
+    pub fn includes(&self, forge: &dyn Forge, login: &str) -> Result<bool> {
+        if self.is_trusted(login) {
             return Ok(true);
         }
-        if login.is_empty() || app.is_some() {
+        if login.is_empty() || login.ends_with("[bot]") {
             return Ok(false);
         }
         if let Some((can_write, asked)) = self.known.borrow().get(login)

@@ -35,10 +35,8 @@ impl Setting {
     /// An address only loses its user and password.
     fn without_login(mut self) -> Option<Setting> {
         let mut value = String::from_utf8_lossy(self.value.as_deref().unwrap_or_default()).into_owned();
-        if let Some((scheme @ ("http" | "https"), rest)) = value.split_once("://")
-            && let Some(at) = rest.split('/').next().and_then(|authority| authority.rfind('@'))
-        {
-            value = format!("{scheme}://{}", &rest[at + 1..]);
+        if let Some(address) = secrets::without_login(&value) {
+            value = address;
             self.value = Some(value.clone().into_bytes());
         }
         (!secrets::holds_login(&self.key) && !secrets::holds_login(&value)).then_some(self)

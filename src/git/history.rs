@@ -125,6 +125,20 @@ fn pick(tree: &Tree, paths: &[&str]) -> Option<Index> {
     Some(index)
 }
 
+/// The lines that `new` has and `old` has not, in their order.
+pub fn added_text(old: &str, new: &str) -> Option<String> {
+    let mut patch = git2::Patch::from_buffers(old.as_bytes(), None, new.as_bytes(), None, None).ok()?;
+    let mut added = Vec::new();
+    let mut take = |_: git2::DiffDelta, _: Option<git2::DiffHunk>, line: git2::DiffLine| {
+        if line.origin() == '+' {
+            added.extend_from_slice(line.content());
+        }
+        true
+    };
+    patch.print(&mut take).ok()?;
+    String::from_utf8(added).ok()
+}
+
 fn find_renames(diff: &mut git2::Diff) -> Result<(), git2::Error> {
     let has_deletion = diff.deltas().any(|delta| delta.status() == Delta::Deleted);
     if has_deletion { diff.find_similar(Some(DiffFindOptions::new().renames(true))) } else { Ok(()) }

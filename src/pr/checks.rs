@@ -47,9 +47,13 @@ impl Checks<'_> {
             return Ok(next);
         }
         for check in &checks {
-            let passed_on = self.record.ci.checks.entry(check.name.clone()).or_default();
+            let ci = &mut self.record.ci;
+            let passed_on = ci.checks.entry(check.name.clone()).or_default();
             if check.state == CheckState::Passed {
                 *passed_on = Some(self.pull.head.clone());
+                ci.failing.remove(&check.name);
+            } else if check.state == CheckState::Failed {
+                ci.failing.insert(check.name.clone());
             }
         }
         let in_state =
@@ -64,13 +68,17 @@ impl Checks<'_> {
         if in_state(&[CheckState::Passed]).is_empty() {
             return Ok(Next::NeedsPerson("every check was skipped, and no checks is never green".into()));
         }
+        if !self.record.ci.failing.is_empty() {
+            let names = some_of(self.record.ci.failing.iter().map(|name| excerpt(name, 100)), 5);
+            return Ok(Next::NeedsPerson(format!("{names} failed earlier, and has not run on this commit")));
+        }
         self.on_green()
     }
 
     /// Until all have ended. A CI service may list one some time after another.
     fn wait(&self, checks: &[Check]) -> Option<Next> {
         let age = Time::now().since(self.record.shared_at);
-        let patience = PATIENCE.min(self.poll * PATIENT_POLLS);
+        let patience = self.patience();
         if checks.is_empty() {
             let never = format!("no check has started in {}, and no checks is never green", clock::span(PATIENCE));
             return Some(if age < PATIENCE {
@@ -98,6 +106,10 @@ impl Checks<'_> {
             return Some(Next::Wait(format!("waiting for {}", some_of(awaited, 5))));
         }
         (age < self.poll).then(|| Next::Wait("waiting for any further checks".into()))
+    }
+
+    fn patience(&self) -> Duration {
+        PATIENCE.min(self.poll * PATIENT_POLLS)
     }
 
     fn fixes(&self) -> impl Iterator<Item = &Task> {
@@ -165,7 +177,7 @@ impl Checks<'_> {
                 && checks.iter().any(|check| check.name == own.name && check.state == state)
         };
         let on_base = self.session.forge.checks(base_tip)?;
-        let is_recent = Time::now().since(self.record.shared_at) < PATIENCE.min(self.poll * PATIENT_POLLS);
+        let is_recent = Time::now().since(self.record.shared_at) < self.patience();
         if is_recent && red.iter().any(|check| has(&on_base, check, CheckState::Pending)) {
             return Ok(Some(Next::Wait(format!("waiting for the same checks on {base}"))));
         }

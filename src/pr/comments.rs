@@ -12,11 +12,15 @@ use crate::secret::redact;
 use crate::text::{code_span, excerpt};
 
 const ANSWERED: &str = "it was a question, and is answered";
+const GONE: &str = "its comment is resolved or gone";
+/// Of the bots' comments since a person's last, so many become tasks. A bot may answer each fix with a new one.
+const MOST_FROM_BOTS: usize = 20;
 const HUNK_LINES: usize = 8;
 const EARLIER_COMMENTS: usize = 6;
 /// A comment with only these words asks for nothing.
 const COURTESIES: &str = "lgtm sgtm ack thanks thank thx ty you looks look good great nice work to me ok okay fine cool \
     perfect done fixed approved ship it all this that now very much makes sense agreed 1";
+const APPLAUSE: [char; 9] = ['👍', '🎉', '🚀', '❤', '🙏', '👏', '👌', '✅', '💯'];
 /// A question that starts with one of these asks for a change.
 const REQUESTS: &str = "can could would will should shall please maybe how-about what-about why-not mind";
 
@@ -60,7 +64,7 @@ impl Conversation {
                 let is_for_us = comment.mark.is_none() && !is_courtesy(&comment.text) && !is_command(&comment.text);
                 if is_for_us && self.ours(&marks::settled(&comment.id)).is_none() && !tasks.has_answer_from(comment)
                 {
-                    let task_id = format!("{}{}", self.prefix(), comment.id);
+                    let task_id = self.task_id(comment);
                     requests.push(Request { thread, earlier: &all[..at], comment, later: &all[at + 1..], task_id });
                 }
             }
@@ -73,44 +77,82 @@ impl Conversation {
         let requests = self.requests(tasks);
         let mut edits = Vec::new();
         let mut answers: Vec<&str> = Vec::new();
+        let mut room_for_bots = self.room_for_bots(tasks);
         for request in &requests {
             let id = request.task_id.clone();
             match tasks.get(&id) {
                 None if answers.contains(&&*request.comment.id) => {}
-                None => edits.push(Edit::Add { id, text: request.task_text() }),
-                Some(task) if awaits_reply(task) => {
-                    let is_unchanged = tasks.says_no_change(task);
-                    if is_unchanged && is_question(&request.comment.text) && last_words(task).is_some() {
-                        edits.push(Edit::Skip { id, why: ANSWERED });
-                        continue;
-                    }
-                    let Some(reply) = self.reply_to(request, task, tasks) else { continue };
-                    if is_unchanged && is_courtesy(&reply.text) {
-                        edits.push(Edit::Skip { id, why: "the reviewer agrees that nothing has to change" });
-                    } else if request.thread.place.is_some() {
-                        // In the conversation, the next comment may be about anything.
-                        answers.push(&reply.id);
-                        edits.push(Edit::answer(task, reply));
-                    }
+                None if request.comment.is_by_bot && room_for_bots == 0 => {}
+                None => {
+                    room_for_bots -= usize::from(request.comment.is_by_bot);
+                    edits.push(Edit::Add { id, text: request.task_text() });
+                }
+                Some(task) if awaits_reply(task) => edits.extend(self.unblock(request, task, tasks, &mut answers)),
+                Some(task) if is_skipped_as(task, GONE) && tasks.plan.get(&id).is_some() => {
+                    edits.push(Edit::Reopen { id })
                 }
                 Some(_) => {}
             }
         }
-        let left = tasks.plan.tasks.iter().filter(|task| task.id.starts_with(&self.prefix()));
-        for task in left.filter(|task| !task.state.is_worked() && !task.is_rejected() && !task.awaits_approval()) {
+        // Only once, so that a task which the owner reopens stays open.
+        let may_be_skipped = |task: &&Task| {
+            let was_skipped = task.notes.iter().any(|note| note.text.ends_with(GONE));
+            !task.state.is_worked() && !task.is_rejected() && !task.awaits_approval() && !was_skipped
+        };
+        let ours = tasks.plan.tasks.iter().filter(|task| task.id.starts_with(&self.prefix()));
+        for task in ours.filter(may_be_skipped) {
             if requests.iter().all(|request| request.task_id != task.id) {
-                edits.push(Edit::Skip { id: task.id.clone(), why: "its comment is resolved or gone" });
+                edits.push(Edit::Skip { id: task.id.clone(), why: GONE });
             }
         }
         edits
     }
 
+    /// What lets a blocked task go on or end, if anything does. The comment that answers it is added to `answers`.
+    fn unblock<'a>(
+        &self,
+        request: &Request<'a>,
+        task: &Task,
+        tasks: &Tasks,
+        answers: &mut Vec<&'a str>,
+    ) -> Option<Edit> {
+        let id = task.id.clone();
+        let is_unchanged = tasks.says_no_change(task);
+        if is_unchanged && is_question(&request.comment.text) && last_words(task).is_some() {
+            return Some(Edit::Skip { id, why: ANSWERED });
+        }
+        let reply = self.reply_to(request, task, tasks)?;
+        if is_unchanged && is_courtesy(&reply.text) {
+            return Some(Edit::Skip { id, why: "the reviewer agrees that nothing has to change" });
+        }
+        // In the conversation, the next comment may be about anything.
+        request.thread.place.as_ref()?;
+        answers.push(&reply.id);
+        Some(Edit::answer(task, reply))
+    }
+
+    fn room_for_bots(&self, tasks: &Tasks) -> usize {
+        let all = || self.threads.iter().flat_map(|(_, said)| said).filter(|said| said.mark.is_none());
+        let last_person = all().filter(|said| !said.is_by_bot).map(|said| said.at).max();
+        let recent = all().filter(|said| said.is_by_bot && Some(said.at) > last_person);
+        let taken = recent.filter(|said| tasks.get(&self.task_id(said)).is_some());
+        MOST_FROM_BOTS.saturating_sub(taken.count())
+    }
+
+    pub fn has_unheard_bots(&self, tasks: &Tasks) -> bool {
+        self.requests(tasks)
+            .iter()
+            .any(|request| request.comment.is_by_bot && tasks.get(&request.task_id).is_none())
+    }
+
+    fn task_id(&self, comment: &Said) -> String {
+        format!("{}{}", self.prefix(), comment.id)
+    }
+
     /// The first that a member has given since we said why the task is blocked.
     fn reply_to<'a>(&self, request: &Request<'a>, task: &Task, tasks: &Tasks) -> Option<&'a Said> {
         let asked = self.ours(&marks::asked(task))?;
-        let is_new = |said: &Said| {
-            !tasks.has_answer_from(said) && tasks.get(&format!("{}{}", self.prefix(), said.id)).is_none()
-        };
+        let is_new = |said: &Said| !tasks.has_answer_from(said) && tasks.get(&self.task_id(said)).is_none();
         request.later.iter().find(|said| said.mark.is_none() && said.at >= asked.at && is_new(said))
     }
 
@@ -122,7 +164,9 @@ impl Conversation {
             let (text, mark) = match task.state {
                 State::Done => (what_was_done(branch, task)?, marks::settled(&request.comment.id)),
                 State::Skipped => (why_nothing_was_done(task), marks::settled(&request.comment.id)),
-                _ if awaits_reply(task) => (tasks.obstacle(task), marks::asked(task)),
+                _ if awaits_reply(task) => {
+                    (tasks.obstacle(task) + &request.how_to_answer(task), marks::asked(task))
+                }
                 _ => continue,
             };
             if self.ours(&mark).is_none() {
@@ -154,6 +198,14 @@ impl Request<'_> {
         lines.join("\n")
     }
 
+    fn how_to_answer(&self, task: &Task) -> String {
+        match (&self.thread.id, &self.thread.place) {
+            (Some(_), _) => String::new(),
+            (None, Some(_)) => "\n\nTo answer, reply to the comment on that line.".into(),
+            (None, None) => format!("\n\nIts owner can answer with `ctx task answer {}`.", task.id),
+        }
+    }
+
     /// What a reply starts with that is not in the comment's own thread.
     fn quote(&self) -> String {
         if self.thread.id.is_some() {
@@ -171,10 +223,13 @@ fn what_was_done(branch: &Proposed, task: &Task) -> Result<String> {
     })
 }
 
+fn is_skipped_as(task: &Task, why: &str) -> bool {
+    task.state == State::Skipped && task.notes.last().is_some_and(|note| note.text.ends_with(why))
+}
+
 fn why_nothing_was_done(task: &Task) -> String {
-    let is_answered = task.notes.last().is_some_and(|note| note.text.ends_with(ANSWERED));
     match last_words(task) {
-        Some(answer) if is_answered => format!("The agent answers: {}", quoted(answer)),
+        Some(answer) if is_skipped_as(task, ANSWERED) => format!("The agent answers: {}", quoted(answer)),
         _ => "This stays as it is.".into(),
     }
 }
@@ -186,9 +241,8 @@ fn words(text: &str) -> Vec<String> {
 fn is_courtesy(text: &str) -> bool {
     let words = words(text);
     let is_known = |word: &String| COURTESIES.split_whitespace().any(|known| known == word);
-    !text.contains(['?', '👎', '-'])
-        && words.iter().all(is_known)
-        && words.first().is_none_or(|word| word != "this")
+    let starts_well = words.first().map_or(text.contains(APPLAUSE), |word| word != "this");
+    starts_well && !text.contains(['?', '👎', '❌', '-']) && words.iter().all(is_known)
 }
 
 /// For another bot, as in `/rebase`.
@@ -215,7 +269,7 @@ mod tests {
         for text in ["LGTM!", "Looks good to me, thanks 🎉", "+1", "👍"] {
             assert!(is_courtesy(text), "{text}");
         }
-        for text in ["Looks good, but rename it", "Fixed?", "-1", "👎", "改一下", "This"] {
+        for text in ["Looks good, but rename it", "Fixed?", "-1", "👎", "🐛", "改一下", "This"] {
             assert!(!is_courtesy(text), "{text}");
         }
         assert!(is_command("/rebase") && !is_command("/tmp is the wrong place"));

@@ -1,13 +1,12 @@
 //! Our part of a pull request's description, among the template's and what people have written.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::document::lines::{Kind, Lines, content_start};
 use crate::document::record::front_matter;
 use crate::document::splice::with_plain_line_ends;
 use crate::error::Result;
-use crate::git::Git;
+use crate::git::{Git, history};
 use crate::text::hash;
 
 const BEGIN: &str = "<!-- ctx:begin ";
@@ -42,12 +41,14 @@ pub fn with_text(body: &str, text: &str, last_text: &str, is_draft: bool) -> Str
         let (above, below) = body.split_at(place_for_summary(&body));
         return format!("{}\n\n{block}\n\n{}", above.trim_end(), below.trim_start_matches('\n')).trim().to_owned();
     };
-    let ours: HashSet<&str> = text.lines().chain(last_text.lines()).map(str::trim).collect();
     let mut theirs = String::new();
     if !label.starts_with(&digest(old)) {
-        theirs.extend(old.lines().filter(|line| !ours.contains(line.trim())).map(|line| format!("\n{line}")));
+        // Another machine may have written it last. Then more is kept than a person wrote, which loses nothing.
+        let ours = if label.starts_with(&digest(last_text.trim())) { last_text.trim() } else { text };
+        let added = history::added_text(&format!("{ours}\n"), &format!("{old}\n")).unwrap_or(old.to_owned());
+        theirs = added.trim_matches('\n').to_owned();
     }
-    let gap = if theirs.is_empty() { "" } else { "\n" };
+    let gap = if theirs.is_empty() { "" } else { "\n\n" };
     format!("{}{block}{gap}{theirs}{}", &body[..range.start], &body[range.end..]).trim().to_owned()
 }
 
@@ -98,12 +99,17 @@ mod tests {
         let first = with_text(template, "One\nTwo", "", true);
         assert!(first.contains("## Summary\n\n<!-- ctx:begin") && is_our_draft(&first), "{first}");
         assert_eq!(with_text(&first.replace('\n', "\r\n"), "One\nTwo", "", true), first);
-        let edited = format!("Above\n{}", first.replace("Two", "Two\nInside").replace("[ ] Docs", "[x] Docs"));
+        let edited = format!(
+            "Above\n{}",
+            first.replace("Two", "Two\nInside\n\n```\nTwo\n```").replace("[ ] Docs", "[x] Docs")
+        );
         let second = with_text(&edited, "Three", "One\nTwo", false);
-        for kept in ["Above\n", "Three\n<!-- ctx:end -->\n\nInside\n", "[x] Docs", "<!-- Say why -->"] {
+        for kept in
+            ["Above\n", "Three\n<!-- ctx:end -->\n\nInside\n\n```\nTwo\n```\n", "[x] Docs", "<!-- Say why -->"]
+        {
             assert!(second.contains(kept), "{second}");
         }
-        assert!(!second.contains("Two") && !is_our_draft(&second));
+        assert!(!second.contains("One") && !is_our_draft(&second));
         assert_eq!(with_text(&second, "Three", "", false), second);
     }
 }

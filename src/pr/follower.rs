@@ -34,9 +34,15 @@ pub struct Follower {
     heard: Option<Heard>,
     /// The head and the base's tip for which the remote was last fetched.
     fetched: Option<[CommitId; 2]>,
-    /// The tip and the tasks that were last described, with the reasons for which that made it a draft.
-    described: Option<((CommitId, String), Vec<String>)>,
+    described: Option<Described>,
     _lock: File,
+}
+
+/// What the pull request's text was last written for.
+struct Described {
+    /// The tip, and the text of the tasks.
+    version: (CommitId, String),
+    draft_reasons: Vec<String>,
 }
 
 struct Heard {
@@ -107,9 +113,9 @@ impl Follower {
         if let Some(incoming) = publisher.catch_up()? {
             return self.merge(incoming, &tasks);
         }
-        let reasons = publisher.publish(None)?;
-        self.record.note = some_of(&reasons, 3);
-        self.described = Some((self.version()?, reasons));
+        let draft_reasons = publisher.publish(None)?;
+        self.record.note = some_of(&draft_reasons, 3);
+        self.described = Some(Described { version: self.version()?, draft_reasons });
         Ok(Next::Again)
     }
 
@@ -137,9 +143,12 @@ impl Follower {
         if let Some(next) = self.work(session, &tasks)? {
             return Ok(next);
         }
-        if self.described.as_ref().map(|(version, _)| version) != Some(&self.version()?) {
-            let reasons = Publisher { session, proposal, record: &mut self.record }.publish(Some(pull))?;
-            self.described = Some((self.version()?, reasons));
+        if self.described.as_ref().map(|described| &described.version) != Some(&self.version()?) {
+            let draft_reasons = Publisher { session, proposal, record: &mut self.record }.publish(Some(pull))?;
+            self.described = Some(Described { version: self.version()?, draft_reasons });
+            // The verdict may have taken long, and people push and comment meanwhile.
+            self.forget();
+            return Ok(Next::Again);
         }
         if let Some(heard) = &self.heard
             && heard.conversation.reply(session, pull, &self.branch, &tasks)?
@@ -162,7 +171,7 @@ impl Follower {
             poll: self.poll,
         };
         match checks.look()? {
-            Next::Ready => Ok(self.what_is_left(&tasks)),
+            Next::Ready => Ok(self.what_is_left(pull, &tasks)),
             Next::Work(Errand { merge: Some(incoming), .. }) => self.merge(incoming, &tasks),
             next => Ok(next),
         }
@@ -219,10 +228,16 @@ impl Follower {
     }
 
     /// For once CI is green.
-    fn what_is_left(&self, tasks: &Tasks) -> Next {
+    fn what_is_left(&self, pull: &Pull, tasks: &Tasks) -> Next {
         let ours = tasks.plan.tasks.iter().filter(|task| tasks::is_for(&self.record, task));
         let mut reasons: Vec<String> = ours.filter(|task| task.state == State::Blocked).map(blocked).collect();
-        reasons.extend(self.described.iter().flat_map(|(_, reasons)| reasons.clone()));
+        reasons.extend(self.described.iter().flat_map(|described| described.draft_reasons.clone()));
+        if reasons.is_empty() && pull.content.is_draft {
+            reasons.push("someone has made it a draft".into());
+        }
+        if self.heard.as_ref().is_some_and(|heard| heard.conversation.has_unheard_bots(tasks)) {
+            reasons.push("bots keep commenting; a comment of yours lets their words be work again".into());
+        }
         if reasons.is_empty() { Next::Ready } else { Next::NeedsPerson(some_of(reasons, 3)) }
     }
 }

@@ -22,8 +22,7 @@ pub fn branch_of(number: u64) -> String {
 pub enum Admission {
     /// It has its branch and its task.
     Taken,
-    /// Its pull request is merged or closed.
-    Over,
+    Merged,
     /// With the reason.
     NotYet(String),
 }
@@ -37,18 +36,23 @@ pub fn admit(session: &Session, issue: &Issue, label: &str, branch: &Proposed) -
         return Err(Error::refused(format!("the branch {} is there, and is not for this issue", branch.name))
             .hint("rename it"));
     }
-    if exists && Tasks::read(branch)?.get(&tasks::id_of_issue(issue.number)).is_some() {
-        return Ok(if known.is_some_and(|record| record.is_over()) { Admission::Over } else { Admission::Taken });
+    let has_task = exists && Tasks::read(branch)?.get(&tasks::id_of_issue(issue.number)).is_some();
+    if has_task && !known.is_some_and(|record| record.is_over()) {
+        return Ok(Admission::Taken);
     }
     let pull = session.forge.find_pull(&branch.name, base)?;
-    if pull.as_ref().is_some_and(|pull| pull.state != PullState::Open) {
-        return Ok(Admission::Over);
+    match pull.as_ref().map(|pull| pull.state) {
+        Some(PullState::Merged) => return Ok(Admission::Merged),
+        Some(PullState::Closed) => {
+            return Ok(Admission::NotYet("its pull request was closed; reopen that, or take the label off".into()));
+        }
+        _ => {}
     }
     let mut text = None;
     if pull.is_none() {
         match task_text(session, issue, label)? {
-            Ok(words) => text = Some(words),
-            Err(why) => return Ok(Admission::NotYet(why)),
+            Wording::Text(words) => text = Some(words),
+            Wording::Held(why) => return Ok(Admission::NotYet(why)),
         }
     }
     let mut record = PullRecord { issue: Some(issue.number), ..session.new_record(&branch.name, base) };
@@ -77,23 +81,28 @@ fn create(session: &Session, branch: &Proposed, base: &str) -> Result<()> {
     advance(&branch.git, &branch.shared, &about.ref_name(), [&CommitId::default(), &start], Move::Adopt)
 }
 
-/// The inner error says why no agent is to have it yet.
-fn task_text(session: &Session, issue: &Issue, label: &str) -> Result<Result<String, String>> {
+enum Wording {
+    Text(String),
+    /// Why no agent is to have it yet.
+    Held(String),
+}
+
+fn task_text(session: &Session, issue: &Issue, label: &str) -> Result<Wording> {
     if !session.is_member(&issue.author)? {
         match session.forge.labelling(issue, label)? {
             Some(labelling) if !session.is_member(&labelling.actor)? => {
-                return Ok(Err("neither its author nor whoever labelled it may write here".into()));
+                return Ok(Wording::Held("neither its author nor whoever labelled it may write here".into()));
             }
             Some(labelling) if !labelling.is_outdated => {}
             _ => {
                 let why = "its author may not write here, and it may have changed since it was labelled";
-                return Ok(Err(format!("{why}; read it, and label it anew")));
+                return Ok(Wording::Held(format!("{why}; read it, and label it anew")));
             }
         }
     }
     let comments = marks::trusted(session, &session.forge.issue_comments(issue.number)?)?;
     if comments.last().is_some_and(|last| last.mark.is_some()) {
-        return Ok(Err("its question has no answer yet".into()));
+        return Ok(Wording::Held("its question has no answer yet".into()));
     }
     let title = Some(words::plain(&issue.title)).filter(|title| !title.is_empty());
     let mut lines = vec![title.unwrap_or(format!("Issue {}", issue.number)), words::visible(&issue.body)];
@@ -101,9 +110,9 @@ fn task_text(session: &Session, issue: &Issue, label: &str) -> Result<Result<Str
     lines.retain(|line| !line.is_empty());
     let text = lines.join("\n");
     if text.len() > LONGEST_TEXT {
-        return Ok(Err("with its comments, it has more than 60,000 characters".into()));
+        return Ok(Wording::Held("with its comments, it has more than 60,000 characters".into()));
     }
-    Ok(Ok(format!("{text}\nSee: {}", clip(&words::plain(&issue.url), 300))))
+    Ok(Wording::Text(format!("{text}\nSee: {}", clip(&words::plain(&issue.url), 300))))
 }
 
 /// If the issue's task is blocked: says why on the issue, once, and passes a member's reply on. Returns whether there

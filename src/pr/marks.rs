@@ -21,6 +21,7 @@ pub struct Said {
     /// What the page shows of it.
     pub text: String,
     pub at: Time,
+    pub is_by_bot: bool,
     /// Set if it is ours.
     pub mark: Option<String>,
 }
@@ -37,7 +38,8 @@ pub fn trusted(session: &Session, comments: &[Comment]) -> Result<Vec<Said>> {
         }
         if (mark.is_some() && comment.is_by_viewer) || session.is_member(&comment.author)? {
             let Comment { id, author, at, .. } = comment.clone();
-            all.push(Said { id, author, at, text, mark: mark.map(str::to_owned) });
+            let is_by_bot = session.is_trusted_bot(&author);
+            all.push(Said { id, author, at, text, is_by_bot, mark: mark.map(str::to_owned) });
         }
     }
     Ok(all)

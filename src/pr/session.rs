@@ -59,6 +59,10 @@ impl Session {
         self.members.includes(&*self.forge, login)
     }
 
+    pub fn is_trusted_bot(&self, login: &str) -> bool {
+        self.members.is_trusted(login)
+    }
+
     pub fn branch(&self, name: &str) -> Result<Proposed> {
         Proposed::new(&self.settings.store, &self.git, name)
     }

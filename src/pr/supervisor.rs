@@ -87,7 +87,7 @@ impl<'a> Supervisor<'a> {
             stage: Stage::LookAt(Instant::now()),
             interval: self.options.poll,
             tried: None,
-            exit: Exit::Success,
+            exit: Exit::Limit,
             told: None,
         });
         Ok(())
@@ -180,7 +180,12 @@ impl<'a> Supervisor<'a> {
         let exit_of = |case: &Case| if let Stage::Ended(exit) = case.stage { exit } else { case.exit };
         let exits: Vec<Exit> =
             self.cases.iter().map(exit_of).chain(self.left_alone.values().map(|left| left.2)).collect();
-        Some([Exit::Error, Exit::Blocked].into_iter().find(|exit| exits.contains(exit)).unwrap_or(Exit::Success))
+        Some(
+            [Exit::Error, Exit::Blocked, Exit::Limit]
+                .into_iter()
+                .find(|exit| exits.contains(exit))
+                .unwrap_or(Exit::Success),
+        )
     }
 
     /// Returns the error unless it is an outage that may still end.
@@ -250,10 +255,10 @@ impl<'a> Supervisor<'a> {
                 self.left_alone.remove(&issue.number);
                 return Ok(());
             }
-            Ok(Admission::Over) => ("it has had its pull request".into(), Exit::Success),
+            Ok(Admission::Merged) => ("its pull request is merged".into(), Exit::Success),
             Ok(Admission::NotYet(why)) => (why, Exit::Blocked),
             Err(error) if matches!(error.kind, Kind::Unreachable | Kind::Stopped) => return Err(error),
-            Err(error) => (one_line(&error), Exit::Error),
+            Err(error) => (error.with_hint_inline(), Exit::Error),
         };
         let earlier = self.left_alone.insert(issue.number, (issue.updated, why.clone(), exit));
         if earlier.is_none_or(|(_, told, _)| told != why) {
@@ -285,6 +290,7 @@ impl<'a> Supervisor<'a> {
             Next::Again => return Ok(()),
             Next::Work(errand) => {
                 case.stage = Stage::Queued(errand);
+                case.exit = Exit::Limit;
                 return case.tell(self.session, "an agent is to work on it".into()).map(drop);
             }
             Next::Ready | Next::NeedsPerson(_) if ends_by_itself && case.follower.may_have_missed(began) => {
@@ -300,8 +306,8 @@ impl<'a> Supervisor<'a> {
             Next::NeedsPerson(why) => (format!("it needs you: {why}"), Some(Exit::Blocked)),
         };
         let is_news = case.tell(self.session, note)? || case.follower.state() != before;
-        case.interval = if is_news { poll } else { (case.interval * 2).min(poll * LONGEST_INTERVAL) };
-        case.exit = exit.unwrap_or(Exit::Success);
+        case.interval = if is_news { poll } else { case.longer_interval(poll) };
+        case.exit = exit.unwrap_or(Exit::Limit);
         case.stage = match exit {
             Some(exit) if ends_by_itself => Stage::Ended(exit),
             _ => Stage::LookAt(Instant::now() + case.interval),
@@ -313,7 +319,7 @@ impl<'a> Supervisor<'a> {
     fn after_error(&mut self, at: usize, error: Error) -> Result<()> {
         let case = &mut self.cases[at];
         case.follower.forget();
-        case.interval = (case.interval * 2).min(self.options.poll * LONGEST_INTERVAL);
+        case.interval = case.longer_interval(self.options.poll);
         case.stage = Stage::LookAt(Instant::now() + case.interval);
         if matches!(error.kind, Kind::Unreachable | Kind::Stopped) {
             return self.sit_out(error);
@@ -322,7 +328,7 @@ impl<'a> Supervisor<'a> {
         if self.options.every.is_none() {
             case.stage = Stage::Ended(case.exit);
         }
-        case.tell(self.session, format!("it needs you: {}", one_line(&error))).map(drop)
+        case.tell(self.session, format!("it needs you: {}", error.with_hint_inline())).map(drop)
     }
 
     fn start_rounds(&mut self) -> Result<()> {
@@ -369,6 +375,10 @@ impl Case {
         matches!(self.stage, Stage::LookAt(due) if due <= Instant::now())
     }
 
+    fn longer_interval(&self, poll: Duration) -> Duration {
+        (self.interval * 2).min(poll * LONGEST_INTERVAL)
+    }
+
     /// A round that has just failed at the same errand is not paid for again.
     fn unless_tried(&self, next: Next) -> Result<Next> {
         if let (Next::Work(errand), Some((tried, tip, reason))) = (&next, &self.tried)
@@ -394,8 +404,4 @@ impl Case {
         (session.output.news)(record);
         Ok(true)
     }
-}
-
-fn one_line(error: &Error) -> String {
-    error.to_string().replace("\nhint: ", "; ")
 }

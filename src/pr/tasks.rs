@@ -38,6 +38,7 @@ pub enum Edit {
     Add { id: String, text: String },
     Answer { id: String, text: String },
     Skip { id: String, why: &'static str },
+    Reopen { id: String },
 }
 
 impl Edit {
@@ -107,7 +108,7 @@ pub fn awaits_reply(task: &Task) -> bool {
 pub fn apply(branch: &Proposed, edits: &[Edit]) -> Result<()> {
     branch.change(SUBJECT, |transaction| {
         for edit in edits {
-            let (id, change) = match edit {
+            let (id, change, origin) = match edit {
                 Edit::Add { id, text } => {
                     let task = NewTask { id: Some(id.clone()), text: text.clone(), ..NewTask::default() };
                     let (plan, _) =
@@ -115,10 +116,12 @@ pub fn apply(branch: &Proposed, edits: &[Edit]) -> Result<()> {
                     transaction.write(&branch.checkout.plan, plan)?;
                     continue;
                 }
-                Edit::Answer { id, text } => (id, Change::Answer(text.clone())),
-                Edit::Skip { id, why } => (id, Change::Skip((*why).to_owned())),
+                Edit::Answer { id, text } => (id, Change::Answer(text.clone()), Origin::Replayable),
+                // These follow from the task's state, so they must take effect however often they come.
+                Edit::Skip { id, why } => (id, Change::Skip((*why).to_owned()), Origin::Owner),
+                Edit::Reopen { id } => (id, Change::Reopen, Origin::Owner),
             };
-            transaction.apply(&Update::Task { query: id.clone(), change }, Origin::Replayable)?;
+            transaction.apply(&Update::Task { query: id.clone(), change }, origin)?;
         }
         Ok(())
     })

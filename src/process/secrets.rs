@@ -82,3 +82,10 @@ pub fn holds_login(text: &str) -> bool {
     let has_password = host.and_then(|host| host.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':'));
     has_password || text.to_lowercase().contains("authorization:") || secret::find(text).is_some()
 }
+
+/// An HTTP address without its user and password. `None` if it has neither.
+pub fn without_login(address: &str) -> Option<String> {
+    let (scheme @ ("http" | "https"), rest) = address.split_once("://")? else { return None };
+    let at = rest.split('/').next()?.rfind('@')?;
+    Some(format!("{scheme}://{}", &rest[at + 1..]))
+}

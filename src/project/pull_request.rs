@@ -1,7 +1,7 @@
 //! What is remembered of a branch's pull request. Which comments and failures have been dealt with is not here: the
 //! plan and the forge say that, so that another machine can go on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +53,8 @@ pub struct PullRecord {
 pub struct CiRecord {
     /// Each check that has run on it, with the last commit on which it passed.
     pub checks: BTreeMap<String, Option<CommitId>>,
+    /// Those that have failed, and not passed since.
+    pub failing: BTreeSet<String>,
     /// The last time that each was run again, by its name.
     pub reruns: BTreeMap<String, Rerun>,
     /// The tasks that mended CI before it was last green. They count against no later failure.

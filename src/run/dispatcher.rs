@@ -37,7 +37,7 @@ impl<'a> Dispatcher<'a> {
             Some(Err(error)) if error.kind == Kind::Stopped => {
                 self.recorder.halt().unwrap_or((RunOutcome::Stopped, policy::STOP_ASKED.into()))
             }
-            Some(Err(error)) => (RunOutcome::of_error(&error), error.to_string().replace("\nhint: ", "; ")),
+            Some(Err(error)) => (RunOutcome::of_error(&error), error.with_hint_inline()),
             None => (RunOutcome::Error, String::new()),
         };
         self.finish(outcome, reason)

@@ -68,9 +68,7 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
     Runs::of(&settings.store)?;
     let site = settings.site();
     let _lock = lock::require(&site, settings.branch.as_deref(), reporter)?;
-    if PullRecord::read(&site)?.is_some() {
-        secrets::guard_forge_tokens();
-    }
+    guard_tokens_for(&site)?;
     let control = site.control();
     control.reset();
     let _live = site.go_live()?;
@@ -132,6 +130,7 @@ pub fn drop_task(
 /// Locks the checkout, and puts in order what dead runs have left there and on `site`, which the caller has locked.
 fn take_checkout(settings: &Settings, git: &Git, site: &SiteDir, reporter: &mut dyn Reporter) -> Result<File> {
     let lock = lock::require(&settings.store.site(), None, reporter)?;
+    guard_tokens_for(site)?;
     settings.site().control().reset();
     interrupt::listen()?;
     leaks::learn_secrets(settings, git)?;
@@ -139,6 +138,14 @@ fn take_checkout(settings: &Settings, git: &Git, site: &SiteDir, reporter: &mut 
     land::settle(&settings.store, git, reporter)?;
     in_place::settle(settings, git, reporter)?;
     Ok(lock)
+}
+
+/// A pull request's branch may hold code that was written to a stranger's words.
+fn guard_tokens_for(site: &SiteDir) -> Result<()> {
+    if PullRecord::read(site)?.is_some() {
+        secrets::guard_forge_tokens();
+    }
+    Ok(())
 }
 
 fn start<'a>(settings: &'a Settings, git: &Git, reporter: &'a mut dyn Reporter) -> Result<Dispatcher<'a>> {

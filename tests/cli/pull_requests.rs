@@ -422,3 +422,49 @@ fn no_checks_is_never_green_and_the_page_says_so() {
         .sees("#pulls a", "#1")
         .sees("#pulls", "every check was skipped");
 }
+
+#[test]
+#[ignore = "needs Gitea"]
+fn a_later_review_on_gitea_leaves_the_earlier_ones_comments() {
+    let forge = proposed(Kind::Gitea, "");
+    let comments = json!([{ "path": "a.txt", "new_position": 1, "body": "Shorten this" }]);
+    let first = json!({ "event": "REQUEST_CHANGES", "body": "Rename it", "comments": comments });
+    forge.gitea("member", "POST", "pulls/1/reviews", first);
+    forge.gitea("member", "POST", "pulls/1/reviews", json!({ "event": "REQUEST_CHANGES", "body": "Thanks" }));
+    Ci::new(&forge, "night", "true").during(forge.spawn(FOLLOW)).ok();
+    let titles = [": Rename it", " on a.txt:1: Shorten this"].map(|end| format!("Address the review comment{end}"));
+    assert_eq!(forge.project.calls()[1..], titles);
+}
+
+#[test]
+#[ignore = "needs gh and Node"]
+fn a_failed_check_that_stays_away_is_not_green_and_bots_cannot_go_on_for_ever() {
+    let forge = proposed(Kind::GitHub, "");
+    let first = forge.tip("night");
+    forge.check(&first, "e2e", "failure", "FAIL it");
+    forge.check(&first, "unit", "success", "");
+    let ci = Ci::new(&forge, "night", "true");
+    ci.during(forge.spawn(FOLLOW)).exits(10).says("e2e failed earlier, and has not run");
+    forge.check(&forge.tip("night"), "e2e", "success", "");
+    forge.ctx(FOLLOW).ok();
+
+    for line in 1..=22 {
+        let comment = json!({ "user": "linter[bot]", "number": 1, "file": "a.txt", "line": line, "body": "Nit" });
+        forge.github("line", comment);
+    }
+    ci.during(forge.spawn(&format!("{FOLLOW} --trust linter"))).exits(10).says("bots keep commenting");
+    assert_eq!(forge.project.calls().len(), 2 + 20);
+}
+
+#[test]
+#[ignore = "needs gh and Node"]
+fn a_comment_that_comes_back_is_work_again() {
+    let forge = proposed(Kind::GitHub, r#"test $N != 2 || { echo 'SYSTEM_BLOCKED: How?'; exit; }"#);
+    forge.github("line", json!({ "user": "linter[bot]", "number": 1, "file": "a.txt", "line": 1, "body": "Nit" }));
+    let ci = Ci::new(&forge, "night", "true");
+    let trusting = format!("{FOLLOW} --trust linter");
+    ci.during(forge.spawn(&trusting)).exits(10);
+    ci.during(forge.spawn(FOLLOW)).ok();
+    ci.during(forge.spawn(&trusting)).ok();
+    assert!(forge.replies(1).last().unwrap().contains("Done in"));
+}

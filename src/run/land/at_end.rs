@@ -31,9 +31,7 @@ pub fn land(settings: &Settings, finish: &mut Finish, reporter: &mut dyn Reporte
                 hold(finish, &format!("some work stays on its branch: {}", some_of(left, 5)));
             }
         }
-        Err(error) => {
-            hold(finish, &format!("its work has not landed: {}", error.to_string().replace("\nhint: ", "; ")))
-        }
+        Err(error) => hold(finish, &format!("its work has not landed: {}", error.with_hint_inline())),
     }
 }
 

@@ -8,6 +8,7 @@ use crate::git::hooks::{Hooks, failure_of};
 use crate::git::{CommitId, leaks};
 use crate::journal::board::Board;
 use crate::journal::{Failure, FailureKind};
+use crate::process::secrets;
 use crate::process::{Ending, Job};
 use crate::run::context::Context;
 use crate::run::integrate::Rules;
@@ -84,6 +85,8 @@ impl Outgoing {
         };
         let remote = &board.remote.name;
         let url = self.owner.git.call(&["remote", "get-url", "--push", remote]).text()?;
+        // The hook runs among an agent's files.
+        let url = secrets::without_login(&url).filter(|_| secrets::are_forge_tokens_guarded()).unwrap_or(url);
         let old = old.map_or("0".repeat(new.len()), CommitId::to_string);
         let input = file::temporary(format!("refs/heads/{} {new} {name} {old}\n", board.branch).as_bytes())?;
         self.worktree.insert(worktree).enter(context, |context, worktree| {
