@@ -30,11 +30,8 @@ impl Call {
         command.current_dir(&git.top).args(arguments).process_group(0).stdin(Stdio::null());
         command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").env(reflog::VARIABLE, reflog::by_ctx(&git.run));
         command.envs(git.environment.iter().cloned());
-        Call {
-            command,
-            name: format!("git {}", arguments.iter().find(|word| !word.starts_with('-')).unwrap_or(&"")),
-            input: None,
-        }
+        let subcommand = arguments.iter().find(|word| !word.starts_with('-') && !word.contains('='));
+        Call { command, name: format!("git {}", subcommand.unwrap_or(&"")), input: None }
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut Command) -> &mut Command) -> Call {

@@ -51,7 +51,8 @@ impl Diff {
         let mut numbers = None;
         for line in printable(&redact(text)).lines() {
             if let Some(names) = line.strip_prefix("diff --git ") {
-                let path = names.trim_end_matches('"').rsplit_once("b/").map_or(names, |(_, path)| path);
+                let quoted = names.strip_suffix('"').and_then(|names| names.rsplit_once(" \"b/"));
+                let path = quoted.or(names.rsplit_once(" b/")).map_or(names, |(_, path)| path);
                 files.push(FileDiff { path: same_halves(names).unwrap_or(path).into(), ..FileDiff::default() });
                 numbers = None;
             } else if let Some(file) = files.last_mut() {

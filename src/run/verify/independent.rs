@@ -15,6 +15,7 @@ use crate::git::patch::Patch;
 use crate::git::{Change, Git, Index, leaks};
 use crate::journal::VerifierKind;
 use crate::run::checkout::Checkout;
+use crate::run::checkout::is_within;
 use crate::run::context::Context;
 use crate::run::policy::Assignment;
 use crate::store::file;
@@ -68,7 +69,7 @@ impl IndependentTests {
         let forbidden = files.forbidden(&changes);
         changes.retain(|path, change| {
             let is_written = *change != Change::Deleted && !files.byproducts.is_noise(path);
-            is_written && side.is_test(path) && files.is_work(path) && !forbidden.contains(path)
+            is_written && side.is_test(path) && files.is_work(path) && !is_within(path, &forbidden)
         });
         let paths: Vec<PathBuf> = changes.into_keys().collect();
         let record = record_of(context, assignment);
