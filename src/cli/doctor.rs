@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::context::{Context, JsonArg, PlanArg};
 use super::out;
-use super::run::AgentArgs;
+use super::run_args::AgentArgs;
 use crate::agent::tool::Tool;
 use crate::document::queue::Standing;
 use crate::error::{Error, Exit, Result};

@@ -11,7 +11,6 @@ use crate::project::Runs;
 use crate::run;
 use crate::settings::Settings;
 use crate::store::config::SandboxOptions;
-use crate::store::site::SiteDir;
 use crate::text::count;
 
 /// Merge the accepted work of a run's branch into yours, if it holds there
@@ -48,7 +47,7 @@ impl Land {
         };
         let given =
             SavedSettings { gate: self.gate, setup: self.setup, sandbox: self.sandbox, ..Default::default() };
-        let last = runs.on(&SiteDir::of_branch(&own.common_dir(), &name));
+        let last = runs.on(&own.site_of_branch(&name));
         let settings = Settings::after_run(given, &own, last)?;
         let gate = &settings.gate;
         let plan_flag = settings.store.plan_flag();

@@ -10,7 +10,7 @@ use super::add;
 use super::context::{Context, PlanArg, text_from};
 use super::find_task::find;
 use super::out;
-use super::run::AgentArgs;
+use super::run_args::AgentArgs;
 use super::run_view;
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;

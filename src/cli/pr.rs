@@ -18,7 +18,6 @@ use crate::settings::commands::{self, Place};
 use crate::settings::{LANDS_ITSELF, Settings};
 use crate::store::Store;
 use crate::store::config::{Config, ForgeKind};
-use crate::store::site::SiteDir;
 use crate::store::update::Origin;
 use crate::text::{shell_word, without_tags};
 
@@ -77,9 +76,9 @@ impl Pr {
         let own = context.location.open_or_new()?;
         let runs = Runs::of(&own)?;
         let name = self.branch.map_or_else(|| usual_branch(&own, &runs), Ok)?;
-        let site = SiteDir::of_branch(&own.common_dir(), &name);
+        let site = own.site_of_branch(&name);
         // A run that has landed its work on this branch had one of its own.
-        let landed = SiteDir::of_branch(&own.common_dir(), &format!("{LANDS_ITSELF}{}", name.replace('/', "-")));
+        let landed = own.site_of_branch(&format!("{LANDS_ITSELF}{}", name.replace('/', "-")));
         let last = runs.on(&site).or(runs.on(&landed));
         let known = PullRecord::read(&site)?;
         let mut settings = Settings::after_run(SavedSettings::default(), &own, last)?;
@@ -121,7 +120,7 @@ fn usual_branch(own: &Store, runs: &Runs) -> Result<String> {
     let git = Git::open(&own.root)?;
     let latest = runs.iter().filter(|run| own.is_project_of(&run.record)).find_map(|run| run.branch.as_ref());
     if let Some(branch) = latest
-        && git.commit_named(&branch.ref_name())?.is_some()
+        && branch.tip(&git)?.is_some()
     {
         return Ok(branch.name.clone());
     }

@@ -99,5 +99,5 @@ pub fn write_page(project: &Project, run: &RunDir, path: &Path) -> Result<()> {
         file::write_state(&saved, &other)?;
         out::warning(format!("{} was no report of ours; it is saved as {}", path.display(), store.name(&saved)));
     }
-    file::Staged::new(path, page.as_bytes())?.put_in_place()
+    file::replace(path, page.as_bytes())
 }

@@ -6,22 +6,22 @@ use std::time::Duration;
 use clap::{Arg, Args};
 use serde_json::json;
 
-use super::context::{Context, PlanArg, variable};
+use super::context::{Context, PlanArg};
 use super::pr::{self, ForgeArgs};
-use super::run_lines;
+use super::run_args::{AgentArgs, CheckArgs, overlay};
+use super::run_preview;
 use super::{detach, out, run_view};
 use crate::clock::parse_span;
 use crate::document::dialect::Unit;
 use crate::error::{Error, Exit, Result};
-use crate::journal::{Allowance, RunOutcome, SavedSettings, Unfinished};
-use crate::run::{self, preflight};
+use crate::journal::{Allowance, RunOutcome, SavedSettings};
+use crate::run::{self};
 use crate::settings::resume::{self, Dropped};
 use crate::settings::round::{self, Round};
 use crate::settings::{DEFAULT_BRANCH, Settings};
-use crate::store::Store;
 use crate::store::config::{AddedTasks, JudgeWhen, SandboxOptions, TestChanges};
+use crate::text::shell_word;
 use crate::text::without_tags;
-use crate::text::{shell_word, some_of};
 
 const MOST_USED: &str = "Most used";
 
@@ -223,79 +223,6 @@ pub struct Run {
     json: bool,
 }
 
-#[derive(Debug, Default, Args)]
-pub struct AgentArgs {
-    /// claude, codex, gemini, opencode, aider or copilot [default: the first on PATH]
-    #[arg(short, long, conflicts_with = "agent_cmd")]
-    tool: Option<String>,
-    /// Any shell command that reads its prompt on stdin
-    #[arg(long, value_name = "CMD")]
-    agent_cmd: Option<String>,
-    /// Any shell command that speaks the Agent Client Protocol
-    #[arg(long, value_name = "CMD", conflicts_with_all = ["tool", "agent_cmd"])]
-    acp: Option<String>,
-    /// The model to ask the agent for
-    #[arg(long)]
-    model: Option<String>,
-    /// Further arguments for the agent
-    #[arg(last = true, value_name = "AGENT_ARGS")]
-    agent_args: Vec<String>,
-}
-
-#[derive(Debug, Args)]
-pub struct CheckArgs {
-    /// A command that must pass after every task [default: the project's tests]
-    #[arg(long, value_name = "CMD")]
-    gate: Option<String>,
-    /// A command that must pass at the end
-    #[arg(long, value_name = "CMD")]
-    until: Option<String>,
-    /// For each check, and for each iteration of a run [default: 60m]
-    #[arg(long, value_name = "TIME", value_parser = parse_span)]
-    timeout: Option<Duration>,
-}
-
-/// Lays each flag that was given over the key of the same name.
-macro_rules! overlay {
-    ($flags:expr => $config:expr; $($key:ident),*) => { $($config.$key = $flags.$key.or($config.$key.take());)* };
-}
-
-impl AgentArgs {
-    pub fn settings(self, mut store: Store, context: &Context) -> Result<Settings> {
-        let config = &mut store.config;
-        // A tool and the two kinds of command are one choice, so each overrides all three.
-        for choice in
-            [[variable("CTX_TOOL"), variable("CTX_AGENT_CMD"), None], [self.tool, self.agent_cmd, self.acp]]
-        {
-            if choice.iter().all(Option::is_none) {
-                continue;
-            }
-            let [tool, command, acp] = choice;
-            let is_other_tool = config.tool.is_some() && config.tool != tool;
-            if is_other_tool || command.is_some() || config.agent_cmd.is_some() || config.acp != acp {
-                config.model = None;
-                config.agent_args = Vec::new();
-            }
-            config.tool = tool;
-            config.agent_cmd = command;
-            config.acp = acp;
-        }
-        config.model = self.model.or_else(|| variable("CTX_MODEL")).or(config.model.take());
-        if !self.agent_args.is_empty() {
-            config.agent_args = self.agent_args;
-        }
-        let budget = context.token_budget(None, &store)?;
-        Settings::resolve(store, context.global_store(), budget)
-    }
-}
-
-impl CheckArgs {
-    pub fn lay_over(self, store: &mut Store) {
-        overlay!(self => store.config; gate, until, timeout);
-        store.config.drop_empty_commands();
-    }
-}
-
 impl Run {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let location = context.with(&self.plan);
@@ -397,7 +324,7 @@ impl Run {
             return pr::run_issues(settings, label, json);
         }
         if settings.dry_run {
-            return show_preview(&settings, json);
+            return run_preview::show(&settings, json);
         }
         let mut view = run_view::View::new(json, verbose);
         if settings.is_round {
@@ -428,45 +355,4 @@ fn command_line() -> String {
     let words = std::env::args_os().skip(1).filter(|word| left_out.iter().all(|flag| word != flag));
     let words = words.filter(|word| !word.to_string_lossy().starts_with(round::FLAG));
     words.fold("ctx".into(), |line, word| format!("{line} {}", shell_word(&word.to_string_lossy())))
-}
-
-fn show_preview(settings: &Settings, json: bool) -> Result<Exit> {
-    let preview = preflight::preview(settings)?;
-    if json {
-        out::json(
-            &json!({ "event": "dry_run", "start": preview.start, "order": preview.waves.concat(), "waves": preview.waves, "test_side": preview.test_side, "remarks": preview.remarks, "prompt": preview.prompt }),
-        );
-        return Ok(Exit::Success);
-    }
-    run_lines::describe_start(&preview.start)
-        .into_iter()
-        .chain([run_lines::line(
-            out::STRONG,
-            "tests",
-            if preview.test_side.is_empty() { "none found".into() } else { some_of(&preview.test_side, 30) },
-        )])
-        .chain(preview.remarks.iter().filter_map(run_lines::describe_remark))
-        .for_each(|line| line.print());
-    let describe = |task: &Unfinished, why: Option<&String>| {
-        let why = why.map(|why| format!(" (not ready: {why})")).unwrap_or_default();
-        without_tags(&format!("  {}  {}{why}", task.id, task.title))
-    };
-    let tasks = &preview.start.tasks;
-    let has_waves = preview.start.jobs > Some(1);
-    out::labelled(out::STRONG, "\nQueue", "");
-    for (number, wave) in preview.waves.iter().enumerate() {
-        out::lines(has_waves.then(|| format!(" wave {}", number + 1)));
-        out::lines(
-            wave.iter().filter_map(|id| tasks.iter().find(|task| task.id == *id)).map(|task| describe(task, None)),
-        );
-    }
-    let order = preview.waves.concat();
-    let later: Vec<_> = tasks.iter().filter(|task| !order.contains(&task.id)).collect();
-    out::lines((has_waves && !later.is_empty()).then(|| " later".into()));
-    out::lines(later.iter().map(|task| describe(task, task.reason.as_ref())));
-    if let Some(prompt) = preview.prompt {
-        out::labelled(out::STRONG, "\nFirst prompt", "");
-        out::lines(prompt.lines().map(|line| without_tags(&format!("  | {line}"))));
-    }
-    Ok(Exit::Success)
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::context::{Context, shown};
 use super::find_task::find;
 use super::out;
-use super::run::CheckArgs;
+use super::run_args::CheckArgs;
 use super::task::Scope;
 use super::verify_branch::{self, Request};
 use crate::document::task::State;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::run::CheckArgs;
+use super::run_args::CheckArgs;
 use super::{out, run_view};
 use crate::error::{Error, Exit, Result};
 use crate::git::Git;

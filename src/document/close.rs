@@ -60,7 +60,7 @@ pub fn reopen_outdated(merged: &mut Plan, base: &Plan, sides: [&Plan; 2]) -> Res
 }
 
 fn is_closed(task: &Task) -> bool {
-    matches!(task.state, State::Done | State::Review)
+    task.state.is_closed()
 }
 
 fn closed(plan: &Plan) -> HashMap<&str, Work<'_>> {

@@ -205,7 +205,7 @@ impl Queue {
         let subtasks = || self.plan.work(task).subtasks();
         !task.state.is_worked()
             && task.step_of.is_none()
-            && subtasks().any(|subtask| matches!(subtask.state, State::Done | State::Review))
+            && subtasks().any(|subtask| subtask.state.is_closed())
             && subtasks().all(|subtask| subtask.added_during.is_none())
             && self.is_ready(task)
             && self.plan.lines_of_its_own(task) == 1

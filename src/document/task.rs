@@ -35,6 +35,11 @@ impl State {
         matches!(self, State::Done | State::Skipped)
     }
 
+    /// Its work is committed.
+    pub fn is_closed(self) -> bool {
+        matches!(self, State::Done | State::Review)
+    }
+
     /// No agent has anything left to do for it, so tasks that wait for it can go on.
     pub fn is_worked(self) -> bool {
         self.is_finished() || self == State::Review

@@ -181,6 +181,11 @@ impl Git {
         self.call(&arguments).input(format!("{message}\n").into_bytes()).text().map(CommitId::new)
     }
 
+    /// A folder that git ignores is listed, and not what is in it.
+    pub fn ignored_paths(&self) -> Result<Vec<PathBuf>> {
+        self.call(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).paths()
+    }
+
     /// `None` if HEAD is detached.
     pub fn current_branch(&self) -> Result<Option<String>> {
         Ok(Some(self.call(&["branch", "--show-current"]).text()?).filter(|name| !name.is_empty()))

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use super::Git;
 use crate::error::{During, Result};
 
-/// A worktree with no files yet, so that no hook runs. `start` is a commit, or a branch that is checked out nowhere.
-pub fn add(git: &Git, path: &Path, start: &str) -> Result<()> {
+/// A worktree with no files yet, so that no hook runs. `branch` must be checked out nowhere.
+pub fn add(git: &Git, path: &Path, branch: &str) -> Result<()> {
     let call = git.call(&["worktree", "add", "--quiet", "--no-checkout", "--"]);
-    call.with(|command| command.arg(path).arg(start)).run()
+    call.with(|command| command.arg(path).arg(branch)).run()
 }
 
 /// Deletes its files, whatever their state, and git's record of it.

@@ -31,7 +31,7 @@ pub enum Admission {
 pub fn admit(session: &Session, issue: &Issue, label: &str, branch: &Proposed) -> Result<Admission> {
     let base = session.forge.default_branch();
     let known = PullRecord::read(&branch.site)?;
-    let exists = branch.git.commit_named(&Branch::new(&branch.name).ref_name())?.is_some();
+    let exists = Branch::new(&branch.name).tip(&branch.git)?.is_some();
     if known.as_ref().map_or(exists, |record| record.remote != session.remote.name) {
         return Err(Error::refused(format!("the branch {} is there, and is not for this issue", branch.name))
             .hint("rename it"));

@@ -89,6 +89,10 @@ impl Branch {
         git.commit_named(&format!("refs/heads/{base}"))
     }
 
+    pub fn tip(&self, git: &Git) -> Result<Option<CommitId>> {
+        git.commit_named(&self.ref_name())
+    }
+
     /// Whether its pull request is merged, with all that it has at `tip`.
     pub fn is_merged_on_forge(&self, site: &SiteDir, tip: &CommitId) -> Result<bool> {
         let is_whole = self.squashed.as_ref().is_some_and(|squash| squash.tip == *tip);

@@ -10,7 +10,6 @@ use crate::error::{Error, Result};
 use crate::git::hooks::{Fit, Hooks};
 use crate::git::{CommitId, Git, Index};
 use crate::process::Job;
-use crate::store::site::SiteDir;
 use crate::store::{Store, Transaction};
 use crate::text::excerpt;
 
@@ -27,7 +26,7 @@ pub struct BranchMemory<'a> {
 
 impl BranchMemory<'_> {
     fn private(&self) -> PrivateMemory {
-        PrivateMemory::of(&SiteDir::of_branch(&self.checkout.common_dir(), self.name))
+        PrivateMemory::of(&self.checkout.site_of_branch(self.name))
     }
 
     pub fn files(&self) -> Result<Files> {

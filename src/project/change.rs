@@ -5,7 +5,6 @@ use super::unlanded::{Unlanded, try_out};
 use super::view::View;
 use crate::clock::Time;
 use crate::document::plan::Plan;
-use crate::document::task::State;
 use crate::document::work::Work;
 use crate::error::{Kind, Result};
 use crate::store::update::{Change, Origin, Secrets, Update};
@@ -191,7 +190,7 @@ fn text_of(plan: &Plan, id: &str) -> Option<String> {
 }
 
 fn is_closed(work: Work) -> bool {
-    matches!(work.task.state, State::Done | State::Review)
+    work.task.state.is_closed()
 }
 
 /// A task that a run has closed, and that has not landed, is open again once it asks for something else.

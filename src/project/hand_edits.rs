@@ -17,7 +17,6 @@ use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::Result;
 use crate::git::{CommitId, Git, ignore};
-use crate::store::site::SiteDir;
 use crate::store::{Store, file};
 
 /// The owner's files as the branch last took them in, where they differ from those of the merge base.
@@ -42,7 +41,7 @@ pub struct HandEdits {
 
 impl HandEdits {
     pub fn new(checkout: &Store, git: &Git, shared: &Shared, branch: &Branch) -> HandEdits {
-        let site = SiteDir::of_branch(&checkout.common_dir(), &branch.name);
+        let site = checkout.site_of_branch(&branch.name);
         HandEdits {
             checkout: checkout.clone(),
             git: git.clone(),
@@ -197,7 +196,7 @@ impl HandEdits {
     pub fn withhold_ticks(&self, tip: &str, before: &Files, lists: &mut Files) -> Result<()> {
         let before = self.shared.plan_in(before)?;
         let now = self.shared.plan_in(lists)?;
-        let is_closed = |task: &Task| matches!(task.state, State::Done | State::Review);
+        let is_closed = |task: &Task| task.state.is_closed();
         let is_new = |task: &&Task| is_closed(task) && !before.get(&task.id).is_some_and(is_closed);
         let ticked: Vec<&Task> = now.tasks.iter().filter(is_new).collect();
         let Some(fork) = self.git.merge_base("HEAD", tip)? else { return Ok(()) };

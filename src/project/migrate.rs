@@ -94,7 +94,7 @@ fn name_tasks(run: &RunDir) -> Result<()> {
             under_way = Value::Null;
         }
     }
-    if new == old { Ok(()) } else { file::Staged::new(&path, &new)?.put_in_place() }
+    if new == old { Ok(()) } else { file::replace(&path, &new) }
 }
 
 /// They were plain text, in which a file that is cut short cannot be told from a short plan.
@@ -142,7 +142,7 @@ fn in_place(store: &Store, site: &SiteDir) -> Result<()> {
 
 /// `from` is the site of the work tree in which the runs on it were started.
 fn branch(store: &Store, from: &SiteDir, old: OldBranch) -> Result<()> {
-    let site = SiteDir::of_branch(&store.common_dir(), &old.name);
+    let site = store.site_of_branch(&old.name);
     for id in old.runs.iter().filter(|_| from.runs != site.runs) {
         move_if_there(&from.runs.join(id), &site.runs.join(id))?;
     }

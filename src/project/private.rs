@@ -73,7 +73,7 @@ impl PrivateMemory {
         let (own, merged) = self.merged(shared, top)?;
         for path in changed_paths(&own, &merged.files) {
             match merged.files.get(path) {
-                Some(content) => file::Staged::new(&top.join(path), content)?.put_in_place()?,
+                Some(content) => file::replace(&top.join(path), content)?,
                 None => file::remove(&top.join(path))?,
             }
         }

@@ -23,7 +23,7 @@ impl Proposed {
     pub fn new(checkout: &Store, git: &Git, name: &str) -> Result<Proposed> {
         Ok(Proposed {
             shared: Shared::of(checkout, git)?,
-            site: SiteDir::of_branch(&checkout.common_dir(), name),
+            site: checkout.site_of_branch(name),
             checkout: checkout.clone(),
             git: git.clone(),
             name: name.to_owned(),
@@ -35,7 +35,7 @@ impl Proposed {
     }
 
     pub fn tip(&self) -> Result<CommitId> {
-        let tip = self.git.commit_named(&Branch::new(&self.name).ref_name())?;
+        let tip = Branch::new(&self.name).tip(&self.git)?;
         tip.ok_or_else(|| Error::refused(format!("there is no branch {}", self.name)))
     }
 

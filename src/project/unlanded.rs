@@ -52,7 +52,7 @@ impl Unlanded {
         let (tip, on_disk) = match &run.branch {
             Some(branch) => {
                 let has_memory = run.record.stage == Stage::Open && run.site.memory().is_dir();
-                (git.commit_named(&branch.ref_name())?, has_memory.then(|| own.on_branch(&run.site)))
+                (branch.tip(git)?, has_memory.then(|| own.on_branch(&run.site)))
             }
             None if run.record.top.is_dir() => {
                 (Git::at(&run.record.top).commit_named("HEAD")?, Some(own.moved(&git.top, &run.record.top)))

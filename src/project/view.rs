@@ -54,7 +54,7 @@ impl Project {
     pub fn summary_as_it_stands(&self, run: &RunDir) -> Result<Summary> {
         let mut summary = self.runs.summary(run)?;
         let (_, plan) = self.view_of_run(&summary)?;
-        for task in summary.tasks.iter_mut().filter(|task| matches!(task.state, State::Done | State::Review)) {
+        for task in summary.tasks.iter_mut().filter(|task| task.state.is_closed()) {
             if let Some(now) = plan.get(&task.id).filter(|now| now.state == State::Open) {
                 task.state = now.state;
                 task.reason = Some("it has been reopened since".into());

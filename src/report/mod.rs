@@ -1,4 +1,4 @@
-//! Views of the project and its runs, for people and programs. Nothing here changes a file.
+//! Views of the project and its runs, for people and programs.
 
 mod added;
 mod agents;

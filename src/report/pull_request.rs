@@ -17,7 +17,6 @@ use crate::project::branch::Branch;
 use crate::project::commits::{self, Logged};
 use crate::secret;
 use crate::store::config::Config;
-use crate::store::site::SiteDir;
 use crate::template;
 use crate::text::{clip, code_span, count, excerpt, fenced, printable, shell_word, without_tags};
 
@@ -62,7 +61,7 @@ pub fn describe(run: &RunDir, project: &Project) -> Result<String> {
     project.runs = all.on_branch(name);
     let (_, plan) = project.view_of_run(last)?;
     let git = Git::open(&project.checkout.root)?;
-    let tip = git.commit_named(&Branch::new(name).ref_name())?.or(git.commit_named("HEAD")?).unwrap_or_default();
+    let tip = Branch::new(name).tip(&git)?.or(git.commit_named("HEAD")?).unwrap_or_default();
     let searches: Vec<String> = dirs.iter().map(|run| format!("--grep=Ctx-Run: {}", run.id)).collect();
     let revisions = searches.iter().map(String::as_str).chain(["--fixed-strings", &*tip]);
     let commits = commits::read(&git, &revisions.collect::<Vec<_>>())?;
@@ -75,7 +74,7 @@ pub fn describe(run: &RunDir, project: &Project) -> Result<String> {
 
 /// `config` has the gate and the set-up that the verdict was given with.
 pub fn describe_offer(offer: &Offer, project: &Project, config: &Config) -> Result<String> {
-    let site = SiteDir::of_branch(&project.checkout.common_dir(), &offer.branch.name);
+    let site = project.checkout.site_of_branch(&offer.branch.name);
     let named = offer.commits.iter().filter_map(|commit| commit.trailer("Ctx-Run"));
     let mut ids: Vec<&str> = named.chain(offer.branch.runs.last().map(String::as_str)).collect();
     ids.retain(|id| id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));

@@ -31,14 +31,15 @@ impl<'a> Dispatcher<'a> {
 
     /// Whatever happens, the run ends with a handoff.
     pub fn run(mut self) -> Finish {
-        let ending = std::iter::repeat_with(|| self.dispatch()).find_map(Result::transpose);
-        let (outcome, reason) = match ending {
-            Some(Ok(ending)) => ending,
-            Some(Err(error)) if error.kind == Kind::Stopped => {
-                self.recorder.halt().unwrap_or((RunOutcome::Stopped, policy::STOP_ASKED.into()))
+        let (outcome, reason) = loop {
+            match self.dispatch() {
+                Ok(None) => {}
+                Ok(Some(ending)) => break ending,
+                Err(error) if error.kind == Kind::Stopped => {
+                    break self.recorder.halt().unwrap_or((RunOutcome::Stopped, policy::STOP_ASKED.into()));
+                }
+                Err(error) => break (RunOutcome::of_error(&error), error.with_hint_inline()),
             }
-            Some(Err(error)) => (RunOutcome::of_error(&error), error.with_hint_inline()),
-            None => (RunOutcome::Error, String::new()),
         };
         self.finish(outcome, reason)
     }

@@ -67,7 +67,7 @@ pub fn mask_in_memory(context: &Context, checkout: &mut Checkout) -> Result<()> 
         let saved = store.saved_path(&path);
         file::create_private_dir(&saved.with_file_name(""))?;
         file::write_state(&saved, text.as_bytes())?;
-        file::Staged::new(&path, secret::mask(&text, found).as_bytes())?.put_in_place()?;
+        file::replace(&path, secret::mask(&text, found).as_bytes())?;
         checkout.forget();
         context.events.reversals([format!(
             "masked a secret in {}; the file as it was is saved as {}",

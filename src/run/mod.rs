@@ -106,7 +106,7 @@ pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> 
 /// Merges the accepted work of a run's branch into the owner's.
 pub fn land(settings: &Settings, name: &str, is_squashed: bool, reporter: &mut dyn Reporter) -> Result<Landed> {
     let git = Git::open(&settings.store.root)?;
-    let site = SiteDir::of_branch(&settings.store.common_dir(), name);
+    let site = settings.store.site_of_branch(name);
     let _branch = lock::require(&site, Some(name), reporter)?;
     let _checkout = take_checkout(settings, &git, &site, reporter)?;
     let branch = Branch::read(&site)?.unwrap_or_else(|| Branch::new(name));
@@ -121,7 +121,7 @@ pub fn drop_task(
 ) -> Result<Option<CommitId>> {
     let git = Git::open(&settings.store.root)?;
     let name = dropping.branch.map(|branch| &*branch.name);
-    let site = name.map_or(settings.store.site(), |name| SiteDir::of_branch(&settings.store.common_dir(), name));
+    let site = name.map_or(settings.store.site(), |name| settings.store.site_of_branch(name));
     let _branch = name.map(|name| lock::require(&site, Some(name), reporter)).transpose()?;
     let _checkout = take_checkout(settings, &git, &site, reporter)?;
     dropping.run(settings, &git, reporter)

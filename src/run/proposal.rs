@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use super::apart::apart;
-use super::checkout::Scanner;
+use super::checkout::Roles;
 use super::land::why_unaccepted;
 use super::on_branch::{self, Outgoing, unpushed_code};
 use super::reporter::Reporter;
@@ -102,7 +102,7 @@ pub fn require_pushed(settings: &Settings, git: &Git, remote: &Remote, tip: &Com
     if settings.push_my_commits {
         return Ok(());
     }
-    let roles = Scanner::new(settings, git.clone())?.roles;
+    let roles = Roles::of(settings, git);
     let Some(commit) = unpushed_code(&roles, remote, None, &[tip])? else { return Ok(()) };
     let problem =
         format!("this would push a commit of yours that the remote does not have: {}", excerpt(&commit, 100));

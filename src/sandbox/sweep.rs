@@ -113,7 +113,7 @@ impl Sweep {
     fn lend_config(&self) -> Result<()> {
         let path = self.git.own_dir().join("config");
         let config = file::read_bytes(&path)?.unwrap_or_default();
-        file::Staged::new(&self.saved_config, &config)?.put_in_place()?;
+        file::replace(&self.saved_config, &config)?;
         let config = String::from_utf8_lossy(&config);
         let lines =
             config.split_inclusive('\n').filter(|line| line.starts_with('[') || !secrets::holds_login(line));

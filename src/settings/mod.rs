@@ -205,7 +205,7 @@ impl Settings {
     /// Where the run works.
     pub fn site(&self) -> SiteDir {
         match &self.branch {
-            Some(name) => SiteDir::of_branch(&self.store.common_dir(), name),
+            Some(name) => self.store.site_of_branch(name),
             None => self.store.site(),
         }
     }

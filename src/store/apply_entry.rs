@@ -44,12 +44,10 @@ impl Transaction<'_> {
                 file.text[same.range.clone()].contains(&escape::inline(&other.reference()))
             })
         });
-        let old = new
-            .supersedes
-            .as_ref()
-            .map(|query| find_entry(kind, query, others))
-            .transpose()
-            .or_else(|error| same.map(|_| None).ok_or(error))?;
+        let old = match new.supersedes.as_ref().map(|query| find_entry(kind, query, others)).transpose() {
+            Err(_) if same.is_some() => None,
+            found => found?,
+        };
 
         let mut result = same.map(|(_, entry)| applied(entry, false));
         if same.is_none() {

@@ -133,7 +133,12 @@ pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
 
 /// It outlasts a power cut.
 pub fn write_record(path: &Path, record: &impl Serialize) -> Result<()> {
-    Staged::new(path, &serde_json::to_vec(record).during("write", path)?)?.put_in_place()
+    replace(path, &serde_json::to_vec(record).during("write", path)?)
+}
+
+/// Readers see the old content or the new, also after a crash.
+pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    Staged::new(path, content)?.put_in_place()
 }
 
 /// Adds a line that outlasts a power cut. The line end before it parts it from one that was cut short.

@@ -137,6 +137,10 @@ impl Store {
         }
     }
 
+    pub fn site_of_branch(&self, name: &str) -> SiteDir {
+        SiteDir::of_branch(&self.common_dir(), name)
+    }
+
     /// ctx's folder in the git directory that all work trees of the repository share.
     pub fn common_dir(&self) -> PathBuf {
         common_dir(&self.root).unwrap_or_else(|| self.path(file::STATE))

@@ -184,9 +184,10 @@ impl Transaction<'_> {
 fn headings_above(plan: &Plan, task: &Task) -> String {
     let mut above: Vec<_> =
         plan.outline.ancestry(task.heading).map(|index| &plan.outline.headings[index]).collect();
-    above.truncate(
-        above.len().saturating_sub(1).max(1) + usize::from(above.last().is_some_and(|top| top.level > 1)),
-    );
+    // Without the file's title.
+    if above.len() > 1 && above.last().is_some_and(|top| top.level == 1) {
+        above.pop();
+    }
     let lines = above.iter().rev().enumerate().map(|(depth, heading)| {
         format!("{} {}\n\n", "#".repeat((depth + 2).min(6)), escape::inline(&heading.title))
     });

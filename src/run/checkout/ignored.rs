@@ -25,8 +25,7 @@ pub fn list(context: &Context, git: &Git) -> Result<BTreeSet<PathBuf>> {
             || super::is_log(path)
             || git.relative(path).is_some_and(|path| super::is_agents_own(&path))
     };
-    let tops =
-        git.call(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).paths()?;
+    let tops = git.ignored_paths()?;
     let walk = |top: &PathBuf| {
         WalkDir::new(git.top.join(top))
             .follow_root_links(false)

@@ -18,8 +18,7 @@ pub type States = BTreeMap<PathBuf, (Option<CommitId>, Vec<Option<u64>>)>;
 impl InnerRepositories {
     /// Those that are an ignored folder, or directly in one.
     pub fn find(git: &Git) -> Result<InnerRepositories> {
-        let ignored =
-            git.call(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).paths()?;
+        let ignored = git.ignored_paths()?;
         let folders =
             ignored.iter().flat_map(|path| walkdir::WalkDir::new(git.top.join(path)).max_depth(1)).flatten();
         let found = folders.filter(|entry| entry.file_type().is_dir() && entry.path().join(".git").is_dir());

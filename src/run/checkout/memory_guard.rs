@@ -88,7 +88,7 @@ pub fn restore_ignored(context: &Context, protected: &BTreeSet<PathBuf>) -> Resu
         match size(&path) {
             _ if protected.contains(&path) || path == store.plan => {}
             None => {
-                file::Staged::new(&path, &std::fs::read(&copy).during("read", &copy)?)?.put_in_place()?;
+                file::replace(&path, &std::fs::read(&copy).during("read", &copy)?)?;
                 context.events.reversals([format!("put back {}, which was deleted", store.name(&path))]);
             }
             now if now < size(&copy) => {

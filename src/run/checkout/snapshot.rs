@@ -39,9 +39,11 @@ impl Snapshot {
         let mut snapshot = Snapshot { left_alone, top: git.top.clone(), ..Snapshot::default() };
         (snapshot.excluded, status.changes) =
             status.changes.into_iter().partition(|(path, change)| snapshot.is_excluded(path, *change));
-        let with_digest = |path: PathBuf| (digest(&git.top.join(&path)), path);
-        snapshot.digests =
-            status.changes.keys().cloned().map(with_digest).map(|(digest, path)| (path, digest)).collect();
+        let with_digest = |path: PathBuf| {
+            let digest = digest(&git.top.join(&path));
+            (path, digest)
+        };
+        snapshot.digests = status.changes.keys().cloned().map(with_digest).collect();
         // In a sparse checkout, git watches a file again once it is on disk.
         let hidden = unwatched
             .iter()
@@ -49,8 +51,7 @@ impl Snapshot {
             .cloned()
             .chain(untracked_in_submodules(git, &status)?)
             .map(with_digest);
-        snapshot.hidden =
-            hidden.filter(|(digest, _)| digest.is_some()).map(|(digest, path)| (path, digest)).collect();
+        snapshot.hidden = hidden.filter(|(_, digest)| digest.is_some()).collect();
         Ok(Snapshot { status, ..snapshot })
     }
 

@@ -36,7 +36,7 @@ pub fn show(git: &Git, shown: &TreeId, paths: &[PathBuf]) -> Result<()> {
     let text = serde_json::to_vec(&manifest)
         .map_err(|error| Error::environment(format!("cannot list the changed files: {error}")))?;
     file::create_dir(&folder)?;
-    file::Staged::new(&folder.join("manifest"), &text)?.put_in_place()?;
+    file::replace(&folder.join("manifest"), &text)?;
     for (number, (path, _)) in manifest.paths.iter().enumerate().filter(|(_, (_, was_there))| *was_there) {
         file::move_aside(&git.top.join(path), &folder.join(number.to_string()))?;
         file::remove_with_empty_folders(&git.top, path)?;
@@ -76,8 +76,9 @@ pub fn restore(git: &Git, aside: &Path) -> Result<Vec<PathBuf>> {
         if *was_there && held.is_none() {
             continue;
         } else if edited.as_ref().map_or(true, |edited| edited.contains_key(path)) {
-            kept.push(file::unused(&aside.join(path)));
-            kept.last().map(|to| file::move_aside(&full, to)).transpose()?;
+            let to = file::unused(&aside.join(path));
+            file::move_aside(&full, &to)?;
+            kept.push(to);
         }
         file::remove_with_empty_folders(&git.top, path)?;
     }

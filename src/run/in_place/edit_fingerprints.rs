@@ -13,7 +13,7 @@ pub fn write(run: &RunDir, checkout: &Checkout, snapshot: &Snapshot, has_attempt
     let is_edit = |path: &&PathBuf| has_attempt && !checkout.files.roles.is_memory(path);
     let edits: Vec<PathBuf> = snapshot.paths().filter(is_edit).cloned().collect();
     let fingerprints: String = edits.iter().map(|path| format!("{}\n", snapshot.fingerprint(path))).collect();
-    file::Staged::new(&run.edit_fingerprints(), fingerprints.as_bytes())?.put_in_place()?;
+    file::replace(&run.edit_fingerprints(), fingerprints.as_bytes())?;
     Ok(edits)
 }
 

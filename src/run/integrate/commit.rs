@@ -262,8 +262,14 @@ impl Committer<'_> {
             && *commits.ids.iter().nth_back(1).unwrap_or(&from) == parent;
         let is_right =
             |differences| inspect(differences, &touched).map(|wrong| wrong.is_some_and(|wrong| wrong.is_empty()));
+        let stands = match wrong {
+            Ok(Ok(differences)) if is_plain => {
+                inspect(differences, &touched)?.is_some_and(|wrong| wrong.is_empty())
+            }
+            _ => false,
+        };
         // If HEAD has moved on meanwhile, or one of them failed, the reflog says which commit is ours.
-        if !(is_plain && wrong.ok().and_then(Result::ok).map_or(Ok(false), is_right)?) {
+        if !stands {
             let Some((own, previous)) = Head::own_commit(git, &parent)? else {
                 let unknown = || Failure::new(FailureKind::Hook, "the branch was moved while the commit was made");
                 return Ok(Made::Refused(refusal.unwrap_or_else(unknown)));

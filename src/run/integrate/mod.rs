@@ -1,6 +1,7 @@
-//! The integrator. It alone moves the branch forward, and closes or parks tasks.
+//! Commits an accepted attempt, and closes or parks its task.
 
 mod commit;
+mod end;
 pub mod git_commit;
 mod memory;
 pub mod message;
@@ -9,21 +10,20 @@ pub mod rules;
 mod ruling;
 
 pub use commit::Committed;
+pub use end::{Ending, check_end, close_unchanged, closed_by_until, record_recheck};
 pub use memory::{commit_memory, commit_paths};
 pub use park::{block, park, release, require_rolled_back, roll_back};
 pub use rules::{Rules, learn};
 pub use ruling::act_on;
 
-use super::checkout::rollback;
 use super::context::Context;
-use super::policy::{Assignment, Gate, TaskRun};
-use super::tasks::{TaskList, says_no_change};
+use super::policy::{Assignment, Gate};
+use super::tasks::TaskList;
 use super::verdict::TESTS_CHANGED;
 use super::verify::{self, Attempt, Judgement, Verified};
 use super::workspace::Workspace;
 use crate::document::close::Closing;
-use crate::document::queue::Queue;
-use crate::document::task::{BLOCKED_NOTE, GATE_PENDING, REVIEW_TITLE, State};
+use crate::document::task::{GATE_PENDING, REVIEW_TITLE, State};
 use crate::error::Result;
 use crate::git::TreeId;
 use crate::journal::{Event, Failure, FailureKind, Phase, Proof, Review, TaskEnd, TaskId, Verdict, VerifierKind};
@@ -182,63 +182,6 @@ pub fn salvage(context: &Context, workspace: &mut Workspace, assignment: Assignm
     commit_work(context, workspace, &mut attempt).map(drop)
 }
 
-/// How the gate and `--until` did at the end.
-pub enum Ending {
-    Passed,
-    Failed(Failure),
-    Stopped,
-}
-
-/// Runs the final checks, and commits whatever they needed to pass that is not committed yet.
-pub fn check_end(context: &Context, workspace: &mut Workspace, task: Option<&TaskRun>) -> Result<Ending> {
-    rollback::put_back_noise(context, &mut workspace.checkout)?;
-    let message = message::chore(context, message::BYPRODUCTS);
-    let mut retracted: Option<Retracted> = None;
-    let mut failure = None;
-    for _ in 0..MAX_COMMITS {
-        let verified = match verify::final_checks(context, workspace, task)? {
-            None => return Ok(Ending::Stopped),
-            Some(Err(failure)) => return Ok(Ending::Failed(failure)),
-            Some(Ok(verified)) => verified,
-        };
-        let checkout = &mut workspace.checkout;
-        if checkout.files.differs_only_in_output(checkout.checkpoint(), verified.tree())? {
-            return Ok(Ending::Passed);
-        }
-        let snapshot = checkout.current(context)?;
-        let outcome = match retracted.take() {
-            Some(old) if old.matching(checkout, &snapshot, &verified, &message)?.is_some() => {
-                old.restore(checkout)?
-            }
-            _ => Committer { context, checkout, message: &message }.verified(
-                &verified,
-                &|| Ok(false),
-                &mut retracted,
-            )?,
-        };
-        match outcome {
-            CommitOutcome::Committed(_) => {
-                context
-                    .events
-                    .record(Event::Checkpoint { commit: checkout.checkpoint().clone(), buried: Vec::new() })?;
-                return Ok(Ending::Passed);
-            }
-            CommitOutcome::Refused(why) => return Ok(Ending::Failed(why)),
-            CommitOutcome::Stale(why) => failure = Some(why),
-        }
-    }
-    Ok(failure.map_or(Ending::Passed, Ending::Failed))
-}
-
-/// For work that only `--until` can vouch for.
-pub fn closed_by_until(id: &TaskId, title: &str) -> Event {
-    Event::TaskEnded(Box::new(TaskEnd {
-        verified_by: vec![VerifierKind::Until],
-        proof: Some(Proof::Check),
-        ..TaskEnd::new(id, title, State::Done)
-    }))
-}
-
 /// The tick goes into the next commit.
 pub fn close_parent(context: &Context, tasks: &mut TaskList, id: &TaskId) -> Result<()> {
     let Some((title, state)) = tasks.plan().get(id).map(|task| (task.title.clone(), task.state)) else {
@@ -253,36 +196,4 @@ pub fn close_parent(context: &Context, tasks: &mut TaskList, id: &TaskId) -> Res
         proof: Some(Proof::Subtasks),
         ..TaskEnd::new(id, &title, State::Done)
     })))
-}
-
-/// An `--until` that `passed_before` the run says nothing of these tasks, so then they are left for the owner.
-pub fn close_unchanged(context: &Context, tasks: &mut TaskList, queue: &Queue, passed_before: bool) -> Result<()> {
-    let note = ["closed with no change, since --until passes".to_owned()];
-    for task in queue.tasks().filter(|task| says_no_change(queue.plan.work(task))) {
-        let work = queue.plan.work(task);
-        let steps: Vec<String> = work.other_steps().map(|step| step.id.clone()).collect();
-        if passed_before {
-            let remedy = park::if_it_is_done(&context.settings.store, &task.id);
-            let why =
-                format!("{BLOCKED_NOTE}says no change is needed, and --until passed before the run too; {remedy}");
-            tasks.transition(&context.events, &task.id, State::Blocked, State::Blocked, &[why])?;
-        } else if tasks.transition_with_steps(
-            &context.events,
-            (&task.id, &steps),
-            State::Blocked,
-            State::Done,
-            &note,
-        )? {
-            context.events.record(closed_by_until(&task.id.clone().into(), work.title()))?;
-        }
-    }
-    Ok(())
-}
-
-/// For a verdict that is given before the work is finished.
-pub fn record_recheck(context: &Context, gate_failure: Option<Failure>) -> Result<()> {
-    if gate_failure.is_some() {
-        context.events.record(Event::EndChecked { failure: gate_failure })?;
-    }
-    context.events.record(Event::Rechecked)
 }

@@ -61,7 +61,7 @@ fn hold_for_tests(
         return Ok(());
     }
     let culprit = broken.broken_by.as_ref().and_then(|commit| plan.get(commit.task.as_ref()?));
-    match culprit.filter(|task| matches!(task.state, State::Done | State::Review)) {
+    match culprit.filter(|task| task.state.is_closed()) {
         Some(task) => hold(context, tasks, &task.id.clone(), why),
         None => {
             context.events.warn(why.clone());
@@ -71,8 +71,7 @@ fn hold_for_tests(
 }
 
 fn hold(context: &Context, tasks: &mut TaskList, id: &str, why: String) -> Result<()> {
-    let Some(work) = tasks.plan().work_of(id).filter(|work| matches!(work.task.state, State::Done | State::Review))
-    else {
+    let Some(work) = tasks.plan().work_of(id).filter(|work| work.task.state.is_closed()) else {
         return Ok(());
     };
     let from = work.task.state;

@@ -9,7 +9,7 @@ use super::part::{self, Ids};
 use super::switch::{Copied, Switch};
 use super::{Landed, Left};
 use crate::document::plan::Plan;
-use crate::document::task::{State, Task};
+use crate::document::task::Task;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Index, Status, TreeId, diff};
 use crate::journal::{Failure, FailureKind};
@@ -25,7 +25,6 @@ use crate::run::verdict::{Bench, Examination, Folder, Purpose, Subject};
 use crate::run::verify::ledger::{Need, Page};
 use crate::run::worktree::{CleanWorktree, OwnerCheckout, QUEUE, Worktree};
 use crate::settings::LANDS_ITSELF;
-use crate::store::site::SiteDir;
 use crate::text::shell_word;
 
 pub struct Lander<'a> {
@@ -221,7 +220,7 @@ impl<'a> Lander<'a> {
         let mut merged = shared.merge(&self.common, &self.our_files, &their_files);
         let mut our_files = self.our_files.clone();
         let mut all = merged.files.clone();
-        let private = PrivateMemory::of(&SiteDir::of_branch(&settings.store.common_dir(), &self.branch.name));
+        let private = PrivateMemory::of(&settings.store.site_of_branch(&self.branch.name));
         if private.is_unlanded() {
             let (own, private) = private.merged(&self.owner.shared, &git.top)?;
             our_files.extend(own);
@@ -310,6 +309,6 @@ fn with_uncommitted(
 
 fn newly_closed(before: &Plan, after: &Plan) -> Vec<Task> {
     let is_new = |task: &Task| before.get(&task.id).is_none_or(|old| old.state != task.state);
-    let closed = after.tasks.iter().filter(|task| matches!(task.state, State::Done | State::Review));
+    let closed = after.tasks.iter().filter(|task| task.state.is_closed());
     closed.filter(|task| is_new(task)).cloned().collect()
 }

@@ -24,7 +24,6 @@ use crate::project::memory::Shared;
 use crate::run::apart::apart;
 use crate::run::reporter::Reporter;
 use crate::settings::Settings;
-use crate::store::site::SiteDir;
 use crate::text::shell_word;
 use lander::Lander;
 
@@ -62,10 +61,10 @@ pub fn land(
     git.require_no_operation()?;
     crate::sandbox::require_if_on(settings)?;
     let name = &branch.name;
-    let site = SiteDir::of_branch(&settings.store.common_dir(), name);
+    let site = settings.store.site_of_branch(name);
     let last = branch.runs.last().map(|id| RunDir::named(&site, id)).filter(RunDir::has_journal);
     let last = last.map(|run| run.summary()).transpose()?.unwrap_or_default();
-    let Some(mut tip) = git.commit_named(&branch.ref_name())? else {
+    let Some(mut tip) = branch.tip(git)? else {
         // A run that lands its own work removes its branch.
         return match last.finish.and_then(|finish| finish.landed_on) {
             Some(onto) if Some(&onto) == git.current_branch()?.as_ref() => Ok(Landed::default()),

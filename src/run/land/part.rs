@@ -131,7 +131,7 @@ pub fn unticked(plan: &Plan, before: &Plan, ids: &Ids) -> String {
     let mut edit = plan.edit();
     let boxes = ids.iter().filter_map(|id| plan.work_of(id)).flat_map(|work| work.boxes());
     let mut seen = BTreeSet::new();
-    for task in boxes.filter(|task| matches!(task.state, State::Done | State::Review) && seen.insert(task.line)) {
+    for task in boxes.filter(|task| task.state.is_closed() && seen.insert(task.line)) {
         edit.state(task, before.get(&task.id).map_or(State::Open, |old| old.state));
     }
     edit.apply()

@@ -17,7 +17,6 @@ use crate::project::memory::{Shared, changed_paths};
 use crate::project::private::PrivateMemory;
 use crate::run::reporter::Reporter;
 use crate::run::worktree::OwnerCheckout;
-use crate::store::site::SiteDir;
 use crate::store::{Store, file};
 use crate::text::some_paths;
 
@@ -67,7 +66,11 @@ pub fn settle(store: &Store, git: &Git, reporter: &mut dyn Reporter) -> Result<(
     if is_known && is_untouched {
         switch.undo_in_edited_memory(store, git)?;
         switch.undo(git, Others::OwnersEdits)?;
-        reporter.notice(&format!("a landing of {} was cut short, so your files were put back", switch.branch));
+        let what = match &*switch.branch {
+            "" => "the drop of a task".to_owned(),
+            branch => format!("a landing of {branch}"),
+        };
+        reporter.notice(&format!("{what} was cut short, so your files were put back"));
         return file::remove(&store.site().landing());
     }
     switch.finish(store, git)
@@ -94,19 +97,19 @@ impl Switch {
             return Err(Error::environment(problem).hint("mend that; the same command then finishes the landing"));
         }
         file::remove(&store.site().landing())?;
-        Err(Error::environment(problem).hint("nothing was changed; mend that, then land again"))
+        Err(Error::environment(problem).hint("nothing was changed; mend that, then run the command again"))
     }
 
     fn require_way_clear(&self, git: &Git, uncommitted: &[PathBuf]) -> Result<()> {
         if git.current_branch()? != self.onto || git.commit_named("HEAD")?.as_ref() != Some(&self.head) {
             let problem = "you switched branch or committed while the gate ran, so nothing was changed";
-            return Err(Error::refused(problem).hint("land again"));
+            return Err(Error::refused(problem).hint("run the command again"));
         }
         let in_the_way = |what: String| {
             Error::refused(format!(
                 "the merge passed, but nothing was changed, since it would overwrite your files: {what}"
             ))
-            .hint("commit, stash or move them, then land again")
+            .hint("commit, stash or move them, then run the command again")
         };
         let untracked = self.untracked_in_the_way(git)?;
         if !untracked.is_empty() {
@@ -175,7 +178,7 @@ impl Switch {
         let undone = shared.merge(&landed, &now, &before).files;
         for path in &changed_paths(&now, &undone) & &changed_paths(&now, &landed) {
             let (Some(content), true) = (undone.get(path), now.contains_key(path)) else { continue };
-            file::Staged::new(&git.top.join(path), content)?.put_in_place()?;
+            file::replace(&git.top.join(path), content)?;
         }
         Ok(())
     }
@@ -187,7 +190,7 @@ impl Switch {
             land_private_memory(store, git, &self.branch)?;
         }
         if let Some(tip) = self.squashed_tip.clone().filter(|_| has_moved) {
-            let site = SiteDir::of_branch(&store.common_dir(), &self.branch);
+            let site = store.site_of_branch(&self.branch);
             let mut branch = Branch::read(&site)?.unwrap_or_else(|| Branch::new(&self.branch));
             branch.squashed = Some(Squash { tip, commit: self.commit.clone(), part: self.copied.part.clone() });
             branch.copied.extend_from_slice(&self.copied.commits);
@@ -199,7 +202,7 @@ impl Switch {
 
 /// That of the runs on `branch`, which may have had another plan than the caller.
 fn memory_of(store: &Store, git: &Git, branch: &str) -> Result<Shared> {
-    match Run::on(&SiteDir::of_branch(&store.common_dir(), branch))? {
+    match Run::on(&store.site_of_branch(branch))? {
         Some(run) => Shared::of(&store.of_run(&run.record)?, git),
         None => Shared::of(store, git),
     }
@@ -207,7 +210,7 @@ fn memory_of(store: &Store, git: &Git, branch: &str) -> Result<Shared> {
 
 /// The caller has the store's lock.
 pub fn land_private_memory(store: &Store, git: &Git, branch: &str) -> Result<()> {
-    let private = PrivateMemory::of(&SiteDir::of_branch(&store.common_dir(), branch));
+    let private = PrivateMemory::of(&store.site_of_branch(branch));
     if private.is_unlanded() { private.land(&memory_of(store, git, branch)?, &git.top) } else { Ok(()) }
 }
 

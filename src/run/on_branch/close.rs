@@ -255,7 +255,7 @@ fn leave_remote(
             return Ok(());
         }
         match before {
-            Some(text) => file::Staged::new(&status, &text)?.put_in_place()?,
+            Some(text) => file::replace(&status, &text)?,
             None => _ = std::fs::remove_file(&status),
         }
         remote.pull(context, run_branch)?;

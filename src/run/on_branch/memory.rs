@@ -113,7 +113,7 @@ impl RunMemory {
         let [old, new] = [old, new].map(|files| one_file(path, files.get(path).cloned()));
         let own = one_file(path, file::read_bytes(&full)?);
         match self.shared.merge(&old, &own, &new).files.get(path) {
-            Some(merged) => file::Staged::new(&full, merged)?.put_in_place(),
+            Some(merged) => file::replace(&full, merged),
             None => file::remove_with_empty_folders(&self.folder, path),
         }
     }

@@ -45,7 +45,7 @@ pub struct RunBranch {
 
 impl RunBranch {
     pub fn create(owner: &OwnerCheckout, branch: &Branch) -> Result<RunBranch> {
-        let tip = owner.git.commit_named(&branch.ref_name())?.unwrap_or_default();
+        let tip = branch.tip(&owner.git)?.unwrap_or_default();
         write_tips(&owner.run.own("tips"), &[&tip])?;
         RunBranch::new(owner, branch, RunMemory::create(owner, &tip)?)
     }
@@ -55,7 +55,7 @@ impl RunBranch {
         let tips = owner.run.own("tips");
         let known: Vec<CommitId> = file::read_required(&tips)?.split_whitespace().map(CommitId::new).collect();
         let last = known.last().ok_or_else(|| file::damaged(&tips, "it is empty"))?;
-        let now = git.commit_named(&branch.ref_name())?;
+        let now = branch.tip(&git)?;
         let tip = now.filter(|now| known.contains(now)).ok_or_else(|| moved(branch, last))?;
         let private = PrivateMemory::of(&owner.settings.site()).on_branch;
         Ok(RunBranch {
@@ -129,7 +129,7 @@ impl RunBranch {
     }
 
     pub fn require_unmoved(&self) -> Result<()> {
-        let now = self.git.commit_named(&self.branch.ref_name())?;
+        let now = self.branch.tip(&self.git)?;
         if now.as_ref() == Some(&self.tip) { Ok(()) } else { Err(moved(&self.branch, &self.tip)) }
     }
 
@@ -290,7 +290,7 @@ impl RunBranch {
 }
 
 fn write_tips(path: &Path, commits: &[&str]) -> Result<()> {
-    file::Staged::new(path, commits.join(" ").as_bytes())?.put_in_place()
+    file::replace(path, commits.join(" ").as_bytes())
 }
 
 fn moved(branch: &Branch, tip: &CommitId) -> Error {

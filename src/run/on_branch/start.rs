@@ -62,7 +62,7 @@ pub fn start<'a>(
     let site = settings.site();
     preflight::require_programs(settings, git)?;
     preflight::require_branch(settings, name, git)?;
-    let exists = git.commit_named(&Branch::new(name).ref_name())?.is_some();
+    let exists = Branch::new(name).tip(git)?.is_some();
     if !exists && settings.remote.is_none() {
         preflight::require_tasks(settings, store)?;
     }
@@ -138,7 +138,7 @@ fn begin(
         {
             owners = without_unpushed(context, owner, branch, &unpushed)?;
         }
-        if git.commit_named(&branch.ref_name())?.is_none() {
+        if branch.tip(git)?.is_none() {
             owner.adopt(branch, &CommitId::default(), &owners.commit)?;
         }
         branch.save(&site)?;
@@ -184,7 +184,7 @@ fn without_unpushed(context: &Context, owner: &OwnerCheckout, branch: &Branch, u
     let problem =
         format!("the run would push a commit of yours that the remote does not have: {}", excerpt(unpushed, 100));
     if !owner.settings.is_first_round
-        && let Some(tip) = owner.git.commit_named(&branch.ref_name())?
+        && let Some(tip) = branch.tip(&owner.git)?
     {
         context.events.warn(format!("{problem}; so it goes on without your latest commits"));
         return Ok(Owners::at(tip));
@@ -223,7 +223,7 @@ fn owners_commit(
         return for_round(owner, branch);
     }
     let current = git.current_branch()?.unwrap_or("HEAD".into());
-    if let Some(tip) = git.commit_named(&branch.ref_name())?
+    if let Some(tip) = branch.tip(git)?
         && branch.base.as_ref() != Some(&current)
     {
         let base = branch.base_tip(git)?;
@@ -259,7 +259,7 @@ fn owners_commit(
 /// Nothing of the owner's, but for a constitution that they have not pushed.
 fn for_round(owner: &OwnerCheckout, branch: &Branch) -> Result<Owners> {
     let git = &owner.git;
-    let mut owners = Owners::at(git.commit_named(&branch.ref_name())?.unwrap_or_default());
+    let mut owners = Owners::at(branch.tip(git)?.unwrap_or_default());
     let rules = owner.settings.store.path(CONSTITUTION);
     if let Some(path) = git.relative(&rules)
         && rules.is_file()
@@ -328,7 +328,10 @@ fn commit_only(
     let commit =
         |contents| Index::of(git).update(paths).and_then(|()| git_commit(context, git, contents, &message));
     // A formatter refuses once, having mended the files.
-    let mut refusal = commit(Contents::Only(paths))?.map_or(Ok(None), |_| commit(Contents::Only(paths)))?;
+    let mut refusal = commit(Contents::Only(paths))?;
+    if refusal.is_some() {
+        refusal = commit(Contents::Only(paths))?;
+    }
     if refusal.is_none()
         && let Some((parent, head)) = parent.zip(git.commit_named("HEAD")?)
         && diff::between_trees(git, parent, &head)?.keys().any(|path| !paths.contains(path))

@@ -59,7 +59,7 @@ fn own_files(context: &Context, owner: &OwnerCheckout, branch: &Branch, owners: 
     }
     let git = &owner.git;
     let shared = owner.shared.with_documents();
-    let tip = git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    let tip = branch.tip(git)?.unwrap_or_default();
     let (memory_paths, others): (Vec<_>, Vec<_>) = owners
         .own_files
         .iter()
@@ -91,7 +91,7 @@ fn own_files(context: &Context, owner: &OwnerCheckout, branch: &Branch, owners: 
 /// Brings the branch up to `owners`. What does not merge is left for an agent.
 fn commits(context: &Context, owner: &Arc<OwnerCheckout>, branch: &mut Branch, owners: &CommitId) -> Result<()> {
     let git = &owner.git;
-    let tip = git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    let tip = branch.tip(git)?.unwrap_or_default();
     let refused = branch.not_taken_in.take();
     // After a squash the branch begins anew, which one on a remote cannot do without a forced push.
     let is_ahead = git.is_ancestor(&tip, owners)?;
@@ -148,7 +148,7 @@ fn from_remote(
     Incoming { name, commit }: &Incoming,
 ) -> Result<Option<Refusal>> {
     let git = &owner.git;
-    let tip = git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    let tip = branch.tip(git)?.unwrap_or_default();
     if git.is_ancestor(commit, &tip)? {
         return Ok(None);
     }
@@ -174,7 +174,7 @@ fn from_remote(
 pub fn adopt(owner: &OwnerCheckout, branch: &mut Branch, board: &Board) -> Result<()> {
     let Some(tip) = &board.tip else { return Ok(()) };
     branch.base = branch.base.take().or_else(|| board.note(BASE)?.subject());
-    match owner.git.commit_named(&branch.ref_name())? {
+    match branch.tip(&owner.git)? {
         Some(_) => Ok(()),
         None => owner.adopt(branch, &CommitId::default(), tip),
     }
@@ -207,7 +207,7 @@ pub fn shared(
 
 fn with_remote(context: &Context, owner: &Arc<OwnerCheckout>, branch: &Branch, board: &Board) -> Result<()> {
     let Some(theirs) = &board.tip else { return Ok(()) };
-    let own = owner.git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    let own = branch.tip(&owner.git)?.unwrap_or_default();
     if owner.git.is_ancestor(&own, theirs)? {
         return owner.adopt(branch, &own, theirs);
     }
@@ -250,7 +250,7 @@ fn merge(
 ) -> Result<Result<(), Failure>> {
     let OwnerCheckout { git, shared, .. } = &**owner;
     let Sides { ours, theirs, .. } = sides;
-    let from = git.commit_named(&branch.ref_name())?.unwrap_or_default();
+    let from = branch.tip(git)?.unwrap_or_default();
     let message = Rules::of(context, git).edited(&message::chore(context, subject))?;
     Worktree::open(owner, QUEUE, ours)?.enter(context, |context, worktree| {
         let mut tree = match merge::combine(context, worktree, sides, &shared.with_documents(), &memory.files)? {

@@ -15,6 +15,7 @@ use crate::run::integrate::{self, Ending, message};
 use crate::run::policy::TaskRun;
 use crate::run::verdict::{Bench, BranchVerdict, Examination, Folder, Purpose, Subject};
 use crate::run::verify;
+use crate::run::verify::FinalChecks;
 use crate::run::verify::ledger::{Need, Page};
 use crate::run::worktree::OwnerCheckout;
 use crate::run::worktree::QUEUE;
@@ -88,10 +89,7 @@ fn require_other_code(pool: &WorkerPool, context: &Context, worktree: &mut Workt
 }
 
 fn lacking(owner: &OwnerCheckout, worktree: &Worktree) -> Result<String> {
-    let ignored = owner
-        .git
-        .call(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
-        .paths()?;
+    let ignored = owner.git.ignored_paths()?;
     let is_lacking = |path: &&PathBuf| !worktree.git().top.join(path).exists() && !path.ends_with("__pycache__");
     let changes = Status::read(&owner.git)?
         .changes
@@ -174,9 +172,9 @@ fn final_checks(context: &Context, pool: &WorkerPool, task: Option<&TaskRun>) ->
     worktree.enter(context, |context, worktree| {
         worktree.workspace.checkout.gate_passed_on = None;
         let verified = match verify::final_checks(context, &mut worktree.workspace, task)? {
-            None => return Ok(Ending::Stopped),
-            Some(Err(failure)) => return Ok(Ending::Failed(failure)),
-            Some(Ok(verified)) => verified,
+            FinalChecks::Stopped => return Ok(Ending::Stopped),
+            FinalChecks::Failed(failure) => return Ok(Ending::Failed(failure)),
+            FinalChecks::Passed(verified) => verified,
         };
         let tree = worktree.code_of(worktree.workspace.checkout.checkpoint(), verified.tree(), &BTreeSet::new())?;
         let mut run_branch = pool.run_branch();

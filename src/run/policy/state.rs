@@ -275,7 +275,10 @@ impl RunState {
         match (end.failure, end.state) {
             // An agent that has worked before, and finds nothing to do, is no sign of a broken run.
             (Some(FailureKind::Idle | FailureKind::NoChange), _) if self.has_changed_anything => {}
-            (Some(_), _) => (self.failed_in_a_row, self.idle_in_a_row) = (self.failed_in_a_row + 1, 0),
+            (Some(_), _) => {
+                self.failed_in_a_row += 1;
+                self.idle_in_a_row = 0;
+            }
             (None, State::Done | State::Review) => self.failed_in_a_row = 0,
             _ => {}
         }

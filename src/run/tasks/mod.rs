@@ -128,9 +128,8 @@ impl TaskList {
         else {
             return Ok(());
         };
-        if let Some((task, was)) = assigned
-            .and_then(|id| plan.get(id).zip(self.state_of(id)))
-            .filter(|(task, _)| matches!(task.state, State::Done | State::Review))
+        if let Some((task, was)) =
+            assigned.and_then(|id| plan.get(id).zip(self.state_of(id))).filter(|(task, _)| task.state.is_closed())
         {
             let mut edit = plan.edit();
             for step in plan.work(task).boxes().filter(|step| step.state == task.state) {
@@ -147,7 +146,7 @@ impl TaskList {
     pub fn take_in_copy(&mut self, events: &Events, old: &Plan, new: &Plan) -> Result<bool> {
         let mut edit = new.edit();
         let was: HashMap<&str, State> = old.tasks.iter().map(|task| (&*task.id, task.state)).collect();
-        for task in new.tasks.iter().filter(|task| matches!(task.state, State::Done | State::Review)) {
+        for task in new.tasks.iter().filter(|task| task.state.is_closed()) {
             edit.state(task, was.get(&*task.id).copied().unwrap_or(State::Open));
         }
         let new = edit.apply();
@@ -238,10 +237,9 @@ impl TaskList {
     }
 
     /// The same, for work that is on the branch already.
-    pub fn close(&mut self, events: &Events, end: &TaskEnd, met: &Terms) -> Result<Closing> {
-        let closing = self.begin_closing(events, end, met)?;
-        self.accept_closing()?;
-        Ok(closing)
+    pub fn close(&mut self, events: &Events, end: &TaskEnd, met: &Terms) -> Result<()> {
+        self.begin_closing(events, end, met)?;
+        self.accept_closing()
     }
 
     /// Whether a command of the owner's since the last sync keeps the task open. It touches no file.

@@ -18,9 +18,7 @@ fn copy_path(context: &Context) -> PathBuf {
 pub fn back_up(context: &Context) -> Result<()> {
     let store = &context.settings.store;
     match file::read(&store.path(TASKS)) {
-        Ok(Some(text)) if !store.uses_own_plan() => {
-            file::Staged::new(&copy_path(context), text.as_bytes())?.put_in_place()
-        }
+        Ok(Some(text)) if !store.uses_own_plan() => file::replace(&copy_path(context), text.as_bytes()),
         _ => Ok(()),
     }
 }

@@ -54,7 +54,7 @@ impl Reconciler<'_> {
                 result
                     .reversals
                     .push(format!("put \"{name}\" back in review: only the owner can approve or reject it"));
-            } else if matches!(state, State::Done | State::Review) && was != state {
+            } else if state.is_closed() && was != state {
                 state = was;
                 match steps.contains(&&*task.id) {
                     true => ticked.push(task),

@@ -213,7 +213,7 @@ impl Attempt {
         seen.is_reworded = work.is_some_and(|work| work.wording() != given.wording);
         seen.has_new_terms = work.is_some_and(|work| work.terms() != *given);
         seen.has_open_subtasks = subtasks.iter().any(|task| !task.state.is_worked());
-        seen.has_done_subtasks = subtasks.iter().any(|task| matches!(task.state, State::Done | State::Review));
+        seen.has_done_subtasks = subtasks.iter().any(|task| task.state.is_closed());
         self.was_rejected = task.is_some_and(|task| task.is_rejected());
         self.is_ticked_by_owner = task.is_some_and(|task| task.state == State::Done);
     }

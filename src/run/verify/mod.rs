@@ -272,7 +272,10 @@ fn run_programs(context: &Context, workspace: &mut Workspace, attempt: &mut Atte
     match finding {
         Finding::Halted => seen.halted = true,
         Finding::Ran(ran) => checks = ran,
-        Finding::Accepted(ran, verified) => (checks, attempt.verified) = (ran, Some(verified)),
+        Finding::Accepted(ran, verified) => {
+            checks = ran;
+            attempt.verified = Some(verified);
+        }
         Finding::Unsettled(failure) => seen.failure = Some(failure),
     }
     let of_others = checks.split_off(commands.len().min(checks.len()));
@@ -330,13 +333,15 @@ fn missing_program(context: &Context, workspace: &Workspace, attempt: &Attempt) 
         .then(|| format!("{UNRUNNABLE_CHECK}: {problem}. Install it and answer, or mend the check with {edit}"))
 }
 
+pub enum FinalChecks {
+    Passed(Verified),
+    Failed(Failure),
+    Stopped,
+}
+
 /// What the gate and `--until` say of the whole work; `None` if the run was stopped first. The gate is left out if
 /// it has passed on this very tree.
-pub fn final_checks(
-    context: &Context,
-    workspace: &mut Workspace,
-    task: Option<&TaskRun>,
-) -> Result<Option<Result<Verified, Failure>>> {
+pub fn final_checks(context: &Context, workspace: &mut Workspace, task: Option<&TaskRun>) -> Result<FinalChecks> {
     let settings = context.settings;
     let checkout = &mut workspace.checkout;
     let gate_passed_on = checkout.gate_passed_on.clone();
@@ -365,11 +370,14 @@ pub fn final_checks(
             .hint("no agent was running, so they were left as they are"));
     }
     Ok(match finding {
-        Finding::Halted => None,
-        Finding::Ran(checks) => checks.last().and_then(Check::failure).map(Err),
-        Finding::Accepted(_, verified) => {
-            Some(leaks::in_tree(context, checkout, verified.tree())?.map_or(Ok(verified), Err))
+        Finding::Halted => FinalChecks::Stopped,
+        Finding::Ran(checks) => {
+            checks.last().and_then(Check::failure).map_or(FinalChecks::Stopped, FinalChecks::Failed)
         }
-        Finding::Unsettled(failure) => Some(Err(failure)),
+        Finding::Accepted(_, verified) => match leaks::in_tree(context, checkout, verified.tree())? {
+            Some(leak) => FinalChecks::Failed(leak),
+            None => FinalChecks::Passed(verified),
+        },
+        Finding::Unsettled(failure) => FinalChecks::Failed(failure),
     })
 }

@@ -106,7 +106,7 @@ impl OwnerCheckout {
     /// For a run that was cut short. git may have forgotten its worktree since, and let the owner have the branch.
     pub fn hold_again(&self, branch: &Branch) -> Result<()> {
         worktree::remove(&self.git, &holder(&self.settings.site()))?;
-        if self.git.commit_named(&branch.ref_name())?.is_none() {
+        if branch.tip(&self.git)?.is_none() {
             return Err(Error::environment(format!(
                 "the branch {} is gone, and its run has not ended",
                 branch.name

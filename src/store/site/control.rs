@@ -58,7 +58,7 @@ impl Control {
     pub fn steer(&self, text: &str) -> Result<()> {
         let moment = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         let path = self.folder.join(format!("{moment:024}-{}.steer", std::process::id()));
-        file::Staged::new(&path, text.as_bytes())?.put_in_place()
+        file::replace(&path, text.as_bytes())
     }
 
     /// Hands over each message, oldest first, and removes it only afterwards.

@@ -1,6 +1,6 @@
 //! The run's branch in a work tree that the owner may use at any moment.
 //!
-//! Only this module moves the branch backwards. It does so by compare-and-set, and never past a commit that the
+//! It moves the branch backwards only by compare-and-set, and never past a commit that the
 //! reflog does not show to be the run's own.
 
 mod activity;

@@ -53,7 +53,7 @@ impl LastShared {
     ) -> Result<()> {
         let git = &owner.git;
         let Some(last) = &self.tip else { return Ok(()) };
-        let Some(own) = git.commit_named(&branch.ref_name())? else { return Ok(()) };
+        let Some(own) = branch.tip(git)? else { return Ok(()) };
         if git.commit_named(last)?.is_none() {
             return Ok(());
         }

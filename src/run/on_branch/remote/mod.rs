@@ -24,7 +24,7 @@ use crate::journal::{Failure, SETTLED_ELSEWHERE, Shelf, TaskId};
 use crate::project::advance::Move;
 use crate::project::branch::Branch;
 use crate::results::Results;
-use crate::run::checkout::Scanner;
+use crate::run::checkout::Roles;
 use crate::run::context::Context;
 use crate::run::events::Events;
 use crate::run::policy::{Others, RunState};
@@ -162,8 +162,8 @@ impl RemoteSync {
         if owner.settings.push_my_commits {
             return Ok(None);
         }
-        let own = owner.git.commit_named(&branch.ref_name())?;
-        let roles = Scanner::new(&owner.settings, owner.git.clone())?.roles;
+        let own = branch.tip(&owner.git)?;
+        let roles = Roles::of(&owner.settings, &owner.git);
         unpushed_code(&roles, &board.remote, board.tip.as_ref(), &own.iter().chain([owners]).collect::<Vec<_>>())
     }
 
@@ -368,8 +368,8 @@ impl RemoteSync {
         }
         let board = &self.link.board;
         let untold = self.untold().cloned();
-        let (git, always) =
-            (&board.remote.git, |name, note| Posting { name, note: Some(note), condition: Condition::Always });
+        let git = &board.remote.git;
+        let always = |name, note| Posting { name, note: Some(note), condition: Condition::Always };
         if let Some(machine) = &untold {
             postings.push(always(format!("{RUNS}{}", machine.run), Note::write(git, &machine.name, machine)?));
         }

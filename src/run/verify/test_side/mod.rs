@@ -5,9 +5,7 @@ mod rust;
 mod scripts;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::ops::RangeInclusive;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -159,11 +157,10 @@ impl TestSide {
             .text()?
             .parse()
             .unwrap_or(0);
-        let ignored =
-            git.call(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).bytes()?;
+
         let is_new =
             |path: &Path| git.top.join(path).metadata().is_ok_and(|file| file.is_file() && file.ctime() >= since);
-        let paths = ignored.split(|byte| *byte == 0).map(|name| PathBuf::from(OsStr::from_bytes(name)));
+        let paths = git.ignored_paths()?.into_iter();
         Ok(paths.filter(|path| (self.is_runner(path) || self.is_awaited(path)) && is_new(path)).collect())
     }
 
