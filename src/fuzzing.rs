@@ -12,12 +12,11 @@ use crate::document::task::State;
 use crate::document::{convention, escape, tracked};
 use crate::forge::address::Address;
 use crate::forge::{gh, words};
-use crate::import;
 use crate::pr::{description, log};
 use crate::protocol::{Item, Scanner};
 use crate::results::{LineReader, junit};
-use crate::secret;
 use crate::store::update::Update;
+use crate::{import, secret};
 
 /// Context files hold no NUL, so it can part several texts in one input.
 fn texts<const N: usize>(data: &[u8]) -> [String; N] {

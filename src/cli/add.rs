@@ -7,8 +7,7 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from};
-use super::next_step;
-use super::out;
+use super::{next_step, out};
 use crate::document::task::Priority;
 use crate::error::{During, Error, Exit, Result};
 use crate::project::{Project, Written};

@@ -4,13 +4,12 @@ use clap::Args;
 
 use super::ui::Serving;
 use super::{out, run_view};
-use crate::demo;
 use crate::error::{Exit, Result};
 use crate::project::Project;
 use crate::recall::packet::DEFAULT_BUDGET;
-use crate::run;
 use crate::settings::Settings;
 use crate::store::{Location, Store};
+use crate::{demo, run};
 
 /// Watch a real run, with a scripted agent, in a scratch repository
 #[derive(Debug, Args)]

@@ -4,10 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::add;
 use super::context::{Context, ForceArg, JsonArg, PlanArg};
-use super::next_step;
-use super::out;
+use super::{add, next_step, out};
 use crate::document::lines::{content_start, without_comments};
 use crate::document::plan::Plan;
 use crate::document::splice::Splices;

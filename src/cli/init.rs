@@ -11,11 +11,10 @@ use super::setup::other_block;
 use crate::document::marked;
 use crate::error::{Exit, Result};
 use crate::settings::commands::{self, Place};
-use crate::setup;
 use crate::setup::loop_script::Script;
 use crate::store::scaffold::{IfPresent, Written};
 use crate::store::{self, Store, Transaction, file};
-use crate::template;
+use crate::{setup, template};
 
 /// Create the context folder and the prompt
 ///

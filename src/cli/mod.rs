@@ -51,13 +51,13 @@ mod watch;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use add::Kind;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use context::Context;
 
 use crate::document::entry::EntryKind;
 use crate::error::{Error, Exit, Result};
 use crate::store::update::Change;
-use add::Kind;
-use context::Context;
 
 /// Markdown memory for coding agents, and a loop that cannot be talked into "done"
 #[derive(Debug, Parser)]

@@ -6,12 +6,10 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::add;
 use super::context::{Context, PlanArg, text_from};
 use super::find_task::find;
-use super::out;
 use super::run_args::AgentArgs;
-use super::run_view;
+use super::{add, out, run_view};
 use crate::document::entry::EntryKind;
 use crate::document::entry_edit::NewEntry;
 use crate::error::{Error, Exit, Result};

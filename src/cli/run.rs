@@ -9,8 +9,7 @@ use serde_json::json;
 use super::context::{Context, PlanArg};
 use super::pr::{self, ForgeArgs};
 use super::run_args::{AgentArgs, CheckArgs, overlay};
-use super::run_preview;
-use super::{detach, out, run_view};
+use super::{detach, out, run_preview, run_view};
 use crate::clock::parse_span;
 use crate::document::dialect::Unit;
 use crate::error::{Error, Exit, Result};
@@ -20,8 +19,7 @@ use crate::settings::resume::{self, Dropped};
 use crate::settings::round::{self, Round};
 use crate::settings::{DEFAULT_BRANCH, Settings};
 use crate::store::config::{AddedTasks, JudgeWhen, SandboxOptions, TestChanges};
-use crate::text::shell_word;
-use crate::text::without_tags;
+use crate::text::{shell_word, without_tags};
 
 const MOST_USED: &str = "Most used";
 

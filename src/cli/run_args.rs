@@ -1,12 +1,14 @@
 //! The flags of `ctx run` that other commands have too.
 
+use std::time::Duration;
+
+use clap::Args;
+
 use super::context::{Context, variable};
 use crate::clock::parse_span;
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::store::Store;
-use clap::Args;
-use std::time::Duration;
 
 #[derive(Debug, Default, Args)]
 pub struct AgentArgs {

@@ -10,8 +10,9 @@ use crate::clock::{self, Time};
 use crate::document::task::State;
 use crate::journal::spend::dollars;
 use crate::journal::summary::Summary;
-use crate::journal::words_of;
-use crate::journal::{Assessment, Event, Finish, Limits, Phase, Record, RunOutcome, Start, TaskEnd, Verdict};
+use crate::journal::{
+    Assessment, Event, Finish, Limits, Phase, Record, RunOutcome, Start, TaskEnd, Verdict, words_of,
+};
 use crate::store::review_commands;
 use crate::text::{count, excerpt, some_of, without_tags};
 

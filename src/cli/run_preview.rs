@@ -1,14 +1,13 @@
 //! `ctx run --dry-run`
 
-use super::out;
-use super::run_lines;
+use serde_json::json;
+
+use super::{out, run_lines};
 use crate::error::{Exit, Result};
 use crate::journal::Unfinished;
 use crate::run::preflight;
 use crate::settings::Settings;
-use crate::text::some_of;
-use crate::text::without_tags;
-use serde_json::json;
+use crate::text::{some_of, without_tags};
 
 pub fn show(settings: &Settings, json: bool) -> Result<Exit> {
     let preview = preflight::preview(settings)?;

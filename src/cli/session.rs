@@ -6,9 +6,8 @@ use std::time::Duration;
 use clap::Subcommand;
 use serde_json::json;
 
-use super::add;
 use super::context::{Context, ForceArg, JsonArg, PlanArg, text_from, variable};
-use super::out;
+use super::{add, out};
 use crate::agent::stream::Stream;
 use crate::clock::{self, parse_span};
 use crate::document::task::State;
@@ -19,8 +18,7 @@ use crate::project::prune::Remains;
 use crate::project::{Project, Runs};
 use crate::store::update::Update;
 use crate::store::{SESSIONS, Store, file};
-use crate::text::some_of;
-use crate::text::{count, without_tags};
+use crate::text::{count, some_of, without_tags};
 
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]

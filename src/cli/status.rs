@@ -5,11 +5,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::context::{CLAIMS_HIDDEN, Context};
-use super::pr;
 use super::remote::RemoteArgs;
-use super::status_runs;
 use super::task::Scope;
-use super::{follow, out};
+use super::{follow, out, pr, status_runs};
 use crate::document::task::FOR_A_PERSON;
 use crate::error::{Exit, Result};
 use crate::git::Git;
@@ -19,8 +17,7 @@ use crate::report::remote::RemoteStatus;
 use crate::report::runs::{RunStatus, pull_requests};
 use crate::report::status::{Depth, Files, Progress};
 use crate::store::{Store, answer_command, review_commands};
-use crate::text::excerpt;
-use crate::text::shell_word;
+use crate::text::{excerpt, shell_word};
 
 /// Show progress, the next task and what is blocked
 #[derive(Debug, Args)]

@@ -10,10 +10,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Serialize;
-
 pub use fix::fix;
 pub use issue::{Issue, Kind};
+use project::Project;
+use serde::Serialize;
 
 use crate::clock::Time;
 use crate::document::entry::EntryKind;
@@ -25,7 +25,6 @@ use crate::git::history::History;
 use crate::recall::terms::gist;
 use crate::secret;
 use crate::store::{ARCHIVE, CONFIG, Store, file};
-use project::Project;
 
 /// About 25,000 tokens: more than an agent should read whole.
 const LARGE_BYTES: usize = 100_000;

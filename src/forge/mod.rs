@@ -10,14 +10,14 @@ pub mod members;
 mod model;
 pub mod words;
 
+use address::Address;
+use gitea::Gitea;
+use github::GitHub;
 pub use model::*;
 
 use crate::error::{Error, Result};
 use crate::git::remote::Remote;
 use crate::store::config::ForgeKind;
-use address::Address;
-use gitea::Gitea;
-use github::GitHub;
 
 /// Fails unless there is a login that may push to the repository. `notice` is told of long waits.
 pub fn open(remote: &Remote, kind: Option<ForgeKind>, notice: fn(&str)) -> Result<Box<dyn Forge>> {

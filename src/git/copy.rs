@@ -1,9 +1,8 @@
 //! Copying untracked files to a workspace, so that nothing in the copy leads back to the checkout.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use walkdir::WalkDir;
 

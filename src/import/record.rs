@@ -5,10 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use serde_json::{Map, Value};
 
 use super::{KNOWN_FORMS, Tracker};
-use crate::document::escape;
 use crate::document::plan_edit::NewTask;
 use crate::document::task::{Priority, State};
-use crate::document::tracked;
+use crate::document::{escape, tracked};
 use crate::error::{Error, Result};
 use crate::text::{excerpt, hash, slug, some_of};
 

@@ -2,17 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::RunOutcome;
 use super::summary::Summary;
 use super::task::TaskSummary;
-use super::words_of;
-use crate::clock;
+use super::{RunOutcome, words_of};
 use crate::document::escape;
 use crate::document::task::State;
 use crate::error::Result;
-use crate::secret;
-use crate::template;
 use crate::text::{code_span, count, excerpt, without_tags};
+use crate::{clock, secret, template};
 
 pub fn page(summary: &Summary) -> Result<String> {
     template::render_redacted("run/summary.md", values(summary))

@@ -24,17 +24,16 @@ pub use check::*;
 pub use event::*;
 pub use merge::*;
 pub use run::*;
+use summary::Summary;
 pub use tail::Tail;
 pub use task_id::TaskId;
 pub use verdict::*;
-
-pub use crate::text::{name_of, words_of};
 
 use crate::clock::{Time, random};
 use crate::error::{During, Error, Result};
 use crate::store::site::SiteDir;
 use crate::store::{Store, file};
-use summary::Summary;
+pub use crate::text::{name_of, words_of};
 
 pub const FORMAT: u32 = 1;
 pub const REPORT_HEAD_BYTES: usize = 1024;

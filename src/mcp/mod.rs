@@ -6,6 +6,7 @@ mod tools;
 
 use std::sync::Arc;
 
+pub use http::{Hosting, serve_http};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListResourcesResult,
     ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
@@ -14,15 +15,13 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-
-pub use http::{Hosting, serve_http};
+use tools::{Call, with_remark};
 
 use crate::error::{Error, Result};
 use crate::http::runtime;
 use crate::project::Project;
 use crate::store::home::Home;
 use crate::store::{Location, Store};
-use tools::{Call, with_remark};
 
 /// Room for the largest entry, however it is escaped in JSON.
 const MAX_MESSAGE_BYTES: usize = 4 << 20;

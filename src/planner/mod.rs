@@ -20,13 +20,11 @@ use crate::process::sandbox::Access;
 use crate::process::{Flow, interrupt};
 use crate::recall::packet::{Material, Subject};
 use crate::run::{ReadingCopy, TestSide, env};
-use crate::sandbox;
 use crate::settings::Settings;
-use crate::store::Transaction;
 use crate::store::update::{Change, Origin, Secrets, Update};
-use crate::store::{Applied, file};
-use crate::template;
+use crate::store::{Applied, Transaction, file};
 use crate::text::{code_span, excerpt, some_paths, strip_prefix_ignoring_case};
+use crate::{sandbox, template};
 
 pub enum Reply {
     Questions(Vec<String>),

@@ -18,13 +18,13 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
+use sandbox::{Access, Sandbox};
 use serde::{Deserialize, Serialize};
+use tree::{Roots, Tree};
 
 use crate::clock;
 use crate::error::{During, Result};
 use crate::text::shell_word;
-use sandbox::{Access, Sandbox};
-use tree::{Roots, Tree};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long output may stay open after the job has ended, held by a process that we cannot or must not end.

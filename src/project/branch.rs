@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::commits::COPY_TRAILER;
-use super::commits::{self, Logged};
+use super::commits::{self, COPY_TRAILER, Logged};
 use super::merged_elsewhere;
 use super::pull_request::{PullRecord, PullStage};
 use crate::error::{Error, Result};

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::diff::Diff;
 use super::diff_html::{self, Layout};
 use super::run::Report;
-use crate::clock;
 use crate::error::Result;
 use crate::git::history::{History, Patches};
 use crate::git::{CommitId, FileChange};
@@ -18,8 +17,8 @@ use crate::journal::spend::dollars;
 use crate::journal::summary::{IterationSummary, Summary};
 use crate::journal::task::TaskSummary;
 use crate::store::Store;
-use crate::template;
 use crate::text::printable;
+use crate::{clock, template};
 
 const TASK_DIFF_BYTES: usize = 60 << 10;
 const ALL_DIFFS_BYTES: usize = 8 << 20;

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::verdict::Standing;
-use crate::clock;
 use crate::document::escape;
 use crate::document::task::{State, Task};
 use crate::error::Result;
@@ -15,10 +14,9 @@ use crate::journal::{Proof, RunDir, words_of};
 use crate::project::Project;
 use crate::project::branch::Branch;
 use crate::project::commits::{self, Logged};
-use crate::secret;
 use crate::store::config::Config;
-use crate::template;
 use crate::text::{clip, code_span, count, excerpt, fenced, printable, shell_word, without_tags};
+use crate::{clock, secret, template};
 
 /// GitHub refuses a description of more than 65,536 characters, and people add to ours.
 pub(super) const LONGEST: usize = 50_000;

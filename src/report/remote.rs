@@ -17,10 +17,9 @@ use crate::journal::board::{Board, RUNS};
 use crate::journal::machine::Machine;
 use crate::journal::spend::Spend;
 use crate::journal::{RunOutcome, words_of};
-use crate::secret;
 use crate::store::Store;
-use crate::template;
 use crate::text::{clip, count, excerpt, some_of, without_tags};
+use crate::{secret, template};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

@@ -38,11 +38,15 @@ mod worktree;
 use std::fs::File;
 
 pub use checkout::ReadingCopy;
+use dispatcher::Dispatcher;
+use in_place::InPlace;
+use land::Landed;
 pub use land::drop::Dropping;
+use on_branch::{Basis, OnBranch};
 pub use reporter::Reporter;
+use reporter::StartFirst;
 pub use tasks::says_no_change;
-pub use verify::TestSide;
-pub use verify::run_check;
+pub use verify::{TestSide, run_check};
 
 use crate::clock::Time;
 use crate::error::{Exit, Result};
@@ -55,11 +59,6 @@ use crate::project::branch::Branch;
 use crate::project::pull_request::PullRecord;
 use crate::settings::Settings;
 use crate::store::site::{SiteDir, not_followed};
-use dispatcher::Dispatcher;
-use in_place::InPlace;
-use land::Landed;
-use on_branch::{Basis, OnBranch};
-use reporter::StartFirst;
 
 /// Runs once, or on a timer until that expires.
 pub fn run(mut settings: Settings, reporter: &mut dyn Reporter) -> Result<Exit> {

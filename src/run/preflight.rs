@@ -15,16 +15,13 @@ use crate::document::waves;
 use crate::error::{Error, Result};
 use crate::git::{Git, ignore};
 use crate::journal::{Agents, Event, FORMAT, Start, TaskId, Unfinished};
-use crate::project::Project;
-use crate::project::branch;
 use crate::project::memory::Shared;
+use crate::project::{Project, branch};
 use crate::recall::brief::Brief;
-use crate::settings::AGENT_VARIABLES;
-use crate::settings::{Settings, check_problems, command_problems};
+use crate::settings::{AGENT_VARIABLES, Settings, check_problems, command_problems};
 use crate::store::Store;
 use crate::store::config::JudgeWhen;
-use crate::text::count;
-use crate::text::some_paths;
+use crate::text::{count, some_paths};
 
 pub struct Preview {
     pub start: Start,

@@ -9,15 +9,14 @@ use super::policy::Assignment;
 use crate::agent::event::Usage;
 use crate::agent::outcome::{AgentOutcome, SessionEvent};
 use crate::agent::session::Session;
-use crate::clock;
 use crate::error::Result;
 use crate::git::Git;
 use crate::journal::{Event, Phase, Role};
 use crate::process::Flow;
 use crate::protocol::Item;
-use crate::secret;
 use crate::store::file;
 use crate::text::{excerpt, printable};
+use crate::{clock, secret};
 
 /// A flood of actions must not flood the journal.
 const ACTION_INTERVAL: Duration = Duration::from_millis(500);

@@ -11,10 +11,9 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use regex::Regex;
-
 pub use agents::Choice;
 use commands::Place;
+use regex::Regex;
 use round::Incoming;
 
 use crate::agent::adapter::Request;

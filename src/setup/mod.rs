@@ -5,9 +5,8 @@ pub mod loop_script;
 mod piece;
 pub mod sync;
 
-use serde_json::json;
-
 pub use piece::Piece;
+use serde_json::json;
 
 use crate::document::marked::{self, Markers};
 use crate::error::{Error, Result};

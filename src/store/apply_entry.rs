@@ -2,9 +2,8 @@
 
 use std::rc::Rc;
 
-use super::Applied;
 use super::update::Origin;
-use super::{Action, CONVENTIONS, EntryFile, Transaction};
+use super::{Action, Applied, CONVENTIONS, EntryFile, Transaction};
 use crate::document::entry::{self, Entry, EntryKind};
 use crate::document::entry_edit::{self, NewEntry};
 use crate::document::{convention, escape};

@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 
 pub use apply::{Action, Applied};
 pub use apply_task::{apply_to_plan, task_meant};
+use config::Config;
 pub use locate::Location;
 use locate::{common_dir, private_dir, work_tree_top};
 pub use overlay::Overlay;
@@ -34,7 +35,6 @@ pub use tidy::Archived;
 pub use transaction::Transaction;
 
 use crate::document::entry::EntryKind;
-use config::Config;
 
 pub const CONSTITUTION: &str = "CONSTITUTION.md";
 pub const TASKS: &str = "TASKS.md";

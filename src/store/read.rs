@@ -12,10 +12,8 @@ use crate::document::plan::Plan;
 use crate::document::queue::{Queue, Standing};
 use crate::document::record;
 use crate::document::task::Task;
-use crate::error::Kind;
-use crate::error::{Error, Result};
-use crate::text::{count, slug};
-use crate::text::{shell_word, starts_with_date};
+use crate::error::{Error, Kind, Result};
+use crate::text::{count, shell_word, slug, starts_with_date};
 
 /// The entries of one kind in one file.
 pub struct EntryFile {

@@ -14,10 +14,14 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use changes::Changes;
+use guard::{Guard, Visit};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, StatusCode};
+use moment::Wanted;
+use screen::{Order, Screens};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -26,10 +30,6 @@ use crate::error::{Error, Result};
 use crate::http::{self, Caller, Response, Service};
 use crate::store::Location;
 use crate::template;
-use changes::Changes;
-use guard::{Guard, Visit};
-use moment::Wanted;
-use screen::{Order, Screens};
 
 const USUAL_PORT: u16 = 4747;
 const MAX_REQUEST_BYTES: usize = 1 << 20;

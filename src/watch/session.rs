@@ -1,10 +1,9 @@
 //! Acting on findings, whether they come from a pipe or a log.
 
-use super::Options;
 use super::cursor::Tracked;
 use super::notice::{Claim, Notice, Reporter};
-use super::record;
 use super::verdict::{Tracker, Verdict};
+use super::{Options, record};
 use crate::document::queue::{Queue, Standing};
 use crate::document::task::or_no_reason;
 use crate::error::{Error, Exit, Kind, Result};

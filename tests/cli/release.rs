@@ -1,7 +1,8 @@
 //! Help, the reference, the layers, and what earlier releases stored.
 
-use crate::support::*;
 use std::collections::BTreeSet;
+
+use crate::support::*;
 
 /// The commands that the first screen names, each followed by its subcommands.
 fn commands(project: &Project) -> Vec<(String, String)> {

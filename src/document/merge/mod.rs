@@ -10,12 +10,13 @@ mod tests;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use block::{Block, Role, split};
+
 use super::entry::EntryKind;
 use super::index;
 use super::lines::content_start;
 use super::splice::{line_end, with_plain_line_ends};
 use super::task::State;
-use block::{Block, Role, split};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Contents {

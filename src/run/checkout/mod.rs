@@ -20,6 +20,7 @@ use std::path::PathBuf;
 
 pub use byproducts::Writer;
 pub use copy::ReadingCopy;
+use in_place::Activity;
 pub use in_place::{AgentTrace, Head, Takeover, path_with_marking_git};
 pub use inner_repositories::InnerRepositories;
 pub use path_class::{is_agents_own, is_log, is_within};
@@ -36,7 +37,6 @@ use crate::git::{Change, CommitId, Git, Index, Status, TreeId, diff};
 use crate::journal::Event;
 use crate::store::file;
 use crate::text::some_paths;
-use in_place::Activity;
 
 /// A folder that no agent has touched, in which checks run on exactly one commit.
 pub trait CleanFolder: Send + Sync {

@@ -9,6 +9,7 @@ mod whole;
 
 pub use recover::{last_checkpoint, recover, settle};
 pub use start::start;
+use whole::Span;
 
 use super::checkout::ProtectedBackup;
 use super::context::Context;
@@ -22,7 +23,6 @@ use crate::document::queue::Queue;
 use crate::document::task::State;
 use crate::error::Result;
 use crate::journal::{Event, Finish, TaskId};
-use whole::Span;
 
 pub struct InPlace {
     workspace: Workspace,

@@ -15,13 +15,12 @@ use crate::run::checkout::{
     AgentTrace, Checkout, Head, ProtectedBackup, Scanner, Takeover, memory_guard, rollback, swap,
 };
 use crate::run::context::Context;
-use crate::run::env;
 use crate::run::integrate::message;
-use crate::run::leaks;
 use crate::run::policy::{RunState, Stage, TaskRun};
 use crate::run::recorder::Recorder;
 use crate::run::reporter::Reporter;
 use crate::run::tasks::{TaskList, other_plan};
+use crate::run::{env, leaks};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::store::site::{self, SiteDir};

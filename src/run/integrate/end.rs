@@ -10,8 +10,9 @@ use crate::run::checkout::rollback;
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
 use crate::run::tasks::{TaskList, says_no_change};
-use crate::run::verify::FinalChecks;
-use crate::run::verify::{self};
+use crate::run::verify::{
+    FinalChecks, {self},
+};
 use crate::run::workspace::Workspace;
 
 /// How the gate and `--until` did at the end.

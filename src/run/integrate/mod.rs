@@ -10,6 +10,7 @@ pub mod rules;
 mod ruling;
 
 pub use commit::Committed;
+use commit::{CommitOutcome, Committer, Retracted};
 pub use end::{Ending, check_end, close_unchanged, closed_by_until, record_recheck};
 pub use memory::{commit_memory, commit_paths};
 pub use park::{block, park, release, require_rolled_back, roll_back};
@@ -27,7 +28,6 @@ use crate::document::task::{GATE_PENDING, REVIEW_TITLE, State};
 use crate::error::Result;
 use crate::git::TreeId;
 use crate::journal::{Event, Failure, FailureKind, Phase, Proof, Review, TaskEnd, TaskId, Verdict, VerifierKind};
-use commit::{CommitOutcome, Committer, Retracted};
 
 /// How often a commit is tried while hooks or the owner keep changing the tree.
 const MAX_COMMITS: usize = 3;

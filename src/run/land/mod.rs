@@ -9,6 +9,7 @@ mod switch;
 
 use std::time::Duration;
 
+use lander::Lander;
 pub use part::why_unaccepted;
 pub use switch::settle;
 
@@ -25,7 +26,6 @@ use crate::run::apart::apart;
 use crate::run::reporter::Reporter;
 use crate::settings::Settings;
 use crate::text::shell_word;
-use lander::Lander;
 
 const FETCH_PATIENCE: Duration = Duration::from_secs(60);
 

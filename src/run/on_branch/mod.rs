@@ -20,6 +20,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub use close::recover_all;
+use pool::WorkerPool;
+use remote::{Activity, News};
 pub use remote::{Outgoing, unpushed_code};
 pub use start::{Basis, start};
 
@@ -36,8 +38,6 @@ use crate::journal::{Event, Finish, Phase, TaskId};
 use crate::run::worktree::QUEUE;
 use crate::store::site::{Control, Request};
 use crate::text::count;
-use pool::WorkerPool;
-use remote::{Activity, News};
 
 /// How often the owner's commands are looked for while every step is still running.
 const POLL: Duration = Duration::from_millis(500);

@@ -10,9 +10,7 @@ use crate::error::Result;
 use crate::git::CommitId;
 use crate::journal::TaskId;
 use crate::run::context::Context;
-use crate::run::worktree::CleanWorktree;
-use crate::run::worktree::OwnerCheckout;
-use crate::run::worktree::Worktree;
+use crate::run::worktree::{CleanWorktree, OwnerCheckout, Worktree};
 
 pub struct WorkerPool {
     pub owner: Arc<OwnerCheckout>,

@@ -16,8 +16,7 @@ use crate::project::memory::{self, Files};
 use crate::run::context::Context;
 use crate::run::policy::{Assignment, Gate, TaskRun};
 use crate::run::verify::{self, Attempt};
-use crate::run::worktree::QUEUE;
-use crate::run::worktree::Worktree;
+use crate::run::worktree::{QUEUE, Worktree};
 use crate::text::{some_of, some_paths};
 
 /// Each task has a candidate. One that is neither landed nor sent back stays in the queue.

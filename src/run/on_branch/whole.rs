@@ -17,9 +17,7 @@ use crate::run::verdict::{Bench, BranchVerdict, Examination, Folder, Purpose, Su
 use crate::run::verify;
 use crate::run::verify::FinalChecks;
 use crate::run::verify::ledger::{Need, Page};
-use crate::run::worktree::OwnerCheckout;
-use crate::run::worktree::QUEUE;
-use crate::run::worktree::Worktree;
+use crate::run::worktree::{OwnerCheckout, QUEUE, Worktree};
 use crate::text::some_paths;
 
 pub fn open_gate(context: &Context, pool: &WorkerPool) -> Result<()> {

@@ -15,8 +15,7 @@ use crate::run::integrate::{self, Committed};
 use crate::run::policy::{Assignment, Park, TaskRun};
 use crate::run::verify::{self, Attempt};
 use crate::run::worker;
-use crate::run::worktree::QUEUE;
-use crate::run::worktree::Worktree;
+use crate::run::worktree::{QUEUE, Worktree};
 
 const LONGEST_DIFF: usize = 20 << 10;
 const MOST_RIVALS: usize = 20;

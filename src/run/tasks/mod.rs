@@ -7,6 +7,9 @@ mod reconcile;
 
 use std::collections::{HashMap, HashSet};
 
+use pending::{Pending, worth_repeating};
+use reconcile::{Reconciler, has_lost_lines, has_news};
+
 use super::events::Events;
 use super::policy::TaskRun;
 use crate::clock::Time;
@@ -26,8 +29,6 @@ use crate::store::site::{Inbox, Message};
 use crate::store::update::{Change, Origin, Update};
 use crate::store::{Store, Transaction, apply_to_plan, replay};
 use crate::text::hash;
-use pending::{Pending, worth_repeating};
-use reconcile::{Reconciler, has_lost_lines, has_news};
 
 pub struct TaskList {
     store: Store,

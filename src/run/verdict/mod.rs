@@ -6,9 +6,10 @@ mod history;
 
 use std::collections::HashMap;
 
-use serde::Serialize;
-
+pub use bench::{Bench, Folder};
+use history::Baseline;
 pub use history::{Approval, Commit, TESTS_CHANGED};
+use serde::Serialize;
 
 use super::checkout::Scanner;
 use super::policy::TaskRun;
@@ -22,8 +23,6 @@ use crate::journal::{Check, VerifierKind};
 use crate::results::{Edits, Results};
 use crate::secret::redact;
 use crate::text::{code_span, excerpt, some_of};
-pub use bench::{Bench, Folder};
-use history::Baseline;
 
 /// What is to be judged.
 pub struct Subject<'a> {

@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use super::listeners::Listeners;
 use super::turns::{self, Company, Turn};
-use crate::clock;
 use crate::error::Result;
 use crate::journal::{Check, Event, VerifierKind};
 use crate::process::capture::Capture;
@@ -12,7 +11,7 @@ use crate::process::{Ending, Flow, Job, ProcessEvent};
 use crate::results::{LineReader, Results};
 use crate::run::context::Context;
 use crate::run::policy::TaskRun;
-use crate::secret;
+use crate::{clock, secret};
 
 /// What runners print when they are not there, or have nothing to run.
 const MISSING_RUNNER: [&str; 5] = [

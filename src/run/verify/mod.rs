@@ -23,6 +23,7 @@ mod turns;
 pub use attempt::{Attempt, Judgement};
 pub use checks::{Checks, Finding, Verified};
 pub use command::{Stakes, run_check, run_reading_results};
+use contents::{conflict_marks, unfit_for_commit};
 pub use earlier_tests::{last_gate, last_gate_file, load_results, remember_gate, store_results};
 pub use independent::{IndependentTests, Stage};
 pub use setup::{SetUp, accept_lock_files, insist_on_set_up, set_up, stop_insisting};
@@ -43,7 +44,6 @@ use crate::process::shell;
 use crate::results::Results;
 use crate::store::config::JudgeWhen;
 use crate::text::{clip, code_span, excerpt, shell_word};
-use contents::{conflict_marks, unfit_for_commit};
 
 /// How often the judge is asked anew because the owner used git while it read.
 const MAX_JUDGEMENTS: usize = 3;

@@ -9,6 +9,9 @@ mod tester;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use output::OutputReader;
+use tester::Tester;
+
 use super::checkout::{AgentTrace, Checkout, Snapshot, ignored, memory_guard};
 use super::context::Context;
 use super::leaks;
@@ -30,8 +33,6 @@ use crate::process::Ending;
 use crate::project::commits;
 use crate::store::file;
 use crate::text::{some_of, some_paths};
-use output::OutputReader;
-use tester::Tester;
 
 /// Learns whether the task's check passes before any work.
 pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> Result<()> {

@@ -8,6 +8,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use clean::CleanWorktree;
+pub use owner_checkout::OwnerCheckout;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
@@ -26,13 +28,9 @@ use crate::run::verify::{self, SetUp};
 use crate::run::workspace::{Guards, Workspace};
 use crate::sandbox::{self, Sweep};
 use crate::settings::Settings;
-use crate::store::file;
 use crate::store::site::SiteKind;
-use crate::store::{SAVED, Store};
+use crate::store::{SAVED, Store, file};
 use crate::text::some_paths;
-
-pub use clean::CleanWorktree;
-pub use owner_checkout::OwnerCheckout;
 
 /// The number of the merge queue's worktree, in which merges and the opening and final checks run too.
 pub const QUEUE: u32 = 0;

@@ -11,6 +11,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use history::LastShared;
+pub use history::unpushed_code;
+use leases::{Leases, release};
+use link::Link;
+pub use outgoing::Outgoing;
+
 use super::run_branch::RunBranch;
 use crate::clock::random;
 use crate::document::task::State;
@@ -30,11 +36,6 @@ use crate::run::events::Events;
 use crate::run::policy::{Others, RunState};
 use crate::run::worktree::OwnerCheckout;
 use crate::secret;
-use history::LastShared;
-pub use history::unpushed_code;
-use leases::{Leases, release};
-use link::Link;
-pub use outgoing::Outgoing;
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(600);
 /// The remote is asked this often while things happen there, and ever more seldom while nothing does.

@@ -8,9 +8,8 @@ use crate::journal::{ClosedElsewhere, Event};
 use crate::results::Results;
 use crate::run::context::Context;
 use crate::run::on_branch::run_branch::RunBranch;
-use crate::run::settings_change;
-use crate::run::verify;
 use crate::run::worktree::QUEUE;
+use crate::run::{settings_change, verify};
 use crate::text::shell_word;
 
 /// Brings the branch to the board's tip.

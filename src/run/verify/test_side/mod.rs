@@ -10,6 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use mixed::Mixed;
 
 use crate::error::{Error, Result};
 use crate::git::{Git, Index, TreeId};
@@ -17,7 +18,6 @@ use crate::results::Edits;
 use crate::run::checkout::Scanner;
 use crate::settings::Settings;
 use crate::store::file;
-use mixed::Mixed;
 
 const TESTS: &str = "**/{test,tests,__tests__,spec,testdata,test-data,test_data,fixtures,__fixtures__,__mocks__}/** \
     **/{snapshots,__snapshots__,e2e,cypress}/** **/{test_*,*_test,test,tests,testing}.py **/*.{test,spec,test-d}.* \
