@@ -4,9 +4,7 @@ use crate::support::*;
 fn init_creates_the_folder_and_a_second_run_changes_nothing() {
     let project = Project::empty();
     let ran = project.ctx("init --ralph").ok();
-    assert!(
-        ran.stdout.contains("\"Describe the first piece of work\"\n  ctx run ") && ran.stdout.contains("./loop.sh")
-    );
+    assert!(ran.stdout.contains("\"ONE TASK\"\n  ctx run ") && ran.stdout.contains("./loop.sh"));
     for name in ["PROMPT.md", "IMPLEMENTATION_PLAN.md", ".context/sessions", ".context/config.toml", LEARNINGS] {
         assert!(project.exists(name), "{name}");
     }

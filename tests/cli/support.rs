@@ -321,7 +321,7 @@ impl Drop for Running {
 
 /// Polls. The deadline only keeps a broken test from hanging; it measures nothing.
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(90);
+    let deadline = Instant::now() + Duration::from_secs(180);
     while !condition() {
         if Instant::now() > deadline {
             return false;

@@ -263,9 +263,7 @@ impl Committer<'_> {
         let is_right =
             |differences| inspect(differences, &touched).map(|wrong| wrong.is_some_and(|wrong| wrong.is_empty()));
         let stands = match wrong {
-            Ok(Ok(differences)) if is_plain => {
-                inspect(differences, &touched)?.is_some_and(|wrong| wrong.is_empty())
-            }
+            Ok(Ok(differences)) if is_plain => is_right(differences)?,
             _ => false,
         };
         // If HEAD has moved on meanwhile, or one of them failed, the reflog says which commit is ours.
