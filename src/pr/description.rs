@@ -65,11 +65,14 @@ struct Part<'a> {
 }
 
 impl Part<'_> {
+    /// The last pair of marks that is whole. People may have copied or broken one.
     fn of(body: &str) -> Option<Part<'_>> {
-        let end = body.rfind(END)?;
-        let start = body[..end].rfind(BEGIN)?;
-        let (label, text) = body[start + BEGIN.len()..end].split_once(" -->")?;
-        Some(Part { range: start..end + END.len(), label, text: text.trim() })
+        body.rmatch_indices(BEGIN).find_map(|(start, _)| {
+            let (inside, _) = body[start + BEGIN.len()..].split_once(END)?;
+            let (label, text) = inside.split_once(" -->").filter(|(label, _)| !label.contains(['\n', '<']))?;
+            let end = start + BEGIN.len() + inside.len() + END.len();
+            Some(Part { range: start..end, label, text: text.trim() })
+        })
     }
 }
 

@@ -154,6 +154,7 @@ impl Follower {
             && heard.conversation.reply(session, pull, &self.branch, &tasks)?
         {
             self.heard = None;
+            return Ok(Next::Again);
         }
         if pull.head != self.branch.tip()? {
             return Ok(Next::Wait("pushed; waiting for the checks".into()));
