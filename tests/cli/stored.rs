@@ -75,7 +75,7 @@ fn recorded(name: &str) -> Project {
 
 #[test]
 fn a_run_killed_in_the_checkout_resumes() {
-    for name in ["1.0-in-place", "1.1-in-place"] {
+    for name in ["1.0-in-place", "1.1-in-place", "2.0-in-place"] {
         let project = recorded(name);
         assert_eq!(project.states(), ["First=done", "Ask=blocked", "Last=in-progress"], "{name}");
         project.ctx("report").ok().says("Which rate?");
@@ -93,17 +93,40 @@ fn a_run_killed_in_the_checkout_resumes() {
 
 #[test]
 fn a_run_killed_on_a_branch_with_a_remote_resumes() {
-    let project = recorded("1.1-branch");
-    project.ctx("report").ok().says("Which rate?").says("tests/greeting.sh");
+    for name in ["1.1-branch", "2.0-branch"] {
+        let project = recorded(name);
+        project.ctx("report").ok().says("Which rate?").says("tests/greeting.sh");
 
-    Ran::of(project.ctx_command(&format!("{RESUME} --remote origin")).env("CTX_MACHINE", "one")).exits(10);
-    assert_eq!(project.states_on("night"), ["First=done", "Ask=blocked", "Greet=review", "Last=done"]);
-    let on_hub = |file: &str| project.git(&format!("-C ../hub.git show night:{file}"));
-    assert_eq!([on_hub("half.txt"), on_hub("last.txt"), on_hub("greeting")], ["half", "done", "new"]);
-    assert!(["From the first task", "Before the kill"].iter().all(|title| on_hub(LEARNINGS).contains(title)));
+        Ran::of(project.ctx_command(&format!("{RESUME} --remote origin")).env("CTX_MACHINE", "one")).exits(10);
+        assert_eq!(project.states_on("night"), ["First=done", "Ask=blocked", "Greet=review", "Last=done"]);
+        let on_hub = |file: &str| project.git(&format!("-C ../hub.git show night:{file}"));
+        assert_eq!([on_hub("half.txt"), on_hub("last.txt"), on_hub("greeting")], ["half", "done", "new"]);
+        assert!(["From the first task", "Before the kill"].iter().all(|title| on_hub(LEARNINGS).contains(title)));
 
-    project.ctx("task approve greet").ok();
-    assert_eq!(project.states_on("night")[2], "Greet=done");
+        project.ctx("task approve greet").ok();
+        assert_eq!(project.states_on("night")[2], "Greet=done");
+    }
+}
+
+#[test]
+fn a_run_killed_in_its_workspace_resumes_and_lands() {
+    let project = recorded("2.0-workspace");
+    project.ctx("review").ok().says("Which rate?").says("tests/greeting.sh");
+
+    project.ctx(RESUME).exits(10).says("resuming");
+    assert_eq!(project.states(), ["First=done", "Ask=blocked", "Greet=review", "Last=done"]);
+    assert_eq!(project.git("show HEAD:half.txt HEAD:last.txt HEAD:greeting"), "half\ndone\nold");
+    assert_eq!(project.titles("learning"), ["Before the kill", "From the first task"]);
+}
+
+#[test]
+fn the_record_of_a_pull_request_opens() {
+    let project = recorded("2.0-branch");
+    let record = in_repository("tests/fixtures/pull-request.json");
+    project.sh(&format!("cp '{}' .git/ctx/branches/night*/", record.display())).ok();
+    let status = project.ctx("status --json").ok().json();
+    let pull = &status["pull_requests"][0];
+    assert_eq!((&pull["state"], &pull["number"]), (&"open".into(), &1.into()), "{pull}");
 }
 
 /// Each try is stopped at the next of the places that a migration writes to, by a folder or a file in its way.
