@@ -14,6 +14,8 @@ pub struct Logged {
     pub id: CommitId,
     pub parents: Vec<CommitId>,
     pub subject: String,
+    /// It takes out commits of the same listing, and does nothing else.
+    pub only_cancels: bool,
     trailers: String,
 }
 
@@ -43,6 +45,13 @@ impl Logged {
 /// Those that `revisions` names for `git log`, the oldest first. A commit that was taken out again is left out, and so
 /// is the one that did that.
 pub fn read(git: &Git, revisions: &[&str]) -> Result<Vec<Logged>> {
+    let mut commits = read_with_cancelling(git, revisions)?;
+    commits.retain(|commit| !commit.only_cancels);
+    Ok(commits)
+}
+
+/// The same, with the commits that took others out.
+pub fn read_with_cancelling(git: &Git, revisions: &[&str]) -> Result<Vec<Logged>> {
     let format = "--format=%H%x1f%P%x1f%s%x1f%(trailers:only,unfold)";
     let options = ["log", "-z", "--reverse", "--topo-order", "--no-show-signature", "--encoding=UTF-8", format];
     let mut commits: Vec<Logged> = Vec::new();
@@ -52,14 +61,14 @@ pub fn read(git: &Git, revisions: &[&str]) -> Result<Vec<Logged>> {
             id: CommitId::new(id),
             parents: parents.split_whitespace().map(CommitId::new).collect(),
             subject: subject.to_owned(),
+            only_cancels: false,
             trailers: trailers.to_owned(),
         };
         let out: Vec<&str> = commit.trailers(TAKEN_OUT).collect();
         let undone =
             if out.is_empty() { 0 } else { commits.extract_if(.., |earlier| out.contains(&&*earlier.id)).count() };
-        if out.is_empty() || undone < out.len() {
-            commits.push(commit);
-        }
+        let only_cancels = !out.is_empty() && undone == out.len();
+        commits.push(Logged { only_cancels, ..commit });
     }
     Ok(commits)
 }

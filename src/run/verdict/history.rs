@@ -30,6 +30,8 @@ pub struct Commit {
     changes_tests: bool,
     #[serde(skip)]
     is_owners: bool,
+    #[serde(skip)]
+    pub(super) only_cancels: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -46,7 +48,7 @@ pub struct Approval {
 pub fn read(git: &Git, base: &str, tip: &str, agents: Option<&[CommitId]>) -> Result<Vec<Commit>> {
     let mut commits = Vec::new();
     let mut before_interim = None;
-    for logged in commits::read(git, &[&format!("{base}..{tip}")])? {
+    for logged in commits::read_with_cancelling(git, &[&format!("{base}..{tip}")])? {
         if logged.is_merge() && logged.task().is_none() {
             continue;
         }
@@ -64,6 +66,7 @@ pub fn read(git: &Git, base: &str, tip: &str, agents: Option<&[CommitId]>) -> Re
             subject: logged.subject.clone(),
             task: logged.task().map(str::to_owned),
             closes_task: logged.closes_task(),
+            only_cancels: logged.only_cancels,
             from,
             changes_tests: trailer("Ctx-Tests").is_some()
                 || trailer("Ctx-Review").is_some_and(|why| why != GATE_PENDING),
@@ -88,7 +91,12 @@ impl Baseline {
                 let mut ids = task.approved_reviews().filter_map(|why| why.strip_prefix(TESTS_BROKEN)?.get(..12));
                 ids.any(|id| commit.id.starts_with(id))
             };
-            if let Some(task) = known.iter().find(waives) {
+            if commit.only_cancels {
+                // An approval brings along the tests that were there at the time, and those may be of this work.
+                if !baseline.approvals.is_empty() {
+                    baseline.take_in(git, commit, side)?;
+                }
+            } else if let Some(task) = known.iter().find(waives) {
                 baseline.tree = commit.id.to_string();
                 baseline.approvals.push(commit.approval(Some(task), "the tests as they are after it", false));
             } else if let Some(approval) = commit.consent(known)

@@ -319,7 +319,7 @@ impl<'a> Examination<'a> {
         }
         let files = Scanner::new(self.bench.context.settings, self.bench.git.clone())?;
         let mut suspects = Vec::new();
-        for commit in &self.commits[start..] {
+        for commit in self.commits[start..].iter().filter(|commit| !commit.only_cancels) {
             if files.differences(&commit.from, &commit.id)?.keys().any(|path| !files.roles.is_own(path)) {
                 suspects.push(commit.clone());
             }
