@@ -34,8 +34,8 @@ impl Dropped {
     }
 }
 
-/// After a run that left some of the same work, takes over each of its guards that is not given anew. Of a budget or a
-/// remote, the owner is only told. Returns what to say.
+/// After a run that left some of the same work, or had the same branch, takes over each of its guards that is not given
+/// anew. Of a budget or a remote, the owner is only told. Returns what to say.
 pub fn keep_guards(flags: &mut SavedSettings, dropped: Dropped, store: &Store) -> Result<Vec<String>> {
     let config = &store.config;
     let Some(earlier) = unfinished_run(flags, store)? else { return Ok(Vec::new()) };
@@ -77,7 +77,8 @@ fn unfinished_run(flags: &SavedSettings, store: &Store) -> Result<Option<Start>>
     let Some(dir) = run.worth_reporting()? else { return Ok(None) };
     // One that found nothing to do may still have been given other guards.
     let summary = runs.summary(&if run.dir().has_journal() { run.dir() } else { dir })?;
-    let is_same_work = summary.left_work() && summary.start.goal == store.config.goal;
+    let is_same_branch = branch.is_some() && summary.start.branch.as_ref() == branch;
+    let is_same_work = (summary.left_work() || is_same_branch) && summary.start.goal == store.config.goal;
     Ok(is_same_work.then_some(summary.start))
 }
 

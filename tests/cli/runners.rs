@@ -285,3 +285,13 @@ fn python_that_imports_the_owners_checkout_is_noticed() {
     let own = "--setup 'python3 -m venv --without-pip .venv && VIRTUAL_ENV=.venv install' --gate '.venv/bin/python test_calc.py'";
     run(own).exits(10).says("AssertionError");
 }
+
+#[test]
+fn files_that_pytest_runs_as_doctests_are_tests() {
+    let project = Project::for_run("- [ ] a\n", "");
+    project.write(".pytest.ini", "[pytest]\naddopts =\n    --doctest-glob='*.rst'\n");
+    project.write("docs/usage.rst", ">>> 1 + 1\n2\n");
+    project.write("docs/other.md", "Prose\n");
+    project.commit();
+    project.run("--dry-run --gate true").ok().says("docs/usage.rst").never_says("other.md");
+}

@@ -16,7 +16,9 @@ use crate::text::{excerpt, shell_word, some_of};
 pub fn land(settings: &Settings, finish: &mut Finish, reporter: &mut dyn Reporter) {
     let is_in_a_hurry = interrupt::first().is_some() || settings.site().control().is_asked(Request::StopNow);
     let never_began = finish.iterations == 0 && finish.outcome == RunOutcome::Error;
-    if !settings.lands || finish.incomplete || is_in_a_hurry || never_began {
+    // A goal is one piece of work.
+    let is_half_done = settings.goal.is_some() && finish.outcome != RunOutcome::Converged;
+    if !settings.lands || finish.incomplete || is_in_a_hurry || never_began || is_half_done {
         return;
     }
     match try_to_land(settings, finish, reporter) {

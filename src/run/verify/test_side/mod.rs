@@ -59,8 +59,9 @@ impl TestSide {
         let added = globs.iter().map(String::as_str).filter(|glob| !glob.starts_with('!'));
         let root = git.relative(&settings.store.root).unwrap_or_default();
         let read = |path: &Path| git.file_at(commit, &root.join(path)).ok().flatten();
+        let doctests = doctest_globs(commands, &read);
         Ok(TestSide {
-            tests: glob_set(TESTS.split_whitespace().chain(added))?,
+            tests: glob_set(TESTS.split_whitespace().chain(added).chain(doctests.iter().map(String::as_str)))?,
             settings: glob_set(SETTINGS.split_whitespace())?,
             removed: glob_set(globs.iter().filter_map(|glob| glob.strip_prefix('!')))?,
             run: scripts::reached(commands, task, &read),
@@ -208,6 +209,20 @@ impl TestSide {
     fn kept<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         Some(path.strip_prefix(&self.root).unwrap_or(path)).filter(|path| !self.removed.is_match(path))
     }
+}
+
+/// The text files that pytest is told to run as tests.
+fn doctest_globs(commands: &[&str], read: &dyn Fn(&Path) -> Option<Vec<u8>>) -> Vec<String> {
+    const FILES: [&str; 6] = ["pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"];
+    let mut text = commands.join("\n");
+    for settings in FILES.iter().filter_map(|name| read(Path::new(name))) {
+        text.push('\n');
+        text.push_str(&String::from_utf8_lossy(&settings));
+    }
+    let is_in_glob = |c: char| c.is_alphanumeric() || "*?._-".contains(c);
+    let glob_in =
+        |rest: &str| Some(format!("**/{}", rest.split(|c| !is_in_glob(c)).find(|word| !word.is_empty())?));
+    text.split("--doctest-glob").skip(1).filter_map(glob_in).collect()
 }
 
 /// A glob that names a folder stands for all that is in it.
