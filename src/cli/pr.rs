@@ -12,6 +12,7 @@ use crate::error::{Error, Exit, Result};
 use crate::git::Git;
 use crate::journal::{SavedSettings, words_of};
 use crate::pr::{self, Launcher, Options, Output, Session, Supervisor};
+use crate::project::pull_request::how_to_pull;
 use crate::project::pull_request::{PullRecord, PullStage};
 use crate::project::{Run, Runs};
 use crate::settings::commands::{self, Place};
@@ -97,7 +98,7 @@ impl Pr {
         let Some(launcher) = launcher.filter(|_| !record.is_over()) else {
             (session.output.news)(&record);
             if !self.json.json {
-                out::lines(next_step(&record));
+                out::lines(next_step(&session, &record)?);
             }
             return Ok(if record.stage == PullStage::Closed { Exit::Blocked } else { Exit::Success });
         };
@@ -105,7 +106,11 @@ impl Pr {
         let options = Options { poll, label: None, every: None, jobs: 1, json: self.json.json };
         let mut supervisor = Supervisor::new(&session, launcher, options)?;
         supervisor.follow(&name)?;
-        supervisor.run()
+        let exit = supervisor.run()?;
+        if let Some(record) = PullRecord::read(&site)?.filter(|record| record.is_over() && !self.json.json) {
+            out::lines(next_step(&session, &record)?);
+        }
+        Ok(exit)
     }
 }
 
@@ -157,7 +162,7 @@ pub fn after_run(settings: &Settings, json: bool, run: impl FnOnce() -> Result<E
     };
     (session.output.news)(&record);
     if !json {
-        out::lines(next_step(&record));
+        out::lines(next_step(&session, &record)?);
     }
     Ok(if exit == Exit::Success && record.stage == PullStage::Draft { Exit::Blocked } else { exit })
 }
@@ -223,14 +228,14 @@ pub fn as_json(record: &PullRecord) -> Value {
     })
 }
 
-fn next_step(record: &PullRecord) -> Option<String> {
+fn next_step(session: &Session, record: &PullRecord) -> Result<Option<String>> {
     let branch = shell_word(&record.branch);
     let step = match record.stage {
         PullStage::Draft => format!("`ctx review {branch}` shows what needs you; then the same command updates it"),
         PullStage::Open => format!("`ctx pr --follow {branch}` looks after CI and comments"),
-        PullStage::Merged => "`git pull` brings the work here".into(),
+        PullStage::Merged => how_to_pull(&session.settings.store, &session.git)?,
         PullStage::Closed => "reopen it on the forge, if it is still wanted".into(),
-        PullStage::Unopened => return None,
+        PullStage::Unopened => return Ok(None),
     };
-    Some(format!("next      {step}"))
+    Ok(Some(format!("next      {step}")))
 }

@@ -143,7 +143,7 @@ impl Session<'_> {
                 }
                 (Some('a'), Wish::Approval) => Some(Action::Approve { id }),
                 (Some('a'), Wish::Tick) => Some(Action::Complete { id }),
-                (Some('d'), _) => Some(Action::Drop { id, text: None }),
+                (Some('d'), _) => confirms_drop().then_some(Action::Drop { id, text: None }),
                 _ => None,
             };
             if action.map_or(Ok(false), |action| self.perform(&action))? {
@@ -170,7 +170,7 @@ impl Session<'_> {
                     Some('\n' | ' ' | 'n') => break,
                     Some('a') => item.state != State::Review || self.perform(&Action::Approve { id: id() })?,
                     Some('r') => self.send_back(item)?,
-                    Some('d') => self.perform(&Action::Drop { id: id(), text: None })?,
+                    Some('d') => confirms_drop() && self.perform(&Action::Drop { id: id(), text: None })?,
                     Some('v') => {
                         terminal::page(&self.git, &text);
                         false
@@ -204,4 +204,8 @@ impl Session<'_> {
     fn perform(&self, action: &Action) -> Result<bool> {
         Ok(action.command(self.project)?.status().during("start", "ctx".as_ref())?.success())
     }
+}
+
+fn confirms_drop() -> bool {
+    terminal::key("Take its code out and verify the rest, which may take a while? [y/N] ") == Some('y')
 }

@@ -39,7 +39,7 @@ pub fn print(status: &RunStatus) {
         lines.push(format!("waits for you on: {}", some_of(status.questions.iter().map(|task| &task.id), 8)));
     }
     if let Some(why) = status.not_taken_in() {
-        lines.push(format!("it could not take in your commits, and goes on without them: {}", excerpt(why, 300)));
+        lines.push(format!("it could not take in your commits yet: {}", excerpt(why, 300)));
     }
     lines.extend(status.land_with().map(|command| format!("to land its work: {command}")));
     let (style, label) = if is_running { (out::GOOD, "Run      ") } else { (out::STRONG, "Last run ") };

@@ -2,15 +2,17 @@
 //! plan and the forge say that, so that another machine can go on.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
 use crate::error::Result;
-use crate::git::CommitId;
+use crate::git::{CommitId, Git, Status};
 use crate::store::config::ForgeKind;
 use crate::store::site::SiteDir;
 use crate::store::{Store, file};
+use crate::text::shell_word;
 
 const RECORD: &str = "pull-request.json";
 
@@ -104,4 +106,19 @@ impl PullRecord {
             (None, None) => self.branch.clone(),
         }
     }
+}
+
+/// How the work of a merged pull request comes into the checkout. git pulls nothing over the tasks that the owner has
+/// added without a commit.
+pub fn how_to_pull(store: &Store, git: &Git) -> Result<String> {
+    let is_memory = |path: &PathBuf| git.top.join(path).starts_with(&store.dir) || git.top.join(path) == store.plan;
+    let edited: Vec<PathBuf> = Status::read(git)?.changes.into_keys().filter(is_memory).collect();
+    if edited.is_empty() {
+        return Ok("`git pull` brings the work here".into());
+    }
+    let paths: Vec<String> = edited.iter().map(|path| shell_word(&format!(":/{}", path.display()))).collect();
+    Ok(format!(
+        "`git stash -u -- {} && git pull` brings the work here. The merge has your uncommitted edits from before its last run, and the stash keeps them all",
+        paths.join(" ")
+    ))
 }

@@ -143,12 +143,20 @@ fn workers(status: &RunStatus) -> Vec<Value> {
 /// The run's tasks, in the state that they have today.
 fn columns(moment: &Moment, summary: &Summary) -> Vec<Value> {
     let is_running = summary.outcome() == RunOutcome::Running;
-    let at_start = summary.start.tasks.iter().map(|task| &*task.id);
-    let ids: HashSet<&str> = at_start.chain(summary.tasks.iter().map(|task| &*task.id)).collect();
+    let at_start: HashSet<&str> = summary.start.tasks.iter().map(|task| &*task.id).collect();
+    let worked: HashSet<&str> = summary.iterations.iter().map(|iteration| &*iteration.task).collect();
+    let ended = summary.tasks.iter().filter(|task| task.state.is_worked()).map(|task| &*task.id);
+    let worked: HashSet<&str> = worked.into_iter().chain(ended).collect();
+    // What another run has worked on since belongs to that run.
+    let is_own = |task: &&Task| {
+        let is_untouched = !task.state.is_closed() && (is_running || !task.is_rejected());
+        worked.contains(&*task.id)
+            || (is_untouched && (at_start.contains(&*task.id) || summary.task(&task.id).is_some()))
+    };
     let is_in_hand =
         |task: &Task| is_running && summary.task(&task.id).is_some_and(|task| task.state == State::InProgress);
     let mut columns: [Vec<&Task>; 5] = Default::default();
-    for task in moment.queue.tasks().filter(|task| ids.contains(&*task.id)) {
+    for task in moment.queue.tasks().filter(is_own) {
         let column = match task.state {
             State::Done | State::Skipped => 4,
             State::Review => 3,

@@ -166,8 +166,8 @@ fn an_issue_becomes_a_merged_pull_request_whenever_ctx_is_killed(kind: Kind) {
     forge.ctx(&format!("{FOLLOW} {BRANCH}")).ok().says("merged");
     let status = project.ctx("status --json").ok().json();
     assert_eq!((&status["runs"], &status["pull_requests"][0]["state"]), (&json!([]), &json!("merged")));
-    project.ctx(&format!("land {BRANCH}")).exits(1).says("git pull");
-    project.sh("git stash -q && git pull -q --rebase").ok();
+    let refusal = project.ctx(&format!("land {BRANCH}")).exits(1).says("git pull").stderr;
+    project.sh(&format!("{} --rebase", refusal.split('`').nth(1).unwrap())).ok();
     project.ctx(&format!("land {BRANCH}")).ok().says("already have");
     forge.ctx(ISSUES).ok();
     assert_eq!(project.calls(), calls);

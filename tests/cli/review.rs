@@ -259,10 +259,51 @@ fn terminal_review_takes_one_key_for_each_and_remembers_what_was_seen() {
     terminal.await_text("One comment on each line");
     terminal.keys(&["b.txt:1 Louder", "Enter", "Enter"]);
     at_next_task(&["d"]);
+    terminal.await_text("Take its code out");
+    terminal.keys(&["y"]);
     terminal.await_text("to land");
     assert_eq!(project.states(), ["ask=open", "a=done", "b=open", "c=skipped", "held=done"]);
     assert!(project.read("../paged").contains("\x1b[35m    1 +done"));
     project.ctx("task show b").says("`b.txt:1`: Louder");
     project.ctx("review").ok().says("Task 1 of 1: a ");
     project.ctx("review --all").ok().says("held (held; done");
+}
+
+#[test]
+fn the_tests_of_work_that_is_taken_out_are_not_the_bases_after_an_approval() {
+    let agent = r#"case $CTX_TASK_ID in
+        change) sed -i s/old/new/ base.txt tests/base.sh ;;
+        *) echo done > $CTX_TASK_ID.txt; echo "grep -q done $CTX_TASK_ID.txt" > tests/$CTX_TASK_ID.sh ;;
+    esac"#;
+    for removal in ["task drop b", "task reject b 'Not so'"] {
+        let tasks = checked(&["a", "b"]) + "- [ ] change #id:change\n";
+        let project = Project::for_run(&tasks, &format!("{agent}\n{CLAIM}"));
+        project.write("base.txt", "old\n");
+        project.write("tests/base.sh", "grep -q old base.txt\n");
+        project.write("gate", "for test in tests/*.sh; do sh $test || exit; done\n");
+        project.commit();
+        project.run(NIGHT).exits(10);
+        project.ctx("task approve change").ok();
+        project.ctx(removal).ok();
+        project.ctx("land night").ok().says("2 tasks done");
+        assert_eq!((files(&project, "main"), project.read("base.txt")), ("a base".into(), "new\n".into()));
+    }
+}
+
+#[test]
+fn a_goal_lands_only_once_it_is_reached() {
+    let project = Project::for_run("", "echo half > half.txt; test ! -e $OUT/able || touch finished");
+    let run = "run --agent-cmd agent --goal 'Finish it' --until 'test -e finished' --gate true";
+    project.ctx(run).exits(12).never_says("landed");
+    assert!(!project.exists("half.txt"));
+    project.write("../able", "");
+    project.ctx(run).ok();
+    assert!(project.exists("half.txt") && project.exists("finished"));
+}
+
+#[test]
+fn a_later_run_on_the_branch_keeps_its_gate() {
+    let project = after_a_night(&checked(&["a"]), "");
+    project.ctx("add task b").ok();
+    project.run("--branch night --dry-run").ok().says("gate      sh gate");
 }

@@ -117,7 +117,7 @@ impl<'a> Lander<'a> {
         let left = leads.map(|id| Left {
             id: id.clone(),
             title: plan.work_of(id).map_or("The work for the final checks", |work| work.title()).to_owned(),
-            why: why(id).unwrap_or("cannot land without the others"),
+            why: why(id).unwrap_or("cannot land without the work that is left out"),
         });
         let left = left.collect();
         let Some(Passed { part, tree: Some(tree), memory }) = passed else {
@@ -265,11 +265,15 @@ impl<'a> Lander<'a> {
         let settings = &self.owner.settings;
         let flag =
             if name.starts_with(LANDS_ITSELF) { String::new() } else { format!(" --branch {}", shell_word(name)) };
-        Error::refused(format!("{name} was not merged with your branch, and nothing was changed: {why}")).hint(format!(
-            "`ctx run{flag}{}` takes your commits in, and has an agent mend what does not merge; by hand, it is `git merge {}`",
-            settings.store.plan_flag(),
-            shell_word(name)
-        ))
+        let run = format!("`ctx run{flag}{}`", settings.store.plan_flag());
+        let hint = match failure.kind {
+            FailureKind::Conflict => format!(
+                "{run} takes your commits in, and has an agent mend what does not merge; by hand, it is `git merge {}`",
+                shell_word(name)
+            ),
+            _ => format!("{run} takes your commits in, and has an agent mend this or holds the task that broke it"),
+        };
+        Error::refused(format!("{name} was not merged with your branch, and nothing was changed: {why}")).hint(hint)
     }
 }
 

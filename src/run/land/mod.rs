@@ -22,6 +22,7 @@ use crate::project::Project;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::memory::Shared;
+use crate::project::pull_request::how_to_pull;
 use crate::run::apart::apart;
 use crate::run::reporter::Reporter;
 use crate::settings::Settings;
@@ -86,9 +87,8 @@ pub fn land(
         return Ok(Landed::default());
     }
     if branch.is_merged_on_forge(&site, &tip)? {
-        return Err(
-            Error::refused(format!("{name} has landed through its pull request")).hint("`git pull` brings it here")
-        );
+        return Err(Error::refused(format!("{name} has landed through its pull request"))
+            .hint(how_to_pull(&settings.store, git)?));
     }
     if settings.gate.is_none() && git.trailers("Ctx-Verified-By", &format!("{head}..{tip}"))?.contains("gate") {
         let problem = format!("the work on {name} was verified by a gate, which this repository has no record of");

@@ -54,7 +54,7 @@ pub fn start_task(context: &Context, workspace: &mut Workspace, id: &TaskId) -> 
             return Ok(());
         };
         check_passed_before = Some(check.passed);
-        if check.passed {
+        if check.passed && !work.is_some_and(|work| work.task.is_rejected()) {
             context.events.warn(format!(
                 "the check of \"{title}\" passes before any work, so it cannot show that it is done"
             ));
