@@ -35,7 +35,8 @@ pub fn template(git: &Git, commit: &str) -> Result<String> {
 /// had written there.
 pub fn with_text(body: &str, text: &str, last_text: &str, is_draft: bool) -> String {
     let body = with_plain_line_ends(body);
-    let text = text.trim();
+    let text = &defused(text);
+    let last_text = &defused(last_text);
     let block = format!("{BEGIN}{}{} -->\n{text}\n{END}", digest(text), if is_draft { DRAFT } else { "" });
     let Some(Part { range, label, text: old }) = Part::of(&body) else {
         let (above, below) = body.split_at(place_for_summary(&body));
@@ -44,12 +45,17 @@ pub fn with_text(body: &str, text: &str, last_text: &str, is_draft: bool) -> Str
     let mut theirs = String::new();
     if !label.starts_with(&digest(old)) {
         // Another machine may have written it last. Then more is kept than a person wrote, which loses nothing.
-        let ours = if label.starts_with(&digest(last_text.trim())) { last_text.trim() } else { text };
+        let ours = if label.starts_with(&digest(last_text)) { last_text } else { text };
         let added = history::added_text(&format!("{ours}\n"), &format!("{old}\n")).unwrap_or(old.to_owned());
         theirs = added.trim_matches('\n').to_owned();
     }
     let gap = if theirs.is_empty() { "" } else { "\n\n" };
     format!("{}{block}{gap}{theirs}{}", &body[..range.start], &body[range.end..]).trim().to_owned()
+}
+
+/// A code span in a task's title may hold one of the marks.
+fn defused(text: &str) -> String {
+    text.trim().replace("<!-- ctx:", "<!--  ctx:")
 }
 
 /// As opposed to one that a person has made a draft.
