@@ -17,6 +17,9 @@ TASKS = 8
 def fill(project: Project) -> tuple[str, ...]:
     for n in range(FILES):
         project.write(f"src/{n % 50}/{n // 50 % 40}/file{n}.txt", f"The text of file {n}.\n" * 40)
+    # Or the first commit would start one in the background.
+    project.run("git", "config", "--global", "gc.auto", "0")
+    project.run("git", "config", "--global", "maintenance.auto", "false")
     starts = project.root.parent / "starts"
     starts.mkdir()
     command = with_tasks(project, TASKS, f'date +%s.%N >> {starts}/log; {HONEST}', ())

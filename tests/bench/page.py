@@ -87,7 +87,7 @@ def live_run() -> None:
     with scratch() as project:
         lines = "for n in $(seq 20); do sleep 0.5; echo line $n at $(date +%s%3N).; done"
         wait = 'until [ -e "$HOME/go" ]; do sleep 0.1; done'
-        agent = f"{wait}; {lines}; yes some output | head -c 1000000000; {HONEST}"
+        agent = f"{wait}; {lines}; yes some output | head -c 1000000000; echo; {HONEST}"
         command = with_tasks(project, 1, agent, ("--branch", "night"))
         with (
             served(project) as (server, address, script),
