@@ -39,7 +39,8 @@ def many_files() -> None:
         command = fill(project)
         log = project.root.parent / "starts/log"
         for name, flags in (("off", ()), ("on", ("--sandbox", "--sandbox-write", str(log.parent)))):
-            firsts, tasks = [], []
+            firsts: list[float] = []
+            tasks: list[float] = []
 
             def run(flags: tuple[str, ...] = flags, firsts: list[float] = firsts, tasks: list[float] = tasks) -> float:
                 log.write_text("")
