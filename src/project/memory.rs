@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
+use super::intern::intern;
 use crate::document::dialect::Dialect;
 use crate::document::plan::Plan;
 use crate::error::{During, Error, Result};
@@ -136,7 +137,7 @@ impl Shared {
         for full in file::markdown_below(&top.join(&self.dir)).into_iter().chain([top.join(&self.plan)]) {
             let path = full.strip_prefix(top).unwrap_or(&full);
             if self.contains(path) {
-                files.extend(file::read_bytes(&full)?.map(|bytes| (path.to_owned(), bytes.into())));
+                files.extend(file::read_bytes(&full)?.map(|bytes| (path.to_owned(), intern(bytes))));
             }
         }
         Ok(files)

@@ -9,6 +9,7 @@ mod branch_memory;
 mod change;
 pub mod commits;
 pub mod hand_edits;
+mod intern;
 pub mod memory;
 pub mod merge;
 mod merged_elsewhere;
