@@ -68,6 +68,8 @@ def follow(name: str, start: Callable[[Project, ExitStack], Forge]) -> None:
         project.run("git", "branch", "-M", "main")
         variables, requests = start(project, stack)
         project.run("git", "push", "origin", "main")
+        # Gitea takes a repository for empty until it has worked the first push off.
+        time.sleep(10)
         environment = project.environment() | variables
 
         def ctx(*command: str) -> subprocess.Popen[bytes]:
