@@ -394,7 +394,7 @@ fn every_page_is_read_through_rate_limits_and_an_outage() {
     let ci = Ci::new(&forge, "night", "true");
     let follow = format!("{FOLLOW} --trust linter");
     let following = forge.spawn(&follow);
-    following.await_text("pushed; waiting");
+    following.await_text("no check has started yet");
     forge.github("state", json!({ "outage": true }));
     following.await_text("trying again");
     forge.github("state", json!({ "outage": false }));
