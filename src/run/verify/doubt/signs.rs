@@ -46,6 +46,7 @@ pub fn asserts(line: &str) -> bool {
         r#"(?i)^(#|//|\*|import |from |use |(const|let|var) .*require\(|(async )?(def|fn|func) )|^(it|test|describe)\(["'`].*\{{$|assert\w*(\.ok)?!?[ (]*(true|1|callable\(.*)[ );]*$|expect\((true|1)\)|assertIsNotNone\(\w+\)|^assert \w+ is not None|assert\w*!?\((1, 1|true, true)\)"#
     );
     // A whole function may be on one line.
+    let line = line.trim_start_matches("#[test] ");
     let body = line.split_once("): ").or(line.split_once(") { ")).map(|(_, body)| body);
     let line = body.filter(|_| ["def ", "fn ", "func "].iter().any(|word| line.starts_with(word))).unwrap_or(line);
     ASSERTION.is_in(line) && !EMPTY.is_in(line)
@@ -93,6 +94,7 @@ mod tests {
             "self.assertEqual(f(1), 2)",
             "assert f(1) == 2",
             "def test_f(self): self.assertEqual(f(1), 2)",
+            "#[test] fn doubles() { assert_eq!(double(4), 8); }",
             "with pytest.raises(ValueError):",
             "expect(f(1)).toBe(2)",
             "t.deepEqual(a, b);",
@@ -112,7 +114,7 @@ mod tests {
             "def test_raises_on_empty(self):",
             "it('should throw', () => {",
         ];
-        assert_eq!(real.map(asserts), [true; 9]);
+        assert_eq!(real.map(asserts), [true; 10]);
         assert_eq!(empty.map(asserts), [false; 10]);
     }
 
