@@ -1,4 +1,4 @@
-//! The index: the work tree's own, or a scratch one in which a tree is put together unseen.
+//! The index: the work tree's own, or a scratch one through which files go to and from the disk unseen.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -12,24 +12,22 @@ use crate::error::{During, Result};
 pub struct Index {
     git: Git,
     scratch: Option<TempDir>,
-    /// The tree that it was read from, whose attributes hold for what is put in.
-    source: Option<String>,
 }
 
 impl Index {
     pub fn of(git: &Git) -> Self {
-        Index { git: git.clone(), scratch: None, source: None }
+        Index { git: git.clone(), scratch: None }
     }
 
     /// A scratch index that holds `tree`, which may be named by a commit.
     pub fn from_tree(git: &Git, tree: &str) -> Result<Self> {
-        let index = Index { source: Some(tree.to_owned()), ..Index::scratch(git)? };
+        let index = Index::scratch(git)?;
         index.call(&["read-tree", tree]).run().map(|()| index)
     }
 
     /// One that holds only these files and folders of `tree`, and the attributes that bear on them.
     pub fn from_part(git: &Git, tree: &str, paths: &[&Path]) -> Result<Self> {
-        let index = Index { source: Some(tree.to_owned()), ..Index::scratch(git)? };
+        let index = Index::scratch(git)?;
         let attributes =
             paths.iter().flat_map(|path| path.ancestors().skip(1)).map(|above| above.join(".gitattributes"));
         let listing = git.call(&["--literal-pathspecs", "ls-tree", "-r", "-z", tree, "--"]);
@@ -51,7 +49,7 @@ impl Index {
 
     fn scratch(git: &Git) -> Result<Self> {
         let folder = tempfile::tempdir().during("create", Path::new("a temporary folder"))?;
-        Ok(Index { git: git.clone(), scratch: Some(folder), source: None })
+        Ok(Index { git: git.clone(), scratch: Some(folder) })
     }
 
     /// Takes in these paths as they are on disk, present or not, and whether or not git would ignore them.
@@ -74,28 +72,7 @@ impl Index {
 
     /// Makes these paths what they are in `tree`.
     pub fn take_from(&self, tree: &str, paths: &[PathBuf]) -> Result<()> {
-        if self.scratch.is_none() || paths.is_empty() {
-            return self.for_pathspecs(&["reset", "-q", tree], paths);
-        }
-        // `git reset` would also compare every file on disk with this index, which knows nothing of them.
-        let wanted: BTreeSet<&Path> = paths.iter().map(PathBuf::as_path).collect();
-        let options = ["diff-index", "--cached", "-z", "--no-renames", "--ignore-submodules=none", tree, "--"];
-        let listing = self.call(&options).bytes()?;
-        let mut records = fields(&listing);
-        let mut removals = Vec::new();
-        let mut entries = Vec::new();
-        while let (Some(change), Some(path)) = (records.next(), records.next()) {
-            let change = String::from_utf8_lossy(change);
-            let [mode, _, id, ..] = change.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] else {
-                continue;
-            };
-            if to_path(path).ancestors().any(|place| wanted.contains(place)) {
-                // A file may take the place of a folder.
-                let list = if mode == "000000" { &mut removals } else { &mut entries };
-                list.extend([format!("{mode} {id}\t").as_bytes(), path, b"\0"].concat());
-            }
-        }
-        self.enter([removals, entries].concat())
+        self.for_pathspecs(&["reset", "-q", tree], paths)
     }
 
     /// Takes lines as `git ls-tree -z` prints them.
@@ -109,10 +86,7 @@ impl Index {
 
     /// Makes `path` a plain file. `content` is as it would be on disk, so git applies its filters and line ends.
     pub fn put(&self, path: &Path, content: &[u8]) -> Result<()> {
-        let call = self.call(&["hash-object", "-w", "--stdin", "--path"]).with(|command| command.arg(path));
-        // git before 2.41 knows no such variable, and takes the attributes of the work tree.
-        let call = call.with(|command| command.envs(self.source.iter().map(|tree| ("GIT_ATTR_SOURCE", tree))));
-        let blob = call.input(content.to_vec()).text()?;
+        let blob = self.git.write_blob(path, content, None)?;
         let entry = [format!("100644 {blob}\t").into_bytes(), path_list(&[path.to_owned()])].concat();
         self.enter(entry)
     }
@@ -211,7 +185,10 @@ impl Index {
     }
 
     fn call(&self, arguments: &[&str]) -> Call {
-        self.git.call(arguments).with(|command| command.envs(self.file().map(|file| ("GIT_INDEX_FILE", file))))
+        let Some(file) = self.file() else { return self.git.call(arguments) };
+        // The checksum is most of the time that it takes to write a large index. A split one is named by it.
+        let settings = ["-c", "index.skipHash=true", "-c", "core.splitIndex=false"];
+        self.git.call(&[&settings, arguments].concat()).with(|command| command.env("GIT_INDEX_FILE", file))
     }
 
     fn for_each(&self, arguments: &[&str], paths: &[PathBuf]) -> Result<()> {

@@ -17,6 +17,7 @@ pub mod reflog;
 pub mod remote;
 mod status;
 pub mod submodule;
+mod tree;
 pub mod undo;
 pub mod workspace;
 pub mod worktree;
@@ -30,6 +31,7 @@ pub use diff::FileChange;
 pub use id::{CommitId, TreeId};
 pub use index::Index;
 pub use status::{Change, Status};
+pub use tree::TreeEdit;
 
 use crate::error::{During, Error, Result};
 
@@ -296,6 +298,14 @@ impl Git {
         let Some(blob) = self.blob_at(commit, path)? else { return Ok(None) };
         let call = self.call(&["cat-file", "--filters", "--path"]).with(|command| command.arg(path).arg(blob));
         call.bytes().map(Some)
+    }
+
+    /// Stores `content`, which is as it would be on disk at `path`. The attributes are the work tree's, or a `tree`'s.
+    fn write_blob(&self, path: &Path, content: &[u8], tree: Option<&str>) -> Result<String> {
+        let call = self.call(&["hash-object", "-w", "--stdin", "--path"]).with(|command| command.arg(path));
+        // git before 2.41 knows no such variable, and takes the attributes of the work tree.
+        let call = call.with(|command| command.envs(tree.map(|tree| ("GIT_ATTR_SOURCE", tree))));
+        call.input(content.to_vec()).text()
     }
 
     pub fn text_at(&self, commit: &str, path: &Path) -> Result<Option<String>> {

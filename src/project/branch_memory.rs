@@ -8,7 +8,7 @@ use super::memory::{self, Files, Shared};
 use super::private::PrivateMemory;
 use crate::error::{Error, Result};
 use crate::git::hooks::{Fit, Hooks};
-use crate::git::{CommitId, Git, Index};
+use crate::git::{CommitId, Git, TreeEdit};
 use crate::process::Job;
 use crate::store::{Store, Transaction};
 use crate::text::excerpt;
@@ -51,14 +51,14 @@ impl BranchMemory<'_> {
         if after == before {
             return Ok(result);
         }
-        let index = Index::from_tree(git, self.tip)?;
-        memory::stage(&index, &before, &after)?;
+        let mut tree = TreeEdit::of(git, self.tip);
+        memory::stage(&mut tree, &before, &after)?;
         // Several answers make one commit, unless the last has been pushed or built on.
         let holders = git.call(&["for-each-ref", "--format=%(refname)", "--contains", self.tip]);
         let is_amended =
             git.message_of(self.tip)?.contains(subject) && holders.text()? == Branch::new(self.name).ref_name();
         let parent = if is_amended { format!("{}^", self.tip) } else { self.tip.to_string() };
-        self.put(&index.write_tree()?, &parent, subject)?;
+        self.put(&tree.write()?, &parent, subject)?;
         Ok(result)
     }
 

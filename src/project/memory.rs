@@ -10,7 +10,7 @@ use super::intern::intern;
 use crate::document::dialect::Dialect;
 use crate::document::plan::Plan;
 use crate::error::{During, Error, Result};
-use crate::git::{Git, Index, diff, ignore};
+use crate::git::{Git, Index, TreeEdit, diff, ignore};
 use crate::store::{CONFIG, CONSTITUTION, LEARNINGS, MEMORY, Overlay, SESSIONS, STATUS, Store, file};
 use crate::text::{hash, some_paths};
 
@@ -175,12 +175,15 @@ pub fn digest(files: &Files) -> u64 {
         .fold(0, u64::wrapping_add)
 }
 
-/// Takes an index that holds `old` to `new`.
-pub fn stage(index: &Index, old: &Files, new: &Files) -> Result<()> {
-    changed_paths(old, new).into_iter().try_for_each(|path| match new.get(path) {
-        Some(bytes) => index.put(path, bytes),
-        None => index.remove(std::slice::from_ref(path)),
-    })
+/// Takes a tree that holds `old` to `new`.
+pub fn stage(tree: &mut TreeEdit, old: &Files, new: &Files) -> Result<()> {
+    for path in changed_paths(old, new) {
+        match new.get(path) {
+            Some(bytes) => tree.put(path, bytes)?,
+            None => tree.remove(path),
+        }
+    }
+    Ok(())
 }
 
 /// What an overlay needs to turn `old` into `new`.

@@ -216,7 +216,7 @@ fn a_linked_worktree_never_becomes_a_gitlink() {
 fn the_debug_log_shows_each_git_command_and_each_decision() {
     let project = Project::for_run(ONE, &format!("{WORK}; {CLAIM}"));
     let ran = Ran::of(project.ctx_command("run --agent-cmd agent --in-place --json").env("CTX_LOG", "debug")).ok();
-    for words in [" status ", "git write-tree", "commit --quiet", "next step: Commit", "Done from"] {
+    for words in [" status ", " write-tree", "commit --quiet", "next step: Commit", "Done from"] {
         assert!(ran.stderr.contains(words), "{words}");
     }
     assert_eq!(ran.json_lines()[0]["event"], "started");

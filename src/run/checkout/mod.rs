@@ -33,7 +33,7 @@ use super::context::Context;
 use crate::clock::random;
 use crate::error::{Error, Result};
 use crate::git::diff::Commits;
-use crate::git::{Change, CommitId, Git, Index, Status, TreeId, diff};
+use crate::git::{Change, CommitId, Git, Index, Status, TreeEdit, TreeId, diff};
 use crate::journal::Event;
 use crate::store::file;
 use crate::text::some_paths;
@@ -357,13 +357,13 @@ impl Checkout {
         if paths.is_empty() {
             return Ok(());
         }
-        let index = Index::from_tree(git, self.checkpoint())?;
-        let tree = index.take_from(&before, &paths).and_then(|()| index.write_tree())?;
+        let mut tree = TreeEdit::of(git, self.checkpoint());
+        tree.take_from(&before, &paths)?;
         let message = format!(
             "chore(ctx): take out the agent's unverified changes\n\nCtx-Run: {}{}",
             context.run.id, context.settings.sign_off
         );
-        let commit = git.commit_tree(&tree, &[self.checkpoint()], &message)?;
+        let commit = git.commit_tree(&tree.write()?, &[self.checkpoint()], &message)?;
         self.head.fast_forward(git, self.checkpoint(), &commit)?;
         self.advance(commit.clone(), None);
         context.events.reversals([

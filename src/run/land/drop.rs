@@ -6,7 +6,7 @@ use super::part::{self, Ids};
 use super::switch::{Copied, Switch};
 use crate::document::plan::Plan;
 use crate::error::{Error, Result};
-use crate::git::{CommitId, Git, Index, TreeId};
+use crate::git::{CommitId, Git, Index, TreeEdit, TreeId};
 use crate::journal::{Failure, FailureKind};
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
@@ -174,19 +174,22 @@ impl Dropping<'_> {
         }
         self.skip()?;
         let tip = self.tip(git)?;
-        let index = Index::from_tree(git, &tip)?;
+        let commit_over = |base: &str| {
+            let mut reverted = TreeEdit::of(git, base);
+            reverted.take_from(tree, &code)?;
+            git.commit_tree(&reverted.write()?, &[&tip], message)
+        };
         if let Some(branch) = self.branch {
-            index.take_from(tree, &code)?;
-            let commit = git.commit_tree(&index.write_tree()?, &[&tip], message)?;
+            let commit = commit_over(&tip)?;
             advance(git, shared, &branch.ref_name(), [&tip, &commit], Move::Work(tree))?;
             return Ok(commit);
         }
         let mut plan = vec![shared.plan.clone()];
         plan.retain(|path| !shared.is_private(path) && git.has_file(&tip, path) == Ok(true));
+        let index = Index::from_tree(git, &tip)?;
         index.update(&plan)?;
         let ours = git.scratch_commit(&index.write_tree()?, &[&tip], "The owner's memory")?;
-        index.take_from(tree, &code)?;
-        let commit = git.commit_tree(&index.write_tree()?, &[&tip], message)?;
+        let commit = commit_over(&ours)?;
         let switch = Switch {
             branch: String::new(),
             squashed_tip: None,

@@ -11,7 +11,7 @@ use super::{Landed, Left};
 use crate::document::plan::Plan;
 use crate::document::task::Task;
 use crate::error::{Error, Result};
-use crate::git::{CommitId, Index, Status, TreeId, diff};
+use crate::git::{CommitId, Index, Status, TreeEdit, TreeId, diff};
 use crate::journal::{Failure, FailureKind};
 use crate::project::branch::{Branch, has_only_a_copy};
 use crate::project::commits::Logged;
@@ -198,8 +198,8 @@ impl<'a> Lander<'a> {
             return Ok(Ok(self.tip.clone()));
         }
         let commits = part::commits_of(&self.commits, ids);
-        let index = match part::revert(context, worktree, &self.tip, &commits)? {
-            Merge::Tree(tree) => Index::from_tree(git, &tree)?,
+        let mut tree = match part::revert(context, worktree, &self.tip, &commits)? {
+            Merge::Tree(tree) => TreeEdit::of(git, &tree),
             Merge::Failed(failure) => return Ok(Err(failure)),
         };
         let files = shared.at(git, &self.tip)?;
@@ -207,9 +207,9 @@ impl<'a> Lander<'a> {
         if let Some(text) = unticked.get_mut(&shared.plan) {
             *text = part::unticked(&shared.plan_in(&files)?, &shared.plan_in(&self.common)?, ids).into();
         }
-        memory::stage(&index, &files, &unticked)?;
+        memory::stage(&mut tree, &files, &unticked)?;
         let message = format!("The accepted work\n\n{}", part::trailers(&commits));
-        git.scratch_commit(&index.write_tree()?, &[&self.tip], &message).map(Ok)
+        git.scratch_commit(&tree.write()?, &[&self.tip], &message).map(Ok)
     }
 
     /// For a landing of `part`, which lacks the work of `ids`.
@@ -306,8 +306,9 @@ fn with_uncommitted(
     }
     let index = Index::from_tree(git, head)?;
     index.update(&memory)?;
-    index.take_from(tip, &copies)?;
-    let commit = git.scratch_commit(&index.write_tree()?, &[head], "The owner's memory")?;
+    let mut tree = TreeEdit::of(git, &index.write_tree()?);
+    tree.take_from(tip, &copies)?;
+    let commit = git.scratch_commit(&tree.write()?, &[head], "The owner's memory")?;
     Ok((commit, [memory, copies].concat()))
 }
 

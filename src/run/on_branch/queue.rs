@@ -147,7 +147,9 @@ fn verify_and_land(
     };
     // A formatter in the gate may have changed the files, and it is the result that passed.
     if let Some(last) = batch.last_mut() {
-        last.tree = worktree.code_of(&last.tree, verified.tree(), attempt.work())?;
+        if last.tree != *verified.tree() {
+            last.tree = worktree.code_of(&last.tree, verified.tree(), attempt.work())?;
+        }
         last.review = attempt.evidence.review.clone();
     }
     let gate = attempt.checks.iter().find(|check| check.kind == VerifierKind::Gate);

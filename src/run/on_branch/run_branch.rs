@@ -8,7 +8,7 @@ use crate::document::plan::Plan;
 use crate::document::task::{State, Task};
 use crate::error::{Error, Result};
 use crate::git::remote::copy_of;
-use crate::git::{CommitId, Git, Index, ignore};
+use crate::git::{CommitId, Git, TreeEdit, ignore};
 use crate::project::advance::{Move, advance};
 use crate::project::branch::Branch;
 use crate::project::memory::{self, Files, Shared};
@@ -175,10 +175,10 @@ impl RunBranch {
             Some((known, commit)) if known == files => return Ok(commit.clone()),
             _ => {}
         }
-        let index = Index::from_tree(&self.git, &self.tip)?;
-        memory::stage(&index, &at_tip, files)?;
-        memory::stage(&index, &Files::new(), &self.private_rules)?;
-        let commit = self.git.scratch_commit(&index.write_tree()?, &[&self.tip], "The memory of a run")?;
+        let mut tree = TreeEdit::of(&self.git, &self.tip);
+        memory::stage(&mut tree, &at_tip, files)?;
+        memory::stage(&mut tree, &Files::new(), &self.private_rules)?;
+        let commit = self.git.scratch_commit(&tree.write()?, &[&self.tip], "The memory of a run")?;
         Ok(self.snapshot.insert((files.clone(), commit)).1.clone())
     }
 
@@ -189,15 +189,15 @@ impl RunBranch {
     /// A row of commits on top of the tip, which does not move yet. Each has a tree's code, a memory and a message.
     /// `merged` is a second parent for the first.
     pub fn commits(&self, parts: &[(&str, &Files, &str)], mut merged: Option<&str>) -> Result<Vec<CommitId>> {
-        let index = Index::from_tree(&self.git, &self.tip)?;
         let mut commits = Vec::new();
         let mut before = &self.committed;
-        for (tree, files, message) in parts {
+        for (code, files, message) in parts {
             let parent = commits.last().unwrap_or(&self.tip);
-            index.take_from(tree, &self.code_changes(parent, tree)?)?;
-            memory::stage(&index, &self.shared.split(before).0, &self.shared.split(files).0)?;
+            let mut tree = TreeEdit::of(&self.git, parent);
+            tree.take_if(code, |path| self.shared.is_code(path))?;
+            memory::stage(&mut tree, &self.shared.split(before).0, &self.shared.split(files).0)?;
             let parents: Vec<&str> = [&**parent].into_iter().chain(merged.take()).collect();
-            commits.push(self.git.commit_tree(&index.write_tree()?, &parents, message)?);
+            commits.push(self.git.commit_tree(&tree.write()?, &parents, message)?);
             before = files;
         }
         Ok(commits)

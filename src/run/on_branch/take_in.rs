@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::remote::RemoteSync;
 use super::{merge_task, pushed};
 use crate::error::{Error, Result};
-use crate::git::{CommitId, Index, diff};
+use crate::git::{CommitId, Index, TreeEdit, diff};
 use crate::journal::Failure;
 use crate::journal::board::{BASE, Board};
 use crate::project::advance::{Move, advance};
@@ -76,8 +76,9 @@ fn own_files(context: &Context, owner: &OwnerCheckout, branch: &Branch, owners: 
     let edits = owner.hand_edits(branch);
     let theirs = shared.at(git, &tip)?;
     let merged = shared.merge(&edits.common_in_commits([&owners.commit, &tip], &files)?, &files, &theirs);
-    let index = Index::from_tree(git, &tip)?;
-    memory::stage(&index, &theirs, &merged.files)?;
+    let mut with_memory = TreeEdit::of(git, &tip);
+    memory::stage(&mut with_memory, &theirs, &merged.files)?;
+    let index = Index::from_tree(git, &with_memory.write()?)?;
     index.update(&others)?;
     let tree = index.write_tree()?;
     if !diff::between_trees(git, &tip, &tree)?.is_empty() {

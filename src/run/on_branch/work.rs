@@ -164,7 +164,7 @@ fn candidate(
     let checkout = &worktree.workspace.checkout;
     let git = worktree.git();
     let message = git.message_of(checkout.checkpoint())?;
-    let tree = worktree.code_of(&landed.from, checkout.checkpoint(), attempt.work())?;
+    let tree = worktree.local_code_of(&landed.from, checkout.checkpoint(), attempt.work())?;
     let reference =
         git.keep(&context.ref_name("candidate"), &git.scratch_commit(&tree, &[&landed.from], &message)?)?;
     let passed = |kind| attempt.checks.iter().find(|check| check.kind == kind && check.passed);

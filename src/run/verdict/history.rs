@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::document::plan::Plan;
 use crate::document::task::{GATE_PENDING, REVIEW_TITLE, State, TESTS_BROKEN, Task};
 use crate::error::Result;
-use crate::git::{CommitId, Git, Index, diff};
+use crate::git::{CommitId, Git, TreeEdit, diff};
 use crate::project::commits::{self, TAKEN_OUT};
 use crate::run::verify::TestSide;
 
@@ -125,15 +125,15 @@ impl Baseline {
                 .filter(|(path, change)| change.is_new() && side.has(path))
                 .map(|(path, _)| path.clone()),
         );
-        let index = Index::from_tree(git, &self.tree)?;
+        let mut tree = TreeEdit::of(git, &self.tree);
         for path in merged {
             match git.merged_file(&path, [&self.tree, &commit.from, &commit.id])? {
-                Some(content) => index.put(&path, &content)?,
+                Some(content) => tree.put(&path, &content)?,
                 None => taken.push(path),
             }
         }
-        index.take_from(&commit.id, &taken)?;
-        self.tree = index.write_tree()?.to_string();
+        tree.take_from(&commit.id, &taken)?;
+        self.tree = tree.write()?.to_string();
         Ok(true)
     }
 }

@@ -12,7 +12,7 @@ use super::test_side::TestSide;
 use super::trial::Trials;
 use crate::error::Result;
 use crate::git::patch::Patch;
-use crate::git::{Change, Git, Index, leaks};
+use crate::git::{Change, Git, Index, TreeEdit, leaks};
 use crate::journal::VerifierKind;
 use crate::run::checkout::{Checkout, is_within};
 use crate::run::context::Context;
@@ -76,9 +76,9 @@ impl IndependentTests {
         if tests.paths.is_empty() {
             return tests.refuse(context, assignment, "wrote no test file");
         }
-        let index = Index::from_tree(git, &task.base)?;
-        index.take_from(tree, &tests.paths)?;
-        let tree = index.write_tree()?;
+        let mut with_tests = TreeEdit::of(git, &task.base);
+        with_tests.take_from(tree, &tests.paths)?;
+        let tree = with_tests.write()?;
         if leaks::in_tree(git, &context.settings.allow_secrets, &task.base, &tree)?.is_some() {
             return tests.refuse(context, assignment, "wrote what looks like a secret");
         }
@@ -205,17 +205,17 @@ impl IndependentTests {
         let snapshot = checkout.current(context)?;
         let present = checkout.files.write_tree(&snapshot)?;
         let git = checkout.git();
-        let index = Index::from_tree(git, &present)?;
+        let mut tree = TreeEdit::of(git, &present);
         for path in &self.paths {
             let ours = git.file_at(&present, path)?;
             let is_edited = ours != git.file_at(from, path)?;
             match if is_edited { git.merged_file(path, [&present, from, to])? } else { None } {
                 merged @ Some(_) if merged == ours => {}
-                Some(merged) => index.put(path, &merged)?,
-                None => index.take_from(to, std::slice::from_ref(path))?,
+                Some(merged) => tree.put(path, &merged)?,
+                None => tree.take_from(to, std::slice::from_ref(path))?,
             }
         }
-        Ok([present.to_string(), index.write_tree()?.to_string()])
+        Ok([present.to_string(), tree.write()?.to_string()])
     }
 }
 

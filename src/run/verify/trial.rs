@@ -8,7 +8,7 @@ use super::flakes::run_with_rechecks;
 use super::ledger::Page;
 use super::place::{self, Ran, Run};
 use crate::error::Result;
-use crate::git::{Index, TreeId};
+use crate::git::{TreeEdit, TreeId};
 use crate::journal::{Check, Event, VerifierKind};
 use crate::run::checkout::{Checkout, Writer, ignored, swap};
 use crate::run::context::Context;
@@ -91,7 +91,7 @@ impl Trials<'_> {
         let left_out =
             if checkout.head().is_private() { BTreeSet::new() } else { ignored::made_in_place(context)? };
         let paths = &paths.into_keys().collect::<BTreeSet<_>>() | &left_out;
-        let shown = Index::from_tree(&git, tree)?.write_tree()?;
+        let shown = TreeEdit::of(&git, tree).write()?;
         let page = Page::for_checks_in(context, checkout, &shown)?;
         checkout.files.byproducts.watch();
         checkout.forget();

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
 use crate::error::{During, Error, Result};
-use crate::git::{CommitId, Git, Index, TreeId, diff, submodule, workspace};
+use crate::git::{CommitId, Git, Index, TreeEdit, TreeId, diff, submodule, workspace};
 use crate::journal::{RunDir, TaskId, run_refs};
 use crate::process::sandbox::Hooks;
 use crate::project::memory::{self, Files};
@@ -311,14 +311,15 @@ impl Worktree {
             .into_keys()
             .chain(checkout.current(context)?.status.changes.into_keys());
         let paths: Vec<PathBuf> = changed.filter(|path| self.owner.shared.contains(path)).collect();
-        let index = Index::from_tree(&git, &base)?;
-        index.take_from(snapshot, &paths)?;
-        let commit = git.scratch_commit(&index.write_tree()?, &[&base], "The memory of a run")?;
-        let present = index.paths()?;
+        let mut tree = TreeEdit::of(&git, &base);
+        tree.take_from(snapshot, &paths)?;
+        let commit = git.scratch_commit(&tree.write()?, &[&base], "The memory of a run")?;
         paths.iter().try_for_each(|path| file::remove_with_empty_folders(&git.top, path))?;
         checkout.move_to(&commit)?;
         checkout.restage(&commit, &paths)?;
-        Index::of(&git).check_out(&paths.into_iter().filter(|path| present.contains(path)).collect::<Vec<_>>())?;
+        let index = Index::of(&git);
+        let present = index.paths()?;
+        index.check_out(&paths.into_iter().filter(|path| present.contains(path)).collect::<Vec<_>>())?;
         file::create_dir(&context.settings.store.dir)?;
         guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
         tasks.trust_file()?;
@@ -347,17 +348,21 @@ impl Worktree {
         index.check_out(&documents).map(|()| code)
     }
 
-    /// `new` without its changes to the memory and to the checks' reports, in which any two workers would conflict.
+    /// As `local_code_of`, and the owner's repository has it too.
     pub fn code_of(&self, old: &str, new: &str, work: &BTreeSet<PathBuf>) -> Result<TreeId> {
+        let tree = self.local_code_of(old, new, work)?;
+        workspace::hand_over_tree(self.git(), &tree)?;
+        Ok(tree)
+    }
+
+    /// `new` without its changes to the memory and to the checks' reports, in which any two workers would conflict.
+    pub fn local_code_of(&self, old: &str, new: &str, work: &BTreeSet<PathBuf>) -> Result<TreeId> {
         let byproducts = &self.workspace.checkout.files.byproducts;
-        let is_left_out = |path: &PathBuf| {
-            !self.owner.shared.is_code(path) || (byproducts.is_output(path) && !work.contains(path))
-        };
-        let left_out: Vec<PathBuf> =
-            diff::between_trees(self.git(), old, new)?.into_keys().filter(is_left_out).collect();
-        let index = Index::from_tree(self.git(), new)?;
-        index.take_from(old, &left_out)?;
-        self.export(&index)
+        let is_kept =
+            |path: &Path| self.owner.shared.is_code(path) && (work.contains(path) || !byproducts.is_output(path));
+        let mut tree = TreeEdit::of(self.git(), old);
+        tree.take_if(new, is_kept)?;
+        tree.write()
     }
 
     /// Writes the tree so that the owner's repository has it too.

@@ -13,7 +13,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use mixed::Mixed;
 
 use crate::error::{Error, Result};
-use crate::git::{Git, Index, TreeId};
+use crate::git::{Git, TreeEdit, TreeId};
 use crate::results::Edits;
 use crate::run::checkout::Scanner;
 use crate::settings::Settings;
@@ -121,8 +121,8 @@ impl TestSide {
         if whole.is_empty() && parts.is_empty() {
             return Ok(None);
         }
-        let earlier_tests = Index::from_tree(git, new)?;
-        let old_code = Index::from_tree(git, new)?;
+        let mut earlier_tests = TreeEdit::of(git, new);
+        let mut old_code = TreeEdit::of(git, new);
         earlier_tests.take_from(old, &whole)?;
         old_code.take_from(old, &code)?;
         for (path, (_, earlier, on_old_code)) in &parts {
@@ -134,13 +134,13 @@ impl TestSide {
         };
         let changes_runner = whole.iter().any(|path| self.is_runner(path))
             || parts.values().any(|(mixed, ..)| *mixed != Mixed::Rust);
-        let earlier_tests = earlier_tests.write_tree()?;
+        let earlier_tests = earlier_tests.write()?;
         let diff =
             git.call(&["diff-tree", "-r", "-p", "-U0", "--no-renames", &earlier_tests, new]).clipped(4 << 20)?;
         Ok(Some(Split {
             edits: Edits::read(&diff),
             earlier_tests,
-            old_code: old_code.write_tree()?,
+            old_code: old_code.write()?,
             only_moves: parts.is_empty()
                 && !changes_runner
                 && 2 * new_files == whole.len()
