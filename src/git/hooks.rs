@@ -40,6 +40,19 @@ impl Hooks {
         Ok(Hooks { folder: folder(git)?, configured: configured(git)? })
     }
 
+    /// Whether `git commit` would run one.
+    pub fn has_any_for_commit(&self) -> bool {
+        const EVENTS: [&str; 6] = [
+            "pre-commit",
+            "prepare-commit-msg",
+            "commit-msg",
+            "post-commit",
+            "post-index-change",
+            "reference-transaction",
+        ];
+        EVENTS.iter().any(|event| self.program(event, &[]).is_some())
+    }
+
     /// What runs the hooks of this event; `None` if it has none.
     pub fn program(&self, event: &str, arguments: &[&str]) -> Option<Program> {
         self.program_reading(event, arguments, "/dev/null".as_ref())

@@ -284,6 +284,12 @@ impl Git {
         Ok(self.blob_at(commit, path)?.is_some())
     }
 
+    /// Those of `paths` that `commit` has.
+    pub fn present_in(&self, commit: &str, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let listing = self.call(&["--literal-pathspecs", "ls-tree", "-z", "--name-only", commit, "--"]);
+        listing.with(|command| command.args(paths)).paths()
+    }
+
     fn blob_at(&self, commit: &str, path: &Path) -> Result<Option<String>> {
         let listing = self.call(&["--literal-pathspecs", "ls-tree", commit, "--"]);
         let listing = listing.with(|command| command.arg(path)).text()?;

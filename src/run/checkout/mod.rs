@@ -33,9 +33,8 @@ use super::context::Context;
 use crate::clock::random;
 use crate::error::{Error, Result};
 use crate::git::diff::Commits;
-use crate::git::{Change, CommitId, Git, Index, Status, TreeEdit, TreeId, diff};
+use crate::git::{Change, CommitId, Git, Index, TreeEdit, TreeId, diff};
 use crate::journal::Event;
-use crate::store::file;
 use crate::text::some_paths;
 
 /// A folder that no agent has touched, in which checks run on exactly one commit.
@@ -174,30 +173,21 @@ impl Checkout {
         Ok(snapshot)
     }
 
-    /// For a worktree of the run's own that was clean when it was last looked at: takes it to `commit`, and looks only at
-    /// what that changes and at the memory. Returns whether it is now a clean checkout of that.
-    pub fn advance_if_clean(&mut self, commit: &CommitId) -> Result<bool> {
-        const MOST_CHANGES: usize = 200;
+    /// For a worktree of the run's own that was clean when it was last looked at: takes it to `commit`, which differs in
+    /// the `changed` files. Returns whether it is now a clean checkout of that.
+    pub fn advance_if_clean(&mut self, commit: &CommitId, changed: &[PathBuf]) -> Result<bool> {
         let is_current = self.activity == Activity::of(self.git());
         let is_clean =
             |last: &mut Snapshot| is_current && last.is_clean() && self.head.is_at_checkpoint(&last.status);
-        let Some(mut snapshot) = self.last.take_if(is_clean) else { return Ok(false) };
-        let git = self.git().clone();
-        let before = self.checkpoint().clone();
-        let mut paths = Vec::from_iter(diff::between_trees(&git, &before, commit)?.into_keys());
-        // These change how git sees other files.
-        let is_setting = |path: &PathBuf| file::file_name(path).starts_with(".git");
-        if paths.len() > MOST_CHANGES || paths.iter().any(is_setting) {
-            return Ok(false);
+        let Some(earlier) = self.last.take_if(is_clean) else { return Ok(false) };
+        if !changed.is_empty() {
+            Index::of(self.git()).advance_files(self.checkpoint(), commit)?;
         }
-        if before != *commit {
-            Index::of(&git).advance_files(&before, commit)?;
+        if self.checkpoint() != commit {
             self.move_to(commit)?;
         }
-        let roles = &self.files.roles;
-        paths.extend(roles.dir.iter().chain(&roles.plan).map(|path| PathBuf::from(".").join(path)));
-        self.activity = Activity::of(&git);
-        snapshot.status = Status::read_below(&git, &paths)?;
+        self.activity = Activity::of(self.git());
+        let snapshot = self.files.scan_again(&earlier, changed)?;
         self.last = snapshot.is_clean().then_some(snapshot);
         Ok(self.last.is_some())
     }
@@ -230,6 +220,17 @@ impl Checkout {
     /// Something is about to run that may change files.
     pub fn forget(&mut self) {
         self.last = None;
+    }
+
+    /// ctx may have written to the memory. Where nobody else works, only that has to be looked at again.
+    pub fn note_memory_written(&mut self) -> Result<()> {
+        let earlier = self.last.take();
+        if self.head.is_private()
+            && let Some(earlier) = earlier
+        {
+            self.last = Some(self.files.scan_again(&earlier, &[])?);
+        }
+        Ok(())
     }
 
     /// As `look`, but saves asking git where nothing has run since the last one.
@@ -420,10 +421,15 @@ impl Checkout {
         }
     }
 
-    /// A snapshot that does not follow HEAD, for right after a commit.
-    pub fn scan_after_commit(&self) -> Result<(Snapshot, ActivityMark)> {
+    /// A snapshot that does not follow HEAD, for right after a commit. `unchanged` is the one from before, if no program
+    /// can have changed a file since.
+    pub fn scan_after_commit(&self, unchanged: Option<&Snapshot>) -> Result<(Snapshot, ActivityMark)> {
         let mark = ActivityMark(Activity::of(self.git()));
-        Ok((self.files.scan_files()?, mark))
+        let snapshot = match unchanged {
+            Some(before) => self.files.scan_again(before, &[])?,
+            None => self.files.scan_files()?,
+        };
+        Ok((snapshot, mark))
     }
 
     /// The agent has committed since the owner switched, so its commits are on their branch. They become edits again.

@@ -8,9 +8,12 @@ use super::path_class;
 use super::roles::Roles;
 use super::snapshot::Snapshot;
 use crate::error::Result;
-use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
+use crate::git::{Change, CommitId, Git, Index, Status, TreeId, diff};
 use crate::settings::Settings;
-use crate::store::{Store, left_alone};
+use crate::store::{Store, file, left_alone};
+
+/// git tries each path on each file, so with more it is quicker to look at everything.
+const MOST_NAMED: usize = 40;
 
 pub struct Scanner {
     pub git: Git,
@@ -40,7 +43,24 @@ impl Scanner {
 
     /// Quicker, for when nobody but ctx has changed the index since the last scan.
     pub fn scan_files(&self) -> Result<Snapshot> {
-        Snapshot::take(&self.git, &self.store, &self.roles, &self.unwatched)
+        self.snapshot_of(Status::read(&self.git)?)
+    }
+
+    /// Quicker still, for when nothing can have changed since `earlier` but the memory and the `written` files.
+    pub fn scan_again(&self, earlier: &Snapshot, written: &[PathBuf]) -> Result<Snapshot> {
+        let memory = self.roles.dir.iter().chain(&self.roles.plan);
+        let paths: BTreeSet<&PathBuf> = earlier.mentioned().chain(written).chain(memory).collect();
+        // These change how git sees other files.
+        let is_setting = |path: &&PathBuf| file::file_name(path).starts_with(".git");
+        if paths.len() > MOST_NAMED || paths.iter().any(is_setting) {
+            return self.scan_files();
+        }
+        let paths: Vec<PathBuf> = paths.into_iter().map(|path| Path::new(".").join(path)).collect();
+        self.snapshot_of(Status::read_below(&self.git, &paths)?)
+    }
+
+    fn snapshot_of(&self, status: Status) -> Result<Snapshot> {
+        Snapshot::of(status, &self.git, &self.store, &self.roles, &self.unwatched)
     }
 
     pub fn is_work(&self, path: &Path) -> bool {

@@ -29,8 +29,13 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// `unwatched` is what `Index::unwatched` lists.
-    pub(super) fn take(git: &Git, store: &Store, roles: &Roles, unwatched: &[PathBuf]) -> Result<Snapshot> {
-        let mut status = Status::read(git)?;
+    pub(super) fn of(
+        mut status: Status,
+        git: &Git,
+        store: &Store,
+        roles: &Roles,
+        unwatched: &[PathBuf],
+    ) -> Result<Snapshot> {
         let (left_alone, gone): (Vec<PathBuf>, Vec<PathBuf>) =
             left_alone::read(store)?.into_iter().partition(|path| git.top.join(path).symlink_metadata().is_ok());
         // A new file under an old name may be work.
@@ -63,6 +68,11 @@ impl Snapshot {
 
     pub(super) fn is_clean(&self) -> bool {
         self.status.changes.is_empty() && self.excluded.is_empty() && self.hidden.is_empty()
+    }
+
+    /// Each path of which git had something to say.
+    pub(super) fn mentioned(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths().chain(self.excluded.keys()).chain(&self.status.submodules_with_untracked)
     }
 
     /// As if every change had been made since.

@@ -6,10 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::git_commit::{Contents, await_lock, git_commit};
+use super::git_commit::{Contents, await_lock, commit_index, git_commit};
 use super::message::Message;
 use crate::error::Result;
 use crate::git::diff::Commits;
+use crate::git::hooks::Hooks;
 use crate::git::{Change, CommitId, Index};
 use crate::journal::{Failure, FailureKind};
 use crate::run::checkout::{Checkout, Head, Snapshot, Writer};
@@ -236,12 +237,21 @@ impl Committer<'_> {
         let work = dirty_work(checkout, before);
         checkout.forget();
         checkout.files.byproducts.watch();
-        let refusal = git_commit(context, checkout.git(), contents, self.message)?;
+        // `git commit` and the look after it each go through every file, which only a hook or the owner makes necessary.
+        let is_alone = checkout.head().is_private()
+            && matches!(contents, Contents::Index)
+            && !Hooks::of(checkout.git())?.has_any_for_commit();
+        let mut refusal = None;
+        if is_alone {
+            commit_index(checkout.git(), &parent, self.message)?;
+        } else {
+            refusal = git_commit(context, checkout.git(), contents, self.message)?;
+        }
         // A new process takes longer to start than these take to answer, so they are asked together.
         let (scanned, latest, wrong) = std::thread::scope(|scope| {
             let latest = scope.spawn(|| Commits::between(checkout.git(), &from, "HEAD"));
             let wrong = scope.spawn(|| checkout.files.differences(meant, "HEAD"));
-            (checkout.scan_after_commit(), latest.join(), wrong.join())
+            (checkout.scan_after_commit(is_alone.then_some(before)), latest.join(), wrong.join())
         });
         let (after, mark) = scanned?;
         let is_on_branch = after.status.branch == before.status.branch;

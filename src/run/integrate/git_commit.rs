@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::message::Message;
 use super::rules::{Rules, lacks_program};
 use crate::error::{Error, Result};
-use crate::git::{self, Git, LOCK_PATIENCE};
+use crate::git::{self, CommitId, Git, Index, LOCK_PATIENCE};
 use crate::journal::{Failure, FailureKind};
 use crate::run::context::Context;
 use crate::store::file;
@@ -60,6 +60,12 @@ pub fn git_commit(context: &Context, git: &Git, contents: Contents, message: &Me
             fitting => (text, is_reworded) = (fitting, true),
         }
     }
+}
+
+/// Commits what is staged in a workspace that has no hooks. It is not signed, since the merge queue makes it anew.
+pub fn commit_index(git: &Git, parent: &CommitId, message: &Message) -> Result<()> {
+    let commit = git.scratch_commit(&Index::of(git).write_tree()?, &[parent], &message.text())?;
+    git.move_ref("HEAD", parent, &commit)
 }
 
 /// Waits while another program, such as an editor, holds one of git's locks.

@@ -164,7 +164,7 @@ fn commit_attempt(
     if tasks.has_pending_entries()
         || checkout.files.roles.plan.as_ref().is_some_and(|plan| !snapshot.status.changes.contains_key(plan))
     {
-        checkout.forget();
+        checkout.note_memory_written()?;
     }
     let is_vetoed = || tasks.is_vetoed(&task.id);
     Committer { context, checkout, message: &message }.verified(verified, &is_vetoed, retracted)

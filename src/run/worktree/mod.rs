@@ -175,15 +175,14 @@ impl Worktree {
             workspace::pin(&git, "base", commit)?;
         }
         checkout.close_attempt();
-        if submodule::has_any(&git) || !checkout.advance_if_clean(commit)? {
+        let pulled = Vec::from_iter(diff::between_trees(&git, &before, commit)?.into_keys());
+        if !checkout.advance_if_clean(commit, &pulled)? || submodule::has_any(&git) {
             Index::of(&git).reset_files(commit)?;
             checkout.move_to(commit)?;
             submodule::update(&git, &self.owner.git)?;
         }
-        if before != *commit {
-            for path in diff::between_trees(&git, &before, commit)?.keys() {
-                verify::bytecode::remove_stale(&git.top.join(path));
-            }
+        for path in &pulled {
+            verify::bytecode::remove_stale(&git.top.join(path));
         }
         for (path, _) in checkout.current(context)?.status.changes.iter().filter(|(_, change)| change.is_new()) {
             file::remove(&git.top.join(path))?;
@@ -201,11 +200,9 @@ impl Worktree {
         guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
         // A person may have changed protected files, in commits that the branch takes in.
         let changed = guards.backup.changed();
-        if !changed.is_empty() {
-            let pulled = diff::between_trees(&git, &before, commit)?;
-            if changed.iter().all(|path| git.relative(path).is_some_and(|path| pulled.contains_key(&path))) {
-                *guards = Guards::take(context.settings, &git, context.run)?;
-            }
+        let is_pulled = |path: &PathBuf| git.relative(path).is_some_and(|path| pulled.contains(&path));
+        if !changed.is_empty() && changed.iter().all(is_pulled) {
+            *guards = Guards::take(context.settings, &git, context.run)?;
         }
         tasks.trust_file()
     }

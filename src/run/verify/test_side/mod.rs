@@ -59,7 +59,7 @@ impl TestSide {
         let added = globs.iter().map(String::as_str).filter(|glob| !glob.starts_with('!'));
         let root = git.relative(&settings.store.root).unwrap_or_default();
         let read = |path: &Path| git.file_at(commit, &root.join(path)).ok().flatten();
-        let doctests = doctest_globs(commands, &read);
+        let doctests = doctest_globs(commands, git, commit, &root)?;
         Ok(TestSide {
             tests: glob_set(TESTS.split_whitespace().chain(added).chain(doctests.iter().map(String::as_str)))?,
             settings: glob_set(SETTINGS.split_whitespace())?,
@@ -212,17 +212,17 @@ impl TestSide {
 }
 
 /// The text files that pytest is told to run as tests.
-fn doctest_globs(commands: &[&str], read: &dyn Fn(&Path) -> Option<Vec<u8>>) -> Vec<String> {
+fn doctest_globs(commands: &[&str], git: &Git, commit: &str, root: &Path) -> Result<Vec<String>> {
     const FILES: [&str; 6] = ["pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"];
     let mut text = commands.join("\n");
-    for settings in FILES.iter().filter_map(|name| read(Path::new(name))) {
+    for path in git.present_in(commit, &FILES.map(|name| root.join(name)))? {
         text.push('\n');
-        text.push_str(&String::from_utf8_lossy(&settings));
+        text.push_str(&git.text_at(commit, &path)?.unwrap_or_default());
     }
     let is_in_glob = |c: char| c.is_alphanumeric() || "*?._-".contains(c);
     let glob_in =
         |rest: &str| Some(format!("**/{}", rest.split(|c| !is_in_glob(c)).find(|word| !word.is_empty())?));
-    text.split("--doctest-glob").skip(1).filter_map(glob_in).collect()
+    Ok(text.split("--doctest-glob").skip(1).filter_map(glob_in).collect())
 }
 
 /// A glob that names a folder stands for all that is in it.
