@@ -1,6 +1,7 @@
 //! What the jobs in one worktree may reach. `docs/guarantees.md` says the same for users.
 
 mod home;
+mod repositories;
 mod sweep;
 
 use std::path::{Path, PathBuf};

@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use walkdir::WalkDir;
 
+use super::repositories::RepositoryFinder;
 use crate::error::{During, Error, Result};
 use crate::git::{Git, workspace};
 use crate::journal::RunDir;
@@ -28,6 +30,7 @@ pub struct Sweep {
     owners: Git,
     /// Where git's config is kept while a job has its own.
     saved_config: PathBuf,
+    finder: Mutex<RepositoryFinder>,
 }
 
 impl Sweep {
@@ -37,6 +40,7 @@ impl Sweep {
             memory: [settings.store.dir.clone(), settings.store.plan.clone()],
             owners: owners.clone(),
             saved_config: run.own("workspace-config"),
+            finder: Mutex::default(),
         }
     }
 
@@ -78,12 +82,8 @@ impl Sweep {
     /// git runs what the config of an inner repository names, even for `git status` in the outer one.
     fn disarm_repositories(&self) -> Result<()> {
         let modules = self.git.own_dir().join("modules");
-        let entries = WalkDir::new(&self.git.top).min_depth(2).into_iter().flatten();
-        for path in entries
-            .filter(|entry| entry.file_name() == ".git")
-            .map(walkdir::DirEntry::into_path)
-            .collect::<Vec<_>>()
-        {
+        let found = self.finder.lock().unwrap_or_else(PoisonError::into_inner).find(&self.git.top);
+        for path in found {
             if !path.symlink_metadata().is_ok_and(|own| own.is_dir()) {
                 let link = path.is_file().then(|| fs::read_to_string(&path).ok()).flatten().unwrap_or_default();
                 let target = link
