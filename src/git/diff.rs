@@ -77,12 +77,35 @@ impl Commits {
     }
 }
 
+/// What a path is in the newer of two trees.
+pub(super) struct Difference {
+    pub path: PathBuf,
+    pub change: Change,
+    pub mode: String,
+    pub id: String,
+}
+
 /// How one tree differs from another. Either may be named by a commit.
 pub fn between_trees(git: &Git, old: &str, new: &str) -> Result<BTreeMap<PathBuf, Change>> {
+    Ok(differences(git, old, new)?.into_iter().map(|difference| (difference.path, difference.change)).collect())
+}
+
+pub(super) fn differences(git: &Git, old: &str, new: &str) -> Result<Vec<Difference>> {
     if old == new {
-        return Ok(BTreeMap::new());
+        return Ok(Vec::new());
     }
-    names(git, &["diff-tree", "-r", "--ignore-submodules=none", old, new])
+    let call = git.call(&["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new, "--"]);
+    // git would read the whole index first, for the attributes that only a patch needs.
+    let listing = call.with(|command| command.env("GIT_INDEX_FILE", git.own_dir().join("no-index"))).bytes()?;
+    let mut records = fields(&listing);
+    let mut found = Vec::new();
+    while let (Some(about), Some(path)) = (records.next(), records.next()) {
+        let about = String::from_utf8_lossy(about);
+        let [_, mode, _, id, letter] = about.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let change = Change::of_letter(letter.bytes().next().unwrap_or_default());
+        found.push(Difference { path: to_path(path), change, mode: mode.to_owned(), id: id.to_owned() });
+    }
+    Ok(found)
 }
 
 /// How the work tree differs from `commit`, whatever was staged or committed on the way.
@@ -90,7 +113,7 @@ pub fn in_work_tree(git: &Git, commit: &CommitId, status: &Status) -> Result<BTr
     if status.head.as_ref() == Some(commit) && !status.has_staged() {
         return Ok(status.changes.clone());
     }
-    let mut changes = names(git, &["diff", "--ignore-submodules=untracked", commit])?;
+    let mut changes = tracked_changes(git, commit)?;
     for (path, change) in &status.changes {
         let is_present = || git.top.join(path).symlink_metadata().is_ok();
         match changes.get(path) {
@@ -102,8 +125,9 @@ pub fn in_work_tree(git: &Git, commit: &CommitId, status: &Status) -> Result<BTr
     Ok(changes)
 }
 
-fn names(git: &Git, arguments: &[&str]) -> Result<BTreeMap<PathBuf, Change>> {
-    let output = git.call(&[arguments, &["--name-status", "-z", "--no-renames", "--"]].concat()).bytes()?;
+fn tracked_changes(git: &Git, commit: &str) -> Result<BTreeMap<PathBuf, Change>> {
+    let options = ["diff", "--ignore-submodules=untracked", "--name-status", "-z", "--no-renames", commit, "--"];
+    let output = git.call(&options).bytes()?;
     let fields: Vec<&[u8]> = fields(&output).collect();
     Ok(fields.chunks_exact(2).map(|pair| (to_path(pair[1]), Change::of_letter(pair[0][0]))).collect())
 }

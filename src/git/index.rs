@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Call, Git, TreeId, fields, path_list, to_path};
+use super::diff::{Difference, differences};
+use super::{Call, Change, Git, TreeId, fields, path_list, to_path};
 use crate::error::{During, Result};
 
 pub struct Index {
@@ -130,10 +131,17 @@ impl Index {
         self.call(&["read-tree", "--reset", "-u", "--no-recurse-submodules", tree]).run()
     }
 
-    /// The same for files that are known to be those of `from`, of which it then looks only at those that differ.
-    pub fn advance_files(&self, from: &str, to: &str) -> Result<()> {
-        let quick = self.call(&["read-tree", "-m", "-u", "--no-recurse-submodules", from, to]).output()?;
-        if quick.status.success() { Ok(()) } else { self.reset_files(to) }
+    /// Takes an index that holds `from` to `to`, in a checkout that is not sparse. No file changes.
+    pub fn advance(&self, from: &str, to: &str) -> Result<()> {
+        let mut differences = differences(&self.git, from, to)?;
+        // A file may take the place of a folder.
+        differences.sort_by_key(|difference| difference.change != Change::Deleted);
+        let mut entries = Vec::new();
+        for Difference { path, mode, id, .. } in differences {
+            entries.extend(format!("{mode} {id}\t").into_bytes());
+            entries.extend(path_list(&[path]));
+        }
+        self.enter(entries)
     }
 
     /// Takes the index and the files from one commit to another, and keeps other changes. Fails, and changes nothing,

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Git, TreeId, fields, to_path};
+use super::diff::{Difference, differences};
+use super::{Change, Git, TreeId, fields, to_path};
 use crate::error::Result;
 
 const FILE: &str = "100644";
 const PROGRAM: &str = "100755";
 const FOLDER: &str = "040000";
 const SUBMODULE: &str = "160000";
-const ABSENT: &str = "000000";
 /// So that a command line stays short enough.
 const FOLDERS_AT_ONCE: usize = 200;
 
@@ -21,7 +21,6 @@ struct Entry {
     id: String,
 }
 
-#[derive(Clone)]
 enum Edit {
     Remove,
     Set(Entry),
@@ -46,16 +45,10 @@ impl<'a> TreeEdit<'a> {
 
     /// Makes the files that `is_wanted` what they are in `tree`. Earlier edits stand where that agrees with the base.
     pub fn take_if(&mut self, tree: &str, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
-        let options = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", &self.base, tree, "--"];
-        let listing = self.git.call(&options).bytes()?;
-        let mut records = fields(&listing);
-        while let (Some(change), Some(path)) = (records.next(), records.next()) {
-            let change = String::from_utf8_lossy(change);
-            let [_, mode, _, id, ..] = change.split(' ').collect::<Vec<_>>()[..] else { continue };
-            let path = to_path(path);
+        for Difference { path, change, mode, id } in differences(self.git, &self.base, tree)? {
             if is_wanted(&path) {
-                let entry = Entry { mode: mode.to_owned(), id: id.to_owned() };
-                self.edits.insert(path, if mode == ABSENT { Edit::Remove } else { Edit::Set(entry) });
+                let edit = if change == Change::Deleted { Edit::Remove } else { Edit::Set(Entry { mode, id }) };
+                self.edits.insert(path, edit);
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ mod copy;
 pub mod ignored;
 mod in_place;
 mod inner_repositories;
+mod lock_files;
 pub mod memory_guard;
 mod noise;
 mod path_class;
@@ -15,7 +16,7 @@ mod scanner;
 mod snapshot;
 pub mod swap;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 pub use byproducts::Writer;
@@ -23,6 +24,7 @@ pub use copy::ReadingCopy;
 use in_place::Activity;
 pub use in_place::{AgentTrace, Head, Takeover, path_with_marking_git};
 pub use inner_repositories::InnerRepositories;
+pub use lock_files::LockFiles;
 pub use path_class::{is_agents_own, is_log, is_within};
 pub use protected::{ProtectedBackup, ProtectedPaths};
 pub use roles::Roles;
@@ -68,6 +70,7 @@ pub struct Checkout {
     /// A digest of the lock files when `--setup` last succeeded here.
     pub set_up_for: Option<u64>,
     pub has_been_set_up: bool,
+    lock_files: LockFiles,
     head: Head,
     /// As of the last look.
     activity: Activity,
@@ -100,6 +103,7 @@ impl Checkout {
             gate_passed_on: None,
             set_up_for: None,
             has_been_set_up: false,
+            lock_files: LockFiles::default(),
             activity: Activity::default(),
             last: None,
             attempt: None,
@@ -173,21 +177,21 @@ impl Checkout {
         Ok(snapshot)
     }
 
-    /// For a worktree of the run's own that was clean when it was last looked at: takes it to `commit`, which differs in
-    /// the `changed` files. Returns whether it is now a clean checkout of that.
-    pub fn advance_if_clean(&mut self, commit: &CommitId, changed: &[PathBuf]) -> Result<bool> {
+    /// For a worktree of the run's own that was clean when it was last looked at: takes it to `commit`, which differs by
+    /// `changes`. Returns whether it is now a clean checkout of that.
+    pub fn advance_if_clean(&mut self, commit: &CommitId, changes: &BTreeMap<PathBuf, Change>) -> Result<bool> {
         let is_current = self.activity == Activity::of(self.git());
         let is_clean =
             |last: &mut Snapshot| is_current && last.is_clean() && self.head.is_at_checkpoint(&last.status);
         let Some(earlier) = self.last.take_if(is_clean) else { return Ok(false) };
-        if !changed.is_empty() {
-            Index::of(self.git()).advance_files(self.checkpoint(), commit)?;
+        if !changes.is_empty() && !self.files.replace_files(self.checkpoint(), commit, changes) {
+            return Ok(false);
         }
         if self.checkpoint() != commit {
             self.move_to(commit)?;
         }
         self.activity = Activity::of(self.git());
-        let snapshot = self.files.scan_again(&earlier, changed)?;
+        let snapshot = self.files.scan_again(&earlier, &Vec::from_iter(changes.keys().cloned()))?;
         self.last = snapshot.is_clean().then_some(snapshot);
         Ok(self.last.is_some())
     }
@@ -241,12 +245,20 @@ impl Checkout {
         }
     }
 
+    /// A digest of them.
+    pub fn lock_files(&mut self, context: &Context) -> Result<u64> {
+        let snapshot = self.current(context)?;
+        self.lock_files.digest(&self.files.git, &snapshot)
+    }
+
     /// The tree as it is now, on the run's branch. The owner's commits have become the checkpoint, and whatever the
     /// agent did to HEAD that must not stand is undone. Fails if the owner has taken the tree over.
     pub fn look(&mut self, context: &Context) -> Result<Snapshot> {
         let activity = Activity::of(self.git());
-        let is_quiet = std::mem::replace(&mut self.activity, activity) == self.activity;
-        let mut snapshot = if is_quiet { self.files.scan_files()? } else { self.files.scan()? };
+        let is_quiet = activity == self.activity;
+        let has_same_index = activity.has_index_of(&self.activity);
+        self.activity = activity;
+        let mut snapshot = if has_same_index { self.files.scan_files()? } else { self.files.scan()? };
         if !is_quiet || !self.head.is_at_checkpoint(&snapshot.status) || snapshot.status.has_staged() {
             let checkpoint = self.checkpoint().clone();
             let moves = self.head.follow(&self.files.git, &snapshot.status, &AgentTrace::of(context.run))?;

@@ -46,6 +46,11 @@ pub fn forbidden(top: &Path, changes: &BTreeMap<PathBuf, Change>) -> BTreeSet<Pa
     found
 }
 
+/// Such a file changes how git sees others.
+pub(super) fn is_gits_own(path: &Path) -> bool {
+    [".gitignore", ".gitattributes", ".gitmodules"].iter().any(|name| path.ends_with(name))
+}
+
 pub fn is_within(path: &Path, folders: &BTreeSet<PathBuf>) -> bool {
     path.ancestors().any(|above| folders.contains(above))
 }

@@ -50,9 +50,7 @@ impl Scanner {
     pub fn scan_again(&self, earlier: &Snapshot, written: &[PathBuf]) -> Result<Snapshot> {
         let memory = self.roles.dir.iter().chain(&self.roles.plan);
         let paths: BTreeSet<&PathBuf> = earlier.mentioned().chain(written).chain(memory).collect();
-        // These change how git sees other files.
-        let is_setting = |path: &&PathBuf| file::file_name(path).starts_with(".git");
-        if paths.len() > MOST_NAMED || paths.iter().any(is_setting) {
+        if paths.len() > MOST_NAMED || paths.iter().any(|path| path_class::is_gits_own(path)) {
             return self.scan_files();
         }
         let paths: Vec<PathBuf> = paths.into_iter().map(|path| Path::new(".").join(path)).collect();
@@ -61,6 +59,20 @@ impl Scanner {
 
     fn snapshot_of(&self, status: Status) -> Result<Snapshot> {
         Snapshot::of(status, &self.git, &self.store, &self.roles, &self.unwatched)
+    }
+
+    /// Takes a clean checkout of `from` to `to`, and touches only the `changes` between them. False if that takes a
+    /// whole checkout, which also mends what this has left half done.
+    pub fn replace_files(&self, from: &str, to: &str, changes: &BTreeMap<PathBuf, Change>) -> bool {
+        if self.is_sparse || changes.keys().any(|path| path_class::is_gits_own(path)) {
+            return false;
+        }
+        let (removed, written): (Vec<PathBuf>, Vec<PathBuf>) =
+            changes.keys().cloned().partition(|path| changes[path] == Change::Deleted);
+        let index = Index::of(&self.git);
+        removed.iter().all(|path| file::remove_with_empty_folders(&self.git.top, path).is_ok())
+            && index.advance(from, to).is_ok()
+            && index.check_out(&written).is_ok()
     }
 
     pub fn is_work(&self, path: &Path) -> bool {

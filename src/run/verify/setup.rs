@@ -7,14 +7,10 @@ use super::dependencies;
 use crate::error::Result;
 use crate::git::{Change, Git};
 use crate::journal::{Failure, FailureKind, Phase, VerifierKind};
-use crate::run::checkout::Checkout;
+use crate::run::checkout::{Checkout, LockFiles};
 use crate::run::context::Context;
 use crate::store::file;
-use crate::text::{code_span, excerpt, hash};
-
-/// With the manifests, since some projects have no lock file.
-const LOCK_FILES: &str = "*.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json npm-shrinkwrap.json go.sum \
-    Package.resolved requirements*.txt requirements/*.txt package.json pyproject.toml setup.py setup.cfg";
+use crate::text::{code_span, excerpt};
 
 pub enum SetUp {
     Ready,
@@ -35,11 +31,12 @@ pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
         && given.is_none()
         && dependencies::copy_owners(&git)?
     {
-        checkout.set_up_for = (!copy_is_not_enough(&git).exists()).then(|| lock_files(git.keeper())).transpose()?;
+        checkout.set_up_for =
+            (!copy_is_not_enough(&git).exists()).then(|| LockFiles::digest_of(git.keeper())).transpose()?;
         checkout.forget();
     }
     let Some(command) = command else { return Ok(SetUp::Ready) };
-    if checkout.set_up_for == Some(lock_files(&git)?) {
+    if Some(checkout.lock_files(context)?) == checkout.set_up_for {
         return Ok(SetUp::Ready);
     }
     checkout.set_up_for = None;
@@ -60,7 +57,7 @@ pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
         return Ok(SetUp::Failed(Failure { kind: FailureKind::Setup, summary, output: check.output }));
     }
     dependencies::require_own(&git)?;
-    accept_lock_files(checkout).map(|()| SetUp::Ready)
+    accept_lock_files(context, checkout).map(|()| SetUp::Ready)
 }
 
 /// For a project whose install also builds something outside the dependencies: from now on, the usual set-up runs even
@@ -84,19 +81,7 @@ fn copy_is_not_enough(git: &Git) -> PathBuf {
 }
 
 /// Takes the lock files as they are now for those that the worktree is set up for.
-pub fn accept_lock_files(checkout: &mut Checkout) -> Result<()> {
-    checkout.set_up_for = Some(lock_files(checkout.git())?);
+pub fn accept_lock_files(context: &Context, checkout: &mut Checkout) -> Result<()> {
+    checkout.set_up_for = Some(checkout.lock_files(context)?);
     Ok(())
-}
-
-fn lock_files(git: &Git) -> Result<u64> {
-    let patterns = LOCK_FILES.split(' ').map(|name| format!(":(glob)**/{name}"));
-    let listing = git.call(&["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]);
-    let installed = ["node_modules", "site-packages"].map(|name| format!(":(exclude,glob)**/{name}/**"));
-    let paths = listing.with(|command| command.args(patterns).args(installed)).paths()?;
-    let digest = |path: &PathBuf| {
-        let content = std::fs::read(git.top.join(path)).ok()?;
-        Some(hash(&[path.as_os_str().as_encoded_bytes(), &content].concat()))
-    };
-    Ok(paths.iter().filter_map(digest).fold(0, u64::wrapping_add))
 }

@@ -175,13 +175,13 @@ impl Worktree {
             workspace::pin(&git, "base", commit)?;
         }
         checkout.close_attempt();
-        let pulled = Vec::from_iter(diff::between_trees(&git, &before, commit)?.into_keys());
-        if !checkout.advance_if_clean(commit, &pulled)? || submodule::has_any(&git) {
+        let pulled = diff::between_trees(&git, &before, commit)?;
+        if submodule::has_any(&git) || !checkout.advance_if_clean(commit, &pulled)? {
             Index::of(&git).reset_files(commit)?;
             checkout.move_to(commit)?;
             submodule::update(&git, &self.owner.git)?;
         }
-        for path in &pulled {
+        for path in pulled.keys() {
             verify::bytecode::remove_stale(&git.top.join(path));
         }
         for (path, _) in checkout.current(context)?.status.changes.iter().filter(|(_, change)| change.is_new()) {
@@ -200,7 +200,7 @@ impl Worktree {
         guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
         // A person may have changed protected files, in commits that the branch takes in.
         let changed = guards.backup.changed();
-        let is_pulled = |path: &PathBuf| git.relative(path).is_some_and(|path| pulled.contains(&path));
+        let is_pulled = |path: &PathBuf| git.relative(path).is_some_and(|path| pulled.contains_key(&path));
         if !changed.is_empty() && changed.iter().all(is_pulled) {
             *guards = Guards::take(context.settings, &git, context.run)?;
         }
@@ -226,8 +226,8 @@ impl Worktree {
                 some_paths(snapshot.paths(), 5)
             ));
             Index::of(checkout.git()).reset_files(commit)?;
-            verify::accept_lock_files(checkout)?;
             snapshot = checkout.look(context)?;
+            verify::accept_lock_files(context, checkout)?;
         }
         self.loaded_at = Time::now();
         checkout.files.accept_surroundings(&snapshot).map(|()| true)

@@ -14,16 +14,28 @@ use crate::text::shell_word;
 /// It differs after any git command that changed HEAD, its reflog or the index, or began a merge. While it stays
 /// the same, git need not be asked about those.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Activity(Vec<Option<(u64, u64, i64, i64)>>);
+pub struct Activity {
+    index: Option<Stamp>,
+    others: Vec<Option<Stamp>>,
+}
+
+type Stamp = (u64, u64, i64, i64);
 
 impl Activity {
     pub fn of(git: &Git) -> Activity {
-        let own = ["", "HEAD", "index", "logs/HEAD"].map(|name| git.own_dir().join(name));
+        let own = ["", "HEAD", "logs/HEAD"].map(|name| git.own_dir().join(name));
         let tables = git.dirs.iter().map(|dir| dir.join("reftable/tables.list"));
         let stamp = |path: PathBuf| {
-            path.metadata().ok().map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
+            path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
         };
-        Activity(own.into_iter().chain(tables).map(stamp).collect())
+        Activity {
+            index: stamp(git.own_dir().join("index")),
+            others: own.into_iter().chain(tables).map(stamp).collect(),
+        }
+    }
+
+    pub fn has_index_of(&self, other: &Activity) -> bool {
+        self.index.is_some() && self.index == other.index
     }
 }
 
