@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use super::path_class::{self, is_log};
 use super::roles::Roles;
@@ -25,6 +26,8 @@ pub struct Snapshot {
     digests: Digests,
     left_alone: BTreeSet<PathBuf>,
     top: PathBuf,
+    /// The first answer of `changes_since`, for which git may have gone through every file.
+    since: Arc<OnceLock<(CommitId, BTreeMap<PathBuf, Change>)>>,
 }
 
 impl Snapshot {
@@ -90,8 +93,14 @@ impl Snapshot {
 
     /// Everything that differs from `commit`, whatever was staged or committed on the way.
     pub fn changes_since(&self, git: &Git, commit: &CommitId) -> Result<BTreeMap<PathBuf, Change>> {
+        if let Some((known, changes)) = self.since.get()
+            && known == commit
+        {
+            return Ok(changes.clone());
+        }
         let mut changes = diff::in_work_tree(git, commit, &self.status)?;
         changes.retain(|path, change| !self.is_excluded(path, *change));
+        self.since.get_or_init(|| (commit.clone(), changes.clone()));
         Ok(changes)
     }
 
