@@ -6,8 +6,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// Longer than a tick of the coarsest clock that a file system has.
-const SETTLING: Duration = Duration::from_secs(3);
+/// Longer than a tick of a file system's clock, if that has fractions of a second, and if it has none.
+const FINE_TICK: Duration = Duration::from_millis(100);
+const COARSE_TICK: Duration = Duration::from_secs(3);
 const OWNER_MAY_LIST: u32 = 0o500;
 
 /// It reads a folder again only if its inode's time has changed, which no job can set.
@@ -61,8 +62,10 @@ impl Listing {
         if metadata.mode() & OWNER_MAY_LIST != OWNER_MAY_LIST {
             _ = fs::set_permissions(folder, Permissions::from_mode(metadata.mode() | OWNER_MAY_LIST));
         }
-        let changed = UNIX_EPOCH + Duration::from_secs(metadata.ctime().try_into().unwrap_or(0));
-        let is_settled = now.duration_since(changed).is_ok_and(|age| age > SETTLING);
+        let fraction = Duration::from_nanos(metadata.ctime_nsec().unsigned_abs());
+        let changed = Duration::from_secs(metadata.ctime().unsigned_abs()) + fraction;
+        let tick = if fraction.is_zero() { COARSE_TICK } else { FINE_TICK };
+        let is_settled = now.duration_since(UNIX_EPOCH).is_ok_and(|now| now > changed + tick);
         let mut listing =
             Listing { stamp: is_settled.then(|| stamp(metadata)), folders: Vec::new(), has_git: false };
         for entry in folder.read_dir().into_iter().flatten().flatten() {
@@ -90,7 +93,7 @@ mod tests {
         let deep = top.join("a/b");
         fs::create_dir_all(&deep).unwrap();
         fs::create_dir(top.join(".git")).unwrap();
-        let later = SystemTime::now() + SETTLING * 2;
+        let later = SystemTime::now() + COARSE_TICK * 2;
         let mut finder = RepositoryFinder::default();
         assert!(finder.find_at(top, later).is_empty());
         assert!(finder.listings[&deep].stamp.is_some());
