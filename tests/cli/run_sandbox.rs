@@ -241,6 +241,7 @@ fn a_wrapper_gets_every_job_and_no_secret() {
     let project = Project::for_run(&checked(&["a"]), &format!("env > seen; {WORK}; {CLAIM}"));
     project
         .script("../bin/wrap", r#"echo "$CTX_SANDBOX_NETWORK $* $CTX_SANDBOX_WRITE" >> "$OUT/wrapped"; exec "$@""#);
+    project.script(".git/hooks/pre-commit", "true");
     project.sh("GH_TOKEN=SECRET ctx run --agent-cmd agent --sandbox-cmd wrap --sandbox-offline").ok();
     let wrapped = project.read("../wrapped");
     assert!(

@@ -243,7 +243,7 @@ impl Committer<'_> {
             && !Hooks::of(checkout.git())?.has_any_for_commit();
         let mut refusal = None;
         if is_alone {
-            commit_index(checkout.git(), &parent, self.message)?;
+            commit_index(context, checkout.git(), &parent, self.message)?;
         } else {
             refusal = git_commit(context, checkout.git(), contents, self.message)?;
         }

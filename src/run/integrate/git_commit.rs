@@ -63,7 +63,8 @@ pub fn git_commit(context: &Context, git: &Git, contents: Contents, message: &Me
 }
 
 /// Commits what is staged in a workspace that has no hooks. It is not signed, since the merge queue makes it anew.
-pub fn commit_index(git: &Git, parent: &CommitId, message: &Message) -> Result<()> {
+pub fn commit_index(context: &Context, git: &Git, parent: &CommitId, message: &Message) -> Result<()> {
+    Rules::of(context, git).require_signing()?;
     let commit = git.scratch_commit(&Index::copy(git)?.write_tree()?, &[parent], &message.text())?;
     git.move_ref("HEAD", parent, &commit)
 }
