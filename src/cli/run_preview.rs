@@ -5,12 +5,12 @@ use serde_json::json;
 use super::{out, run_lines};
 use crate::error::{Exit, Result};
 use crate::journal::Unfinished;
-use crate::run::preflight;
+use crate::run::preview;
 use crate::settings::Settings;
 use crate::text::{some_of, without_tags};
 
 pub fn show(settings: &Settings, json: bool) -> Result<Exit> {
-    let preview = preflight::preview(settings)?;
+    let preview = preview::preview(settings)?;
     if json {
         out::json(&json!({
             "event": "dry_run",

@@ -132,6 +132,18 @@ impl Git {
         Ok(id.map(|id| CommitId::new(String::from_utf8_lossy(&id).trim())))
     }
 
+    pub fn empty_tree(&self) -> Result<TreeId> {
+        self.call(&["hash-object", "-w", "-t", "tree", "--stdin"]).text().map(TreeId::new)
+    }
+
+    /// The tree of HEAD, which is empty before the first commit.
+    pub fn head_tree(&self) -> Result<TreeId> {
+        match self.call(&["rev-parse", "--quiet", "--verify", "HEAD^{tree}"]).answer()? {
+            Some(id) => Ok(TreeId::new(String::from_utf8_lossy(&id).trim())),
+            None => self.call(&["hash-object", "-t", "tree", "--stdin"]).text().map(TreeId::new),
+        }
+    }
+
     pub fn is_ancestor(&self, commit: &str, of: &str) -> Result<bool> {
         Ok(commit == of || self.call(&["merge-base", "--is-ancestor", commit, of]).answer()?.is_some())
     }

@@ -20,6 +20,7 @@ mod on_stop;
 pub mod outsider;
 mod policy;
 pub mod preflight;
+pub mod preview;
 pub mod proposal;
 mod recorder;
 mod reporter;

@@ -50,18 +50,10 @@ impl Choice {
             }
             (None, None) => {}
         }
-        let first_on_path = || {
-            Tool::ALL.into_iter().find(|tool| shell::find_program(tool.name, &store.root).is_some()).ok_or_else(
-                || {
-                    Error::new(
-                        Kind::AgentUnavailable,
-                        format!("no agent was found on PATH; looked for {}", Tool::names()),
-                    )
-                    .hint("install one, or give any command that reads a prompt on stdin with --agent-cmd")
-                },
-            )
+        let tool = match &config.tool {
+            Some(name) => name.parse().map_err(Error::usage)?,
+            None => first_on_path(store)?,
         };
-        let tool = config.tool.as_ref().map_or_else(first_on_path, |name| name.parse().map_err(Error::usage))?;
         Ok(Choice::new(Agent::Tool(tool), config.model.clone(), config.agent_args.clone()))
     }
 
@@ -90,5 +82,19 @@ impl Choice {
             Err(Error::new(Kind::AgentUnavailable, format!("the agent cannot run: {problem}"))
                 .hint("`ctx doctor` shows which agents are installed"))
         })
+    }
+}
+
+fn first_on_path(store: &Store) -> Result<Tool> {
+    let is_installed = |tool: &Tool| shell::find_program(tool.name, &store.root).is_some();
+    match Tool::ALL.into_iter().find(is_installed) {
+        Some(tool) => Ok(tool),
+        // It starts no agent, and warns that this one is missing.
+        None if store.config.dry_run => Ok(Tool::ALL[0]),
+        None => {
+            let message = format!("no agent was found on PATH; looked for {}", Tool::names());
+            Err(Error::new(Kind::AgentUnavailable, message)
+                .hint("install one, or give any command that reads a prompt on stdin with --agent-cmd"))
+        }
     }
 }

@@ -42,7 +42,7 @@ impl<'a> Rules<'a> {
         if !self.settings.is_signed {
             return Ok(());
         }
-        let empty = self.git.call(&["hash-object", "-w", "-t", "tree", "--stdin"]).text()?;
+        let empty = self.git.empty_tree()?;
         let job = Job {
             timeout: SIGNING_PATIENCE,
             sandbox: None,

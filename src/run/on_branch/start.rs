@@ -279,7 +279,7 @@ fn uncommitted_own_files(context: &Context, owner: &OwnerCheckout) -> Result<Vec
     }
     if snapshot.status.head.is_none() {
         // A branch can only begin at a commit, and only land on one.
-        let empty = git.call(&["hash-object", "-w", "-t", "tree", "--stdin"]).text()?;
+        let empty = git.empty_tree()?;
         let message = Rules::of(context, git).edited(&message::chore(context, "begin the history"))?;
         advance(
             git,

@@ -17,6 +17,7 @@ fn it_refuses_to_start_without_what_it_needs() {
     project.run("--until ./PROMPT.md").exits(1).says("not executable");
     project.ctx("run --agent-cmd nonesuch").exits(14);
     project.ctx("run").exits(14).says("no agent was found");
+    project.ctx("run --dry-run").ok().says("is not on PATH").says("First prompt");
     project.write("../home/.gitconfig", "[user]\nuseConfigOnly = true\n");
     project.run("").exits(1).says("git config user.name");
     project.sh("rm -rf .git").ok();
