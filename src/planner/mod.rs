@@ -11,7 +11,7 @@ use crate::clock::Time;
 use crate::document::lines::{Lines, fence, list_item};
 use crate::document::plan::Plan;
 use crate::document::plan_edit::NewTask;
-use crate::document::task::{Priority, Task, read_check};
+use crate::document::task::{CheckLine, Priority, Task, read_check};
 use crate::error::{During, Error, Kind, Result};
 use crate::git::Git;
 use crate::git::undo::{Before, Undone};
@@ -126,7 +126,8 @@ impl Planner<'_> {
     /// They show where tests go, and how they are named.
     fn some_tests(&self) -> Vec<PathBuf> {
         let Ok(git) = Git::open(&self.settings.store.root) else { return Vec::new() };
-        let Ok(side) = TestSide::new(self.settings, &git, "HEAD", &[], "") else { return Vec::new() };
+        let side = git.head_tree().and_then(|tree| TestSide::new(self.settings, &git, &tree, &[], ""));
+        let Ok(side) = side else { return Vec::new() };
         let mut tests = git.files().unwrap_or_default();
         tests.retain(|path| side.is_test(path));
         tests.sort_by_key(|path| path.components().count());
@@ -155,12 +156,9 @@ fn read_draft(said: &str) -> Option<Draft> {
     let plan = Plan::parse(unfenced.join("\n")).ok()?;
     let is_example = |task: &&Task| task.title == "TITLE" || task.title.is_empty();
     let task = |task: &Task| {
-        let details = Lines::new(plan.own_text(task))
-            .skip(1)
-            .filter(|line| read_check(line.body).is_none())
-            .map(|line| line.body);
+        let details = Lines::new(plan.own_text(task)).skip(1).filter_map(|line| detail(line.body));
         NewTask {
-            text: std::iter::once(task.title.as_str()).chain(details).collect::<Vec<_>>().join("\n"),
+            text: std::iter::once(task.title.clone()).chain(details).collect::<Vec<_>>().join("\n"),
             priority: Some(task.priority).filter(|priority| *priority != Priority::Medium),
             id: Some(task.id.clone()),
             after: task.after.clone(),
@@ -181,6 +179,17 @@ fn read_draft(said: &str) -> Option<Draft> {
             .collect(),
         tasks: plan.tasks.iter().filter(|task| !is_example(task)).map(task).collect(),
     })
+}
+
+/// `None` for a check. One that is not a command in backticks still tells the agent something.
+fn detail(line: &str) -> Option<String> {
+    match read_check(line) {
+        None => Some(line.to_owned()),
+        Some(CheckLine::Command(_)) => None,
+        Some(_) => line
+            .split_once([':', '：'])
+            .map(|(_, words)| format!("To try it: {}", words.trim_start_matches('*').trim())),
+    }
 }
 
 impl Draft {

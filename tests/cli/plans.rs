@@ -176,6 +176,14 @@ fn the_planner_keeps_the_request_and_its_own_ids() {
 }
 
 #[test]
+fn a_planners_check_that_is_no_command_is_kept_as_words() {
+    let project =
+        Project::for_run("", "printf '%s\\n' '- [ ] One' '  check: open the page' '  **Check:** `ls` shows it'");
+    project.ctx("plan Something --agent-cmd agent --yes").ok().says("check: (none)");
+    assert_in_order(&project.read(TASKS), &["To try it: open the page", "To try it: `ls` shows it"]);
+}
+
+#[test]
 fn a_record_is_one_decision_wherever_it_is() {
     let nygard = "# 1. Keep sessions in Redis\n\nDate: 2020-01-02\n\n## Status\n\nAccepted\n\n## Context\n\nTwo servers.\n\n## Decision\n\nShare them.\n";
     let madr = "---\r\nstatus: \"superseded by ADR-3\"\r\n---\r\n# Use Memcached\r\n\r\n## Context and Problem Statement\r\n\r\nServers.\r\n";
