@@ -217,3 +217,11 @@ fn the_shell_loop_succeeds_only_if_the_gate_and_the_checks_pass() {
         assert_eq!(project.sh("ctx loop --agent-cmd agent && ./loop.sh PROMPT.md 1").code == 0, is_done, "{agent}");
     }
 }
+
+#[test]
+fn a_task_that_only_adds_a_test_does_not_run_the_earlier_ones_again() {
+    let project =
+        calculator("- [ ] a\n", "echo 'expect doubles 4 add 2 2' >> tests/cases; echo SYSTEM_CONVERGED; exit");
+    project.run(&format!("{GATE} --branch night")).ok();
+    assert_eq!(gate_runs(&project), 2);
+}

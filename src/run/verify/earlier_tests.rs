@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::command::Stakes;
 use super::test_side::Split;
 use super::trial::Trials;
 use crate::error::Result;
@@ -102,7 +101,7 @@ impl<'a> Examiner<'a> {
         }
         let Some(split) = self.split else { return Ok(Some(())) };
         let command = (now.kind, &*now.command);
-        let Some(earlier) = self.trials.run(&split.earlier_tests, "the earlier tests", command, Stakes::Blame)?
+        let Some(earlier) = self.trials.run_unless_known(&split.earlier_tests, "the earlier tests", command)?
         else {
             return Ok(None);
         };

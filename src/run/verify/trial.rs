@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::command::{Stakes, run_in_turn};
 use super::flakes::run_with_rechecks;
-use super::ledger::Page;
+use super::ledger::{Need, Page};
 use super::place::{self, Ran, Run};
 use crate::error::Result;
 use crate::git::{TreeEdit, TreeId};
@@ -39,6 +39,21 @@ impl Trials<'_> {
         stakes: Stakes,
     ) -> Result<Option<Check>> {
         self.run_within(tree, what, check, stakes, None)
+    }
+
+    /// As `run`, unless the check is known to pass on `tree`, as on the old code when only tests have changed.
+    pub fn run_unless_known(
+        &mut self,
+        tree: &str,
+        what: &str,
+        check: (VerifierKind, &str),
+    ) -> Result<Option<Check>> {
+        let in_place = (!self.checkout.head().is_private()).then_some(&*self.checkout);
+        let page = Page::of(self.context, self.checkout.git(), tree, in_place)?;
+        match page.find(self.context, check.1, self.task, Need::Pass) {
+            Some(known) => Ok(Some(known)),
+            None => self.run(tree, what, check, Stakes::Blame),
+        }
     }
 
     /// Runs on older code what has run as `now` on the new. A test that is there to show a hang never ends on that, so
