@@ -181,6 +181,13 @@ fn land_changes_nothing_on_a_conflict_or_a_failure() {
 }
 
 #[test]
+fn the_hint_after_a_conflict_runs_no_other_tasks() {
+    let project = after_a_run("--task a");
+    project.sh("echo mine > a.txt && git add a.txt && git commit -qm mine").ok();
+    project.ctx("land").exits(1).says("`ctx run --branch night --task a`");
+}
+
+#[test]
 fn land_needs_the_gate_that_verified_the_branch() {
     let project = after_a_run("");
     project.sh("git clone -q . ../clone && cd ../clone && git branch -q night origin/night").ok();

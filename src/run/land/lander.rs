@@ -13,6 +13,7 @@ use crate::document::task::Task;
 use crate::error::{Error, Result};
 use crate::git::{CommitId, Index, Status, TreeEdit, TreeId, diff};
 use crate::journal::{Failure, FailureKind};
+use crate::project::Run;
 use crate::project::branch::{Branch, has_only_a_copy};
 use crate::project::commits::Logged;
 use crate::project::memory::{self, Files};
@@ -25,7 +26,7 @@ use crate::run::verdict::{Bench, Examination, Folder, Purpose, Subject};
 use crate::run::verify::ledger::{Need, Page};
 use crate::run::worktree::{CleanWorktree, OwnerCheckout, QUEUE, Worktree};
 use crate::settings::LANDS_ITSELF;
-use crate::text::shell_word;
+use crate::text::{code_span, shell_word};
 
 pub struct Lander<'a> {
     owner: &'a Arc<OwnerCheckout>,
@@ -259,13 +260,29 @@ impl<'a> Lander<'a> {
         }
     }
 
+    /// For the same tasks as the last run on the branch.
+    fn command_to_run_again(&self) -> String {
+        let settings = &self.owner.settings;
+        let mut words = vec!["ctx run".to_owned()];
+        if !self.branch.name.starts_with(LANDS_ITSELF) {
+            words.push(format!("--branch {}", shell_word(&self.branch.name)));
+        }
+        // A hint is still of use without it.
+        let last = Run::on(&settings.store.site_of_branch(&self.branch.name))
+            .ok()
+            .flatten()
+            .and_then(|run| run.dir().summary().ok());
+        if let Some(start) = last.map(|summary| summary.start) {
+            words.extend(start.milestone.map(|name| format!("--milestone {}", shell_word(&name))));
+            words.extend(start.only.iter().map(|id| format!("--task {}", shell_word(id))));
+        }
+        words.join(" ") + &settings.store.plan_flag()
+    }
+
     fn refusal(&self, failure: &Failure) -> Error {
         let name = &self.branch.name;
         let why = failure.with_last_words();
-        let settings = &self.owner.settings;
-        let flag =
-            if name.starts_with(LANDS_ITSELF) { String::new() } else { format!(" --branch {}", shell_word(name)) };
-        let run = format!("`ctx run{flag}{}`", settings.store.plan_flag());
+        let run = code_span(&self.command_to_run_again());
         let hint = match failure.kind {
             FailureKind::Conflict => format!(
                 "{run} takes your commits in, and has an agent mend what does not merge; by hand, it is `git merge {}`",
