@@ -66,6 +66,9 @@ fn run(moment: &Moment, status: &RunStatus) -> Value {
         _ if is_live && control.is_asked(Request::Stop) => ("stopped".into(), "stopping".into()),
         _ if is_live && control.is_asked(Request::Paused) => ("stopped".into(), "paused".into()),
         _ if is_live && control.is_asked(Request::Pause) => ("stopped".into(), "pausing".into()),
+        _ if is_live && !is_running && status.run.record.id != summary.start.run => {
+            ("idle".into(), "starting".into())
+        }
         _ if is_live && !is_running => ("idle".into(), "waiting for its next round".into()),
         outcome => (name_of(&outcome), words_of(&outcome)),
     };
