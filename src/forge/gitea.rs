@@ -51,6 +51,11 @@ impl Gitea {
         if about["permissions"]["push"] != true {
             return Err(Error::environment(format!("{login} may not write to {repository}")).hint(hint));
         }
+        // It then answers 404 for pull requests. That lasts for some seconds after the first push.
+        if about["empty"] == true {
+            return Err(Error::environment(format!("{} knows no commit of {repository} yet", address.host))
+                .hint("push your branch; if you just have, try again in a moment"));
+        }
         let forge = Gitea {
             api,
             repository,

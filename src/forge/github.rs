@@ -138,10 +138,13 @@ impl Forge for GitHub {
     /// A kill in between must leave no draft whose text does not say that it is ours.
     fn edit_pull(&self, pull: &Pull, content: &Content) -> Result<()> {
         let id = json!({ "pullRequestId": pull.id });
+        // In this order, a draft of ours always has the text that says so, wherever this is cut short.
         if pull.content.is_draft && !content.is_draft {
             self.mutate("MakeReady", id.clone())?;
         }
-        self.mutate("EditPull", json!({ "pullRequestId": pull.id, "body": content.body }))?;
+        if content.body != pull.content.body {
+            self.mutate("EditPull", json!({ "pullRequestId": pull.id, "body": content.body }))?;
+        }
         if content.is_draft && !pull.content.is_draft {
             self.mutate("MakeDraft", id)?;
         }

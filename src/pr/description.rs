@@ -7,6 +7,7 @@ use crate::document::record::front_matter;
 use crate::document::splice::with_plain_line_ends;
 use crate::error::Result;
 use crate::git::{Git, history};
+use crate::store::file;
 use crate::text::hash;
 
 const BEGIN: &str = "<!-- ctx:begin ";
@@ -24,7 +25,7 @@ pub fn template(git: &Git, commit: &str) -> Result<String> {
         let is_it =
             |path: &&std::path::PathBuf| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(TEMPLATE));
         if let Some(path) = listed.iter().find(is_it) {
-            let text = git.text_at(commit, path)?.unwrap_or_default();
+            let text = file::text(path, git.file_at(commit, path)?.unwrap_or_default())?;
             return Ok(text[content_start(&text) + front_matter(&text).len()..].to_owned());
         }
     }

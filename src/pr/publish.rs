@@ -217,7 +217,11 @@ impl Publisher<'_> {
         let pull = match pull {
             Some(pull) => self.update(pull, &text, is_draft)?,
             None => {
-                let body = description::with_text(&description::template(git, &base_tip)?, &text, "", is_draft);
+                let template = description::template(git, &base_tip).unwrap_or_else(|error| {
+                    (output.notice)(&format!("the pull request does without your template: {error}"));
+                    String::new()
+                });
+                let body = description::with_text(&template, &text, "", is_draft);
                 let content = Content { title: self.title(&tasks, &commits), body, is_draft };
                 forge.create_pull(&branch.name, &self.record.base, &content)?
             }

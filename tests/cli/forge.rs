@@ -45,12 +45,7 @@ impl Forge {
         let forge = Forge { kind, project, port, relay, _server: server, folder };
         let mut url = "http://github.localhost/owner/project.git".to_owned();
         if kind == Kind::Gitea {
-            forge.request(
-                "owner",
-                "POST",
-                "/api/v1/user/repos",
-                json!({ "name": "project", "default_branch": "main" }),
-            );
+            forge.create_repository("project");
             forge.gitea("owner", "PUT", "collaborators/member", json!({ "permission": "write" }));
             forge.gitea("owner", "POST", "labels", json!({ "name": "ctx", "color": "#000000" }));
             url = format!("http://owner:{}@127.0.0.1:{relay}/owner/project.git", forge.token("owner"));
@@ -65,6 +60,10 @@ impl Forge {
             ));
         }
         forge
+    }
+
+    pub fn create_repository(&self, name: &str) {
+        self.request("owner", "POST", "/api/v1/user/repos", json!({ "name": name, "default_branch": "main" }));
     }
 
     pub fn token(&self, user: &str) -> String {

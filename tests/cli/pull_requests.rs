@@ -231,7 +231,7 @@ fn a_branch_is_proposed_under_the_rules_for_pushes(kind: Kind) {
 
     project.script(
         ".git/hooks/pre-push",
-        r#"env >> "$OUT/seen"; test -e a.txt && test -e "$OUT/allowed" || { echo No way; exit 1; }"#,
+        r#"{ env; echo "$@"; } >> "$OUT/seen"; test -e a.txt && test -e "$OUT/allowed" || { echo No way; exit 1; }"#,
     );
     forge.ctx(&format!("{run} --push-my-commits")).exits(10).says("No way").says("`ctx pr night` tries again");
     project.write("../allowed", "");
@@ -467,4 +467,62 @@ fn a_comment_that_comes_back_is_work_again() {
     ci.during(forge.spawn(FOLLOW)).ok();
     ci.during(forge.spawn(&trusting)).ok();
     assert!(forge.replies(1).last().unwrap().contains("Done in"));
+}
+
+#[test]
+#[ignore = "needs gh and Node"]
+fn a_kill_while_it_turns_from_or_into_a_draft_does_not_make_that_a_persons() {
+    let forge = proposed(Kind::GitHub, "");
+    let ci = Ci::new(&forge, "night", "true");
+    for (change, is_draft) in [("touch broken", true), ("rm broken", false)] {
+        forge.as_mate("night", &format!("{change} && git add -A && git commit -qm mate && git push -q")).ok();
+        let (ran, kills) = ci.with_kills("pr");
+        ran.ok();
+        assert_eq!((forge.pulls()[0]["draft"].clone(), kills), (is_draft.into(), 2));
+    }
+}
+
+#[test]
+#[ignore = "needs gh and Node"]
+fn following_ends_at_its_deadline_as_a_limit() {
+    let forge = Forge::start(Kind::GitHub, &checked(&["a"]), &agent(""));
+    forge.ctx("run --pr --branch night --agent-cmd agent --max-time 1h").ok();
+    let shorten =
+        r#"grep -rl '"time_ms":3600000' .git/ctx/runs | xargs sed -i 's/"time_ms":3600000/"time_ms":1000/'"#;
+    forge.project.sh(shorten).ok();
+    forge.check(&forge.tip("night"), "unit", "pending", "");
+    forge.ctx(FOLLOW).exits(11).says("a limit is reached");
+}
+
+#[test]
+#[ignore = "needs gh and Node"]
+fn the_template_is_read_as_editors_save_it() {
+    let utf16: Vec<u8> = "\u{feff}## Summary\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let templates: [(&[u8], bool); 3] = [
+        (b"\xef\xbb\xbf---\r\nname: Any\r\n---\r\n## Summary\r\n\r\n## Caf\xc3\xa9\r\n", true),
+        (b"## Summary\n\n## Caf\xe9\n", false),
+        (&utf16, false),
+    ];
+    for (template, is_text) in templates {
+        let forge = Forge::start(Kind::GitHub, &checked(&["a"]), &agent(""));
+        forge.project.write(".github/PULL_REQUEST_TEMPLATE.md", template);
+        forge.project.sh("git commit -qam template && git push -q").ok();
+        let ran = forge.ctx("run --pr --branch night --agent-cmd agent").ok();
+        let body = forge.pulls()[0]["body"].as_str().unwrap().to_owned();
+        if is_text {
+            assert!(body.starts_with("## Summary\n\n<!-- ctx:begin") && body.ends_with("## Café"), "{body}");
+        } else {
+            ran.says("PULL_REQUEST_TEMPLATE.md").says("not UTF-8");
+            assert!(body.starts_with("<!-- ctx:begin") && body.ends_with("<!-- ctx:end -->"), "{body}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Gitea"]
+fn an_empty_repository_is_not_blamed_on_the_token() {
+    let forge = Forge::start(Kind::Gitea, &checked(&["a"]), &agent(""));
+    forge.create_repository("empty");
+    forge.project.sh("git remote set-url origin $(git remote get-url origin | sed s/project.git/empty.git/)").ok();
+    forge.ctx("run --pr --agent-cmd agent").exits(1).says("knows no commit of owner/empty");
 }
