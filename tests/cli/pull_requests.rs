@@ -487,8 +487,7 @@ fn a_kill_while_it_turns_from_or_into_a_draft_does_not_make_that_a_persons() {
 fn following_ends_at_its_deadline_as_a_limit() {
     let forge = Forge::start(Kind::GitHub, &checked(&["a"]), &agent(""));
     forge.ctx("run --pr --branch night --agent-cmd agent --max-time 1h").ok();
-    let shorten =
-        r#"grep -rl '"time_ms":3600000' .git/ctx/runs | xargs sed -i 's/"time_ms":3600000/"time_ms":1000/'"#;
+    let shorten = r#"sed -i 's/"time_ms":3600000/"time_ms":1000/' $(grep -rl '"time_ms":3600000' .git/ctx/runs)"#;
     forge.project.sh(shorten).ok();
     forge.check(&forge.tip("night"), "unit", "pending", "");
     forge.ctx(FOLLOW).exits(11).says("a limit is reached");
