@@ -8,6 +8,7 @@ mod inner_repositories;
 mod lock_files;
 pub mod memory_guard;
 mod noise;
+mod owner;
 mod path_class;
 mod protected;
 mod roles;
@@ -16,7 +17,7 @@ mod scanner;
 mod snapshot;
 pub mod swap;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use byproducts::Writer;
@@ -25,6 +26,7 @@ use in_place::Activity;
 pub use in_place::{AgentTrace, Head, Takeover, path_with_marking_git};
 pub use inner_repositories::InnerRepositories;
 pub use lock_files::LockFiles;
+use owner::OwnersUse;
 pub use path_class::{is_agents_own, is_log, is_within};
 pub use protected::{ProtectedBackup, ProtectedPaths};
 pub use roles::Roles;
@@ -34,9 +36,7 @@ pub use snapshot::Snapshot;
 use super::context::Context;
 use crate::clock::random;
 use crate::error::{Error, Result};
-use crate::git::diff::Commits;
-use crate::git::{Change, CommitId, Git, Index, TreeEdit, TreeId, diff};
-use crate::journal::Event;
+use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
 use crate::text::some_paths;
 
 /// A folder that no agent has touched, in which checks run on exactly one commit.
@@ -80,14 +80,7 @@ pub struct Checkout {
     attempt: Option<Option<TreeId>>,
     /// The attempt's commits that are below one of the owner's.
     buried: Vec<CommitId>,
-    disturbances: u32,
-    /// Files with both staged and unstaged changes, as of the last look.
-    twice_changed: BTreeSet<PathBuf>,
-    /// The checkpoint before the owner's commits that the task list has not taken in yet.
-    unsynced_since: Option<CommitId>,
-    /// The tree as the owner found it, for as long as it is theirs.
-    handed_over: Option<Snapshot>,
-    takeover: Option<Takeover>,
+    owner: OwnersUse,
 }
 
 impl Checkout {
@@ -108,11 +101,7 @@ impl Checkout {
             last: None,
             attempt: None,
             buried: Vec::new(),
-            disturbances: 0,
-            twice_changed: BTreeSet::new(),
-            unsynced_since: None,
-            handed_over: None,
-            takeover: None,
+            owner: OwnersUse::default(),
         }
     }
 
@@ -132,24 +121,6 @@ impl Checkout {
         &self.buried
     }
 
-    /// It goes up whenever the owner's git changes the files.
-    pub fn disturbances(&self) -> u32 {
-        self.disturbances
-    }
-
-    pub fn handed_over(&self) -> Option<&Snapshot> {
-        self.handed_over.as_ref()
-    }
-
-    pub fn takeover(&self) -> Option<&Takeover> {
-        self.takeover.as_ref()
-    }
-
-    /// The checkpoint from before the owner's commits since this was last asked, if they have made any.
-    pub fn take_owners_commits(&mut self) -> Option<CommitId> {
-        self.unsynced_since.take()
-    }
-
     /// Goes on from wherever the owner has left HEAD.
     pub fn adopt(&mut self) -> Result<Snapshot> {
         let snapshot = self.files.scan()?;
@@ -157,8 +128,7 @@ impl Checkout {
             snapshot.status.head.clone().ok_or(Error::environment("the branch has no commit").hint("make one"))?;
         self.head = Head::adopt(self.git(), snapshot.status.branch.clone(), commit)?;
         self.last = None;
-        self.takeover = None;
-        self.unsynced_since = None;
+        self.owner.start_over();
         Ok(snapshot)
     }
 
@@ -194,18 +164,6 @@ impl Checkout {
         let snapshot = self.files.scan_again(&earlier, &Vec::from_iter(changes.keys().cloned()))?;
         self.last = snapshot.is_clean().then_some(snapshot);
         Ok(self.last.is_some())
-    }
-
-    /// From here on the run touches nothing, until `take_back`.
-    pub fn hand_over(&mut self, snapshot: Snapshot) {
-        self.handed_over = Some(snapshot);
-        self.surroundings = random();
-        self.gate_passed_on = None;
-        self.last = None;
-    }
-
-    pub fn take_back(&mut self) {
-        self.handed_over = None;
     }
 
     /// An agent is about to work here, or did before the run was cut short.
@@ -260,22 +218,13 @@ impl Checkout {
         self.activity = activity;
         let mut snapshot = if has_same_index { self.files.scan_files()? } else { self.files.scan()? };
         if !is_quiet || !self.head.is_at_checkpoint(&snapshot.status) || snapshot.status.has_staged() {
-            let checkpoint = self.checkpoint().clone();
+            let before = self.checkpoint().clone();
             let moves = self.head.follow(&self.files.git, &snapshot.status, &AgentTrace::of(context.run))?;
-            self.disturbances += u32::from(moves.is_disturbed);
-            if let Some(buried) = moves.adopted {
-                context.events.info(format!("going on from your commit {:.12}", self.checkpoint()));
-                self.unsynced_since.get_or_insert(checkpoint);
-                self.buried.extend_from_slice(&buried);
-                context.events.record(Event::Checkpoint { commit: self.checkpoint().clone(), buried })?;
-            }
-            if let Some(takeover) = moves.taken_over {
-                return Err(self.yield_to_owner(context, snapshot, takeover, moves.misplaced));
-            }
+            let strayed = moves.strayed;
             if !self.head.is_private() {
-                self.keep_staged_versions(context, &snapshot)?;
+                snapshot = self.follow_owner(context, snapshot, before, moves)?;
             }
-            snapshot = self.return_to_branch(context, snapshot, moves.strayed)?;
+            snapshot = self.return_to_branch(context, snapshot, strayed)?;
         }
         Ok(self.last.insert(snapshot).clone())
     }
@@ -349,42 +298,6 @@ impl Checkout {
         self.revert_covered_commits(context)
     }
 
-    /// The agent's commits that are below the owner's cannot leave the branch, so a further commit takes their
-    /// changes out again, and makes them edits. That is not done if the owner has changed the same files.
-    fn revert_covered_commits(&mut self, context: &Context) -> Result<()> {
-        let Some(oldest) = self.buried.first() else { return Ok(()) };
-        let git = &self.files.git;
-        let before = format!("{oldest}^");
-        let names = |commits: &[CommitId]| {
-            Commits::listed(git, commits)
-                .map(|commits| commits.files.into_iter().map(|file| PathBuf::from(file.path)))
-        };
-        let undone = self.files.differences(&before, self.checkpoint())?;
-        let paths: Vec<PathBuf> = names(&self.buried)?.filter(|path| undone.contains_key(path)).collect();
-        let mut others = Commits::between(git, &before, self.checkpoint())?.ids;
-        others.retain(|commit| !self.buried.contains(commit));
-        if names(&others)?.any(|path| paths.contains(&path)) {
-            return Ok(());
-        }
-        self.buried.clear();
-        if paths.is_empty() {
-            return Ok(());
-        }
-        let mut tree = TreeEdit::of(git, self.checkpoint());
-        tree.take_from(&before, &paths)?;
-        let message = format!(
-            "chore(ctx): take out the agent's unverified changes\n\nCtx-Run: {}{}",
-            context.run.id, context.settings.sign_off
-        );
-        let commit = git.commit_tree(&tree.write()?, &[self.checkpoint()], &message)?;
-        self.head.fast_forward(git, self.checkpoint(), &commit)?;
-        self.advance(commit.clone(), None);
-        context.events.reversals([
-            "the agent's unverified commits are below one of yours, so a new commit takes their changes out".into(),
-        ]);
-        context.events.record(Event::Checkpoint { commit, buried: Vec::new() })
-    }
-
     /// Takes the branch back to the checkpoint, for a rollback that has saved what is on it.
     fn rewind(&mut self, snapshot: &Snapshot) -> Result<()> {
         self.last = None;
@@ -402,23 +315,6 @@ impl Checkout {
         if let Some(attempt) = &mut self.attempt {
             *attempt = Some(tree.clone());
         }
-    }
-
-    /// Where the owner has staged one version of a file and typed another, staging would lose the first.
-    fn keep_staged_versions(&mut self, context: &Context, snapshot: &Snapshot) -> Result<()> {
-        let status = &snapshot.status;
-        let twice_changed: BTreeSet<PathBuf> = status.staged.intersection(&status.unstaged).cloned().collect();
-        let is_news = !twice_changed.is_subset(&self.twice_changed) && !status.has_conflicts;
-        self.twice_changed = twice_changed;
-        if is_news && !AgentTrace::of(context.run).has_any(&["add", "stage", "mv", "rm"]) {
-            let tree = Index::copy(self.git())?.write_tree()?;
-            let commit = self.git().scratch_commit(&tree, &[], "What was staged during a run")?;
-            let name = self.git().keep(&context.ref_name("staged"), &commit)?;
-            context
-                .events
-                .warn(format!("the staged version of {} is saved on {name}", some_paths(&self.twice_changed, 5)));
-        }
-        Ok(())
     }
 
     /// ctx has made `commit`. `after` is a snapshot taken since, with the activity from just before it.
@@ -442,57 +338,6 @@ impl Checkout {
             None => self.files.scan_files()?,
         };
         Ok((snapshot, mark))
-    }
-
-    /// The agent has committed since the owner switched, so its commits are on their branch. They become edits again.
-    fn take_off_owners_branch(
-        &mut self,
-        context: &Context,
-        snapshot: &mut Snapshot,
-        commits: Option<(CommitId, CommitId)>,
-    ) -> Result<()> {
-        let Some((tip, before)) = commits else { return Ok(()) };
-        let name = self.git().keep(&context.ref_name("commits"), &tip)?;
-        self.git().move_ref("HEAD", &tip, &before)?;
-        Index::of(self.git()).reset()?;
-        context.events.reversals([format!(
-            "the agent committed on your branch: its commits are edits again, and are saved on {name}"
-        )]);
-        self.files.scan_files().map(|now| *snapshot = now)
-    }
-
-    /// Saves the attempt, and leaves every file as it is.
-    fn yield_to_owner(
-        &mut self,
-        context: &Context,
-        mut snapshot: Snapshot,
-        takeover: Takeover,
-        misplaced: Option<(CommitId, CommitId)>,
-    ) -> Error {
-        let branch = self.head.branch().unwrap_or("the commit that the run was on");
-        let (what, remedy) = match takeover {
-            Takeover::Operation(operation) => (format!("a git {operation} is in progress"), "finish it".to_owned()),
-            Takeover::OtherBranch => {
-                ("the branch was changed during the run".into(), format!("switch back to {branch}"))
-            }
-            Takeover::Rewritten => {
-                ("the history of the branch was rewritten during the run".into(), "look it over".into())
-            }
-        };
-        let saved = match self
-            .take_off_owners_branch(context, &mut snapshot, misplaced)
-            .and_then(|()| rollback::save_attempt(context, self, &snapshot, &takeover))
-        {
-            Ok(Some(shelf)) => {
-                format!(". The attempt is saved on {}, and `{}` brings it back", shelf.reference, shelf.restore)
-            }
-            Ok(None) => String::new(),
-            Err(error) => format!(". The attempt could not be saved: {}", error.message),
-        };
-        self.hand_over(snapshot);
-        self.takeover = Some(takeover);
-        Error::environment(format!("{what}, so the run stopped and left your files as they are{saved}"))
-            .hint(format!("{remedy}, then run again"))
     }
 }
 
