@@ -8,7 +8,7 @@ use crate::document::plan::Plan;
 use crate::document::task::State;
 use crate::error::{Error, Kind, Result};
 use crate::git::diff::Commits;
-use crate::git::{CommitId, Git};
+use crate::git::{CommitId, Git, locks};
 use crate::journal::{Assessment, Event, Finish, Phase, RunDir, RunOutcome, Verdict};
 use crate::project::Run;
 use crate::run::checkout::{
@@ -131,7 +131,7 @@ fn take_up(wanted: &Settings, git: &Git, purpose: Purpose, reporter: &mut dyn Re
 
 /// Undoes what git and the checks were in the middle of.
 fn put_back_files(recorder: &mut Recorder, git: &Git) -> Result<()> {
-    for lock in git.clear_stale_locks()? {
+    for lock in locks::clear_stale(git)? {
         recorder.notice(&format!("removed the {lock} of a git that was killed"));
     }
     for kept in swap::restore(git, &recorder.run().path.join("shelved/trial"))? {

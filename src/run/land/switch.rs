@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
+use crate::git::{Change, CommitId, Git, Index, TreeId, diff, locks};
 use crate::project::Run;
 use crate::project::advance::{Move, advance};
 use crate::project::branch::{Branch, Squash};
@@ -57,7 +57,7 @@ enum Others {
 /// Finishes or undoes a landing that was cut short. The caller has the checkout's lock.
 pub fn settle(store: &Store, git: &Git, reporter: &mut dyn Reporter) -> Result<()> {
     let Some(switch) = file::read_record::<Switch>(&store.site().landing())? else { return Ok(()) };
-    git.clear_stale_locks()?;
+    locks::clear_stale(git)?;
     let _lock = store.lock()?;
     // Nothing refers to these two before the branch has moved, so `git gc` may have removed them.
     let is_known = git.commit_named(&switch.ours)?.is_some() && git.commit_named(&switch.commit)?.is_some();

@@ -9,7 +9,7 @@ use super::pool::WorkerPool;
 use super::remote::News;
 use super::run_branch::RunBranch;
 use crate::error::Result;
-use crate::git::{CommitId, Git, workspace, worktree};
+use crate::git::{CommitId, Git, locks, workspace, worktree};
 use crate::journal::{Event, Finish, RunOutcome, TaskId, name_of};
 use crate::project::advance::Move;
 use crate::project::branch::holder;
@@ -115,7 +115,7 @@ fn recover(wanted: &Settings, git: &Git, site: &SiteDir, reporter: &mut dyn Repo
     if !has_memory {
         return remove_worktrees(&owner);
     }
-    git.clear_stale_locks()?;
+    locks::clear_stale(git)?;
     owner.hold_again(&branch)?;
     let run_branch = RunBranch::new(&owner, &branch, RunMemory::recover(&owner)?)?;
     let pool = WorkerPool::new(Arc::new(owner), run_branch, None, Vec::new(), CommitId::default());

@@ -27,7 +27,7 @@ use crate::document::queue::Queue;
 use crate::document::task::Task;
 use crate::document::work::Work;
 use crate::error::{Error, Result};
-use crate::git::ignore;
+use crate::git::{ignore, locks};
 use crate::journal::{Event, FailureKind, Role, TaskEnd, TaskId, Verdict, VerifierKind};
 use crate::process::Ending;
 use crate::project::commits;
@@ -107,7 +107,7 @@ pub fn attempt(
     let report = reader.finish();
 
     if outcome.ending != Ending::Exited(0) {
-        for lock in checkout.git().clear_stale_locks()? {
+        for lock in locks::clear_stale(checkout.git())? {
             context.events.info(format!("removed the {lock} of a git that was ended with the agent"));
         }
     }

@@ -8,7 +8,7 @@ use crate::agent::unavailable::{Kind, Unavailable};
 use crate::document::queue::Queue;
 use crate::error::Result;
 use crate::git::undo::Before;
-use crate::git::{Git, Index, TreeId, workspace};
+use crate::git::{Git, Index, TreeId, locks, workspace};
 use crate::journal::{Role, TaskId};
 use crate::run::checkout::{Checkout, CleanFolder, ReadingCopy};
 use crate::run::context::Context;
@@ -77,7 +77,7 @@ impl Tester {
         let base = assignment.task.base.clone();
         let mut write = |context: &Context, git: &Git| {
             let outcome = run_agent(context, git, assignment, (Role::Tester, prompt), &mut drop)?;
-            git.clear_stale_locks()?;
+            locks::clear_stale(git)?;
             let tree = Before::take(git, &|_| false)?.tree().clone();
             workspace::hand_over(git, &tree)?;
             *ended = Some((outcome, tree));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
 use crate::error::{During, Error, Result};
-use crate::git::{CommitId, Git, Index, TreeEdit, TreeId, diff, submodule, workspace};
+use crate::git::{CommitId, Git, Index, TreeEdit, TreeId, diff, locks, submodule, workspace};
 use crate::journal::{RunDir, TaskId, run_refs};
 use crate::process::sandbox::Hooks;
 use crate::project::memory::{self, Files};
@@ -104,7 +104,7 @@ impl Worktree {
             Sweep::of(&settings, (&git, &owner.git), &run).after_job()?;
         }
         workspace::borrow_from(&owner.git, path)?;
-        git.clear_stale_locks()?;
+        locks::clear_stale(&git)?;
         swap::restore(&git, &run.path.join("shelved/trial"))?;
         file::create_dir(&settings.store.dir)?;
         let tasks = TaskList::recover(&settings.store, &run)?;
