@@ -10,6 +10,9 @@ use super::diff::{Difference, differences};
 use super::{Call, Change, Git, TreeId, fields, path_list, to_path};
 use crate::error::{During, Result};
 
+/// The checksum is most of the time that it takes to write a large index. A split one is named by it.
+const WITHOUT_CHECKSUM: [&str; 4] = ["-c", "index.skipHash=true", "-c", "core.splitIndex=false"];
+
 pub struct Index {
     git: Git,
     scratch: Option<TempDir>,
@@ -131,17 +134,25 @@ impl Index {
         self.call(&["read-tree", "--reset", "-u", "--no-recurse-submodules", tree]).run()
     }
 
-    /// Takes an index that holds `from` to `to`, in a checkout that is not sparse. No file changes.
+    /// Takes an index that holds `from` to `to`, and writes the files that are new or changed. It removes none, and
+    /// knows nothing of sparse checkouts.
     pub fn advance(&self, from: &str, to: &str) -> Result<()> {
         let mut differences = differences(&self.git, from, to)?;
         // A file may take the place of a folder.
         differences.sort_by_key(|difference| difference.change != Change::Deleted);
         let mut entries = Vec::new();
-        for Difference { path, mode, id, .. } in differences {
+        let mut written = Vec::new();
+        for Difference { path, change, mode, id } in differences {
             entries.extend(format!("{mode} {id}\t").into_bytes());
-            entries.extend(path_list(&[path]));
+            entries.extend(path_list(std::slice::from_ref(&path)));
+            if change != Change::Deleted {
+                written.push(path);
+            }
         }
-        self.enter(entries)
+        // Other programs need the checksum, which the next write gives it.
+        let settings: &[&str] = if written.is_empty() { &[] } else { &WITHOUT_CHECKSUM };
+        self.call(&[settings, &["update-index", "-z", "--index-info"]].concat()).input(entries).run()?;
+        self.check_out(&written)
     }
 
     /// Takes the index and the files from one commit to another, and keeps other changes. Fails, and changes nothing,
@@ -194,9 +205,7 @@ impl Index {
 
     fn call(&self, arguments: &[&str]) -> Call {
         let Some(file) = self.file() else { return self.git.call(arguments) };
-        // The checksum is most of the time that it takes to write a large index. A split one is named by it.
-        let settings = ["-c", "index.skipHash=true", "-c", "core.splitIndex=false"];
-        self.git.call(&[&settings, arguments].concat()).with(|command| command.env("GIT_INDEX_FILE", file))
+        self.git.call(&[&WITHOUT_CHECKSUM, arguments].concat()).with(|command| command.env("GIT_INDEX_FILE", file))
     }
 
     fn for_each(&self, arguments: &[&str], paths: &[PathBuf]) -> Result<()> {

@@ -270,7 +270,9 @@ impl Git {
         if let Some((_, operation)) = FOLDERS.iter().find(|(name, _)| self.own_dir().join(name).exists()) {
             return Ok(Some(operation));
         }
-        // Under reftable these are not files.
+        if !self.common_dir().join("reftable").exists() {
+            return Ok(REFS.iter().find(|(name, _)| self.own_dir().join(name).exists()).map(|(_, name)| *name));
+        }
         let names = REFS.map(|(name, _)| format!("{name}\n")).concat();
         let answers = self.call(&["cat-file", "--batch-check=%(objecttype)"]).input(names.into_bytes()).text()?;
         Ok(answers.lines().zip(REFS).find(|(answer, _)| *answer == "commit").map(|(_, (_, operation))| operation))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::{CommitId, Git, fields, to_path};
+use super::{Call, CommitId, Git, fields, to_path};
 use crate::error::Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,10 +54,19 @@ impl Status {
 
     /// With no paths, of everything.
     pub fn read_below(git: &Git, paths: &[PathBuf]) -> Result<Status> {
-        let arguments = "--literal-pathspecs status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --untracked-files=all --ignore-submodules=none --";
+        Status::of(command(git).with(|command| command.args(paths)))
+    }
+
+    /// For after a checkout. git reads each file that is as new as the index again and again, until it may write that.
+    pub fn read_and_refresh(git: &Git) -> Result<Status> {
+        Status::of(command(git).with(|command| command.env("GIT_OPTIONAL_LOCKS", "1")))
+    }
+
+    fn of(call: Call) -> Result<Status> {
         let mut status = Status::default();
-        fields(&git.call(&arguments.split(' ').collect::<Vec<_>>()).with(|command| command.args(paths)).bytes()?)
-            .for_each(|record| status.take(record));
+        for record in fields(&call.bytes()?) {
+            status.take(record);
+        }
         Ok(status)
     }
 
@@ -104,4 +113,10 @@ impl Status {
             _ => {}
         }
     }
+}
+
+fn command(git: &Git) -> Call {
+    let arguments = "--literal-pathspecs status --porcelain=v2 -z --branch --no-ahead-behind --no-renames \
+        --untracked-files=all --ignore-submodules=none --";
+    git.call(&Vec::from_iter(arguments.split(' ')))
 }

@@ -69,7 +69,8 @@ pub struct Checkout {
     pub gate_passed_on: Option<TreeId>,
     /// A digest of the lock files when `--setup` last succeeded here.
     pub set_up_for: Option<u64>,
-    pub has_been_set_up: bool,
+    /// The owner's folders of them, until the first set-up.
+    pub dependencies_to_copy: Vec<PathBuf>,
     lock_files: LockFiles,
     head: Head,
     /// As of the last look.
@@ -95,7 +96,7 @@ impl Checkout {
             surroundings: random(),
             gate_passed_on: None,
             set_up_for: None,
-            has_been_set_up: false,
+            dependencies_to_copy: Vec::new(),
             lock_files: LockFiles::default(),
             activity: Activity::default(),
             last: None,
@@ -141,8 +142,8 @@ impl Checkout {
 
     /// For a worktree of the run's own that has just been filled.
     pub fn first_look(&mut self) -> Result<Snapshot> {
+        let snapshot = self.files.scan_first()?;
         self.activity = Activity::of(self.git());
-        let snapshot = self.files.scan()?;
         self.last = snapshot.is_clean().then(|| snapshot.clone());
         Ok(snapshot)
     }

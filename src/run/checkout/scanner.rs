@@ -41,6 +41,12 @@ impl Scanner {
         self.scan_files()
     }
 
+    /// For a workspace that has just been filled.
+    pub fn scan_first(&mut self) -> Result<Snapshot> {
+        self.unwatched = Index::of(&self.git).unwatched()?;
+        self.snapshot_of(Status::read_and_refresh(&self.git)?)
+    }
+
     /// Quicker, for when nobody but ctx has changed the index since the last scan.
     pub fn scan_files(&self) -> Result<Snapshot> {
         self.snapshot_of(Status::read(&self.git)?)
@@ -67,12 +73,9 @@ impl Scanner {
         if self.is_sparse || changes.keys().any(|path| path_class::is_gits_own(path)) {
             return false;
         }
-        let (removed, written): (Vec<PathBuf>, Vec<PathBuf>) =
-            changes.keys().cloned().partition(|path| changes[path] == Change::Deleted);
-        let index = Index::of(&self.git);
-        removed.iter().all(|path| file::remove_with_empty_folders(&self.git.top, path).is_ok())
-            && index.advance(from, to).is_ok()
-            && index.check_out(&written).is_ok()
+        let mut removed = changes.iter().filter(|(_, change)| **change == Change::Deleted);
+        removed.all(|(path, _)| file::remove_with_empty_folders(&self.git.top, path).is_ok())
+            && Index::of(&self.git).advance(from, to).is_ok()
     }
 
     pub fn is_work(&self, path: &Path) -> bool {

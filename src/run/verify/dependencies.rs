@@ -7,14 +7,10 @@ use walkdir::WalkDir;
 use crate::error::{Error, Result};
 use crate::git::{Git, copy, workspace};
 
-/// Gives the workspace a copy of each `node_modules` and Python environment in the owner's checkout. Returns whether
-/// the owner has any.
-pub fn copy_owners(git: &Git) -> Result<bool> {
+/// Gives the workspace a copy of these folders of the owner's checkout. Returns whether it has a place for any.
+pub fn copy_owners(git: &Git, mut folders: Vec<PathBuf>) -> Result<bool> {
     let owner = git.keeper();
-    let mut folders = owner.untracked()?;
-    folders.retain(|path| {
-        copy::holds_dependencies(&owner.top.join(path)) && git.top.join(path).with_file_name("").is_dir()
-    });
+    folders.retain(|path| owner.top.join(path).is_dir() && git.top.join(path).with_file_name("").is_dir());
     for folder in &folders {
         let name: PathBuf = folder.components().collect();
         workspace::exclude(git, &name)?;

@@ -27,10 +27,8 @@ pub fn set_up(context: &Context, checkout: &mut Checkout) -> Result<SetUp> {
     let git = checkout.git().clone();
     let given = settings.setup.as_ref().filter(|line| !line.is_empty());
     let command = settings.setup.as_ref().or(settings.usual_setup.as_ref()).filter(|line| !line.is_empty());
-    if !std::mem::replace(&mut checkout.has_been_set_up, true)
-        && given.is_none()
-        && dependencies::copy_owners(&git)?
-    {
+    let folders = std::mem::take(&mut checkout.dependencies_to_copy);
+    if given.is_none() && dependencies::copy_owners(&git, folders)? {
         checkout.set_up_for =
             (!copy_is_not_enough(&git).exists()).then(|| LockFiles::digest_of(git.keeper())).transpose()?;
         checkout.forget();

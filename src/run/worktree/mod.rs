@@ -127,8 +127,10 @@ impl Worktree {
     ) -> Result<Worktree> {
         place.0.confinement =
             sandbox::of_worktree(&place.0, (&git, &owner.git), &place.1, guards.protected.files.iter())?;
+        let mut checkout = Checkout::new(Scanner::new(&place.0, git)?, head);
+        checkout.dependencies_to_copy = owner.dependencies()?;
         Ok(Worktree {
-            workspace: Workspace { checkout: Checkout::new(Scanner::new(&place.0, git)?, head), tasks, guards },
+            workspace: Workspace { checkout, tasks, guards },
             _live: place.0.store.site().go_live()?,
             loaded_at: Time::now(),
             owner: owner.clone(),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crate::clock::Time;
 use crate::error::{During, Error, Result};
@@ -27,6 +28,7 @@ pub struct OwnerCheckout {
     pub shared: Shared,
     /// Holds the worktrees.
     pub folder: PathBuf,
+    dependencies: OnceLock<Result<Vec<PathBuf>>>,
 }
 
 impl OwnerCheckout {
@@ -40,6 +42,7 @@ impl OwnerCheckout {
             settings: settings.clone(),
             git: if settings.sandbox_options().is_on() { own.without_hooks()? } else { own },
             run: run.clone(),
+            dependencies: OnceLock::new(),
         })
     }
 
@@ -141,6 +144,16 @@ impl OwnerCheckout {
         let paths: BTreeSet<PathBuf> = Status::read(&self.git)?.changes.into_keys().chain(ignored).collect();
         let is_code = |path: &PathBuf| self.shared.is_code(path) && !is_log(path) && !path.ends_with("nohup.out");
         Ok(paths.into_iter().filter(is_code).filter(is_recent).collect())
+    }
+
+    /// Each `node_modules` and Python environment that it had when this was first asked.
+    pub fn dependencies(&self) -> Result<Vec<PathBuf>> {
+        let find = || {
+            let mut folders = self.git.untracked()?;
+            folders.retain(|path| copy::holds_dependencies(&self.git.top.join(path)));
+            Ok(folders)
+        };
+        self.dependencies.get_or_init(find).clone()
     }
 
     /// Copies the untracked files that `.worktreeinclude` names, and returns their paths.
