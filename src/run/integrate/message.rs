@@ -86,11 +86,11 @@ fn subjects(context: &Context, id: &str, title: &str, summary: Option<&Account>)
     agents.into_iter().chain([title]).flat_map(|title| context.settings.subject.subjects(id, title)).collect()
 }
 
+/// Tidied as `git commit` would, since a commit may be made without that.
 fn body(summary: Option<&Account>) -> String {
-    summary
-        .filter(|summary| !summary.body.is_empty())
-        .map(|summary| format!("\n\n{}", summary.body))
-        .unwrap_or_default()
+    let lines: Vec<&str> = summary.iter().flat_map(|summary| summary.body.lines()).map(str::trim_end).collect();
+    let paragraphs = lines.split(|line| line.is_empty()).filter(|paragraph| !paragraph.is_empty());
+    paragraphs.map(|paragraph| format!("\n\n{}", paragraph.join("\n"))).collect()
 }
 
 /// For a closing `message` whose task is to be reviewed after all.
