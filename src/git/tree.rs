@@ -118,7 +118,9 @@ impl<'a> TreeEdit<'a> {
         let mut folders: Folders = ways.map(|path| (path.to_owned(), BTreeMap::new())).collect();
         let names: Vec<PathBuf> = folders.keys().map(|path| Path::new(".").join(path).join("")).collect();
         for names in names.chunks(FOLDERS_AT_ONCE) {
-            let call = self.git.call(&["--literal-pathspecs", "ls-tree", "-z", &self.base, "--"]);
+            // On macOS, git would respell the accents in its arguments, and so miss a folder.
+            let options = ["-c", "core.precomposeUnicode=false", "--literal-pathspecs", "ls-tree", "-z"];
+            let call = self.git.call(&[&options[..], &[&self.base, "--"]].concat());
             for record in fields(&call.with(|command| command.args(names)).bytes()?) {
                 let Some(tab) = record.iter().position(|&byte| byte == b'\t') else { continue };
                 let about = String::from_utf8_lossy(&record[..tab]);
