@@ -9,7 +9,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 /// Longer than a tick of a file system's clock, if that has fractions of a second, and if it has none.
 const FINE_TICK: Duration = Duration::from_millis(100);
 const COARSE_TICK: Duration = Duration::from_secs(3);
-const OWNER_MAY_LIST: u32 = 0o500;
+const MAY_LIST: u32 = 0o400;
+const MAY_ENTER: u32 = 0o100;
 
 /// It reads a folder again only if its inode's time has changed, which no job can set.
 #[derive(Debug, Default)]
@@ -59,8 +60,8 @@ impl RepositoryFinder {
 impl Listing {
     fn read(folder: &Path, metadata: &Metadata, now: SystemTime) -> Listing {
         // git can still enter a folder that cannot be listed.
-        if metadata.mode() & OWNER_MAY_LIST != OWNER_MAY_LIST {
-            _ = fs::set_permissions(folder, Permissions::from_mode(metadata.mode() | OWNER_MAY_LIST));
+        if metadata.mode() & (MAY_LIST | MAY_ENTER) == MAY_ENTER {
+            _ = fs::set_permissions(folder, Permissions::from_mode(metadata.mode() | MAY_LIST));
         }
         let fraction = Duration::from_nanos(metadata.ctime_nsec().unsigned_abs());
         let changed = Duration::from_secs(metadata.ctime().unsigned_abs()) + fraction;
