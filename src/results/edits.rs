@@ -24,6 +24,10 @@ impl Edits {
         edits
     }
 
+    pub fn only_add(&self) -> bool {
+        self.removed.iter().all(String::is_empty)
+    }
+
     /// Whether a line with its name is gone, and has not come back with one of the `new` names and the same next line.
     pub fn deletes(&self, name: &str, new: &[&str]) -> bool {
         let name = in_source(name);

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::command::Stakes;
 use super::test_side::Split;
 use super::trial::Trials;
 use crate::error::Result;
@@ -101,10 +102,14 @@ impl<'a> Examiner<'a> {
         }
         let Some(split) = self.split else { return Ok(Some(())) };
         let command = (now.kind, &*now.command);
-        let Some(earlier) = self.trials.run_unless_known(&split.earlier_tests, "the earlier tests", command)?
-        else {
-            return Ok(None);
+        let what = "the earlier tests";
+        // An earlier pass is enough only if nothing was taken out of them, which might be to hide a new failure.
+        let earlier = if split.edits.only_add() {
+            self.trials.run_unless_known(&split.earlier_tests, what, command)?
+        } else {
+            self.trials.run(&split.earlier_tests, what, command, Stakes::Blame)?
         };
+        let Some(earlier) = earlier else { return Ok(None) };
         // Where the check fails anyway, only what fails besides counts.
         let holds = |other: &Check| {
             other.is_clean()

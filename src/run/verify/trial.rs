@@ -41,15 +41,17 @@ impl Trials<'_> {
         self.run_within(tree, what, check, stakes, None)
     }
 
-    /// As `run`, unless the check is known to pass on `tree`, as on the old code when only tests have changed.
+    /// As `run`, unless the check is known to pass on `tree`. In place, the agent may have changed what no tree shows.
     pub fn run_unless_known(
         &mut self,
         tree: &str,
         what: &str,
         check: (VerifierKind, &str),
     ) -> Result<Option<Check>> {
-        let in_place = (!self.checkout.head().is_private()).then_some(&*self.checkout);
-        let page = Page::of(self.context, self.checkout.git(), tree, in_place)?;
+        if !self.checkout.head().is_private() {
+            return self.run(tree, what, check, Stakes::Blame);
+        }
+        let page = Page::of(self.context, self.checkout.git(), tree, None)?;
         match page.find(self.context, check.1, self.task, Need::Pass) {
             Some(known) => Ok(Some(known)),
             None => self.run(tree, what, check, Stakes::Blame),
