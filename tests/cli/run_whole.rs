@@ -225,3 +225,40 @@ fn a_task_that_only_adds_a_test_does_not_run_the_earlier_ones_again() {
     project.run(&format!("{GATE} --branch night")).ok();
     assert_eq!(gate_runs(&project), 2);
 }
+
+#[test]
+fn an_earlier_pass_does_not_cover_a_test_that_is_emptied_beside_what_no_tree_shows() {
+    for (place, file, edit) in [("--in-place", "lib", "1iexit 0"), ("--branch night", "$OUT/lib", "1d")] {
+        let project =
+            Project::for_run("- [ ] a\n", &format!("echo bad > {file}; sed -i '{edit}' tests/test.sh; {CLAIM}"));
+        project.write("tests/test.sh", format!("grep -q good {file}\n"));
+        project.script("../bin/gate", "sh tests/test.sh");
+        project.sh(&format!("echo lib > .gitignore; echo good > {file}")).ok();
+        project.commit();
+        project.run(&format!("--gate gate {place} --retries 0")).exits(10).says("the tests were weakened");
+    }
+}
+
+#[test]
+fn what_is_typed_into_a_workspace_while_checks_run_elsewhere_is_verified_with_its_task() {
+    // The second run is the gate's on the work, and the third is that of the earlier tests.
+    for run in [2, 3] {
+        let project = calculator("- [ ] a\n", "echo 'expect doubles 4 add 2 2' >> tests/cases");
+        let typing = format!(
+            "[ $(wc -l < $OUT/gates) != {run} ] || {{ cd ../project-1; echo mine | tee note >> src/main; }}"
+        );
+        project.script("../bin/gate", &format!("sh tests/run.sh || exit; {typing}"));
+        project.run("--gate gate --branch night").ok();
+        assert_eq!(project.git("log --format=%s night -- note src/main").lines().next(), Some("a"));
+        assert_eq!(project.git("show night:note night:src/main"), "mine\n1\nmine");
+    }
+}
+
+#[test]
+fn a_summary_is_tidied_for_its_commit() {
+    let tag =
+        r#"printf '<context-update type="summary" title="Add">first  \n\n\n\nsecond\t\nthird</context-update>\n'"#;
+    let project = calculator("- [ ] a\n", tag);
+    project.run(&format!("{GATE} --branch night")).ok();
+    assert!(project.git("log --format=%B night").contains("Add\n\nfirst\n\nsecond\nthird\n\nCtx-Task"));
+}

@@ -36,7 +36,7 @@ pub use snapshot::Snapshot;
 use super::context::Context;
 use crate::clock::random;
 use crate::error::{Error, Result};
-use crate::git::{Change, CommitId, Git, Index, TreeId, diff};
+use crate::git::{Change, CommitId, Git, Index, Status, TreeId, diff};
 use crate::text::some_paths;
 
 /// A folder that no agent has touched, in which checks run on exactly one commit.
@@ -183,6 +183,12 @@ impl Checkout {
     /// Something is about to run that may change files.
     pub fn forget(&mut self) {
         self.last = None;
+    }
+
+    /// For a workspace: takes a `status` that has just been read for a look. It is void if git was used since the last.
+    pub fn note_status(&mut self, status: Status) -> Result<()> {
+        self.last = Some(self.files.snapshot_of(status)?);
+        Ok(())
     }
 
     /// ctx may have written to the memory. Where nobody else works, only that has to be looked at again.

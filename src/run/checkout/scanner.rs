@@ -63,7 +63,7 @@ impl Scanner {
         self.snapshot_of(Status::read_below(&self.git, &paths)?)
     }
 
-    fn snapshot_of(&self, status: Status) -> Result<Snapshot> {
+    pub(super) fn snapshot_of(&self, status: Status) -> Result<Snapshot> {
         Snapshot::of(status, &self.git, &self.store, &self.roles, &self.unwatched)
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::ledger::Page;
 use crate::error::Result;
-use crate::git::{Git, Index, TreeId, submodule, workspace};
+use crate::git::{Git, Index, Status, TreeId, submodule, workspace};
 use crate::journal::{Check, run_refs};
 use crate::run::checkout::{Checkout, Snapshot, ignored, swap};
 use crate::run::context::Context;
@@ -51,20 +51,27 @@ pub fn on_present(
         tree = index.write_tree()?.to_string();
     }
     let mut left_out = BTreeSet::new();
-    let mut has_changed = false;
+    let mut status = None;
     let ran = in_clean_folder(context, checkout, &tree, &mut |inner, clean| {
         let checks = run(inner)?;
         if checks.iter().flatten().any(|check| !check.passed) {
             left_out = ignored::list(context, &git)?;
             left_out.retain(|path| clean.git().top.join(path).symlink_metadata().is_err());
         }
-        has_changed = bring_back(inner, clean, &git)?;
+        // Somebody may have written to the agent's folder meanwhile. Both are looked at together, which saves time.
+        let (has_changed, read) = std::thread::scope(|scope| {
+            let read = scope.spawn(|| Status::read(&git));
+            (bring_back(inner, clean, &git), read.join())
+        });
+        if !has_changed? {
+            status = read.ok().and_then(Result::ok);
+        }
         Ok(checks)
-    });
-    if has_changed || ran.is_err() {
-        checkout.forget();
+    })?;
+    if let Some(status) = status {
+        checkout.note_status(status)?;
     }
-    Ok(ran?.map(|ran| Ran { left_out, ..ran }))
+    Ok(ran.map(|ran| Ran { left_out, ..ran }))
 }
 
 /// For a checkout that has one. `tree` may be any.
@@ -80,6 +87,7 @@ pub fn in_clean_folder(
     workspace::hand_over(git, &commit)?;
     submodule::keep_commits(git, git.keeper(), &run_refs(&context.run.id))?;
     let mut ran = None;
+    checkout.forget();
     let Some(folder) = &mut checkout.clean_folder else { return Ok(None) };
     folder.enter(context, &commit, &mut |context, clean| {
         let page = Page::for_checks_in(context, clean, &commit)?;
