@@ -94,9 +94,8 @@ pub(super) fn differences(git: &Git, old: &str, new: &str) -> Result<Vec<Differe
     if old == new {
         return Ok(Vec::new());
     }
-    let call = git.call(&["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new, "--"]);
-    // git would read the whole index first, for the attributes that only a patch needs.
-    let listing = call.with(|command| command.env("GIT_INDEX_FILE", git.own_dir().join("no-index"))).bytes()?;
+    let options = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new, "--"];
+    let listing = git.call_without_index(&options).bytes()?;
     let mut records = fields(&listing);
     let mut found = Vec::new();
     while let (Some(about), Some(path)) = (records.next(), records.next()) {

@@ -21,7 +21,12 @@ pub struct Leak {
 
 /// A secret that `tree` has and `base` has not, outside the files that the `allowed` globs match.
 pub fn in_tree(git: &Git, allowed: &[String], base: &str, tree: &str) -> Result<Option<Leak>> {
-    first_new(git, allowed, base, git.call(&[&["diff-tree", "-r"], &PATCH[..], &[base, tree]].concat()))
+    first_new(
+        git,
+        allowed,
+        base,
+        git.call_without_index(&[&["diff-tree", "-r"], &PATCH[..], &[base, tree]].concat()),
+    )
 }
 
 /// The same for each commit up to `tip`, and its message.

@@ -93,6 +93,11 @@ impl Git {
         Call::new(self, arguments)
     }
 
+    /// For comparing trees, where git would read the whole index first for attributes that are of no use.
+    fn call_without_index(&self, arguments: &[&str]) -> Call {
+        self.call(arguments).with(|command| command.env("GIT_INDEX_FILE", self.own_dir().join("no-index")))
+    }
+
     /// For a work tree in which untrusted code may have written the hooks or the file system monitor.
     pub fn without_hooks(mut self) -> Result<Git> {
         let mut settings = "'core.hooksPath=/dev/null' 'core.fsmonitor=false'".to_owned();

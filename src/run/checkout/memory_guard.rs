@@ -24,13 +24,19 @@ pub struct MemoryGuard {
 
 impl MemoryGuard {
     pub fn new(store: &Store, git: &Git) -> Result<MemoryGuard> {
-        let files = EntryKind::ALL.into_iter().flat_map(|kind| store.entries(kind).unwrap_or_default());
-        let known_entries = files.flat_map(|file| file.entries).map(|entry| entry.id).collect();
         // git refuses to look beyond a symbolic link, and commits nothing that is there.
         let sample = if store.dir.is_symlink() { None } else { git.relative(&store.path(LEARNINGS)) };
         let is_ignored =
             sample.map(|path| ignore::ignored(git, &[path])).transpose()?.is_some_and(|found| !found.is_empty());
-        Ok(MemoryGuard { known_entries, is_ignored })
+        let mut guard = MemoryGuard { known_entries: HashSet::new(), is_ignored };
+        guard.take_stock(store);
+        Ok(guard)
+    }
+
+    /// Takes the entries that there are now for old ones.
+    pub fn take_stock(&mut self, store: &Store) {
+        let files = EntryKind::ALL.into_iter().flat_map(|kind| store.entries(kind).unwrap_or_default());
+        self.known_entries = files.flat_map(|file| file.entries).map(|entry| entry.id).collect();
     }
 
     /// Before the agent starts. One copy serves the whole run, so only what has changed is written again.

@@ -199,7 +199,11 @@ impl Worktree {
         let shown = checkout.current(context)?.status.changes;
         checkout.files.byproducts.note_output(shown.keys())?;
         file::create_dir(&context.settings.store.dir)?;
-        guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
+        if pulled.keys().any(|path| path.ends_with(".gitignore")) {
+            guards.memory = MemoryGuard::new(&context.settings.store, &git)?;
+        } else {
+            guards.memory.take_stock(&context.settings.store);
+        }
         // A person may have changed protected files, in commits that the branch takes in.
         let changed = guards.backup.changed();
         let is_pulled = |path: &PathBuf| git.relative(path).is_some_and(|path| pulled.contains_key(&path));
