@@ -19,6 +19,7 @@ pub const LOCK_PATIENCE: Duration = Duration::from_secs(10 * 60);
 pub struct Call {
     command: Command,
     name: String,
+    folder: PathBuf,
     input: Option<Vec<u8>>,
 }
 
@@ -26,12 +27,15 @@ impl Call {
     pub(super) fn new(git: &Git, arguments: &[&str]) -> Call {
         let mut command = Command::new("git");
         forget_repository(&mut command);
+        // With `current_dir`, a static build would fork all of ctx for each call.
+        command.arg("-C").arg(&git.top).args(arguments);
         // In a group of its own, Ctrl-C cannot stop git halfway through a change.
-        command.current_dir(&git.top).args(arguments).process_group(0).stdin(Stdio::null());
+        command.process_group(0).stdin(Stdio::null());
         command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").env(reflog::VARIABLE, reflog::by_ctx(&git.run));
         command.envs(git.environment.iter().cloned());
         let subcommand = arguments.iter().find(|word| !word.starts_with('-') && !word.contains('='));
-        Call { command, name: format!("git {}", subcommand.unwrap_or(&"")), input: None }
+        let name = format!("git {}", subcommand.unwrap_or(&""));
+        Call { command, name, folder: git.top.clone(), input: None }
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut Command) -> &mut Command) -> Call {
@@ -55,7 +59,7 @@ impl Call {
             }
             self.command.output()
         };
-        let output = run().map_err(|cause| self.cannot_run(cause))?;
+        let output = run().map_err(cannot_run)?;
         let words = || self.command.get_args().map(|word| shell_word(&word.to_string_lossy())).collect::<Vec<_>>();
         log::debug!(
             "git {}: {} {}",
@@ -64,13 +68,6 @@ impl Call {
             String::from_utf8_lossy(&output.stderr).trim()
         );
         Ok(output)
-    }
-
-    fn cannot_run(&self, cause: io::Error) -> Error {
-        match self.command.get_current_dir().filter(|folder| !folder.exists()) {
-            Some(folder) => Error::environment(format!("the folder {} is gone", folder.display())),
-            None => Error::environment(format!("cannot run git: {cause}")).hint("install git 2.26 or later"),
-        }
     }
 
     /// For output of any size, from a command that changes nothing. `read` may stop before the end.
@@ -85,7 +82,7 @@ impl Call {
             errors.read_to_end(&mut output.stderr)?;
             Ok((result?, output))
         };
-        let (result, output) = run().map_err(|cause| self.cannot_run(cause))?;
+        let (result, output) = run().map_err(cannot_run)?;
         if output.status.signal() != Some(Signal::PIPE.as_raw()) {
             self.require_success(output)?;
         }
@@ -124,6 +121,9 @@ impl Call {
         if output.status.success() {
             return Ok(output.stdout);
         }
+        if !self.folder.exists() {
+            return Err(Error::environment(format!("the folder {} is gone", self.folder.display())));
+        }
         let said = String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
         let said =
             if said.trim().is_empty() { output.status.to_string() } else { clip(said.trim(), 2000).into_owned() };
@@ -142,6 +142,10 @@ impl Call {
     pub fn paths(self) -> Result<Vec<PathBuf>> {
         Ok(paths_in(&self.bytes()?).collect())
     }
+}
+
+fn cannot_run(cause: io::Error) -> Error {
+    Error::environment(format!("cannot run git: {cause}")).hint("install git 2.26 or later")
 }
 
 /// The lock that kept git from working, by its message.

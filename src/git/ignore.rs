@@ -32,9 +32,9 @@ pub fn ignored_now_or_at(git: &Git, commit: &str, paths: &[PathBuf]) -> Result<B
 fn ignored_in(git: &Git, tree: &Path, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
     // `./` keeps a name that starts with a colon from being read as pathspec magic.
     let asked: Vec<PathBuf> = paths.iter().map(|path| Path::new(".").join(path)).collect();
-    let call = git.call(&["check-ignore", "--no-index", "-z", "--stdin"]).input(path_list(&asked));
-    let call =
-        call.with(|command| command.current_dir(tree).env("GIT_WORK_TREE", tree).env("GIT_DIR", git.own_dir()));
+    let in_tree = Git { top: tree.to_owned(), ..git.clone() };
+    let call = in_tree.call(&["check-ignore", "--no-index", "-z", "--stdin"]).input(path_list(&asked));
+    let call = call.with(|command| command.env("GIT_WORK_TREE", tree).env("GIT_DIR", git.own_dir()));
     let output = call.answer()?.unwrap_or_default();
     Ok(fields(&output).map(|path| to_path(path.strip_prefix(b"./").unwrap_or(path))).collect())
 }
