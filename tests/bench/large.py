@@ -34,6 +34,10 @@ def checkout(project: Project) -> float:
     return seconds
 
 
+def git_status(project: Project) -> float:
+    return medians(7, partial(project.seconds, "git", "status", "--porcelain"))[0]
+
+
 def many_files() -> None:
     with scratch() as project:
         command = fill(project)
@@ -54,8 +58,7 @@ def many_files() -> None:
                 tasks.extend(later - earlier for earlier, later in pairwise(starts[1:]))
                 return firsts[-1]
 
-            start, plain = medians(2, run, partial(checkout, project))
-            [status] = medians(15, partial(project.seconds, "git", "status", "--porcelain"))
+            start, status, plain = medians(4, run, partial(git_status, project), partial(checkout, project))
             row(f"{FILES:,} files, sandbox {name}: until the first agent / a plain checkout", ratio(start, plain), "2x")
             row(f"{FILES:,} files, sandbox {name}: each task / `git status`", ratio(statistics.median(tasks), status), "6x")
 
