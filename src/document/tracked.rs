@@ -100,7 +100,9 @@ impl Twin<'_> {
         }
         match (address_in(self.plan.own_text(self.task)), address_in(&task.text)) {
             (Some(own), Some(theirs)) => own == theirs,
-            _ => self.origin.is_none() || origin.is_none(),
+            // It may be another repository's, and a second task does less harm than one that is written over.
+            (Some(_), None) | (None, Some(_)) => self.task.title == escape::title_and_rest(&task.text).0,
+            (None, None) => self.origin.is_none() || origin.is_none(),
         }
     }
 }

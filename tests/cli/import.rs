@@ -182,6 +182,12 @@ fn an_item_is_known_by_its_source_as_well_as_its_number() {
     assert_eq!(project.states(), ["Old=done", "Other=done"]);
 
     project.write(TASKS, "# Tasks\n");
+    import(&project, &json!([{ "number": 7, "title": "No address", "state": "OPEN" }]));
+    import(&project, &json!([issue("web", "Other", "OPEN")])).says("1 of 1 added");
+    import(&project, &json!([issue("api", "No address", "CLOSED")])).says("0 of 1 added");
+    assert_eq!(project.states(), ["No address=done", "Other=open"]);
+
+    project.write(TASKS, "# Tasks\n");
     for (folder, title) in [("api", "One"), ("web", "Two"), ("moved", "One")] {
         project
             .write(&format!("{folder}/tasks.json"), json!({ "tasks": [{ "id": 1, "title": title }] }).to_string());
