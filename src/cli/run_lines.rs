@@ -289,7 +289,8 @@ fn describe_finish(finish: &Finish, summary: &Summary) -> Vec<Line> {
     lines.extend(
         finish.resumable.then(|| line(out::STRONG, "next", "the same command takes this run up where it stopped")),
     );
-    let what = match (summary.spans.is_empty(), finish.not_landed.is_empty()) {
+    let is_only_memory = summary.spans.is_empty() && !finish.has_landed_tasks;
+    let what = match (is_only_memory, finish.not_landed.is_empty()) {
         (true, _) => "only the memory, ",
         (false, true) => "",
         (false, false) => "the accepted work, ",

@@ -249,4 +249,7 @@ pub struct Finish {
     /// The ids of the tasks whose work that landing has left on the run's branch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_landed: Vec<String>,
+    /// That landing has closed a task for the owner, whose work may be an earlier run's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_landed_tasks: bool,
 }

@@ -114,6 +114,7 @@ impl<'a> Dispatcher<'a> {
             incomplete: false,
             landed_on: None,
             not_landed: Vec::new(),
+            has_landed_tasks: false,
         };
         self.site.finish(recorder, &mut finish);
         for task in &mut finish.left {

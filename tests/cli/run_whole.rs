@@ -262,3 +262,13 @@ fn a_summary_is_tidied_for_its_commit() {
     project.run(&format!("{GATE} --branch night")).ok();
     assert!(project.git("log --format=%B night").contains("Add\n\nfirst\n\nsecond\nthird\n\nCtx-Task"));
 }
+
+#[test]
+fn an_earlier_runs_work_does_not_land_as_only_the_memory() {
+    let project = Project::for_run(&checked(&["a"]), &format!("{WORK}; {CLAIM}"));
+    project.run("--gate 'test -f fixed'").exits(12);
+    project.write("fixed", "");
+    project.commit();
+    project.run("").ok().says("landed    on main");
+    assert_eq!(project.read("a.txt"), "done\n");
+}

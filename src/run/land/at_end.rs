@@ -24,6 +24,7 @@ pub fn land(settings: &Settings, finish: &mut Finish, reporter: &mut dyn Reporte
     match try_to_land(settings, finish, reporter) {
         Ok((base, landed)) => {
             finish.landed_on = (landed.commit.is_some() || landed.left.is_empty()).then_some(base);
+            finish.has_landed_tasks = !landed.tasks.is_empty();
             finish.not_landed = landed.left.iter().map(|left| left.id.clone()).collect();
             if let Some(title) = landed.reopened.first() {
                 hold(finish, &format!("\"{title}\" has changed since it was done, so it is open again"));
